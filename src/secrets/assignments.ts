@@ -1,0 +1,175 @@
+/** Finds the values of secret-named keys and flags in free text. Every step moves forward, so time is linear. */
+import { MASK } from './mask.ts';
+import { isHarmless, isLongAndRandom, looksRandom, NAME_HINT, type Secrecy, secrecyOf } from './names.ts';
+
+type Span = readonly [start: number, end: number];
+
+interface Name {
+  text: string;
+  start: number;
+  end: number;
+  secrecy: Secrecy;
+}
+
+const HINTS = new RegExp(NAME_HINT.source, 'gi');
+const NAME_CHARACTER = /[\w.-]/;
+const NAME_REST = /[\w.-]*/y;
+const SEPARATOR = /(?:\\{0,3}["'])?\]?[ \t]{0,80}(?:=>|:=|=(?!=)|:(?!:)|%3D)[ \t]{0,80}/y;
+const DEFINE = /["'], ?(?=["'])/y;
+const SPACES = /[ \t]{1,80}(?:is:? )?/y;
+const AUTH_SCHEME = /(?:Bearer|Basic|Token|Digest|Negotiate|ApiKey|Bot) +/iy;
+const QUOTE = /\\{0,3}["'`]/y;
+/** Ends at a space, or where the next field of compact JSON or of a connection string starts. */
+const BARE_VALUE = /\S*?(?=\s|$|\\?["']?,\\?["']|;[A-Za-z][A-Za-z ]{2,30}=)/y;
+const QUERY_VALUE = /[^\s&"'<>]*/y;
+const LINE = /[^\r\n]*/y;
+const REFERENCE = /\$?\$(?:\{\w{1,100}(?::?\?[^}\n]{0,200})?\}|\([^()\n]{1,200}\))|\$?\{\{[^{}\n]{0,200}\}\}|<[a-z]+ /y;
+const DEFAULT_OPENING = /\$?\$\{\w{1,100}:?[-=+]/y;
+const DEFAULT = /[^}\n]*/y;
+const XML_TEXT = /[^<\n]*/y;
+const NEXT_FIELD = /[ \t]*(?:$|[\r\n,;})\]"'])/y;
+const NEXT_KEY = / +\w{1,40}[:=]/y;
+const PROSE =
+  /^(?:not|unexpected|unauthorized|forbidden|unknown|malformed|timeout|denied|failed|error|eof|incorrect|wrong|ok|valid|revoked|cannot|unable|too|must|is|the|an?)$/i;
+
+function matchAt(pattern: RegExp, text: string, at: number): string | undefined {
+  pattern.lastIndex = at;
+  return pattern.exec(text)?.[0];
+}
+
+export function maskAssignments(text: string): string {
+  let masked = '';
+  let copied = 0;
+  HINTS.lastIndex = 0;
+  for (let hint = HINTS.exec(text); hint; hint = HINTS.exec(text)) {
+    const name = nameAround(text, hint.index, copied);
+    const span = name.secrecy && secretAfter(text, name);
+    HINTS.lastIndex = Math.max(name.end, span ? span[1] : 0);
+    if (!span || isHarmless(text.slice(...span))) continue;
+    masked += text.slice(copied, span[0]) + MASK;
+    copied = span[1];
+  }
+  return masked + text.slice(copied);
+}
+
+function nameAround(text: string, at: number, floor: number): Name {
+  let start = at;
+  while (start > floor && NAME_CHARACTER.test(text.charAt(start - 1))) start--;
+  const end = at + (matchAt(NAME_REST, text, at)?.length ?? 0);
+  const name = text.slice(start, end);
+  return { text: name, start, end, secrecy: secrecyOf(name) };
+}
+
+function secretAfter(text: string, name: Name): Span | undefined {
+  const span = candidateOf(text, name);
+  return span && (name.secrecy !== 'weak' || isLongAndRandom(text.slice(...span))) ? span : undefined;
+}
+
+function candidateOf(text: string, name: Name): Span | undefined {
+  const before = text.slice(Math.max(0, name.start - 2), name.start);
+  if (before === '${') return defaultAt(text, name.start - 2);
+  if (before.endsWith('<') && text[name.end] === '>') {
+    const span = spanOf(XML_TEXT, text, name.end + 1);
+    return text.startsWith('</', span[1]) ? span : undefined;
+  }
+  const separator = matchAt(SEPARATOR, text, name.end);
+  if (separator !== undefined) return assignedValue(text, name, separator);
+  const comma = matchAt(DEFINE, text, name.end);
+  const listed = name.text.startsWith('--') || text.slice(Math.max(0, name.start - 9), name.start).includes('define(');
+  if (comma !== undefined) return listed ? argumentAt(text, name.end + comma.length) : undefined;
+  const spaces = matchAt(SPACES, text, name.end);
+  return spaces === undefined ? undefined : spacedValue(text, name, name.end + spaces.length);
+}
+
+/** After `name=` or `name:`. */
+function assignedValue(text: string, name: Name, separator: string): Span | undefined {
+  const colon = separator.trimEnd().endsWith(':');
+  const before = text.charAt(name.start - 1);
+  // A path, an image or an ARN: /etc/passwd: denied, acme/token:1.2.
+  if (colon && (before === '/' || (before === ':' && separator === ':'))) return undefined;
+  // `password= user=bob` sets none.
+  if (separator === '= ' && matchAt(NEXT_KEY, text, name.end + 1)) return undefined;
+  const opening = name.end + separator.length;
+  const scheme = matchAt(AUTH_SCHEME, text, opening) ?? '';
+  const at = opening + scheme.length;
+  const delimited = delimitedAt(text, at);
+  if (delimited)
+    return colon && /^secret$/i.test(name.text) && text.startsWith(' not found', delimited[1] + 1)
+      ? undefined
+      : delimited;
+  if (/^(?:[{[(][\s"'{[\]})]|[{[(]$|[|>][-+]?(?:\s|$))/.test(text.slice(at, at + 3))) return undefined;
+  if ((before === '?' || before === '&') && !colon) return spanOf(QUERY_VALUE, text, at);
+  if (separator.length === 1 && (before === '"' || before === "'")) return quotedRest(text, at, before);
+  const word = wordAt(text, at);
+  if (scheme !== '' || (!colon && !/\s/.test(separator))) return word;
+  if (/cookie$/i.test(name.text) && text.slice(...word).includes('=')) return spanOf(LINE, text, at);
+  if (!colon || separator === ':' || /["']/.test(separator)) return word;
+  return readsAsValue(text, name, word) ? word : undefined;
+}
+
+/** Tells `password: hunter2` from `invalid token: signature is invalid`. */
+function readsAsValue(text: string, name: Name, span: Span): boolean {
+  const word = text.slice(...span);
+  if (name.text === 'PASS' || PROSE.test(word) || (word.endsWith(':') && !looksRandom(word))) return false;
+  if (looksRandom(word) || /^[A-Z0-9]+_[A-Z0-9_]+$/.test(name.text)) return true;
+  if (matchAt(NEXT_FIELD, text, span[1]) !== undefined) return true;
+  return name.secrecy === 'password' && matchAt(NEXT_KEY, text, span[1]) !== undefined;
+}
+
+/** After a name and a space: a flag's argument, a line of redis.conf, SQL's PASSWORD '…', or a sentence. */
+function spacedValue(text: string, name: Name, at: number): Span | undefined {
+  if (/^(?:--?[a-z]|requirepass$|masterauth$|rootpw$)/i.test(name.text)) {
+    const span = argumentAt(text, at);
+    return span && !/^(?:or|and|is|to|for|flag|option|must|via)$/.test(text.slice(...span)) ? span : undefined;
+  }
+  if (name.secrecy !== 'password' || name.text.endsWith('.') || text[name.start - 1] === '/') return undefined;
+  const delimited = delimitedAt(text, at);
+  if (delimited) return /^\s/.test(text.charAt(delimited[0])) ? undefined : delimited;
+  const word = wordAt(text, at);
+  const value = text.slice(...word);
+  return looksRandom(value) && !/^[([<]|^\w+=.|:$/.test(value) ? word : undefined;
+}
+
+function argumentAt(text: string, at: number): Span | undefined {
+  if (/^["']?-|^[|&;<>\\]/.test(text.slice(at, at + 2)) && matchAt(QUOTE, text, at)?.[0] !== '\\') return undefined;
+  return delimitedAt(text, at) ?? wordAt(text, at);
+}
+
+/** A value whose end is marked: quoted, a reference (nothing to mask), or a reference's default. */
+function delimitedAt(text: string, at: number): Span | undefined {
+  const quote = matchAt(QUOTE, text, at);
+  if (quote === undefined) return matchAt(REFERENCE, text, at) === undefined ? defaultAt(text, at) : [at, at];
+  const start = at + quote.length;
+  return quotedRest(text, start + (matchAt(AUTH_SCHEME, text, start)?.length ?? 0), quote);
+}
+
+function quotedRest(text: string, start: number, quote: string): Span {
+  const fallback = defaultAt(text, start);
+  if (fallback) return fallback;
+  let end = start;
+  while (end < text.length && text[end] !== '\n' && text[end] !== '\r') {
+    if (quote === "'" && text.startsWith("''", end) && end > start) end += 2;
+    else if (text.startsWith(quote, end)) break;
+    else end += text[end] === '\\' && !/[\r\n]/.test(text.charAt(end + 1)) ? 2 : 1;
+  }
+  return [start, Math.min(end, text.length)];
+}
+
+function defaultAt(text: string, at: number): Span | undefined {
+  const opening = matchAt(DEFAULT_OPENING, text, at);
+  return opening === undefined ? undefined : spanOf(DEFAULT, text, at + opening.length);
+}
+
+/** Up to the next space, less the punctuation that closes what surrounds it. */
+function wordAt(text: string, at: number): Span {
+  const mask = /^\[REDACTED\uE000?\](?![\w[])/.exec(text.slice(at, at + 12));
+  if (mask) return [at, at + mask[0].length];
+  const word = matchAt(BARE_VALUE, text, at) ?? '';
+  let end = word.length;
+  while (end > 0 && `,;)]}"'\\`.includes(word.charAt(end - 1))) end--;
+  return [at, at + end];
+}
+
+function spanOf(pattern: RegExp, text: string, at: number): Span {
+  return [at, at + (matchAt(pattern, text, at)?.length ?? 0)];
+}

@@ -1,0 +1,299 @@
+/** Masks any JSON by the shape and keys of what it holds, with no knowledge of the route that it came from. */
+import { refuse } from '../tool/errors.ts';
+import { isEnvKey, maskArguments, maskEnvValue, ownSecrets, splitEnv } from './env.ts';
+import { markValues, maskFile } from './file.ts';
+import { maskLines } from './lines.ts';
+import { Cleared, isRecord, MASK, MAX_DEPTH, type Policy, VALUE_MASK } from './mask.ts';
+import { isHarmless, isSecretPair, secrecyOf } from './names.ts';
+import { maskText, maskUrls, removeValues } from './text.ts';
+
+type Json = Record<string, unknown>;
+
+/** What a key says about its value. */
+type Role =
+  | 'plain'
+  | 'public'
+  | 'secret'
+  | 'credential'
+  | 'webhook'
+  | 'env'
+  | 'file'
+  | 'describe'
+  | 'data'
+  | 'blank'
+  | 'argv'
+  | 'value'
+  | 'resources'
+  | 'workload'
+  | 'address';
+
+const ROLES: readonly (readonly [Role, RegExp])[] = [
+  ['credential', /^(?:edge_?(?:id|key)|join_?tokens|unlock_?key|cloud_?api_?keys|raw_?api_?key|KubeSecretKey)$/i],
+  ['webhook', /^webhook(?:_?id)?$/i],
+  ['file', /^(?:(?:stack_?)?file_?content|manifest|values|(?:user_?supplied|computed)_?values|content)$/i],
+  ['describe', /^describe$/i],
+  ['data', /^data$/i],
+  ['blank', /^(?:string|binary)_?data$/i],
+  ['argv', /^(?:cmd|args|command|entrypoint|test|arguments)$/i],
+  ['value', /^(?:value|default|default_?value)$/i],
+  ['public', /^(?:names?|image|user|namespace|hostname)$/i],
+  ['resources', /^(?:items|rows|Containers)$/],
+  ['workload', /^(?:labels|annotations|spec|options|HostConfig|Config|DriverOpts)$/i],
+  ['address', /(?:url|repository|repo|source|message|error|details|proxy)$/i],
+];
+const roles = new Map<string, Role>();
+
+function roleOf(key: string): Role {
+  let role = roles.get(key);
+  if (role === undefined) {
+    role =
+      ROLES.find(([, keys]) => keys.test(key))?.[0] ?? (isEnvKey(key) ? 'env' : secrecyOf(key) ? 'secret' : 'plain');
+    if (roles.size > 20_000) roles.clear();
+    if (key.length < 200) roles.set(key, role);
+  }
+  return role;
+}
+
+/** A copy of `value` without its secrets. Parts that hold none are shared with the input, which is never changed. */
+export function maskData(value: unknown, policy: Policy): unknown {
+  const masker = new Masker(policy);
+  return Array.isArray(value) ? mapItems(value, (item) => masker.resource(item, 1)) : masker.resource(value, 0);
+}
+
+class Masker {
+  /** The variables and the public words of the resource being walked. */
+  private env: [string, string][] = [];
+  private publicWords: string[] = [];
+  private inSecretList = false;
+
+  constructor(private readonly policy: Policy) {}
+
+  /** One container, pod or stack. A password among its variables is removed wherever else it repeats it. */
+  resource(value: unknown, depth: number): unknown {
+    const { env, publicWords } = this;
+    this.env = [];
+    this.publicWords = [];
+    const masked = this.any(value, depth);
+    const secrets = this.policy.expose ? [] : ownSecrets(this.env, this.publicWords);
+    this.env = env;
+    this.publicWords = publicWords;
+    return secrets.length === 0 ? masked : mapLeaves(masked, depth, (leaf) => without(leaf, secrets));
+  }
+
+  private any(value: unknown, depth: number): unknown {
+    if (typeof value === 'string') return this.text(value, depth);
+    if (typeof value !== 'object' || value === null) return value;
+    checkDepth(depth);
+    if (Array.isArray(value)) return mapItems(value, (item) => this.any(item, depth + 1));
+    if (value instanceof Cleared) return value.text;
+    const object = value as Json;
+    return mapFields(object, (item, key) => this.field(item, key, object, depth + 1));
+  }
+
+  /** Annotations, above all last-applied-configuration, hold whole objects as JSON text. */
+  private text(text: string, depth: number): string {
+    const embedded = text.charCodeAt(0) === 123 || text.startsWith('[{') ? parseJson(text) : undefined;
+    if (embedded === undefined || this.policy.expose) return maskText(text, this.policy);
+    const masked = this.any(embedded, depth + 1);
+    return masked === embedded ? text : JSON.stringify(masked) + (text.endsWith('\n') ? '\n' : '');
+  }
+
+  private field(value: unknown, key: string, parent: Json, depth: number): unknown {
+    if (value === null || typeof value === 'boolean') return value;
+    const role = roleOf(key);
+    if (role === 'plain' || value instanceof Cleared) return this.any(value, depth);
+    if (this.policy.expose && SHOWN_WHEN_EXPOSED.has(role)) {
+      return mapLeaves(value, depth, (leaf) => (typeof leaf === 'string' ? maskText(leaf, this.policy) : leaf));
+    }
+    return this.byRole(role, value, key, parent, depth) ?? this.any(value, depth);
+  }
+
+  /** Returns undefined where the role asks for nothing beyond ordinary masking. */
+  private byRole(role: Role, value: unknown, key: string, parent: Json, depth: number): unknown {
+    const text = typeof value === 'string' ? value : undefined;
+    switch (role) {
+      case 'public':
+        if (text !== undefined) this.publicWords.push(text);
+        return undefined;
+      case 'secret':
+        return holdsSecret(key, value, parent)
+          ? MASK
+          : key.toLowerCase() === 'credentials' && 'provider' in parent
+            ? blank(value, depth, MASK)
+            : undefined;
+      case 'credential':
+        return blank(value, depth, MASK);
+      case 'webhook':
+        return text && !text.includes('/') && (key === 'Webhook' || /^[\w-]{32,}$/.test(text)) ? MASK : undefined;
+      case 'value': {
+        const name = parent.name ?? parent.Name ?? parent.key;
+        return typeof name === 'string' && holdsSecret(name, value, parent) ? MASK : undefined;
+      }
+      case 'env':
+        return this.variables(value, key, depth);
+      case 'file':
+        return text === undefined ? undefined : markValues(maskFile(text, this.policy)).text;
+      case 'describe':
+        return text === undefined ? undefined : markValues(maskLines(text, this.policy)).text;
+      case 'data':
+        return this.data(value, key, parent, depth);
+      case 'blank':
+        return blank(value, depth, VALUE_MASK);
+      case 'argv':
+        return isStrings(value) ? sameOr(value, maskArguments(value, this.policy)) : undefined;
+      case 'resources':
+        return Array.isArray(value) ? this.resources(value, parent, depth) : undefined;
+      case 'address':
+        return text !== undefined && this.policy.expose ? maskUrls(maskText(text, this.policy)) : undefined;
+      default:
+        return undefined;
+    }
+  }
+
+  private resources(items: unknown[], list: Json, depth: number): unknown {
+    const outer = this.inSecretList;
+    this.inSecretList = list.kind === 'SecretList';
+    const masked = mapItems(items, (item) => this.resource(item, depth + 1));
+    this.inSecretList = outer;
+    return masked;
+  }
+
+  /** The data of a Secret, a Swarm config or a ConfigMap. */
+  private data(value: unknown, key: string, parent: Json, depth: number): unknown {
+    if (typeof value === 'string')
+      return key === 'Data' || isSecret(parent) ? blank(value, depth, VALUE_MASK) : undefined;
+    if (!isRecord(value)) return undefined;
+    if (this.inSecretList || isSecret(parent)) return blank(value, depth, VALUE_MASK);
+    return mapFields(value, (item, name) => {
+      if (typeof item !== 'string' || !item.includes('\n')) return this.field(item, name, value, depth + 1);
+      return isSecretPair(name, item) ? MASK : maskFile(item, this.policy);
+    });
+  }
+
+  /** Variables as KEY=VAL strings, name and value pairs, or a map. Bare names stay. */
+  private variables(value: unknown, key: string, depth: number): unknown {
+    if (typeof value === 'string') return /^[\w.-]+=/.test(value) ? this.entry(value) : undefined;
+    if (Array.isArray(value)) {
+      return mapItems(value, (item) => {
+        if (typeof item === 'string') return this.entry(item);
+        return isRecord(item) && !(item instanceof Cleared) ? this.pair(item, depth + 1) : this.any(item, depth + 1);
+      });
+    }
+    if (!isRecord(value)) return undefined;
+    // In Portainer's terms an environment is a host, whose fields are no variables.
+    if (/environment$/i.test(key) && !Object.keys(value).some((name) => /^[A-Z][A-Z0-9_]{2,}$/.test(name)))
+      return undefined;
+    return mapFields(value, (item, name) => {
+      if (Array.isArray(item)) return this.variables(item, name, depth + 1);
+      return isRecord(item) && !(item instanceof Cleared)
+        ? this.pair(item, depth + 1, name)
+        : this.variable(name, item, depth);
+    });
+  }
+
+  private entry(entry: string): string {
+    if (!entry.includes('=')) return maskText(entry, this.policy);
+    const [name, value] = splitEnv(entry);
+    return `${name}=${this.variable(name, value, 0)}`;
+  }
+
+  private pair(pair: Json, depth: number, name = String(pair.name ?? pair.Name ?? '')): unknown {
+    return mapFields(pair, (item, key) =>
+      key === 'value' || key === 'Value'
+        ? this.variable(name, item, depth)
+        : key === 'name'
+          ? this.any(item, depth + 1)
+          : this.field(item, key, pair, depth + 1),
+    );
+  }
+
+  private variable(name: string, value: unknown, depth: number): unknown {
+    if (typeof value !== 'string' && typeof value !== 'number') return this.any(value, depth + 1);
+    const text = String(value);
+    this.env.push([name, text]);
+    const masked = maskEnvValue(name, text, this.policy);
+    return masked === text ? value : masked;
+  }
+}
+
+const SHOWN_WHEN_EXPOSED = new Set<Role>(['env', 'file', 'describe', 'data', 'blank', 'argv', 'value', 'workload']);
+
+function holdsSecret(name: string, value: unknown, parent: Json): boolean {
+  if (typeof value === 'number') return secrecyOf(name) === 'password' && value > 999;
+  if (typeof value !== 'string') return false;
+  // A field named exactly so is a credential whatever it holds, even "true" or "$ECRET".
+  return name === 'Password' && !('name' in parent) ? value !== '' : isSecretPair(name, value);
+}
+
+/** Items of a SecretList carry no kind, but only a Secret has both a type and data. */
+function isSecret(object: Json): boolean {
+  const kind = object.kind ?? object.Kind;
+  if (typeof kind === 'string' && kind !== '') return /^secrets?$/i.test(kind);
+  return 'SecretType' in object || (typeof object.type === 'string' && ('metadata' in object || 'name' in object));
+}
+
+function blank(value: unknown, depth: number, mask: string): unknown {
+  return mapLeaves(value, depth, (leaf) => {
+    if (typeof leaf === 'number') return mask === VALUE_MASK ? mask : leaf;
+    return typeof leaf !== 'string' || leaf === '' || (mask === MASK && isHarmless(leaf)) ? leaf : mask;
+  });
+}
+
+function without(leaf: unknown, secrets: readonly string[]): unknown {
+  return typeof leaf === 'string' && secrets.some((secret) => leaf.includes(secret))
+    ? removeValues(leaf, secrets)
+    : leaf;
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+function isStrings(value: unknown): value is string[] {
+  return Array.isArray(value) && value.every((item) => typeof item === 'string');
+}
+
+function sameOr(original: string[], masked: string[]): string[] {
+  return masked.every((item, index) => item === original[index]) ? original : masked;
+}
+
+export function checkDepth(depth: number): void {
+  if (depth > MAX_DEPTH) refuse(`The data is nested more than ${MAX_DEPTH} levels deep.`, 'Use a smaller part of it.');
+}
+
+function mapLeaves(value: unknown, depth: number, change: (leaf: unknown) => unknown): unknown {
+  if (typeof value !== 'object' || value === null) return change(value);
+  if (value instanceof Cleared) return value.text;
+  checkDepth(depth);
+  const next = (item: unknown): unknown => mapLeaves(item, depth + 1, change);
+  return Array.isArray(value) ? mapItems(value, next) : mapFields(value as Json, next);
+}
+
+function mapItems(items: unknown[], change: (item: unknown) => unknown): unknown[] {
+  let copy: unknown[] | undefined;
+  for (let index = 0; index < items.length; index++) {
+    const changed = change(items[index]) ?? null;
+    if (changed === items[index]) continue;
+    copy ??= items.slice();
+    copy[index] = changed;
+  }
+  return copy ?? items;
+}
+
+function mapFields(object: Json, change: (item: unknown, key: string) => unknown): Json {
+  let copy: Json | undefined;
+  for (const key in object) {
+    const item = object[key];
+    const changed = item === undefined ? item : change(item, key);
+    if (changed === item && item !== undefined) continue;
+    // Spreading makes "__proto__" an own field of the copy, so assigning to it sets no prototype.
+    copy ??= { ...object };
+    if (changed === undefined) delete copy[key];
+    else copy[key] = changed;
+  }
+  return copy ?? object;
+}

@@ -1,0 +1,93 @@
+import { MASK, type Policy, VALUE_MASK } from './mask.ts';
+import { isHarmless, isSecretName, isSecretPair } from './names.ts';
+import { maskText, urlPasswords } from './text.ts';
+
+/** Exact names whose values people ask about and that hold no secret. They count as free text. */
+const PUBLIC_NAMES = new Set(
+  `TZ PUID PGID UID GID UMASK LANG LANGUAGE LC_ALL LOG_LEVEL NODE_ENV RAILS_ENV APP_ENV PORT PATH HOME TERM`.split(' '),
+);
+const SHORTEST_SECRET = 8;
+const IDENTITY_NAME = /(?:^|_)(?:USER|USERNAME|DB|DATABASE|DB_NAME|HOST|HOSTNAME)$/i;
+
+export function isPublicName(name: string): boolean {
+  return PUBLIC_NAMES.has(name);
+}
+
+/** `KEY=VAL` as a pair. A bare name has an empty value. */
+export function splitEnv(entry: string): [string, string] {
+  const at = entry.indexOf('=');
+  return at < 0 ? [entry, ''] : [entry.slice(0, at), entry.slice(at + 1)];
+}
+
+export function maskEnvValue(name: string, value: string, policy: Policy): string {
+  if (policy.expose || isPublicName(name)) return maskText(value, policy);
+  return value === '' || /^\$(?:\{\w+\}|\(\w+\))$/.test(value) ? value : VALUE_MASK;
+}
+
+/**
+ * The values in `env` to remove from the target's logs and output. One that is also part of a public word (the
+ * target's name, image or user) is left out: hiding every "postgres" would ruin the log, and give the password away.
+ */
+export function ownSecrets(env: Iterable<readonly [string, string]>, publicWords: readonly string[]): string[] {
+  const candidates = new Set<string>();
+  const known = [...publicWords];
+  for (const [name, value] of env) {
+    if (value.length < SHORTEST_SECRET) continue;
+    if (isSecretPair(name, value)) candidates.add(value);
+    else if (IDENTITY_NAME.test(name) && !value.includes('@')) known.push(value);
+    for (const password of urlPasswords(value)) candidates.add(password).add(decoded(password));
+  }
+  if (candidates.size === 0) return [];
+  const publicText = known.join('\n').toLowerCase();
+  return [...candidates].filter(
+    (value) => value.length >= SHORTEST_SECRET && !isHarmless(value) && !publicText.includes(value.toLowerCase()),
+  );
+}
+
+function decoded(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+/** Keys that hold variables: Env, env, EnvVars, extraEnv, set_env, x-common-env, environment. */
+export function isEnvKey(key: string): boolean {
+  return /(?:^|[_-])env(?:s|ironment|[_-]?var(?:iable)?s?)?$/i.test(key) || /[a-z]Env(?:s|Vars?|ironment)?$/.test(key);
+}
+
+const SHORT_FLAGS: readonly (readonly [program: RegExp, flag: string])[] = [
+  [/(?:redis|valkey)-cli$/, '-a'],
+  [/(?:sshpass|mongo[a-z]{0,10}|^login)$/, '-p'],
+];
+
+/** Masks each argument of a command line, knowing the ones before it. */
+export function maskArguments(argv: readonly string[], policy: Policy): string[] {
+  if (policy.expose) return argv.map((argument) => maskText(argument, policy));
+  const mysql = argv.some((argument) => argument.length < 100 && /(?:mysql|mariadb)[\w-]*$/.test(argument));
+  const shortFlags = SHORT_FLAGS.filter(([program]) => argv.some((word) => program.test(word))).map(([, flag]) => flag);
+  return argv.map((argument, index) => {
+    const flag = argv[index - 1] ?? '';
+    if (/^--?[\w.-]+$/.test(flag) && !argument.startsWith('--') && !/^-[a-z]$/i.test(argument)) {
+      if (isSecretPair(flag, argument) || (shortFlags.includes(flag) && !isHarmless(argument))) return MASK;
+      if ((flag === '-u' || flag === '--user') && /^[^:]+:(?!\d+$)./.test(argument) && argv.some(isCurl)) {
+        return `${argument.slice(0, argument.indexOf(':'))}:${MASK}`;
+      }
+    }
+    if (mysql && /^-p./.test(argument) && !isHarmless(argument.slice(2))) return `-p${MASK}`;
+    return maskEntry(argument, policy);
+  });
+}
+
+function isCurl(word: string): boolean {
+  return word.endsWith('curl');
+}
+
+/** One `name=value` that stands alone, such as an argument or a label: its value runs to the end, spaces and all. */
+export function maskEntry(entry: string, policy: Policy): string {
+  const name = policy.expose ? undefined : /^[\w.-]+(?==)/.exec(entry)?.[0];
+  if (name === undefined || !isSecretName(name)) return maskText(entry, policy);
+  const value = entry.slice(name.length + 1);
+  return isHarmless(value) || /^["'$]|\n/.test(value) ? maskText(entry, policy) : `${name}=${MASK}`;
+}

@@ -1,0 +1,60 @@
+export const MASK = '[REDACTED]';
+
+/** Stands for a workload's value blanked whole. The output layer counts these, then prints them as MASK. */
+export const VALUE_MASK = '[REDACTED\uE000]';
+
+/** What to hide. A policy and its arrays never change, so work may be cached on them. */
+export interface Policy {
+  /** Show workloads' values. Portainer's own credentials stay masked. */
+  expose: boolean;
+  /** The target's own secret values, removed from free text unless `expose`. */
+  concealed: readonly string[];
+  /** Our API key and gateway header values, always removed. */
+  credentials: readonly string[];
+}
+
+/** Text that is already masked, or disclosed on purpose. Masking passes it on untouched. */
+export class Cleared {
+  constructor(readonly text: string) {}
+}
+
+export const MAX_DEPTH = 200;
+
+const WRITTEN_MASK = /(?:\[|%5B)REDACTED(?:\uE000|%EE%80%80|\\uE000)?\\?(?:\]|%5D)/i;
+// "[REDACTED" at each of the three offsets that it can have inside base64.
+const BASE64_MASK = /W1JFREFDVEVE|tSRURBQ1RFR|bUkVEQUNURU/;
+
+/** Whether a mask is anywhere in a value, in any form that a model might send it back. */
+export function containsMask(value: unknown): boolean {
+  const pending = [value];
+  while (pending.length > 0) {
+    const next = pending.pop();
+    if (typeof next === 'string') {
+      if (WRITTEN_MASK.test(next) || BASE64_MASK.test(next)) return true;
+    } else if (isBareMask(next)) return true;
+    else if (Array.isArray(next)) for (const item of next) pending.push(item);
+    else if (isRecord(next)) for (const [key, item] of Object.entries(next)) pending.push(key, item);
+  }
+  return false;
+}
+
+/** YAML reads an unquoted mask as a list of one word. */
+export function isBareMask(value: unknown): boolean {
+  return Array.isArray(value) && value.length === 1 && typeof value[0] === 'string' && isMaskWord(value[0]);
+}
+
+export function isMaskWord(word: string): boolean {
+  return /^REDACTED\uE000?$/i.test(word);
+}
+
+export function plainMasks(text: string): string {
+  return text.replaceAll(VALUE_MASK, MASK);
+}
+
+export function withConcealed(policy: Policy, secrets: readonly string[]): Policy {
+  return secrets.length === 0 ? policy : { ...policy, concealed: [...policy.concealed, ...secrets] };
+}
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}

@@ -1,0 +1,93 @@
+import { refuse } from '../tool/errors.ts';
+import { checkDepth, maskData } from './data.ts';
+import { restoreFile } from './file.ts';
+import { containsMask, isBareMask, isRecord, MASK, type Policy, plainMasks } from './mask.ts';
+
+/** `sent` with each mask replaced by what `stored` holds at the same key. Any other mask is refused. */
+export function restoreData(sent: unknown, stored: unknown, policy: Policy): unknown {
+  if (!containsMask(sent)) return sent;
+  const same = !isRecord(sent) || !isRecord(stored) || sameResource(sent, stored);
+  const source = same ? stored : undefined;
+  return restore(sent, source, maskData(source, policy), [], policy);
+}
+
+function sameResource(sent: Record<string, unknown>, stored: Record<string, unknown>): boolean {
+  const agree = (a: unknown, b: unknown): boolean => a === undefined || b === undefined || a === b;
+  const metadata = ['name', 'namespace'].every((key) => agree(own(sent.metadata, key), own(stored.metadata, key)));
+  return metadata && agree(sent.kind, stored.kind);
+}
+
+/** `shown` is the masked form of `stored`: what the caller saw. */
+function restore(sent: unknown, stored: unknown, shown: unknown, path: string[], policy: Policy): unknown {
+  checkDepth(path.length);
+  if (isBareMask(sent)) return restoreText(MASK, stored, shown, path, policy);
+  if (typeof sent === 'string') return containsMask(sent) ? restoreText(sent, stored, shown, path, policy) : sent;
+  if (Array.isArray(sent)) return restoreItems(sent, stored, shown, path, policy);
+  if (!isRecord(sent)) return sent;
+  return Object.fromEntries(
+    Object.entries(sent).map(([key, item]) => {
+      if (containsMask(key)) refuseMask([...path, key]);
+      return [key, restore(item, own(stored, key), own(shown, key), [...path, key], policy)];
+    }),
+  );
+}
+
+function restoreText(sent: string, stored: unknown, shown: unknown, path: string[], policy: Policy): unknown {
+  if (typeof shown === 'string' && plainMasks(shown) === plainMasks(sent)) return stored;
+  if (sent === stored) return stored;
+  // A file in a ConfigMap, edited elsewhere than at its masks.
+  if (typeof stored === 'string' && stored.includes('\n') && sent.includes('\n'))
+    return restoreFile(sent, stored, policy);
+  return refuseMask(path);
+}
+
+function restoreItems(sent: unknown[], stored: unknown, shown: unknown, path: string[], policy: Policy): unknown[] {
+  const storedItems: unknown[] = Array.isArray(stored) ? stored : [];
+  const shownItems: unknown[] = Array.isArray(shown) ? shown : [];
+  const candidates = positions(shownItems);
+  const sentAt = positions(sent);
+  const restored = [...sent];
+  for (const [identity, indexes] of sentAt) {
+    const found = candidates.get(identity) ?? [];
+    for (const [order, index] of indexes.entries()) {
+      // Items that look alike are told apart only by their order, which holds while none is added or removed.
+      const at = found.length === indexes.length ? (found[order] ?? -1) : -1;
+      const step = itemName(sent[index]) ?? String(index);
+      restored[index] = restore(sent[index], storedItems[at], shownItems[at], [...path, step], policy);
+    }
+  }
+  return restored;
+}
+
+/** Where each identity occurs. An argument is known by the one before it; an unnamed object by all that it shows. */
+function positions(items: unknown[]): Map<string, number[]> {
+  const found = new Map<string, number[]>();
+  for (const [index, item] of items.entries()) {
+    const previous = items[index - 1];
+    const flag = typeof previous === 'string' && previous.startsWith('-') ? previous : '';
+    const text = isBareMask(item) ? MASK : typeof item === 'string' ? plainMasks(item) : undefined;
+    const identity = itemName(item) ?? (text === undefined ? '{}' : `${text === MASK ? flag : ''} ${text}`);
+    const indexes = found.get(identity) ?? [];
+    indexes.push(index);
+    found.set(identity, indexes);
+  }
+  return found;
+}
+
+/** The name of an item in a list of named things, or the key of a KEY=VAL. */
+export function itemName(item: unknown): string | undefined {
+  if (typeof item === 'string') return /^[^\s=]+(?==)/.exec(item)?.[0];
+  const name = own(item, 'name') ?? own(item, 'Name') ?? own(own(item, 'metadata'), 'name');
+  return typeof name === 'string' ? name : undefined;
+}
+
+export function own(object: unknown, key: string): unknown {
+  return isRecord(object) && Object.hasOwn(object, key) ? object[key] : undefined;
+}
+
+function refuseMask(path: string[]): never {
+  return refuse(
+    `${path.join('.') || 'The value'} holds ${MASK}, which matches no stored value at that key.`,
+    'Send the real value. A mask is kept only where it was read, with the text around it unchanged.',
+  );
+}

@@ -1,0 +1,124 @@
+import { maskAssignments } from './assignments.ts';
+import { MASK, type Policy } from './mask.ts';
+import { isHarmless, isLongAndRandom, NAME_HINT } from './names.ts';
+import { maskPrivateKeys } from './private-keys.ts';
+
+export { isSecretName } from './names.ts';
+
+// Each pattern starts at a fixed prefix and either is bounded or cannot start again inside its own match.
+const anyOf = (patterns: RegExp[], flags: string): RegExp => new RegExp(patterns.map((p) => p.source).join('|'), flags);
+
+/** Credentials for Portainer or the cluster itself, which no setting discloses. */
+const PORTAINER_TOKEN = /\b(?:ptr_[A-Za-z0-9+/=_-]{20,}|SWM(?:TKN|KEY)-1-[A-Za-z0-9+/-]{20,})/g;
+const PORTAINER_WEBHOOK = /(\/webhooks\/)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}/gi;
+
+const TOKEN = anyOf(
+  [
+    /(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*/,
+    /\b(?:gh[pousr]_|github_pat_|gl(?:pat|rt|dt|ptt)-|glsa_|dckr_pat_|xox[abeprs]-|hv[sb]\.|dop_v1_|pypi-AgE|tskey-)[\w-]{16,}/,
+    /\b(?:(?:sk|rk)_(?:live|test)_|whsec_|npm_|hf_)[A-Za-z0-9]{20,}/,
+    /\bsk-(?:(?:ant|proj)-[\w-]{20,}|[A-Za-z0-9]{32,})/,
+    /\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}|SG\.[\w-]{22}\.[\w-]{43}|AGE-SECRET-KEY-1\w{20,})/,
+    // Password hashes, as in a proxy's basic-auth label. Compose doubles each dollar.
+    /\$\$?(?:apr1|2[abxy]|argon2i?d?|[156])\$[\w./$=,+]{20,}/,
+    // A PEM private key, encoded once more.
+    /LS0tLS1CRUdJTiB(?:QUklWQVRF|SU0EgUFJJVkFU|FQyBQUklWQVRF|PUEVOU1NI)[A-Za-z0-9+/=]*/,
+  ],
+  'g',
+);
+
+/** A secret after a lead-in that stays. Each has two groups: the lead-in, and the secret. */
+const LED_SECRETS = [
+  /(\bBearer +)((?=[\w.~+/-]{0,40}[\dA-Z])[\w.~+/-]{12,}=*)/g,
+  /(hooks\.slack\.com\/services\/|discord(?:app)?\.com\/api\/webhooks\/|api\.telegram\.org\/bot)([\w/:-]{16,})/g,
+  /(\bIDENTIFIED (?:WITH \w{1,40} )?BY ')([^'\n]{1,256})/gi,
+  /(\b(?:mysql|mariadb)[\w-]{0,10} (?:[^\s|;&]{1,100} ){0,10}?-p["']?)([^\s"']+)/g,
+  /(\b(?:redis|valkey)-cli (?:[^\s|;&]{1,100} ){0,10}?-a ["']?)([^\s"']+)/g,
+  /(\b(?:sshpass|mongo[a-z]{0,10}|docker login) (?:[^\s|;&]{1,100} ){0,10}?-p ["']?)([^\s"']+)/g,
+  /(\bcurl (?:[^\s|;&]{1,200} ){0,10}?(?:-u ?|--user[ =])["']?[^\s:"']{1,100}:)([^\s"']+)/g,
+  /((?<![\w.-])[\w.-]{1,64}:)([^\s@:]{1,128})(?=@(?:tcp|unix)\()/g,
+];
+const LED_HINT =
+  /Bearer |hooks[./]|telegram|IDENTIFIED |identified |mysql|mariadb|-cli |sshpass|mongo|docker login|curl |@tcp\(|@unix\(/;
+
+// A password may hold any character, "@" and "/" too; "host:8080/@name" holds none.
+const URL_USERINFO =
+  /(:\/\/)([^\s:/@"'<>[?#]{0,256})(?::(?!\d{1,5}[/?#,])((?:(?!:\/\/)[^\s"@]){1,4096}(?:@[^\s"'@/,?]{0,256}){0,8}))?@(?=[\w[$({/])/g;
+
+/** True of any text that one of the rules could change. Most strings end here. */
+const WORTH_A_LOOK = new RegExp(
+  `${NAME_HINT.source}|@|\\$|eyJ|ptr_|SWM|gh[pousr]_|_pat_|gl[a-z]{2,3}[-_]|xox|hv[sb]\\.|dop_|pypi-|[sr]k[-_]|whsec_|npm_|hf_|A[KS]IA|AIza|SG\\.|LS0t|${LED_HINT.source}`,
+  'i',
+);
+
+/** Removes secrets from free text. The number of lines stays, and masking twice changes nothing more. */
+export function maskText(text: string, policy: Policy): string {
+  let masked = removeValues(text, policy.credentials);
+  if (!policy.expose) masked = removeValues(masked, policy.concealed);
+  if (!WORTH_A_LOOK.test(masked)) return masked;
+  masked = masked.replace(PORTAINER_TOKEN, MASK).replace(PORTAINER_WEBHOOK, `$1${MASK}`);
+  if (policy.expose) return masked.includes('.git') ? masked.replace(/\S+/g, maskGitUrl) : masked;
+  masked = maskUrls(maskPrivateKeys(masked)).replace(TOKEN, MASK);
+  if (LED_HINT.test(masked)) for (const pattern of LED_SECRETS) masked = masked.replace(pattern, maskAfterLead);
+  return maskAssignments(masked);
+}
+
+function maskAfterLead(match: string, lead: string, secret: string): string {
+  return isHarmless(secret) || secret.startsWith('$(') ? match : lead + MASK;
+}
+
+/** Portainer quotes a repository's address, credentials and all, in its deploy errors. */
+function maskGitUrl(word: string): string {
+  return /\.git\b/.test(word) ? maskUrls(word) : word;
+}
+
+/** Masks the password in each URL, and a token that stands in place of the user. */
+export function maskUrls(text: string): string {
+  if (!text.includes('@')) return text;
+  return text.replace(
+    URL_USERINFO,
+    (match: string, lead: string, user: string, password: string | undefined, at: number) => {
+      if (password === undefined) {
+        const web = /https?$/i.test(text.slice(Math.max(0, at - 5), at));
+        const token = !isHarmless(user) && (isLongAndRandom(user) || (web && user.length >= 16));
+        return token && !text.startsWith('sha256:', at + match.length) ? `${lead}${MASK}@` : match;
+      }
+      if (/^sha256:/.test(text.slice(at + match.length, at + match.length + 7))) return match;
+      const tokenFirst =
+        password === 'x-oauth-basic' || (user.length >= 20 && isLongAndRandom(user) && !isHarmless(user));
+      if (tokenFirst) return `${lead}${MASK}@`;
+      return /^[$[{*]/.test(password) && isHarmless(password) ? match : `${lead}${user}:${MASK}@`;
+    },
+  );
+}
+
+export function urlPasswords(text: string): string[] {
+  return text.includes('@') ? [...text.matchAll(URL_USERINFO)].flatMap((match) => match[3] ?? []) : [];
+}
+
+const SHORTEST_VALUE = 4;
+const patterns = new WeakMap<readonly string[], RegExp>();
+
+/** Removes each known value, as written or as a program would encode it. */
+export function removeValues(text: string, values: readonly string[]): string {
+  if (values.length === 0 || text.length < SHORTEST_VALUE) return text;
+  let pattern = patterns.get(values);
+  if (!pattern) {
+    const forms = [...new Set(values.flatMap(formsOf))].sort((a, b) => b.length - a.length);
+    pattern = new RegExp(forms.map((form) => form.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')).join('|') || '(?!)', 'g');
+    patterns.set(values, pattern);
+  }
+  return text.replace(pattern, MASK);
+}
+
+function formsOf(value: string): string[] {
+  const bytes = Buffer.from(value);
+  const lines = value.split(/[\r\n]+/).map((line) => line.trim());
+  // A value of several lines is removed line by line, which keeps the line count and survives log prefixes.
+  const written = lines.length === 1 ? lines : lines.filter((line) => line.length >= 8 && !line.startsWith('-----'));
+  const encoded = [JSON.stringify(value).slice(1, -1), encodeURIComponent(bytes.toString()), bytes.toString('base64')];
+  // A regular expression has a size limit, so a very long value is matched in pieces.
+  return [...written, ...(value.length >= SHORTEST_VALUE ? encoded : [])]
+    .flatMap((form) => form.match(/.{1,2000}(?:.{1,20}$)?/gs) ?? [])
+    .filter((form) => form.length >= SHORTEST_VALUE && !MASK.includes(form));
+}

@@ -1,0 +1,16 @@
+import { type Document, parseAllDocuments } from 'yaml';
+
+const KEPT = 4;
+const recent = new Map<string, readonly Document.Parsed[]>();
+
+/**
+ * The documents of a YAML text, with node ranges; problems are in each document's `errors`. One call often masks,
+ * edits and checks the same text, so the last few results are shared: never change them.
+ */
+export function parseYaml(text: string): readonly Document.Parsed[] {
+  const documents = recent.get(text) ?? parseAllDocuments(text, { merge: true });
+  recent.delete(text);
+  recent.set(text, documents);
+  for (const oldest of recent.keys()) if (recent.size > KEPT) recent.delete(oldest);
+  return documents;
+}
