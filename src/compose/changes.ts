@@ -1,0 +1,99 @@
+import { maskFile, restoreFile } from '../secrets/file.ts';
+import { containsMask, MASK, type Policy } from '../secrets/mask.ts';
+import { refuse } from '../tool/errors.ts';
+import { planEnvironment } from './environment.ts';
+import { planImages } from './images.ts';
+import { rewrite } from './rewrite.ts';
+import { resolveService } from './slots.ts';
+import { lineBreakOf } from './splice.ts';
+import { Usage } from './usage.ts';
+import { type StackSource, withValues } from './variables.ts';
+
+export interface Edit {
+  find: string;
+  replace: string;
+}
+
+/** The arguments that change a stack's file or variables, as `fileChangeInputs` parses them. */
+export interface FileChanges {
+  content?: string;
+  edits?: Edit[];
+  images?: Record<string, string>;
+  set_env?: Record<string, string>;
+  unset_env?: string[];
+  services?: string[];
+}
+
+export interface ChangedSource extends StackSource {
+  /** For the user: where each variable goes, and what had no effect. They hold no value. */
+  notes: string[];
+}
+
+/**
+ * Applies `content`, then `edits`, then `images` and the variables. Every other byte and variable stays, and no mask
+ * is left in the result. Follow it with `checkSource`, which says whether the result would deploy.
+ */
+export function applyChanges(stored: StackSource, changes: FileChanges, policy: Policy): ChangedSource {
+  let file = changes.content === undefined ? stored.file : restoreFile(changes.content, stored.file, policy);
+  if (changes.edits?.length) file = restoreFile(applyEdits(maskFile(file, policy), changes.edits), file, policy);
+  const source = { ...stored, file };
+  const names = environmentChanges(source, changes);
+  const scope = changes.services?.length
+    ? new Set(changes.services.map((name) => resolveService(source, name)))
+    : undefined;
+  const images = planImages(source, changes.images ?? {});
+  const environment = planEnvironment(source, names, scope);
+  const contested = [...images.variables].find(([name, value]) => names.has(name) && names.get(name) !== value);
+  if (contested) refuse(`images and the variable ${contested[0]} ask for different images.`, 'Give only one of them.');
+  const variables = new Map([...images.variables, ...environment.variables]);
+  return {
+    ...source,
+    file: rewrite(file, source.type, (slot) => (slot.name === undefined ? images : environment).wish(slot)),
+    variables: source.variables && withValues(source.variables, variables, source.type),
+    notes: [...images.notes, ...environment.notes],
+  };
+}
+
+function applyEdits(masked: string, edits: Edit[]): string {
+  const withLineBreaks = (text: string): string => text.replace(/\r?\n/g, lineBreakOf(masked));
+  return edits.reduce((text, edit, index) => {
+    const find = text.includes(edit.find) ? edit.find : withLineBreaks(edit.find);
+    const parts = find ? text.split(find) : [text];
+    if (parts.length === 1)
+      refuse(
+        `Edit ${index + 1}: its find text is not in the file.`,
+        `Copy it exactly from the file as shown, ${MASK} included.`,
+      );
+    if (parts.length > 2)
+      refuse(
+        `Edit ${index + 1}: its find text is in the file ${parts.length - 1} times.`,
+        'Include a neighbouring line, so that it matches once.',
+      );
+    return parts.join(withLineBreaks(edit.replace));
+  }, masked);
+}
+
+/** Each name with its new value, or null to unset it. A mask sent back for a name that exists means "keep it". */
+function environmentChanges(
+  source: StackSource,
+  { set_env = {}, unset_env = [] }: FileChanges,
+): Map<string, string | null> {
+  const changes = new Map<string, string | null>(unset_env.map((name) => [name, null]));
+  let usage: Usage | undefined;
+  for (const [name, value] of Object.entries(set_env)) {
+    if (changes.has(name)) refuse(`${name} is in both set_env and unset_env.`, 'Give it in one of them.');
+    if (value.includes('\0')) refuse(`The value of ${name} holds a NUL character.`, 'A variable cannot; remove it.');
+    if (!containsMask([name, value])) {
+      changes.set(name, value);
+      continue;
+    }
+    usage ??= new Usage(source);
+    const exists = source.variables?.some((variable) => variable.name === name) || usage.entriesNamed(name).length > 0;
+    if (value !== MASK || !exists)
+      refuse(
+        `The value of ${name} holds ${MASK}, which is a mask and not a value.`,
+        'Send the real value, or leave the name out to keep it.',
+      );
+  }
+  return changes;
+}

@@ -1,0 +1,110 @@
+import { isMap } from 'yaml';
+import { interpolate, type Values } from './interpolation.ts';
+import { objectNodes, serviceNodes } from './slots.ts';
+import { readTree, type Tree } from './tree.ts';
+import { type StackSource, variableValues } from './variables.ts';
+
+/** Host ports `from` to `to`. `address` is empty for all of the host's addresses. */
+export interface PublishedPorts {
+  address: string;
+  from: number;
+  to: number;
+  protocol: string;
+}
+
+/** A Compose service or a Kubernetes container, with variables filled in. */
+export interface Service {
+  name: string;
+  image?: string;
+  /** False when the image is built, or must be on the host already. */
+  isPullable: boolean;
+  platform?: string;
+  containerName?: string;
+  /** Containers that should exist: 0 when its profile is off. */
+  replicas: number;
+  ports: PublishedPorts[];
+  hasRestartPolicy: boolean;
+}
+
+export interface ManifestObject {
+  apiVersion: string;
+  kind: string;
+  name: string;
+  namespace?: string;
+}
+
+/** Reads what it can: a file with errors gives fewer services, not a failure. */
+export function servicesOf(source: StackSource): Service[] {
+  const tree = readTree(source.file);
+  const values = variableValues(source);
+  const profiles = (values.get('COMPOSE_PROFILES') ?? '').split(',').map((profile) => profile.trim());
+  return serviceNodes(tree, source.type).map(({ name, node }) => {
+    const read = reader(tree, values, node);
+    const needs = tree.names(tree.get(node, 'profiles'));
+    const isOn = needs.length === 0 || [...needs, '*'].some((profile) => profiles.includes(profile));
+    return {
+      name,
+      image: read('image'),
+      isPullable: !tree.get(node, 'build') && !['never', 'build'].includes(read('pull_policy') ?? ''),
+      platform: read('platform'),
+      containerName: read('container_name'),
+      replicas: isOn ? Number(read('deploy', 'replicas') ?? read('scale') ?? 1) : 0,
+      ports: tree.items(tree.get(node, 'ports')).flatMap((port) => publishedPorts(tree, values, port)),
+      hasRestartPolicy: Boolean(tree.get(node, 'restart') ?? tree.get(node, 'deploy', 'restart_policy')),
+    };
+  });
+}
+
+export function manifestObjects(file: string): ManifestObject[] {
+  const tree = readTree(file);
+  return objectNodes(tree).map((node) => ({
+    apiVersion: tree.text(node, 'apiVersion') ?? '',
+    kind: tree.text(node, 'kind') ?? '',
+    name: tree.text(node, 'metadata', 'name') ?? '',
+    namespace: tree.text(node, 'metadata', 'namespace'),
+  }));
+}
+
+export function isManifest(file: string): boolean {
+  return manifestObjects(file).some(({ apiVersion, kind }) => apiVersion && kind);
+}
+
+/** A setting in the file that only Swarm acts on. `deploy.replicas` and `deploy.resources` work in Compose too. */
+export function swarmOnlySetting(file: string): string | undefined {
+  const tree = readTree(file);
+  for (const { node } of serviceNodes(tree, 'swarm')) {
+    const key = ['placement', 'update_config', 'rollback_config', 'endpoint_mode', 'mode'].find((name) =>
+      tree.get(node, 'deploy', name),
+    );
+    if (key) return `deploy.${key}`;
+  }
+  const declared = (section: string, key: string): (string | undefined)[] =>
+    [...tree.entries(tree.get(tree.roots[0], section)).values()].map(({ value }) => tree.text(value, key));
+  if (declared('secrets', 'external').includes('true')) return 'an external secret';
+  const overlays = declared('networks', 'driver').filter((driver) => driver === 'overlay').length;
+  return overlays > declared('networks', 'attachable').filter(Boolean).length ? 'an overlay network' : undefined;
+}
+
+export function portsOverlap(a: PublishedPorts, b: PublishedPorts): boolean {
+  const isSameAddress = !a.address || !b.address || a.address === b.address;
+  return isSameAddress && a.protocol === b.protocol && a.from <= b.to && b.from <= a.to;
+}
+
+export function hostAddress(address = ''): string {
+  return ['0.0.0.0', '::'].includes(address) ? '' : address;
+}
+
+function reader(tree: Tree, values: Values, node: unknown): (...keys: string[]) => string | undefined {
+  return (...keys) => interpolate(tree.text(node, ...keys) ?? '', values) || undefined;
+}
+
+function publishedPorts(tree: Tree, values: Values, node: unknown): PublishedPorts[] {
+  const read = reader(tree, values, node);
+  const [, address, published = '', target = '', protocol = 'tcp'] = isMap(tree.resolve(node))
+    ? ['', read('host_ip'), read('published'), read('target'), read('protocol')]
+    : (/^(?:\[?(.*?)\]?:)?([\d-]+):([\d-]+)(?:\/(\w+))?$/.exec(read() ?? '') ?? []);
+  const [from = 0, to = from] = published.split('-').map(Number);
+  // A range for one container port lets Docker pick whichever is free.
+  if (!from || (to !== from && !target.includes('-'))) return [];
+  return [{ address: hostAddress(address), from, to, protocol: protocol.toLowerCase() }];
+}

@@ -1,0 +1,82 @@
+import { refuse } from '../tool/errors.ts';
+import { escapeDollars, interpolate, referencedNames, type Values } from './interpolation.ts';
+
+export type StackType = 'compose' | 'swarm' | 'kubernetes';
+
+/** A stack variable as Portainer stores it. */
+export interface Variable {
+  name: string;
+  value: string;
+}
+
+/** What a stack is deployed from. */
+export interface StackSource {
+  type: StackType;
+  file: string;
+  /** Undefined where there is nowhere to store any, as for a Kubernetes stack or a template. */
+  variables?: Variable[];
+  /** The file lives in git, so only the variables can change. */
+  isFileFixed?: boolean;
+}
+
+const QUOTED = /^(["'])((?:\\.|(?!\1)[^\\])*)\1/s;
+const ESCAPES: Record<string, string> = { a: '\x07', b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', v: '\v', $: '$$' };
+
+/**
+ * What to store so that the container gets `value` byte for byte. For Compose, Portainer writes `NAME=stored` into a
+ * dotenv file without quoting it. For Swarm it passes variables on as they are.
+ */
+export function storedForm(value: string, type: StackType): string {
+  if (type !== 'compose' || !/^[\s\x85"']|[\s\x85]$|[$\r\n]| #/.test(value)) return value;
+  if (!/['\\\r\n]/.test(value)) return `'${value}'`;
+  const escaped = escapeDollars(value).replace(/["\\]/g, '\\$&');
+  return `"${escaped.replaceAll('\n', '\\n').replaceAll('\r', '\\r')}"`;
+}
+
+/** The values that the file's `${NAME}`s receive. */
+export function variableValues({ type, variables = [] }: Omit<StackSource, 'file'>): Values {
+  const values = new Map<string, string>();
+  for (const { name, value } of variables) values.set(name, type === 'compose' ? readDotenv(value, values) : value);
+  return values;
+}
+
+function readDotenv(stored: string, earlier: Values): string {
+  const text = stored.trimStart();
+  const [, quote, inner = ''] = QUOTED.exec(text) ?? [];
+  if (quote === "'") return inner.replace(/\\(.)/gs, (pair, character) => (character === "'" ? "'" : pair));
+  const template = quote
+    ? inner.replace(/\\([abfnrtv$"\\])/g, (_, character: string) => ESCAPES[character] ?? character)
+    : (text.split(/\n| #/, 1)[0] ?? '').trimEnd();
+  return interpolate(template, earlier);
+}
+
+/** The assignments of a `.env` file, in the form Portainer would store them. */
+export function dotenvVariables(text: string): Variable[] {
+  const assignments = text.matchAll(/^[ \t\uFEFF]*(?:export[ \t]+)?([\w.-]+)[ \t]*[=:](.*)/gm);
+  return Array.from(assignments, ([, name = '', value = '']) => ({ name, value }));
+}
+
+/** `name`, and each variable whose own value is built from it. */
+export function withDependents(name: string, { type, variables = [] }: StackSource): Set<string> {
+  const names = new Set([name]);
+  if (type !== 'compose') return names;
+  for (const variable of variables) {
+    const isBuiltFromIt = referencedNames(variable.value).some((used) => names.has(used));
+    if (isBuiltFromIt && !variable.value.startsWith("'")) names.add(variable.name);
+  }
+  return names;
+}
+
+/** Sets each name, or removes it for null. Keeps the order, and any field of a variable that we do not know. */
+export function withValues(variables: Variable[], values: Map<string, string | null>, type: StackType): Variable[] {
+  const known = new Set(variables.map(({ name }) => name));
+  const added = [...values.keys()].filter((name) => !known.has(name)).map((name) => ({ name, value: '' }));
+  for (const { name } of added)
+    if (!/^[\w.-]+$/.test(name))
+      refuse(`${JSON.stringify(name)} cannot name a stack variable.`, 'Use letters, digits and underscores.');
+  return [...variables, ...added].flatMap((variable) => {
+    const value = values.get(variable.name);
+    if (value === null) return [];
+    return value === undefined ? variable : { ...variable, value: storedForm(value, type) };
+  });
+}
