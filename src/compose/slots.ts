@@ -93,7 +93,8 @@ export function slotsOf(tree: Tree, type: StackType): Slot[] {
 
 /** The service that a person means by `name`, in any letter case. */
 export function resolveService({ file, type }: StackSource, name: string): string {
-  const services = serviceNodes(readTree(file), type);
+  const tree = readTree(file);
+  const services = serviceNodes(tree, type);
   const wanted = name.trim().toLowerCase();
   const matches = [
     services.filter((service) => service.name === name),
@@ -101,6 +102,8 @@ export function resolveService({ file, type }: StackSource, name: string): strin
     services.filter((service) => service.aliases.includes(wanted)),
   ].find((found) => found.length > 0);
   if (matches?.length === 1 && matches[0]) return matches[0].name;
+  const [problem] = tree.problems;
+  if (problem) refuse(`The file cannot be read: line ${problem.line}: ${problem.text}.`, 'Correct that first.');
   const choices = (matches ?? services).map((service) => service.name).slice(0, 50);
   if (matches) refuse(`${name} could be ${choices.join(' or ')}.`, 'Name one of them, or make the change with edits.');
   refuse(`The file has no service ${name}.`, `Its services are: ${choices.join(', ') || 'none'}.`);
