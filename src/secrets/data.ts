@@ -1,11 +1,11 @@
 /** Masks any JSON by the shape and keys of what it holds, with no knowledge of the route that it came from. */
-import { refuse } from '../tool/errors.ts';
 import { isEnvKey, maskArguments, maskEnvValue, ownSecrets, splitEnv } from './env.ts';
 import { markValues, maskFile } from './file.ts';
+import { removeValues } from './known-values.ts';
 import { maskLines } from './lines.ts';
-import { Cleared, isRecord, MASK, MAX_DEPTH, type Policy, VALUE_MASK } from './mask.ts';
+import { Cleared, checkDepth, isRecord, MASK, type Policy, VALUE_MASK } from './mask.ts';
 import { isHarmless, isSecretPair, secrecyOf } from './names.ts';
-import { maskText, maskUrls, removeValues } from './text.ts';
+import { maskText, maskUrls } from './text.ts';
 
 type Json = Record<string, unknown>;
 
@@ -259,10 +259,6 @@ function isStrings(value: unknown): value is string[] {
 
 function sameOr(original: string[], masked: string[]): string[] {
   return masked.every((item, index) => item === original[index]) ? original : masked;
-}
-
-export function checkDepth(depth: number): void {
-  if (depth > MAX_DEPTH) refuse(`The data is nested more than ${MAX_DEPTH} levels deep.`, 'Use a smaller part of it.');
 }
 
 function mapLeaves(value: unknown, depth: number, change: (leaf: unknown) => unknown): unknown {

@@ -23,62 +23,83 @@ export function blankValue(value: string): string {
   return copied < value.length ? masked + MASK : masked;
 }
 
-/** A line's indentation (with any list dash), its key with the separator, and the rest. */
-const LINE =
-  /^(\uFEFF?[ \t]*(?:- +)?(?:export +|ENV +|ARG +)?)(?:(["']?)([\w.\-/]+)["']?([ \t]*(?::(?=\s|$|["[{])|=)[ \t]*))?/;
+/** What leads a line (indentation, a list dash, `export`), then a key in optional quotes with its separator. */
+const HEAD = /^(\s*(?:- +)?(?:export +|ENV +|ARG +)?)(?:(["']?)([\w./-]+)(["']?)([ \t]*(?::(?=\s|$|["[{])|=)[ \t]*))?/;
 /** Inside `env:`, these keys describe a variable and do not hold its value. */
 const ENV_STRUCTURE = /^(?:name|key|valueFrom|\w+Ref|fieldPath|apiVersion|optional|resource|divisor|containerName)$/;
+/** After a key: the value is on the lines below. */
+const OPENS_BLOCK = /^(?:[&!]\S+ *)?(?:#.*)?$/;
 
 interface Block {
   indent: number;
-  /** `variables`: each entry's value is blanked. `value`: the lines continue one blanked value. */
-  kind: 'variables' | 'value';
+  /** `value`: the lines continue one blanked value. `extension`: an x- block, whose capital keys are variables. */
+  kind: 'variables' | 'value' | 'extension' | 'build';
 }
 
 /** Keeps the number of lines. When in doubt it hides: a line inside `environment:` that it cannot read is blanked. */
 export function maskLines(text: string, policy: Policy): string {
   if (policy.expose) return maskText(text, policy);
-  const hasSecret = /kind["']?: *["']?Secret\b/.test(text);
-  const blocks: Block[] = [];
-  let lastName = '';
+  const reader = new LineReader(/kind["']?: {0,9}["']?Secret\b/.test(text));
   const lines = text.split('\n').map((whole) => {
     const line = whole.trimEnd();
-    const content = line.trimStart();
-    if (content === '') return whole;
-    // A list may sit at the indentation of its key.
-    const indent = line.length - content.length + (content.startsWith('- ') ? 0.5 : 0);
-    const aside = content.startsWith('#') || /^\{[{%].*[}%]\}$/.test(content);
-    if (!aside) while (indent <= (blocks.at(-1)?.indent ?? -1)) blocks.pop();
-    const block = blocks.at(-1);
-    const ending = whole.slice(line.length);
-    if (block?.kind === 'value' && indent > block.indent)
-      return line.slice(0, -content.length) + blankValue(content) + ending;
-    if (content.startsWith('#'))
-      return line.slice(0, -content.length) + maskComment(content, block !== undefined) + ending;
-    if (aside) return whole;
-    const [head = '', lead = '', quote = '', key = '', separator = ''] = LINE.exec(line) ?? [];
-    const rest = line.slice(head.length);
-    if (key === 'name') lastName = rest.replace(/["']/g, '');
-    const name = key === 'value' ? lastName : key;
-    const opens = /^(?:[&!]\S+ *)?(?:#.*)?$/.test(rest);
-    const variables = isEnvKey(key) || (hasSecret && /^(?:data|stringData)$/.test(key)) || /^x-/.test(key);
-    if (variables && separator.includes(':') && (opens || /^(?:&\S+ +)?[[{]/.test(rest))) {
-      blocks.push({ indent: lead.length, kind: opens ? 'variables' : 'value' });
-      return opens ? whole : head + blankValue(rest) + ending;
-    }
-    const hidden = block ? isVariable(key, name, rest) : isSecretPair(name, unquoted(rest));
-    if (!hidden || (opens && separator.includes(':'))) return whole;
-    if (block || separator.includes(':'))
-      blocks.push({ indent: separator.includes('=') ? indent : lead.length, kind: 'value' });
-    if (/^[|>][-+\d]*$/.test(rest)) return whole;
-    return head + blankRest(rest, head.split(quote || '\n').length === 2 ? quote : '') + ending;
+    return line === '' ? whole : reader.mask(line) + whole.slice(line.length);
   });
   return maskText(lines.join('\n'), policy);
 }
 
+class LineReader {
+  private readonly blocks: Block[] = [];
+  /** The last `name:`, to which a `value:` belongs. */
+  private lastName = '';
+
+  constructor(private readonly hasSecret: boolean) {}
+
+  mask(line: string): string {
+    const content = line.trimStart();
+    const margin = line.slice(0, -content.length);
+    const indent = indentation(line);
+    // Comments and template directives end no block, wherever they stand.
+    const aside = content.startsWith('#') || /^\{[{%].*[}%]\}$/.test(content);
+    if (!aside) while (indent <= (this.blocks.at(-1)?.indent ?? -1)) this.blocks.pop();
+    const block = this.blocks.at(-1);
+    if (block?.kind === 'value' && indent > block.indent) return margin + blankValue(content);
+    if (content.startsWith('#')) return margin + maskComment(content, block !== undefined);
+    return aside ? line : this.maskEntry(line, indent, block?.kind);
+  }
+
+  private maskEntry(line: string, indent: number, inside: Block['kind'] | undefined): string {
+    const [head = '', lead = '', opening = '', key = '', closing = '', separator = ''] = HEAD.exec(line) ?? [];
+    const rest = line.slice(head.length);
+    const isYaml = separator.includes(':');
+    const column = isYaml ? lead.replace('\uFEFF', '').length : indent;
+    const opens = isYaml && OPENS_BLOCK.test(rest);
+    const kind = isYaml && inside !== 'variables' ? this.blockOf(key, inside) : undefined;
+    if (kind && opens) this.blocks.push({ indent: column, kind });
+    if (key === 'name') this.lastName = rest.replace(/["']/g, '');
+    const name = key === 'value' ? this.lastName : key;
+    const variable = inside === 'variables' || (inside === 'extension' && /^[A-Z][A-Z0-9_]+$/.test(key));
+    const inline = (kind === 'variables' || kind === 'extension') && /^(?:&\S+ +)?[[{]|^&/.test(rest);
+    if (opens && variable && /^[A-Z]/.test(key)) this.blocks.push({ indent: column, kind: 'variables' });
+    if (opens || !(inline || (variable ? isVariable(key, name, rest) : isSecretLine(name, rest)))) return line;
+    if (variable || isYaml) this.blocks.push({ indent: column, kind: 'value' });
+    return /^[|>][-+\d]*$/.test(rest) ? line : head + blankRest(rest, closing === '' ? opening : '');
+  }
+
+  private blockOf(key: string, inside: Block['kind'] | undefined): Block['kind'] | undefined {
+    if (isEnvKey(key) || (inside === 'build' && key === 'args')) return 'variables';
+    if (key === 'stringData' || (key === 'data' && this.hasSecret)) return 'variables';
+    return key === 'build' ? key : key.startsWith('x-') ? 'extension' : undefined;
+  }
+}
+
 function isVariable(key: string, name: string, rest: string): boolean {
-  if (key === '') return !/^(?:<<: .*|\*?[A-Z_][A-Z0-9_]*|<none>|[\]}],?)$/.test(rest);
+  if (key === '') return !/^(?:<<: .*|\*[\w-]+|[A-Z]+(?:_[A-Z0-9]+)+|<none>|[\]}],?)$/.test(rest);
   return !ENV_STRUCTURE.test(key) && !isPublicName(name) && !/^(?:\*[\w-]+$|<set to the key )/.test(rest);
+}
+
+/** A line that sets a secret-named key, whose value then runs to the end of the line. */
+function isSecretLine(name: string, rest: string): boolean {
+  return !/^(?:[[{]|\*[\w-]+)$/.test(rest) && isSecretPair(name, unquoted(rest));
 }
 
 function unquoted(value: string): string {
@@ -104,4 +125,33 @@ export function maskComment(comment: string, amongVariables: boolean): string {
   return hidden && !isHarmless(rest)
     ? head + blankRest(rest, quote) + comment.slice(head.length + rest.length)
     : comment;
+}
+
+const LONGEST_OUTLINE = 12;
+
+/** For each line, the section and the less indented lines that it stands under, as in `services.db.environment`. */
+export function outline(lines: readonly string[]): string[] {
+  const parents: { indent: number; path: string }[] = [];
+  let section = '';
+  return lines.map((line) => {
+    const content = line.trim();
+    if (content === '' || content.startsWith('#')) return parents.at(-1)?.path ?? section;
+    const indent = indentation(line);
+    while (indent <= (parents.at(-1)?.indent ?? -1)) parents.pop();
+    const parent = parents.at(-1)?.path ?? section;
+    const label = content.slice(0, 80).replace(/^- +(?:name: *)?|:(?: +&\S+)?$/g, '');
+    if (content === '---') section = '';
+    else if (/^\[[\w .:"-]+\]$/.test(content) && !content.includes(MASK)) section = label;
+    else if (/^name:/.test(content) && parents.length === 1 && parent.endsWith('metadata'))
+      section = label.slice(5).trim();
+    if (parents.length < LONGEST_OUTLINE) parents.push({ indent, path: parent === '' ? label : `${parent}.${label}` });
+    return parent;
+  });
+}
+
+/** A list may sit at the indentation of its key, so its dash counts for half a step. */
+function indentation(line: string): number {
+  const content = line.replace(/^\uFEFF/, '');
+  const indent = content.length - content.trimStart().length;
+  return content.startsWith('- ', indent) ? indent + 0.5 : indent;
 }

@@ -1,3 +1,5 @@
+import { refuse } from '../tool/errors.ts';
+
 export const MASK = '[REDACTED]';
 
 /** Stands for a workload's value blanked whole. The output layer counts these, then prints them as MASK. */
@@ -20,17 +22,22 @@ export class Cleared {
 
 export const MAX_DEPTH = 200;
 
+export function checkDepth(depth: number): void {
+  if (depth > MAX_DEPTH) refuse(`The data is nested more than ${MAX_DEPTH} levels deep.`, 'Use a smaller part of it.');
+}
+
 const WRITTEN_MASK = /(?:\[|%5B)REDACTED(?:\uE000|%EE%80%80|\\uE000)?\\?(?:\]|%5D)/i;
 // "[REDACTED" at each of the three offsets that it can have inside base64.
 const BASE64_MASK = /W1JFREFDVEVE|tSRURBQ1RFR|bUkVEQUNURU/;
 
 /** Whether a mask is anywhere in a value, in any form that a model might send it back. */
 export function containsMask(value: unknown): boolean {
+  if (typeof value === 'string') return WRITTEN_MASK.test(value) || BASE64_MASK.test(value);
   const pending = [value];
   while (pending.length > 0) {
     const next = pending.pop();
     if (typeof next === 'string') {
-      if (WRITTEN_MASK.test(next) || BASE64_MASK.test(next)) return true;
+      if (containsMask(next)) return true;
     } else if (isBareMask(next)) return true;
     else if (Array.isArray(next)) for (const item of next) pending.push(item);
     else if (isRecord(next)) for (const [key, item] of Object.entries(next)) pending.push(key, item);
@@ -40,11 +47,9 @@ export function containsMask(value: unknown): boolean {
 
 /** YAML reads an unquoted mask as a list of one word. */
 export function isBareMask(value: unknown): boolean {
-  return Array.isArray(value) && value.length === 1 && typeof value[0] === 'string' && isMaskWord(value[0]);
-}
-
-export function isMaskWord(word: string): boolean {
-  return /^REDACTED\uE000?$/i.test(word);
+  return (
+    Array.isArray(value) && value.length === 1 && typeof value[0] === 'string' && /^REDACTED\uE000?$/i.test(value[0])
+  );
 }
 
 export function plainMasks(text: string): string {

@@ -83,3 +83,13 @@ export function looksRandom(word: string): boolean {
 export function isLongAndRandom(word: string): boolean {
   return word.length >= 12 && looksRandom(word) && !/\s|:\/\//.test(word);
 }
+
+/** Keys such as `name`, `file` and `enabled`, which stand beside secrets without being one. */
+export function describesSecret(key: string): boolean {
+  const last =
+    key
+      .match(/[A-Z]?[a-z]+/g)
+      ?.at(-1)
+      ?.toLowerCase() ?? '';
+  return ABOUT_ENDING.has(last) || /^(?:create|target|uid|gid|external|key|existing.*)$/.test(key);
+}

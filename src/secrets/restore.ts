@@ -1,7 +1,7 @@
 import { refuse } from '../tool/errors.ts';
-import { checkDepth, maskData } from './data.ts';
+import { maskData } from './data.ts';
 import { restoreFile } from './file.ts';
-import { containsMask, isBareMask, isRecord, MASK, type Policy, plainMasks } from './mask.ts';
+import { checkDepth, containsMask, isBareMask, isRecord, MASK, type Policy, plainMasks } from './mask.ts';
 
 /** `sent` with each mask replaced by what `stored` holds at the same key. Any other mask is refused. */
 export function restoreData(sent: unknown, stored: unknown, policy: Policy): unknown {

@@ -1,4 +1,5 @@
 import { maskAssignments } from './assignments.ts';
+import { removeValues } from './known-values.ts';
 import { MASK, type Policy } from './mask.ts';
 import { isHarmless, isLongAndRandom, NAME_HINT } from './names.ts';
 import { maskPrivateKeys } from './private-keys.ts';
@@ -94,31 +95,4 @@ export function maskUrls(text: string): string {
 
 export function urlPasswords(text: string): string[] {
   return text.includes('@') ? [...text.matchAll(URL_USERINFO)].flatMap((match) => match[3] ?? []) : [];
-}
-
-const SHORTEST_VALUE = 4;
-const patterns = new WeakMap<readonly string[], RegExp>();
-
-/** Removes each known value, as written or as a program would encode it. */
-export function removeValues(text: string, values: readonly string[]): string {
-  if (values.length === 0 || text.length < SHORTEST_VALUE) return text;
-  let pattern = patterns.get(values);
-  if (!pattern) {
-    const forms = [...new Set(values.flatMap(formsOf))].sort((a, b) => b.length - a.length);
-    pattern = new RegExp(forms.map((form) => form.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')).join('|') || '(?!)', 'g');
-    patterns.set(values, pattern);
-  }
-  return text.replace(pattern, MASK);
-}
-
-function formsOf(value: string): string[] {
-  const bytes = Buffer.from(value);
-  const lines = value.split(/[\r\n]+/).map((line) => line.trim());
-  // A value of several lines is removed line by line, which keeps the line count and survives log prefixes.
-  const written = lines.length === 1 ? lines : lines.filter((line) => line.length >= 8 && !line.startsWith('-----'));
-  const encoded = [JSON.stringify(value).slice(1, -1), encodeURIComponent(bytes.toString()), bytes.toString('base64')];
-  // A regular expression has a size limit, so a very long value is matched in pieces.
-  return [...written, ...(value.length >= SHORTEST_VALUE ? encoded : [])]
-    .flatMap((form) => form.match(/.{1,2000}(?:.{1,20}$)?/gs) ?? [])
-    .filter((form) => form.length >= SHORTEST_VALUE && !MASK.includes(form));
 }

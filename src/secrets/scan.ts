@@ -1,0 +1,245 @@
+/** Lists the scalars of a YAML file with their places, and decides from the structure which hold secrets. */
+import { isAlias, isMap, isScalar, isSeq, type Node, type Scalar, type YAMLMap, type YAMLSeq } from 'yaml';
+import { isEnvKey, isPublicName } from './env.ts';
+import { checkDepth, MASK } from './mask.ts';
+import { describesSecret, isSecretPair } from './names.ts';
+import { parseYaml } from './yaml.ts';
+
+export interface Spot {
+  /** The scalar's source. For a block scalar, the lines of its body. */
+  start: number;
+  end: number;
+  /** The resource and keys that lead to it, as in `services.db.environment.TZ`. */
+  path: string;
+  /** As YAML reads it, though a number stays as written. */
+  value: string;
+  style: Scalar.Type | undefined;
+  inFlow: boolean;
+  isKey: boolean;
+  /** `value`: all of it is secret. `entry`: it is KEY=VAL. Otherwise it is free text. */
+  hide: 'value' | 'entry' | undefined;
+  /** The variable or key whose value this is. */
+  name: string;
+  amongVariables: boolean;
+  /** The list of scalars that it belongs to, which may be a command line. */
+  list: Spot[] | undefined;
+}
+
+/** `names`: a map whose keys the user chose, such as services. `vault`: a map of secrets in Helm values. */
+type Mode = 'text' | 'names' | 'extension' | 'variables' | 'vault' | 'secret';
+
+interface Place {
+  path: string;
+  name: string;
+  mode: Mode;
+  inFlow: boolean;
+  depth: number;
+}
+
+/** Larger files are masked line by line, which needs no tree. */
+const LARGEST = 2_000_000;
+/** Parsed in place of a mask, whose brackets would make it a list. It has the same length, so ranges hold. */
+const PLAIN_MASK = '\uE001REDACTED\uE001';
+const scans = new WeakMap<object, Spot[] | undefined>();
+
+/** The scalars in order, or undefined when the text is no YAML map or list. The result is shared: never change it. */
+export function scanYaml(text: string): readonly Spot[] | undefined {
+  if (text.length > LARGEST) return undefined;
+  const documents = parseYaml(text.replaceAll(MASK, PLAIN_MASK));
+  if (!scans.has(documents)) {
+    const scanner = new Scanner(text);
+    const readable = documents.every(
+      ({ contents, errors }) => errors.every(({ code }) => code === 'DUPLICATE_KEY') && scanner.document(contents),
+    );
+    scans.set(documents, readable ? scanner.spots : undefined);
+  }
+  return scans.get(documents);
+}
+
+/** Why `scanYaml` cannot read a text. */
+export function yamlProblem(text: string): string {
+  const error = parseYaml(text.replaceAll(MASK, PLAIN_MASK)).flatMap(({ errors }) => errors)[0];
+  return error?.message.split('\n', 1)[0]?.replace(/:$/, '') ?? 'it is no map or list';
+}
+
+class Scanner {
+  readonly spots: Spot[] = [];
+  private readonly spotOf = new Map<Node, Spot>();
+  private readonly anchors = new Map<string, Node>();
+  private readonly targets = new Map<Node, Node | undefined>();
+  private readonly revisited = new Map<Node, Set<Mode>>();
+  /** Behind an alias, nodes already have their spots and only gain reasons to hide. */
+  private behindAlias = false;
+  private isTemplate = false;
+
+  constructor(private readonly text: string) {}
+
+  document(root: Node | null): boolean {
+    if (root === null || isScalar(root)) return root === null || root.source === '';
+    this.node(root, { path: resourceOf(root), name: '', mode: 'text', inFlow: false, depth: 0 });
+    return !this.isTemplate;
+  }
+
+  private node(node: unknown, place: Place): Spot | undefined {
+    checkDepth(place.depth);
+    if (isAlias(node)) return this.alias(node, node.source, place);
+    if (!isScalar(node) && !isMap(node) && !isSeq(node)) return undefined;
+    if (node.anchor && !this.behindAlias) this.anchors.set(node.anchor, node);
+    if (isScalar(node)) return this.scalar(node, place, false);
+    if (isMap(node)) this.map(node, place);
+    else this.list(node, place);
+    return undefined;
+  }
+
+  /** What an alias points to is as secret as the place where the alias stands. */
+  private alias(alias: Node, anchor: string, place: Place): undefined {
+    if (!this.behindAlias) this.targets.set(alias, this.anchors.get(anchor));
+    const target = this.targets.get(alias);
+    if (!target) return;
+    if (!isScalar(target)) {
+      const modes = this.revisited.get(target) ?? new Set();
+      if (modes.has(place.mode)) return;
+      this.revisited.set(target, modes.add(place.mode));
+    }
+    const outer = this.behindAlias;
+    this.behindAlias = true;
+    this.node(target, { ...place, depth: place.depth + 1 });
+    this.behindAlias = outer;
+  }
+
+  private map(map: YAMLMap, place: Place): void {
+    const inFlow = place.inFlow || map.flow === true;
+    for (const { key, value } of map.items) {
+      // {{ x }} reads as a map whose key is a map.
+      if (isMap(key) || isSeq(key)) this.isTemplate = true;
+      const name = textOf(key);
+      const merged = name === '<<';
+      const inner: Place = {
+        path: merged ? place.path : place.path === '' ? name : `${place.path}.${name}`,
+        name: /^(?:value|default)$/.test(name) ? textOf(map.get('name', true)) || place.name : name,
+        mode: merged ? place.mode : modeOf(name, map, place),
+        inFlow,
+        depth: place.depth + 1,
+      };
+      if (isScalar(key)) {
+        if (key.anchor && !this.behindAlias) this.anchors.set(key.anchor, key);
+        this.scalar(key, inner, true);
+      }
+      // A variable's value; a scalar straight under `environment:` is something else.
+      const isVariable = inner.mode === 'variables' && place.mode === 'variables';
+      const scalar = isScalar(value) || (isAlias(value) && isScalar(this.anchors.get(value.source)));
+      if (scalar && (isVariable || (inner.mode === 'extension' && /^[A-Z][A-Z0-9_]+$/.test(name)))) {
+        inner.mode = isPublicName(inner.name) ? 'text' : 'secret';
+      }
+      const spot = this.node(value, inner);
+      if (spot && isVariable) spot.amongVariables = true;
+    }
+  }
+
+  private list(list: YAMLSeq, place: Place): void {
+    const inFlow = place.inFlow || list.flow === true;
+    const scalars: Spot[] = [];
+    for (const item of list.items) {
+      const name = isMap(item) ? resourceOf(item) || textOf(item.get('name', true)) : '';
+      const path = name === '' ? place.path : `${place.path}.${name}`;
+      const spot = this.node(item, { ...place, path, inFlow, depth: place.depth + 1 });
+      if (!spot || this.behindAlias) continue;
+      spot.list = scalars;
+      scalars.push(spot);
+    }
+  }
+
+  private scalar(scalar: Scalar, place: Place, isKey: boolean): Spot | undefined {
+    if (scalar.value === null) return undefined;
+    const spot = this.spotOf.get(scalar) ?? this.addSpot(scalar, place, isKey);
+    const hide = hidingOf(spot.value, place, isKey);
+    if (hide && spot.hide !== 'value') {
+      spot.hide = hide;
+      spot.name = place.name;
+    }
+    return spot;
+  }
+
+  private addSpot(scalar: Scalar, { path, name, mode, inFlow }: Place, isKey: boolean): Spot {
+    const [from = 0, to = 0] = scalar.range ?? [];
+    const [start, end] = isBlock(scalar.type) ? bodyOf(this.text, from, to) : [from, to];
+    const amongVariables = mode === 'variables' || mode === 'secret';
+    const value = textOf(scalar);
+    const spot: Spot = {
+      start,
+      end,
+      path,
+      value,
+      style: scalar.type,
+      inFlow,
+      isKey,
+      hide: undefined,
+      name,
+      amongVariables,
+      list: undefined,
+    };
+    this.spots.push(spot);
+    this.spotOf.set(scalar, spot);
+    return spot;
+  }
+}
+
+function modeOf(key: string, map: YAMLMap, { mode, name, depth }: Place): Mode {
+  if (mode === 'secret') return mode;
+  if (mode === 'names') return 'text';
+  if (mode === 'variables') {
+    const describes =
+      /^(?:valueFrom|\w+Ref)$/.test(key) || (/^(?:name|label|description)$/.test(key) && isPair(map, name));
+    return describes ? 'text' : mode;
+  }
+  if (mode === 'vault' && isScalar(map.get(key, true)) && !describesSecret(key)) return 'secret';
+  if (isEnvKey(key) || (key === 'args' && name === 'build')) return 'variables';
+  if (key === 'stringData' || key === 'binaryData' || key === 'secretData') return 'secret';
+  if (key === 'data' && (textOf(map.get('kind', true)) === 'Secret' || name === 'secret' || name === 'secrets'))
+    return 'secret';
+  if (key === 'secrets' || key === 'credentials') return 'vault';
+  if (depth === 0 && /^(?:services|volumes|networks|configs)$/.test(key)) return 'names';
+  return key.startsWith('x-') || mode === 'extension' ? 'extension' : 'text';
+}
+
+/** `{name: X, value: Y}`, as opposed to a map of variables of which one is called "name". */
+function isPair(map: YAMLMap, parent: string): boolean {
+  return map.has('name') && (parent !== 'environment' || map.has('value'));
+}
+
+function hidingOf(value: string, { mode, name }: Place, isKey: boolean): Spot['hide'] {
+  // "- KEY=a: b" reads as a map, with half of the entry in its key.
+  if (mode === 'variables' && value.includes('=')) return 'entry';
+  if (isKey) return undefined;
+  if (mode === 'secret' || (mode === 'variables' && value.includes('\n'))) return 'value';
+  if (mode === 'extension' && /^[A-Z][A-Z0-9_]+=/.test(value)) return 'entry';
+  // A default such as ${DB_PASSWORD:-x} is not harmless, and blanking keeps the reference around it.
+  return isSecretPair(name, value) ? 'value' : undefined;
+}
+
+/** `Secret/shop/db` for a Kubernetes object, so that a mask stays with its object wherever that moves. */
+function resourceOf(node: Node): string {
+  if (!isMap(node) || !node.has('kind') || !node.has('metadata')) return '';
+  const parts = [['kind'], ['metadata', 'namespace'], ['metadata', 'name']].map((path) =>
+    textOf(node.getIn(path, true)),
+  );
+  return parts.filter(Boolean).join('/');
+}
+
+function textOf(node: unknown): string {
+  const text = isScalar(node) ? (node.source ?? '') : '';
+  return text.includes('\uE001') ? text.replaceAll(PLAIN_MASK, MASK) : text;
+}
+
+export function isBlock(style: Spot['style']): boolean {
+  return style === 'BLOCK_LITERAL' || style === 'BLOCK_FOLDED';
+}
+
+/** From the start of the first line with content to the end of the last. */
+function bodyOf(text: string, from: number, to: number): [number, number] {
+  const source = text.slice(from, to).trimEnd();
+  const header = source.indexOf('\n');
+  if (header < 0) return [to, to];
+  const content = source.length - source.slice(header).trimStart().length;
+  return [from + source.lastIndexOf('\n', content) + 1, from + source.length];
+}
