@@ -1,0 +1,137 @@
+import { readFileSync } from 'node:fs';
+import envPaths from 'env-paths';
+import * as z from 'zod';
+
+export const PROFILES = ['BASE', 'DOCKER', 'KUBERNETES', 'GITOPS', 'EXEC', 'EDGE', 'ADMIN', 'RAW'] as const;
+export type Profile = (typeof PROFILES)[number];
+export const LOG_LEVELS = ['debug', 'info', 'warning', 'error', 'critical'] as const;
+export type Variables = Readonly<Record<string, string | undefined>>;
+
+/** A setting that stops the start. Its message is the one line that the user sees. */
+export class SettingError extends Error {}
+
+// Each schema is described by what a right value looks like, which becomes the error message.
+export const flag = (fallback: boolean): z.ZodType<boolean, string | undefined> =>
+  z
+    .stringbool({ truthy: ['1', 'true', 'yes'], falsy: ['0', 'false', 'no'] })
+    .default(fallback)
+    .describe('1 or 0 (true/false and yes/no work too)');
+
+export const wholeNumber = (least: number, most: number, fallback: number): z.ZodType<number> =>
+  z.coerce.number().int().min(least).max(most).default(fallback).describe(`${least} to ${most}, such as ${fallback}`);
+
+/** A string that `convert` turns into a value, or rejects by throwing. */
+export function converted<T>(convert: (text: string) => T): z.ZodType<T, string> {
+  return z.string().transform((text, check) => {
+    try {
+      return convert(text);
+    } catch {
+      check.addIssue('invalid');
+      return z.NEVER;
+    }
+  });
+}
+
+export const pemFile = converted((path) => {
+  const pem = readFileSync(path, 'utf8');
+  if (!pem.includes('-----BEGIN ')) throw new Error('not PEM');
+  return pem;
+});
+
+export const commaList = (text: string): string[] => text.split(/[\s,]+/).filter(Boolean);
+
+function baseUrl(text: string): { origin: string; prefix: string } {
+  const url = new URL(text);
+  if (!/^https?:$/.test(url.protocol) || url.username || url.password) throw new Error('not a plain http(s) URL');
+  return { origin: url.origin, prefix: url.pathname.replace(/(\/api)?\/*$/, '') };
+}
+
+function profileSet(text: string): ReadonlySet<Profile> {
+  const names = commaList(text.toUpperCase()).flatMap((name) =>
+    name === 'ALL' ? PROFILES.filter((profile) => profile !== 'RAW') : name,
+  );
+  return new Set(['BASE', ...z.array(z.enum(PROFILES)).parse(names)]);
+}
+
+const headerValue = z.string().regex(/^[\x20-\x7e]*$/);
+const headerMap = (text: string): Record<string, string> =>
+  z.record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/), headerValue).parse(JSON.parse(text));
+
+const settings = {
+  PORTAINER_URL: converted(baseUrl).describe("Portainer's address, such as https://portainer.example.com:9443"),
+  PORTAINER_API_KEY: headerValue.optional().describe('an access token from My account in Portainer, such as ptr_...'),
+  PORTAINER_PROFILES: converted(profileSet)
+    .prefault('DOCKER,KUBERNETES,GITOPS,EXEC')
+    .describe(`some of ${PROFILES.join(', ')} and ALL, such as DOCKER,ADMIN`),
+  PORTAINER_READ_ONLY: flag(false),
+  PORTAINER_EXPOSE_ENV_VALUES: flag(false),
+  PORTAINER_NO_PROXY: flag(false),
+  PORTAINER_TLS_VERIFY: flag(true),
+  PORTAINER_CA_FILE: pemFile.optional().describe('the path of a readable PEM certificate, such as certs/ca.pem'),
+  PORTAINER_HEADERS: converted(headerMap)
+    .default({})
+    .describe('a JSON object of headers, such as {"CF-Access-Client-Id":"abc"}'),
+  PORTAINER_TIMEOUT: z.coerce.number().positive().max(86_400).default(120).describe('seconds, such as 120'),
+  PORTAINER_MAX_RESPONSE_CHARS: wholeNumber(500, 10_000_000, 50_000),
+  PORTAINER_MCP_STATE_DIR: z.string().default(() => envPaths('portainer-mcp', { suffix: '' }).data),
+  PORTAINER_MCP_HISTORY: wholeNumber(0, 1000, 20),
+  PORTAINER_MCP_LOG_LEVEL: z
+    .string()
+    .toLowerCase()
+    .pipe(z.enum(LOG_LEVELS))
+    .default('info')
+    .describe(LOG_LEVELS.join(', ')),
+  PORTAINER_MCP_LOG_FORMAT: z
+    .string()
+    .toLowerCase()
+    .pipe(z.enum(['text', 'json']))
+    .default('text')
+    .describe('text or json'),
+  PORTAINER_MCP_TRANSPORT: z
+    .string()
+    .toLowerCase()
+    .pipe(z.enum(['stdio', 'http']))
+    .default('stdio')
+    .describe('stdio or http'),
+};
+
+/** Reads settings by name. A blank one counts as unset. The error never repeats the value, which may be a secret. */
+export function settingReader<Shape extends Record<string, z.ZodType>>(shape: Shape, variables: Variables) {
+  return <Name extends keyof Shape & string>(name: Name): z.output<Shape[Name]> => {
+    const text = variables[name]?.trim() || undefined;
+    const schema = shape[name] as Shape[Name];
+    const parsed = schema.safeParse(text);
+    if (parsed.success) return parsed.data;
+    throw new SettingError(
+      `${name} is ${text === undefined ? 'not set' : 'not valid'}. Set it to ${schema.description}.`,
+    );
+  };
+}
+
+export type Config = ReturnType<typeof loadConfig>;
+
+export function loadConfig(variables: Variables) {
+  const read = settingReader(settings, variables);
+  const config = {
+    url: read('PORTAINER_URL'),
+    apiKey: read('PORTAINER_API_KEY'),
+    profiles: read('PORTAINER_PROFILES'),
+    readOnly: read('PORTAINER_READ_ONLY'),
+    exposeValues: read('PORTAINER_EXPOSE_ENV_VALUES'),
+    noProxy: read('PORTAINER_NO_PROXY'),
+    tlsVerify: read('PORTAINER_TLS_VERIFY'),
+    ca: read('PORTAINER_CA_FILE'),
+    headers: read('PORTAINER_HEADERS'),
+    timeoutMs: read('PORTAINER_TIMEOUT') * 1000,
+    maxResponseChars: read('PORTAINER_MAX_RESPONSE_CHARS'),
+    stateDir: read('PORTAINER_MCP_STATE_DIR'),
+    historySize: read('PORTAINER_MCP_HISTORY'),
+    logLevel: read('PORTAINER_MCP_LOG_LEVEL'),
+    logFormat: read('PORTAINER_MCP_LOG_FORMAT'),
+    transport: read('PORTAINER_MCP_TRANSPORT'),
+  } as const;
+  if (config.transport === 'stdio' && !config.apiKey) {
+    throw new SettingError(`PORTAINER_API_KEY is not set. Set it to ${settings.PORTAINER_API_KEY.description}.`);
+  }
+  return config;
+}

@@ -1,0 +1,95 @@
+import type { Context } from '../context.ts';
+import { nearest } from '../portainer/pick.ts';
+import { type Arguments, argumentParser } from './arguments.ts';
+import { refuse } from './errors.ts';
+import { view } from './inputs.ts';
+import { type Answer, type Caller, runTool } from './run.ts';
+import { type PlainSchema, plainSchema } from './schema.ts';
+import type { Effect, Handler, Shape, ToolDefinition, ToolServer } from './types.ts';
+
+export interface ListedTool {
+  name: string;
+  title: string;
+  description: string;
+  inputSchema: PlainSchema;
+  annotations: Record<'readOnlyHint' | 'destructiveHint' | 'idempotentHint' | 'openWorldHint', boolean>;
+}
+
+interface Tool {
+  readonly definition: ToolDefinition;
+  readonly handler: Handler<Shape>;
+  parse?: (raw: Arguments) => Arguments;
+}
+
+/** The tools that are switched on. It knows nothing of the SDK or of transports. */
+export class Registry implements ToolServer {
+  readonly #ctx: Context;
+  readonly #tools = new Map<string, Tool>();
+  readonly #switchedOff = new Map<string, string>();
+  #listed?: ListedTool[];
+
+  constructor(ctx: Context) {
+    this.#ctx = ctx;
+  }
+
+  registerTool<Input extends Shape, Unlisted extends Shape>(
+    name: string,
+    definition: ToolDefinition<Input, Unlisted>,
+    handler: Handler<Input & Unlisted>,
+  ): void {
+    if (this.#tools.has(name)) throw new Error(`The tool ${name} is registered twice`);
+    if (this.#ctx.config.readOnly && definition.effect !== 'read') {
+      this.#switchedOff.set(name, 'This server is read-only: its operator set PORTAINER_READ_ONLY.');
+    } else {
+      this.#tools.set(name, { definition, handler: handler as Handler<Shape> });
+    }
+  }
+
+  /** A stand-in for modules that are switched off, so that calling their tools says how to switch them on. */
+  switchedOff(reason: string): ToolServer {
+    return { registerTool: (name) => void this.#switchedOff.set(name, reason) };
+  }
+
+  effectOf(name: string): Effect | undefined {
+    return this.#tools.get(name)?.definition.effect;
+  }
+
+  list(): ListedTool[] {
+    this.#listed ??= [...this.#tools].map(([name, { definition }]) => ({
+      name,
+      title: definition.title,
+      description: definition.description,
+      inputSchema: plainSchema(publishedInput(definition)),
+      annotations: {
+        readOnlyHint: definition.effect === 'read',
+        destructiveHint: definition.effect !== 'read',
+        idempotentHint: definition.effect !== 'write',
+        openWorldHint: false,
+      },
+    }));
+    return this.#listed;
+  }
+
+  call(name: string, raw: Arguments, caller: Caller = {}): Promise<Answer> {
+    return runTool(this.#ctx, name, caller, () => {
+      const tool = this.#tools.get(name) ?? this.#refuseUnknown(name);
+      const { definition } = tool;
+      const unlisted = { ...(definition.effect === 'read' && view), ...definition.unlisted };
+      tool.parse ??= argumentParser(name, publishedInput(definition), unlisted);
+      return { definition, handler: tool.handler, args: tool.parse(raw) };
+    });
+  }
+
+  #refuseUnknown(name: string): never {
+    const reason = this.#switchedOff.get(name);
+    if (reason) refuse(`${name} is switched off.`, reason);
+    return refuse(
+      `There is no tool "${name.slice(0, 80)}".`,
+      `Nearest: ${nearest(name, [...this.#tools.keys()]).join(', ')}.`,
+    );
+  }
+}
+
+function publishedInput({ input, effect, returnsText }: ToolDefinition): Shape {
+  return effect === 'read' && !returnsText ? { ...input, ...view } : input;
+}

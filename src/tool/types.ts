@@ -1,0 +1,30 @@
+import type * as z from 'zod';
+import type { Result } from '../output/result.ts';
+
+export type Effect = 'read' | 'write' | 'delete';
+export type Shape = Readonly<Record<string, z.ZodType>>;
+
+export interface ToolDefinition<Input extends Shape = Shape, Unlisted extends Shape = Shape> {
+  readonly title: string;
+  /** What the tool answers, and when to use another. Every word costs tokens in every conversation. */
+  readonly description: string;
+  readonly effect: Effect;
+  readonly input: Input;
+  /** Arguments that are accepted but not published, such as another server's spelling. */
+  readonly unlisted?: Unlisted;
+  /** Marks a read that returns plain text, so `select`, `limit` and `offset` are not published. */
+  readonly returnsText?: boolean;
+  /** The arguments in which the handler restores masks. A mask in any other argument of a write is refused. */
+  readonly restoresMasks?: readonly string[];
+}
+
+export type Handler<Input extends Shape> = (args: z.output<z.ZodObject<Input>>) => Promise<Result>;
+
+/** All that a module sees of the MCP server. */
+export interface ToolServer {
+  registerTool<Input extends Shape, Unlisted extends Shape = Record<never, z.ZodType>>(
+    name: string,
+    definition: ToolDefinition<Input, Unlisted>,
+    handler: Handler<Input & Unlisted>,
+  ): void;
+}
