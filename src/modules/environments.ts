@@ -1,0 +1,100 @@
+import * as z from 'zod';
+import type { Context } from '../context.ts';
+import { environmentVerdict } from '../health/environment.ts';
+import { problemsFirst } from '../health/verdict.ts';
+import { compareVersions } from '../health/version.ts';
+import { bytes, plural, tally } from '../output/format.ts';
+import { data, table } from '../output/result.ts';
+import { type EnvironmentRow, environmentDescriber } from '../portainer/environment-rows.ts';
+import { environmentNaming, fetchEnvironments } from '../portainer/environments.ts';
+import { exactMatches, includesText } from '../portainer/pick.ts';
+import type { Environment } from '../portainer/types.ts';
+import { serverStatus } from '../portainer/version.ts';
+import { detail, optional } from '../tool/inputs.ts';
+import type { ToolServer } from '../tool/types.ts';
+
+const filters = {
+  name: optional,
+  tag: optional,
+  group: optional,
+  kind: z.enum(['docker', 'swarm', 'podman', 'kubernetes', 'agent', 'edge']).optional(),
+  health: z.enum(['up', 'down', 'never_connected']).optional(),
+  version_below: optional.describe('Agent version, or "server"'),
+};
+
+function passes(
+  row: EnvironmentRow,
+  { tag, group, kind, health, version_below }: z.output<z.ZodObject<typeof filters>>,
+): boolean {
+  const kinds = row.kind.replace(/swarm|podman/, '$& docker').split(' ');
+  return (
+    (!tag || row.tags.some((each) => each.toLowerCase() === tag.toLowerCase())) &&
+    (!group || row.group?.toLowerCase() === group.toLowerCase()) &&
+    (!kind || kinds.includes(kind)) &&
+    (!health || row.health === health) &&
+    (!version_below || (row.agent !== null && compareVersions(row.agent, version_below) < 0))
+  );
+}
+
+function hostDetails({
+  URL,
+  PublicURL,
+  Snapshots,
+  Kubernetes,
+}: Environment): Record<string, string | number | undefined> {
+  const snapshot = Snapshots?.[0] ?? Kubernetes?.Snapshots?.[0];
+  return {
+    url: URL,
+    public_url: PublicURL || undefined,
+    engine: Snapshots?.[0]?.DockerVersion ?? Kubernetes?.Snapshots?.[0]?.KubernetesVersion,
+    cpus: snapshot?.TotalCPU,
+    memory: snapshot?.TotalMemory ? bytes(snapshot.TotalMemory) : undefined,
+  };
+}
+
+export function register(server: ToolServer, ctx: Context): void {
+  server.registerTool(
+    'environment_list',
+    {
+      title: 'List environments',
+      description: 'Hosts, clusters and edge devices with health, last contact, agent version and counts; down first.',
+      effect: 'read',
+      input: { ...filters, detail },
+    },
+    async (args) => {
+      const [all, describe, server] = await Promise.all([
+        fetchEnvironments(ctx),
+        environmentDescriber(ctx),
+        args.version_below === undefined ? undefined : serverStatus(ctx),
+      ]);
+      const version_below = args.version_below === 'server' ? server?.Version : args.version_below;
+      if (version_below && !/\d/.test(version_below))
+        ctx.refuse(`"${version_below}" is not a version.`, 'Write it as 2.39, or "server".');
+      const exact = args.name ? exactMatches(all, args.name, environmentNaming) : [];
+      const named = exact.length > 0 ? exact : all.filter(({ Name }) => includesText(Name, args.name));
+      const matching = problemsFirst(named, (each) => environmentVerdict(each).level, environmentNaming.name)
+        .map((environment) => ({ environment, row: describe(environment) }))
+        .filter(({ row }) => passes(row, { ...args, version_below }));
+      if (args.detail === 'full') return data(matching.map(({ environment }) => environment));
+      const others =
+        exact.length > 0 ? all.filter((each) => !exact.includes(each) && includesText(each.Name, args.name)) : [];
+      return table(
+        matching.map(({ environment, row }) => (exact.length > 0 ? { ...row, ...hostDetails(environment) } : row)),
+        {
+          whenEmpty:
+            all.length > 0
+              ? 'No environment matches. Try fewer filters.'
+              : 'This key sees no environment. Ask an administrator for access.',
+          notes: [
+            all.length > 0 &&
+              `${plural(all.length, 'environment')} in all: ${tally(all.map((each) => environmentVerdict(each).state))}. Counts, and health other than edge, are from the last snapshot.`,
+            others.length > 0 && `${plural(others.length, 'other name')} also contain "${args.name}".`,
+            server &&
+              matching.length > 0 &&
+              `The server is ${server.Version}. By group: ${tally(matching.map(({ row }) => `in ${row.group}`))}.`,
+          ],
+        },
+      );
+    },
+  );
+}

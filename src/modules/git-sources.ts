@@ -1,0 +1,2 @@
+export function register(): void {}
+export function registerAdmin(): void {}

@@ -1,0 +1,42 @@
+import { LRUCache } from 'lru-cache';
+import type { Context } from '../context.ts';
+import { currentCall } from '../tool/call.ts';
+
+export interface Cache<T> {
+  /** A recent value for this caller, or else a new one. A write always reads afresh. */
+  get(ctx: Context, load: () => Promise<T>, key?: string | number): Promise<T>;
+  /** Drops the value, and says whether it was older than this call. */
+  forget(ctx: Context, key?: string | number): boolean;
+}
+
+let writesSent = 0;
+
+/** Makes every cached value stale, so that a read after a write sees it. */
+export function forgetCachedReads(): void {
+  writesSent++;
+}
+
+/** A short-lived cache, separate for each API key: no user sees what only another may. */
+export function createCache<T>(ttlMs: number): Cache<T> {
+  const entries = new LRUCache<string, { value: T; writesSent: number; loadedBy: WeakRef<object> }>({
+    max: 200,
+    ttl: ttlMs,
+  });
+  const slot = ({ config }: Context, key: string | number = ''): string =>
+    `${config.url.origin}${config.url.prefix} ${currentCall().apiKey} ${key}`;
+  return {
+    async get(ctx, load, key) {
+      const call = currentCall();
+      const entry = entries.get(slot(ctx, key));
+      if (entry?.writesSent === writesSent && (!call.mayWrite || entry.loadedBy.deref() === call)) return entry.value;
+      const before = writesSent;
+      const value = await load();
+      entries.set(slot(ctx, key), { value, writesSent: before, loadedBy: new WeakRef(call) });
+      return value;
+    },
+    forget(ctx, key) {
+      const entry = entries.get(slot(ctx, key));
+      return entry !== undefined && entry.loadedBy.deref() !== currentCall() && entries.delete(slot(ctx, key));
+    },
+  };
+}

@@ -1,0 +1,101 @@
+import pLimit from 'p-limit';
+import type { Context } from '../../context.ts';
+import { type ContainerVerdict, containerVerdict, needsInspection, summaryVerdict } from '../../health/container.ts';
+import { ownSecrets, splitEnv } from '../../secrets/env.ts';
+import { orMissing } from '../failure.ts';
+import { type Found, locate } from '../fan-out.ts';
+import type { Naming } from '../pick.ts';
+import { route } from '../route.ts';
+import type { Environment } from '../types.ts';
+import { docker, serviceOf } from './engine.ts';
+import type { Container, ContainerSummary, Decorated } from './types.ts';
+
+export const REQUESTS_AT_ONCE = 8;
+
+/** A container linked from another also carries names such as /web/db. */
+export function containerName({ Names, Id }: ContainerSummary): string {
+  return Names?.find((name) => name.lastIndexOf('/') === 0)?.slice(1) ?? Id.slice(0, 12);
+}
+
+export const containerNaming: Naming<ContainerSummary> = {
+  noun: 'container',
+  listTool: 'container_list',
+  name: containerName,
+  id: ({ Id }) => Id,
+  aliases: (container) => [serviceOf(container.Labels), `/${containerName(container)}`],
+  label: (container) => `${containerName(container)} (${container.State})`,
+};
+
+/** Stopped ones too. `filters` are Docker's, such as { label: ['a=b'] }. */
+export async function listContainers(
+  ctx: Context,
+  environment: Environment,
+  filters?: Record<string, string[]>,
+): Promise<ContainerSummary[]> {
+  const query = { all: true, filters: filters && JSON.stringify(filters) };
+  return (await docker(ctx, environment).get<ContainerSummary[] | null>('/containers/json', { query })) ?? [];
+}
+
+export function locateContainer(
+  ctx: Context,
+  environment: string | undefined,
+  wanted: string,
+): Promise<Found<ContainerSummary>> {
+  return locate(ctx, { environment, platform: 'docker' }, wanted, containerNaming, (each) => listContainers(ctx, each));
+}
+
+/** Docker's full view of a container. From here on, the call's answer hides that container's secrets. */
+export async function inspectContainer(
+  ctx: Context,
+  environment: Environment,
+  target: { Id: string } & Decorated,
+): Promise<Container> {
+  const container = await docker(ctx, environment, target).get<Container>(route`/containers/${target.Id}/json`);
+  concealEnv(ctx, container.Name.slice(1), container.Config);
+  const Agent = target.Portainer?.Agent;
+  return Agent ? { ...container, Portainer: { ...container.Portainer, Agent } } : container;
+}
+
+/** Hides the secret values among a container's or a service's variables. */
+export function concealEnv(
+  ctx: Context,
+  name: string,
+  spec?: { Image: string; User?: string; Env?: string[] | null },
+): void {
+  ctx.conceal(ownSecrets((spec?.Env ?? []).map(splitEnv), [name, spec?.Image ?? '', spec?.User ?? '']));
+}
+
+export interface JudgedContainer {
+  readonly summary: ContainerSummary;
+  readonly verdict: ContainerVerdict;
+  /** Present where the list alone could not tell, such as a stop from a kill for lack of memory. */
+  readonly inspected?: Container;
+}
+
+export function judgeContainers(
+  ctx: Context,
+  environment: Environment,
+  containers: readonly ContainerSummary[],
+): Promise<JudgedContainer[]> {
+  const limit = pLimit(REQUESTS_AT_ONCE);
+  return Promise.all(
+    containers.map(async (summary) => {
+      const inspected = needsInspection(summary)
+        ? await limit(() => orMissing(inspectContainer(ctx, environment, summary)))
+        : undefined;
+      return { summary, inspected, verdict: inspected ? containerVerdict(inspected) : summaryVerdict(summary) };
+    }),
+  );
+}
+
+/** Published ports as "8080:80" or "127.0.0.1:53:53/udp", once for IPv4 and IPv6. */
+export function publishedPorts({ Ports }: Pick<ContainerSummary, 'Ports'>): string[] {
+  const published = (Ports ?? [])
+    .filter(({ PublicPort }) => PublicPort)
+    .sort((a, b) => Number(a.PublicPort) - Number(b.PublicPort));
+  const words = published.map(({ IP = '', PublicPort, PrivatePort, Type }) => {
+    const address = ['', '0.0.0.0', '::'].includes(IP) ? '' : `${IP}:`;
+    return `${address}${PublicPort}:${PrivatePort}${Type === 'tcp' ? '' : `/${Type}`}`;
+  });
+  return [...new Set(words)];
+}

@@ -1,0 +1,39 @@
+const HEADER_BYTES = 8;
+const STDERR = 2;
+
+const isHeader = (bytes: Buffer, at: number): boolean =>
+  bytes.length - at >= HEADER_BYTES && (bytes[at] as number) <= 3 && bytes.readUIntBE(at + 1, 3) === 0;
+
+export interface Frame {
+  readonly isStderr: boolean;
+  readonly payload: Buffer;
+}
+
+/**
+ * Splits a log or exec stream into frames. A stream from a TTY has none and comes back as one. Content-Type does not
+ * tell the two apart before Docker 23, so the first bytes do.
+ */
+export function splitFrames(bytes: Buffer): Frame[] {
+  const frames: Frame[] = [];
+  let at = 0;
+  while (isHeader(bytes, at)) {
+    const end = at + HEADER_BYTES + bytes.readUInt32BE(at + 4);
+    frames.push({ isStderr: (bytes[at] as number) >= STDERR, payload: bytes.subarray(at + HEADER_BYTES, end) });
+    at = end;
+  }
+  const isCutHeader = frames.length > 0 && bytes.length - at < HEADER_BYTES;
+  if (at < bytes.length && !isCutHeader) frames.push({ isStderr: false, payload: bytes.subarray(at) });
+  return frames;
+}
+
+/** Bytes are joined before decoding, since a frame may end inside a character. */
+export const framesText = (frames: readonly Frame[]): string =>
+  Buffer.concat(frames.map(({ payload }) => payload)).toString();
+
+export function demultiplex(bytes: Buffer): { stdout: string; stderr: string } {
+  const frames = splitFrames(bytes);
+  return {
+    stdout: framesText(frames.filter(({ isStderr }) => !isStderr)),
+    stderr: framesText(frames.filter(({ isStderr }) => isStderr)),
+  };
+}

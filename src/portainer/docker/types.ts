@@ -1,0 +1,87 @@
+// Docker's objects as Portainer's proxy returns them, as far as we read them.
+import type { ResourceControl } from '../types.ts';
+
+export type Labels = Record<string, string>;
+
+/** What Portainer and its agent add to Docker's objects. */
+export interface Decorated {
+  Portainer?: { ResourceControl?: ResourceControl; Agent?: { NodeName?: string } };
+}
+
+export interface Mount {
+  Type: string;
+  Name?: string;
+  Source?: string;
+  Destination: string;
+  RW?: boolean;
+}
+
+export interface NetworkAttachment {
+  NetworkID?: string;
+  IPAddress?: string;
+  Aliases?: string[] | null;
+}
+
+export interface ContainerSummary extends Decorated {
+  Id: string;
+  Names: string[] | null;
+  Image: string;
+  ImageID: string;
+  Created: number;
+  State: string;
+  Status: string;
+  Labels: Labels | null;
+  Ports?: { IP?: string; PrivatePort: number; PublicPort?: number; Type: string }[] | null;
+  Mounts?: Mount[] | null;
+  HostConfig?: { NetworkMode?: string };
+  NetworkSettings?: { Networks?: Record<string, NetworkAttachment> | null } | null;
+}
+
+export interface ContainerState {
+  Status: string;
+  Running: boolean;
+  OOMKilled: boolean;
+  ExitCode: number;
+  Error: string;
+  StartedAt: string;
+  FinishedAt: string;
+  Health?: { Status: string; FailingStreak: number; Log?: { ExitCode: number; Output: string }[] | null };
+}
+
+export type PortBindings = Record<string, { HostIp?: string; HostPort?: string }[] | null>;
+
+export interface Container extends Decorated {
+  Id: string;
+  Name: string;
+  Created: string;
+  Image: string;
+  Path: string;
+  Args: string[] | null;
+  RestartCount: number;
+  State: ContainerState;
+  Mounts?: Mount[] | null;
+  Config: { Image: string; User?: string; Env?: string[] | null; Labels?: Labels | null; Tty?: boolean };
+  HostConfig: {
+    Memory?: number;
+    NanoCpus?: number;
+    CpuQuota?: number;
+    CpuPeriod?: number;
+    PidsLimit?: number | null;
+    Privileged?: boolean;
+    AutoRemove?: boolean;
+    NetworkMode?: string;
+    PortBindings?: PortBindings | null;
+    RestartPolicy?: { Name: string; MaximumRetryCount?: number };
+  };
+  NetworkSettings?: { Networks?: Record<string, NetworkAttachment> | null; Ports?: PortBindings | null };
+}
+
+export interface TaskSpec {
+  ContainerSpec?: { Image: string; User?: string; Env?: string[] | null; Labels?: Labels | null };
+}
+
+export interface Service extends Decorated {
+  ID: string;
+  Version: { Index: number };
+  Spec: { Name: string; Labels?: Labels | null; TaskTemplate: TaskSpec };
+}

@@ -1,0 +1,42 @@
+import type { Context } from '../context.ts';
+import { compareVersions } from '../health/version.ts';
+import { createCache } from './cache.ts';
+import type { User } from './types.ts';
+
+interface Status {
+  Version: string;
+  InstanceID: string;
+}
+
+interface Release {
+  ServerVersion: string;
+  ServerEdition: string;
+  VersionSupport?: string;
+  UpdateAvailable?: boolean;
+  LatestVersion?: string;
+}
+
+const statuses = createCache<Status>(60_000);
+const releases = createCache<Release>(600_000);
+
+export function serverStatus(ctx: Context): Promise<Status> {
+  return statuses.get(ctx, () => ctx.portainer.get<Status>('/system/status'));
+}
+
+export async function isAtLeast(ctx: Context, version: string): Promise<boolean> {
+  return compareVersions((await serverStatus(ctx)).Version, version) >= 0;
+}
+
+/** Portainer looks for a newer release while answering this, which can take five seconds. */
+export function serverRelease(ctx: Context): Promise<Release> {
+  return releases.get(ctx, () => ctx.portainer.get<Release>('/system/version'));
+}
+
+export async function isBusiness(ctx: Context): Promise<boolean> {
+  return (await serverRelease(ctx)).ServerEdition !== 'CE';
+}
+
+/** The user that the caller's key belongs to. */
+export function currentUser(ctx: Context): Promise<User> {
+  return ctx.portainer.get<User>('/users/me');
+}

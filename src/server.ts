@@ -1,0 +1,89 @@
+import type { Config, Profile } from './config.ts';
+import { type Context, createContext } from './context.ts';
+import * as access from './modules/access.ts';
+import * as activity from './modules/activity.ts';
+import * as backup from './modules/backup.ts';
+import * as containerChanges from './modules/container-changes.ts';
+import * as containers from './modules/containers.ts';
+import * as disk from './modules/disk.ts';
+import * as docker from './modules/docker.ts';
+import * as edgeGroups from './modules/edge-groups.ts';
+import * as edgeJobs from './modules/edge-jobs.ts';
+import * as edgeStacks from './modules/edge-stacks.ts';
+import * as environmentAdmin from './modules/environment-admin.ts';
+import * as environmentGroups from './modules/environment-groups.ts';
+import * as environments from './modules/environments.ts';
+import * as exec from './modules/exec.ts';
+import * as fleet from './modules/fleet.ts';
+import * as gitSources from './modules/git-sources.ts';
+import * as guide from './modules/guide.ts';
+import * as helm from './modules/helm.ts';
+import * as helmRepos from './modules/helm-repos.ts';
+import * as kubernetes from './modules/kubernetes.ts';
+import * as logs from './modules/logs.ts';
+import * as proxy from './modules/proxy.ts';
+import * as registries from './modules/registries.ts';
+import * as settings from './modules/settings.ts';
+import * as stacks from './modules/stacks.ts';
+import * as swarm from './modules/swarm.ts';
+import * as system from './modules/system.ts';
+import * as tags from './modules/tags.ts';
+import * as teams from './modules/teams.ts';
+import * as templates from './modules/templates.ts';
+import * as users from './modules/users.ts';
+import * as webhooks from './modules/webhooks.ts';
+import { Registry } from './tool/registry.ts';
+import type { ToolServer } from './tool/types.ts';
+
+/** A module's `register`, then the profiles of which any switches it on. */
+export type Module = readonly [(server: ToolServer, ctx: Context) => void, ...Profile[]];
+
+const DEPLOYING = ['DOCKER', 'KUBERNETES', 'GITOPS'] as const;
+
+export const MODULES: readonly Module[] = [
+  [environments.register, 'BASE'],
+  [system.register, 'BASE'],
+  [fleet.register, 'BASE'],
+  [logs.register, 'BASE'],
+  [guide.register, 'BASE'],
+  [proxy.register, 'BASE'],
+  [exec.register, 'EXEC'],
+  [containers.register, 'DOCKER'],
+  [containerChanges.register, 'DOCKER'],
+  [docker.register, 'DOCKER'],
+  [disk.register, 'DOCKER'],
+  [swarm.register, 'DOCKER'],
+  [stacks.register, ...DEPLOYING],
+  [templates.register, ...DEPLOYING, 'ADMIN'],
+  [templates.registerAdmin, 'ADMIN'],
+  [gitSources.register, ...DEPLOYING, 'ADMIN'],
+  [gitSources.registerAdmin, 'ADMIN'],
+  [kubernetes.register, 'KUBERNETES'],
+  [helm.register, 'KUBERNETES'],
+  [environmentAdmin.register, 'ADMIN'],
+  [environmentGroups.register, 'ADMIN'],
+  [tags.register, 'ADMIN'],
+  [users.register, 'ADMIN'],
+  [teams.register, 'ADMIN'],
+  [access.register, 'ADMIN'],
+  [registries.register, 'ADMIN'],
+  [webhooks.register, 'ADMIN'],
+  [helmRepos.register, 'ADMIN'],
+  [settings.register, 'ADMIN'],
+  [backup.register, 'ADMIN'],
+  [activity.register, 'ADMIN'],
+  [edgeGroups.register, 'EDGE'],
+  [edgeStacks.register, 'EDGE'],
+  [edgeJobs.register, 'EDGE'],
+  [proxy.registerWrite, 'RAW'],
+];
+
+export function createServer(config: Config, modules = MODULES): { registry: Registry; ctx: Context } {
+  const ctx = createContext(config);
+  const registry = new Registry(ctx);
+  for (const [register, ...profiles] of modules) {
+    const isOn = profiles.some((profile) => config.profiles.has(profile));
+    register(isOn ? registry : registry.switchedOff(`The operator can add ${profiles[0]} to PORTAINER_PROFILES.`), ctx);
+  }
+  return { registry, ctx };
+}
