@@ -3,6 +3,7 @@ import { containsMask, MASK, type Policy } from '../secrets/mask.ts';
 import { refuse } from '../tool/errors.ts';
 import { planEnvironment } from './environment.ts';
 import { planImages } from './images.ts';
+import type { Values } from './interpolation.ts';
 import { rewrite } from './rewrite.ts';
 import { resolveService } from './slots.ts';
 import { lineBreakOf } from './splice.ts';
@@ -18,8 +19,8 @@ export interface Edit {
 export interface FileChanges {
   content?: string;
   edits?: Edit[];
-  images?: Record<string, string>;
-  set_env?: Record<string, string>;
+  images?: Values;
+  set_env?: Values;
   unset_env?: string[];
   services?: string[];
 }
@@ -41,7 +42,7 @@ export function applyChanges(stored: StackSource, changes: FileChanges, policy: 
   const scope = changes.services?.length
     ? new Set(changes.services.map((name) => resolveService(source, name)))
     : undefined;
-  const images = planImages(source, changes.images ?? {});
+  const images = planImages(source, changes.images ?? new Map());
   const environment = planEnvironment(source, names, scope);
   const contested = [...images.variables].find(([name, value]) => names.has(name) && names.get(name) !== value);
   if (contested) refuse(`images and the variable ${contested[0]} ask for different images.`, 'Give only one of them.');
@@ -76,11 +77,11 @@ function applyEdits(masked: string, edits: Edit[]): string {
 /** Each name with its new value, or null to unset it. A mask sent back for a name that exists means "keep it". */
 function environmentChanges(
   source: StackSource,
-  { set_env = {}, unset_env = [] }: FileChanges,
+  { set_env = new Map(), unset_env = [] }: FileChanges,
 ): Map<string, string | null> {
   const changes = new Map<string, string | null>(unset_env.map((name) => [name, null]));
   let usage: Usage | undefined;
-  for (const [name, value] of Object.entries(set_env)) {
+  for (const [name, value] of set_env) {
     if (changes.has(name)) refuse(`${name} is in both set_env and unset_env.`, 'Give it in one of them.');
     if (value.includes('\0')) refuse(`The value of ${name} holds a NUL character.`, 'A variable cannot; remove it.');
     if (!containsMask([name, value])) {

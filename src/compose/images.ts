@@ -19,10 +19,10 @@ export function withWrittenImages(source: StackSource, images: Values): StackSou
 }
 
 /** An image given by `${TAG}` changes through that variable, unless this would also change something not asked for. */
-export function planImages(source: StackSource, images: Record<string, string>): Plan {
+export function planImages(source: StackSource, images: Values): Plan {
   const slots = imageSlots(source);
   const values = variableValues(source);
-  const wanted = new Map(Object.entries(images).map(([name, image]) => [resolveService(source, name), image.trim()]));
+  const wanted = new Map([...images].map(([name, image]) => [resolveService(source, name), image.trim()]));
   const written = new Map<string, string>();
   const plan: Plan = {
     wish: (slot) => (slot.name === undefined ? written.get(slot.service) : undefined),

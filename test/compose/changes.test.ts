@@ -4,11 +4,12 @@ import { parse } from 'yaml';
 import { applyChanges } from '../../src/compose/changes.ts';
 import { variableValues } from '../../src/compose/variables.ts';
 import { maskFile } from '../../src/secrets/file.ts';
+import { parsed } from './parsed.ts';
 
 const policy = { expose: false, concealed: [], credentials: [] };
 const pairs = (object) => Object.entries(object).map(([name, value]) => ({ name, value }));
 const change = (file, changes, variables = {}, type = 'compose') =>
-  applyChanges({ type, file, variables: pairs(variables) }, changes, policy);
+  applyChanges({ type, file, variables: pairs(variables) }, parsed(changes), policy);
 const services = ({ file }) => parse(file, { merge: true }).services;
 
 const MEDIA = `# Media stack
@@ -264,7 +265,7 @@ spec:
       - name: proxy
         image: envoy:1
 `;
-  const apply = (changes) => applyChanges({ type: 'kubernetes', file }, changes, policy).file;
+  const apply = (changes) => applyChanges({ type: 'kubernetes', file }, parsed(changes), policy).file;
 
   test('takes an image by workload or container', () => {
     assert.equal(apply({ images: { api: 'api:2', proxy: 'envoy:2' } }), file.replaceAll(':1', ':2'));

@@ -3,11 +3,13 @@ import { test } from 'node:test';
 import { parse } from 'yaml';
 import { applyChanges } from '../../src/compose/changes.ts';
 import { Refusal } from '../../src/tool/errors.ts';
+import { generateCompose } from '../support/compose-generator.ts';
 import { type Random, seeded } from '../support/random.ts';
+import { parsed } from './parsed.ts';
 
 const policy = { expose: false, concealed: [], credentials: [] };
 const SEEDS = Array.from({ length: 300 }, (_, index) => index + 1);
-const change = (file, changes) => applyChanges({ type: 'compose', file, variables: [] }, changes, policy).file;
+const change = (file, changes) => applyChanges({ type: 'compose', file, variables: [] }, parsed(changes), policy).file;
 
 /** A file whose services share images and variables in every way that YAML allows. */
 function tangledFile({ pick, chance, int }: Random) {
@@ -130,4 +132,30 @@ test('unsetting removes the name from the services named, or is refused', () => 
     }
   }
   assert.ok(refused < SEEDS.length / 4);
+});
+
+test('in files of every style, an image edit changes only its line and a text edit stores no mask', () => {
+  for (const seed of SEEDS) {
+    const { text, services } = generateCompose(seed);
+    const { name, image } = seeded(seed).pick(services);
+    const expected = text.replace(image, 'new:2');
+    assert.equal(change(text, { images: { [name]: 'new:2' } }), expected, `seed ${seed}`);
+    assert.equal(change(text, { edits: [{ find: image, replace: 'new:2' }] }), expected, `seed ${seed}`);
+  }
+});
+
+test('in files of every style, setting or unsetting a name leaves every other value', () => {
+  for (const seed of SEEDS) {
+    const { text } = generateCompose(seed);
+    const [set, unset] = [meaning(text), meaning(text)];
+    const entries = Object.entries(set.app0.environment).filter(([, value]) => !String(value).includes('$'));
+    const [name] = seeded(seed).pick(entries.filter(([, value]) => value)) ?? [];
+    if (!name) continue;
+    for (const [service, { environment }] of Object.entries(set)) {
+      if (name in environment) environment[name] = 'a b';
+      delete unset[service].environment[name];
+    }
+    assert.deepEqual(meaning(change(text, { set_env: { [name]: 'a b' } })), set, `seed ${seed}`);
+    assert.deepEqual(meaning(change(text, { unset_env: [name] })), unset, `seed ${seed}`);
+  }
 });

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { mkdir, readdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { Context } from '../../context.ts';
 import { messageOf, refuse } from '../../tool/errors.ts';
 import { FORMAT_VERSION, type Revision, type RevisionEvent, revisionFile, type Snapshot } from './history-format.ts';
 
@@ -32,6 +33,11 @@ export interface DeletedStack {
   /** Oldest first. */
   revisions: Revision[];
   last: Revision;
+}
+
+export function stackHistory({ config }: Context): History {
+  const portainerUrl = config.url.origin + config.url.prefix;
+  return new History({ stateDir: config.stateDir, revisions: config.historySize, portainerUrl });
 }
 
 /** Earlier states of stacks, one file for each revision. The files hold secrets, so only their owner may read them. */
