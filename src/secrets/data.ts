@@ -4,7 +4,7 @@ import { markValues, maskFile } from './file.ts';
 import { removeValues } from './known-values.ts';
 import { maskLines } from './lines.ts';
 import { Cleared, checkDepth, isRecord, MASK, type Policy, VALUE_MASK } from './mask.ts';
-import { isHarmless, isSecretPair, secrecyOf } from './names.ts';
+import { isHarmless, isSecretPair, remembered, secrecyOf } from './names.ts';
 import { maskText, maskUrls } from './text.ts';
 
 type Json = Record<string, unknown>;
@@ -41,18 +41,11 @@ const ROLES: readonly (readonly [Role, RegExp])[] = [
   ['workload', /^(?:labels|annotations|spec|options|HostConfig|Config|DriverOpts)$/i],
   ['address', /(?:url|repository|repo|source|message|error|details|proxy)$/i],
 ];
-const roles = new Map<string, Role>();
 
-function roleOf(key: string): Role {
-  let role = roles.get(key);
-  if (role === undefined) {
-    role =
-      ROLES.find(([, keys]) => keys.test(key))?.[0] ?? (isEnvKey(key) ? 'env' : secrecyOf(key) ? 'secret' : 'plain');
-    if (roles.size > 20_000) roles.clear();
-    if (key.length < 200) roles.set(key, role);
-  }
-  return role;
-}
+const roleOf = remembered((key): Role => {
+  const listed = ROLES.find(([, keys]) => keys.test(key))?.[0];
+  return listed ?? (isEnvKey(key) ? 'env' : secrecyOf(key) ? 'secret' : 'plain');
+});
 
 /** A copy of `value` without its secrets. Parts that hold none are shared with the input, which is never changed. */
 export function maskData(value: unknown, policy: Policy): unknown {

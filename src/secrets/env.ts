@@ -1,5 +1,5 @@
 import { MASK, type Policy, VALUE_MASK } from './mask.ts';
-import { isHarmless, isSecretName, isSecretPair } from './names.ts';
+import { isHarmless, isSecretName, isSecretPair, remembered } from './names.ts';
 import { maskText, urlPasswords } from './text.ts';
 
 /** Exact names whose values people ask about and that hold no secret. They count as free text. */
@@ -53,9 +53,10 @@ function decoded(text: string): string {
 }
 
 /** Keys that hold variables: Env, env, EnvVars, extraEnv, set_env, x-common-env, environment. */
-export function isEnvKey(key: string): boolean {
-  return /(?:^|[_-])env(?:s|ironment|[_-]?var(?:iable)?s?)?$/i.test(key) || /[a-z]Env(?:s|Vars?|ironment)?$/.test(key);
-}
+export const isEnvKey = remembered(
+  (key) =>
+    /(?:^|[_-])env(?:s|ironment|[_-]?var(?:iable)?s?)?$/i.test(key) || /[a-z]Env(?:s|Vars?|ironment)?$/.test(key),
+);
 
 const SHORT_FLAGS: readonly (readonly [program: RegExp, flag: string])[] = [
   [/(?:redis|valkey)-cli$/, '-a'],

@@ -51,6 +51,8 @@ class LineReader {
   private readonly blocks: Block[] = [];
   /** The last `name:`, to which a `value:` belongs. */
   private lastName = '';
+  /** A flag that ended the line before, whose argument starts this one. */
+  private flag = '';
 
   constructor(private readonly hasSecret: boolean) {}
 
@@ -64,7 +66,16 @@ class LineReader {
     const block = this.blocks.at(-1);
     if (block?.kind === 'value' && indent > block.indent) return margin + blankValue(content);
     if (content.startsWith('#')) return margin + maskComment(content, block !== undefined);
-    return aside ? line : this.maskEntry(line, indent, block?.kind);
+    return aside ? line : this.maskArgument(this.maskEntry(line, indent, block?.kind));
+  }
+
+  private maskArgument(line: string): string {
+    const { flag } = this;
+    this.flag = /(?:^|[\s"'])(--[\w-]+)["']?(?:,| \\)?$/.exec(line.slice(-80))?.[1] ?? '';
+    if (flag === '') return line;
+    return line.replace(/^(\s*(?:- +)?["']?)([^\s"'-][^\s"']*)/, (all, lead, word) =>
+      isSecretPair(flag, word) && !word.endsWith(':') ? lead + MASK : all,
+    );
   }
 
   private maskEntry(line: string, indent: number, inside: Block['kind'] | undefined): string {
@@ -77,9 +88,10 @@ class LineReader {
     if (kind && opens) this.blocks.push({ indent: column, kind });
     if (key === 'name') this.lastName = rest.replace(/["']/g, '');
     const name = key === 'value' ? this.lastName : key;
-    const variable = inside === 'variables' || (inside === 'extension' && /^[A-Z][A-Z0-9_]+$/.test(key));
+    const variable =
+      inside === 'variables' || (inside === 'extension' && (/^[A-Z][A-Z0-9_]+$/.test(key) || /^[|>]/.test(rest)));
     const inline = (kind === 'variables' || kind === 'extension') && /^(?:&\S+ +)?[[{]|^&/.test(rest);
-    if (opens && variable && /^[A-Z]/.test(key)) this.blocks.push({ indent: column, kind: 'variables' });
+    if (opens && variable && /^[A-Z]/.test(key)) this.blocks.push({ indent: column, kind: 'value' });
     if (opens || !(inline || (variable ? isVariable(key, name, rest) : isSecretLine(name, rest)))) return line;
     if (variable || isYaml) this.blocks.push({ indent: column, kind: 'value' });
     return /^[|>][-+\d]*$/.test(rest) ? line : head + blankRest(rest, closing === '' ? opening : '');

@@ -26,7 +26,23 @@ const ORDINARY_TOKEN = words('existing pull tls next page continue continuation 
 /** `password`: even a plain word is one. `secret`: a token or key. `weak`: only when the value looks random. */
 export type Secrecy = 'password' | 'secret' | 'weak' | undefined;
 
-export function secrecyOf(name: string): Secrecy {
+/** The same few names come up again and again. */
+export function remembered<T>(classify: (name: string) => T): (name: string) => T {
+  const known = new Map<string, T>();
+  return (name) => {
+    let found = known.get(name);
+    if (found !== undefined || known.has(name)) return found as T;
+    found = classify(name);
+    if (known.size > 20_000) known.clear();
+    // A copy, since a slice would keep the whole text that it came from alive.
+    if (name.length < 200) known.set([...name].join(''), found);
+    return found;
+  };
+}
+
+export const secrecyOf = remembered(classify);
+
+function classify(name: string): Secrecy {
   if (name.length > 200 || !NAME_HINT.test(name) || name === 'PWD' || name === 'OLDPWD') return undefined;
   const parts = (name.match(/[A-Z]+(?![a-z])|[A-Z]?[a-z]+/g) ?? []).map((part) => part.toLowerCase());
   while (parts.length > 1 && NEUTRAL_ENDING.has(parts.at(-1) ?? '')) parts.pop();

@@ -39,10 +39,17 @@ export function partsOf(text: string, reading: Reading): Part[] {
   const inner = { policy: policy && withConcealed(policy, secretsOf(spots)), prefix, depth };
   const parts = commentParts(text, spots, inner.policy, prefix);
   const commands = new Map<Spot[], Map<Spot, Argument>>();
+  const unchanged = new Set<string>();
   for (const spot of spots) {
-    if (spot.list && !commands.has(spot.list)) commands.set(spot.list, argumentsOf(spot.list, inner.policy));
-    const argument = spot.list && commands.get(spot.list)?.get(spot);
-    for (const part of scalarParts(text, spot, argument, inner)) parts.push(part);
+    const { list, value } = spot;
+    if (list && !commands.has(list) && value.startsWith('-')) commands.set(list, argumentsOf(list, inner.policy));
+    const argument = list && commands.get(list)?.get(spot);
+    // Keys and many values repeat, and free text masks alike wherever it stands.
+    const isFreeText = !spot.hide && !argument && !isBlock(spot.style);
+    if (isFreeText && unchanged.has(value)) continue;
+    const found = scalarParts(text, spot, argument, inner);
+    if (isFreeText && found.length === 0) unchanged.add(value);
+    for (const part of found) parts.push(part);
   }
   return parts.sort((a, b) => a.start - b.start);
 }

@@ -70,6 +70,8 @@ class Scanner {
   private readonly revisited = new Map<Node, Set<Mode>>();
   /** Behind an alias, nodes already have their spots and only gain reasons to hide. */
   private behindAlias = false;
+  /** Only a scalar under an anchor can be met again. */
+  private openAnchors = 0;
   private isTemplate = false;
 
   constructor(private readonly text: string) {}
@@ -86,8 +88,10 @@ class Scanner {
     if (!isScalar(node) && !isMap(node) && !isSeq(node)) return undefined;
     if (node.anchor && !this.behindAlias) this.anchors.set(node.anchor, node);
     if (isScalar(node)) return this.scalar(node, place, false);
+    if (node.anchor) this.openAnchors++;
     if (isMap(node)) this.map(node, place);
     else this.list(node, place);
+    if (node.anchor) this.openAnchors--;
     return undefined;
   }
 
@@ -151,7 +155,9 @@ class Scanner {
 
   private scalar(scalar: Scalar, place: Place, isKey: boolean): Spot | undefined {
     if (scalar.value === null) return undefined;
-    const spot = this.spotOf.get(scalar) ?? this.addSpot(scalar, place, isKey);
+    // An alias inside its own anchor reaches scalars that have yet to be read.
+    const spot = this.behindAlias ? this.spotOf.get(scalar) : this.addSpot(scalar, place, isKey);
+    if (!spot) return undefined;
     const hide = hidingOf(spot.value, place, isKey);
     if (hide && spot.hide !== 'value') {
       spot.hide = hide;
@@ -179,7 +185,7 @@ class Scanner {
       list: undefined,
     };
     this.spots.push(spot);
-    this.spotOf.set(scalar, spot);
+    if (this.openAnchors > 0 || scalar.anchor) this.spotOf.set(scalar, spot);
     return spot;
   }
 }

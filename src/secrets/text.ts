@@ -46,20 +46,24 @@ const LED_HINT =
 const URL_USERINFO =
   /(:\/\/)([^\s:/@"'<>[?#]{0,256})(?::(?!\d{1,5}[/?#,])((?:(?!:\/\/)[^\s"@]){1,4096}(?:@[^\s"'@/,?]{0,256}){0,8}))?@(?=[\w[$({/])/g;
 
-/** True of any text that one of the rules could change. Most strings end here. */
-const WORTH_A_LOOK = new RegExp(
-  `${NAME_HINT.source}|@|\\$|eyJ|ptr_|SWM|gh[pousr]_|_pat_|gl[a-z]{2,3}[-_]|xox|hv[sb]\\.|dop_|pypi-|[sr]k[-_]|whsec_|npm_|hf_|A[KS]IA|AIza|SG\\.|LS0t|${LED_HINT.source}`,
-  'i',
-);
+/** Every token form above holds one of these, and is at least this long. */
+const TOKEN_HINT = /eyJ|[_$]|SWM|webhooks|gl[a-z]{2,3}-|xox|hv[sb]\.|pypi-|sk-|tskey|A[KS]IA|AIza|SG\.|AGE-|LS0t/;
+const SHORTEST_TOKEN = 20;
+/** Every other rule needs one of these between a name and its value. */
+const SEPARATOR = /[\s:=>%,]|\.com\/|\.org\//;
+const WORDS = new RegExp(`${NAME_HINT.source}|${LED_HINT.source}`, 'i');
 
 /** Removes secrets from free text. The number of lines stays, and masking twice changes nothing more. */
 export function maskText(text: string, policy: Policy): string {
   let masked = removeValues(text, policy.credentials);
   if (!policy.expose) masked = removeValues(masked, policy.concealed);
-  if (!WORTH_A_LOOK.test(masked)) return masked;
-  masked = masked.replace(PORTAINER_TOKEN, MASK).replace(PORTAINER_WEBHOOK, `$1${MASK}`);
+  // Most strings of a reply are ids, names and times, and pass these cheap tests untouched.
+  const tokens = masked.length >= SHORTEST_TOKEN && TOKEN_HINT.test(masked);
+  if (tokens) masked = masked.replace(PORTAINER_TOKEN, MASK).replace(PORTAINER_WEBHOOK, `$1${MASK}`);
   if (policy.expose) return masked.includes('.git') ? masked.replace(/\S+/g, maskGitUrl) : masked;
-  masked = maskUrls(maskPrivateKeys(masked)).replace(TOKEN, MASK);
+  masked = maskUrls(maskPrivateKeys(masked));
+  if (tokens) masked = masked.replace(TOKEN, MASK);
+  if (!SEPARATOR.test(masked) || !WORDS.test(masked)) return masked;
   if (LED_HINT.test(masked)) for (const pattern of LED_SECRETS) masked = masked.replace(pattern, maskAfterLead);
   return maskAssignments(masked);
 }
