@@ -1,24 +1,36 @@
 import { version } from '../package.json';
 import { callTool, listTools } from './cli/commands.ts';
+import { doctor } from './cli/doctor.ts';
 import { HELP } from './cli/help.ts';
 import { loadConfig, SettingError } from './config.ts';
 import { createServer } from './server.ts';
 import { writesFinished } from './tool/run.ts';
 import { serveStdio } from './tool/sdk.ts';
 
+let stopServing: (() => Promise<void>) | undefined;
+
 async function serve(): Promise<void> {
-  const { registry } = createServer(loadConfig(process.env));
-  await serveStdio(registry);
+  const config = loadConfig(process.env);
+  const { registry, ctx } = createServer(config);
+  if (config.transport === 'stdio') return serveStdio(registry);
+  const { serveHttp } = await import('./http/serve.ts');
+  stopServing = await serveHttp(registry, ctx, process.env);
+}
+
+/** A client that goes away, or a container that is stopped, must not take a half-done write with it. */
+async function shutDown(): Promise<void> {
+  await stopServing?.();
+  await writesFinished();
+  process.exit();
 }
 
 async function main([command, ...rest]: readonly string[]): Promise<void> {
-  // A client that goes away must not take a half-done write with it.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'])
-    process.on(signal, () => void writesFinished().then(() => process.exit()));
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, shutDown);
 
   if (command === undefined) return serve();
   if (command === 'call') return callTool(rest);
+  if (command === 'doctor') return doctor();
   if (command === 'tools') return listTools(rest);
   if (command === '--version' || command === '-v') return console.log(version);
   if (command === '--help' || command === '-h') return console.log(HELP);

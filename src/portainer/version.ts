@@ -32,8 +32,10 @@ export function serverRelease(ctx: Context): Promise<Release> {
   return releases.get(ctx, () => ctx.portainer.get<Release>('/system/version'));
 }
 
+export const editionOf = ({ ServerEdition }: Release): string => (ServerEdition === 'CE' ? 'Community' : 'Business');
+
 export async function isBusiness(ctx: Context): Promise<boolean> {
-  return (await serverRelease(ctx)).ServerEdition !== 'CE';
+  return editionOf(await serverRelease(ctx)) === 'Business';
 }
 
 /** The user that the caller's key belongs to. */

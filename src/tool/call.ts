@@ -9,6 +9,7 @@ export interface Call {
   readonly tool: string;
   readonly effect: Effect;
   readonly apiKey: string;
+  readonly user?: string;
   /** False for a read tool and for a dry run: the client then sends nothing that changes state. */
   readonly mayWrite: boolean;
   /** When the answer is due, in epoch milliseconds. */
@@ -39,6 +40,21 @@ export const currentSignal = (): AbortSignal => currentScope().signal;
 
 export function runInCall<T>(call: Call, signal: AbortSignal, work: () => T): T {
   return scopes.run({ call, signal }, work);
+}
+
+/** Runs reads that belong to no tool, such as checking a key. */
+export function readAs<T>(apiKey: string, limitMs: number, work: () => Promise<T>): Promise<T> {
+  const call: Call = {
+    tool: 'portainer-mcp',
+    effect: 'read',
+    apiKey,
+    mayWrite: false,
+    dueAt: Date.now() + limitMs,
+    concealed: new Set(),
+    notes: new Set(),
+    committed: false,
+  };
+  return runInCall(call, new AbortController().signal, () => within(limitMs, work));
 }
 
 /** Runs `work` with a deadline of its own: its requests and sleeps throw a Timeout after `ms`. */

@@ -15,6 +15,8 @@ export type { Answer };
 export interface Caller {
   /** The caller's own key, on a team server. */
   readonly apiKey?: string;
+  /** Whose key that is, for the audit line of a write. */
+  readonly user?: string;
   readonly signal?: AbortSignal;
   readonly onProgress?: (elapsedSeconds: number, doing: string) => void;
 }
@@ -52,6 +54,7 @@ export async function runTool(ctx: Context, tool: string, caller: Caller, prepar
   const call: Call = {
     tool,
     effect: definition.effect,
+    user: caller.user,
     apiKey: caller.apiKey ?? ctx.config.apiKey ?? '',
     mayWrite,
     dueAt: startedAt + limitMs,

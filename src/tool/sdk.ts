@@ -1,37 +1,87 @@
 // The one adapter between the registry and the MCP SDK.
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import { StdioServerTransport } from '@modelcontextprotocol/sdk/server/stdio.js';
-import { CallToolRequestSchema, ListToolsRequestSchema } from '@modelcontextprotocol/sdk/types.js';
+import {
+  CallToolRequestSchema,
+  ErrorCode,
+  GetPromptRequestSchema,
+  ListPromptsRequestSchema,
+  ListToolsRequestSchema,
+  McpError,
+  type RequestId,
+} from '@modelcontextprotocol/sdk/types.js';
 import { version } from '../../package.json';
 import { INSTRUCTIONS } from '../guide/instructions.ts';
+import { PROMPTS } from '../guide/prompts.ts';
+import type { Arguments } from './arguments.ts';
 import type { Registry } from './registry.ts';
+import type { Answer, Caller } from './run.ts';
 
-export function createMcpServer(registry: Registry, apiKey?: string): Server {
+export type CallTool = (name: string, args: Arguments, caller: Caller, id: RequestId) => Promise<Answer>;
+
+function createMcpServer(registry: Registry, callTool: CallTool): Server {
   const server = new Server(
     { name: 'portainer-mcp', version },
-    { capabilities: { tools: {} }, instructions: INSTRUCTIONS },
+    { capabilities: { tools: {}, prompts: {} }, instructions: INSTRUCTIONS },
   );
   server.setRequestHandler(ListToolsRequestSchema, () => ({ tools: registry.list() }));
-  server.setRequestHandler(CallToolRequestSchema, async ({ params }, { signal, sendNotification }) => {
+  server.setRequestHandler(CallToolRequestSchema, async ({ params }, { signal, sendNotification, requestId }) => {
     const progressToken = params._meta?.progressToken;
-    const onProgress =
+    const onProgress: Caller['onProgress'] =
       progressToken === undefined
         ? undefined
-        : (progress: number, message: string): void => {
+        : (progress, message) => {
             sendNotification({ method: 'notifications/progress', params: { progressToken, progress, message } }).catch(
               () => {},
             );
           };
-    const { blocks, isError } = await registry.call(params.name, params.arguments ?? {}, {
-      apiKey,
-      signal,
-      onProgress,
-    });
+    const { blocks, isError } = await callTool(params.name, params.arguments ?? {}, { signal, onProgress }, requestId);
     return { content: blocks.map((text) => ({ type: 'text', text })), ...(isError && { isError }) };
+  });
+
+  const prompts = PROMPTS.filter(({ needs }) => needs.every((tool) => registry.effectOf(tool)));
+  server.setRequestHandler(ListPromptsRequestSchema, () => ({
+    prompts: prompts.map(({ name, title, description, argument }) => ({
+      name,
+      title,
+      description,
+      arguments: [argument],
+    })),
+  }));
+  server.setRequestHandler(GetPromptRequestSchema, ({ params }) => {
+    const prompt = prompts.find(({ name }) => name === params.name);
+    if (!prompt)
+      throw new McpError(
+        ErrorCode.InvalidParams,
+        `No such prompt. There are: ${prompts.map(({ name }) => name).join(', ')}.`,
+      );
+    const text = prompt.text(params.arguments?.[prompt.argument.name]);
+    return { messages: [{ role: 'user', content: { type: 'text', text } }] };
   });
   return server;
 }
 
 export function serveStdio(registry: Registry): Promise<void> {
-  return createMcpServer(registry).connect(new StdioServerTransport());
+  const server = createMcpServer(registry, (name, args, caller) => registry.call(name, args, caller));
+  // The transport closes itself on a message past its size limit. Ending the process tells the client so.
+  server.onclose = () => process.stdin.destroy();
+  return server.connect(new StdioServerTransport());
+}
+
+/** Answers one POST of Streamable HTTP. Nothing outlives it, so there is no session. */
+export async function answerPost(
+  registry: Registry,
+  callTool: CallTool,
+  exchange: { request: IncomingMessage; response: ServerResponse; message: unknown; streams: boolean },
+): Promise<void> {
+  const { StreamableHTTPServerTransport } = await import('@modelcontextprotocol/sdk/server/streamableHttp.js');
+  const server = createMcpServer(registry, callTool);
+  const transport = new StreamableHTTPServerTransport({
+    sessionIdGenerator: undefined,
+    enableJsonResponse: !exchange.streams,
+  });
+  exchange.response.once('close', () => void server.close());
+  await server.connect(transport);
+  await transport.handleRequest(exchange.request, exchange.response, exchange.message);
 }

@@ -40,7 +40,7 @@ export async function write<State, Plan>(ctx: Context, steps: Write<State, Plan>
     const state = await steps.read();
     const plan = await steps.plan(state);
     const audit = (outcome: string, error?: string): void =>
-      ctx.log.audit('write', { tool: call.tool, resource: steps.resource, outcome, error });
+      ctx.log.audit('write', { user: call.user, tool: call.tool, resource: steps.resource, outcome, error });
     try {
       const result = await steps.apply(plan, state);
       audit(result.failed ? 'failed' : 'done');
