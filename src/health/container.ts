@@ -8,7 +8,7 @@ export interface ContainerVerdict extends Verdict {
 
 // What `docker stop` and Ctrl-C leave: SIGINT, SIGKILL after the grace period, SIGTERM.
 const STOPPED_BY_SIGNAL = [130, 137, 143];
-const CRASH_LOOP_RESTARTS = 3;
+export const CRASH_LOOP_RESTARTS = 3;
 const SETTLED_AFTER_MS = 60_000;
 
 /** Whether the list's view of a container leaves its verdict open, so that it is worth inspecting. */

@@ -8,12 +8,12 @@ import type { Naming } from '../pick.ts';
 import { route } from '../route.ts';
 import type { Environment } from '../types.ts';
 import { docker, serviceOf } from './engine.ts';
-import type { Container, ContainerSummary, Decorated } from './types.ts';
+import type { Container, ContainerSummary, Decorated, Named } from './types.ts';
 
 export const REQUESTS_AT_ONCE = 8;
 
 /** A container linked from another also carries names such as /web/db. */
-export function containerName({ Names, Id }: ContainerSummary): string {
+export function containerName({ Names, Id }: Named): string {
   return Names?.find((name) => name.lastIndexOf('/') === 0)?.slice(1) ?? Id.slice(0, 12);
 }
 
@@ -99,3 +99,16 @@ export function publishedPorts({ Ports }: Pick<ContainerSummary, 'Ports'>): stri
   });
   return [...new Set(words)];
 }
+
+/** The container whose network this one uses, as with `--network container:vpn`. */
+export function networkOwner(
+  { HostConfig }: Pick<ContainerSummary, 'HostConfig'>,
+  all: readonly ContainerSummary[],
+): ContainerSummary | undefined {
+  const owner = /^container:\/?(.+)/.exec(HostConfig?.NetworkMode ?? '')?.[1];
+  if (owner === undefined) return undefined;
+  return all.find((each) => containerName(each) === owner) ?? all.find(({ Id }) => Id.startsWith(owner));
+}
+
+/** Running, paused or between restarts. */
+export const isUp = ({ State }: ContainerSummary): boolean => ['running', 'paused', 'restarting'].includes(State);

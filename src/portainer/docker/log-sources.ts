@@ -7,7 +7,7 @@ import type { Environment } from '../types.ts';
 import { concealEnv, containerName, inspectContainer, listContainers } from './containers.ts';
 import { COMPOSE_PROJECT, docker, SWARM_STACK, serviceOf } from './engine.ts';
 import { listServices, nameInStack } from './services.ts';
-import type { ContainerSummary, Service } from './types.ts';
+import type { Decorated, Named, Service } from './types.ts';
 
 const logQuery = ({ tail, since }: LogWindow): Query => ({
   stdout: true,
@@ -20,7 +20,7 @@ const logQuery = ({ tail, since }: LogWindow): Query => ({
 export function containerLog(
   ctx: Context,
   environment: Environment,
-  container: ContainerSummary,
+  container: Named & Decorated,
   label = containerName(container),
 ): LogSource {
   return {

@@ -6,7 +6,7 @@ import type { Environment } from '../types.ts';
 import { docker, SWARM_STACK } from './engine.ts';
 import type { Service } from './types.ts';
 
-const NOT_A_MANAGER = 503;
+export const NOT_A_MANAGER = 503;
 
 /** A service's name as its stack file has it. */
 export function nameInStack({ Spec }: Service): string {

@@ -22,11 +22,17 @@ export interface NetworkAttachment {
   Aliases?: string[] | null;
 }
 
+export interface Named {
+  Id: string;
+  Names?: string[] | null;
+}
+
 export interface ContainerSummary extends Decorated {
   Id: string;
   Names: string[] | null;
   Image: string;
   ImageID: string;
+  Command?: string;
   Created: number;
   State: string;
   Status: string;
@@ -76,12 +82,82 @@ export interface Container extends Decorated {
   NetworkSettings?: { Networks?: Record<string, NetworkAttachment> | null; Ports?: PortBindings | null };
 }
 
+export interface Image {
+  Id: string;
+  RepoTags?: string[] | null;
+  RepoDigests?: string[] | null;
+  Os?: string;
+  Architecture?: string;
+  Variant?: string;
+  Size: number;
+  Config?: Partial<Container['Config']> | null;
+}
+
+export interface ContainerSpec {
+  Image: string;
+  User?: string;
+  Env?: string[] | null;
+  Labels?: Labels | null;
+  Mounts?: { Type: string; Source?: string; Target: string }[] | null;
+  Secrets?: { SecretID: string; SecretName: string }[] | null;
+  Configs?: { ConfigID: string; ConfigName: string }[] | null;
+}
+
 export interface TaskSpec {
-  ContainerSpec?: { Image: string; User?: string; Env?: string[] | null; Labels?: Labels | null };
+  ContainerSpec?: ContainerSpec;
+  ForceUpdate?: number;
+  Networks?: { Target: string }[] | null;
+  RestartPolicy?: { Condition?: string };
+  Placement?: { Constraints?: string[] | null };
+  Resources?: { Limits?: { MemoryBytes?: number; NanoCPUs?: number } };
+}
+
+export interface ServiceSpec {
+  Name: string;
+  Labels?: Labels | null;
+  TaskTemplate: TaskSpec;
+  Mode?: {
+    Replicated?: { Replicas?: number };
+    Global?: object;
+    ReplicatedJob?: { MaxConcurrent?: number; TotalCompletions?: number };
+    GlobalJob?: object;
+  };
+  Networks?: { Target: string }[] | null;
 }
 
 export interface Service extends Decorated {
   ID: string;
   Version: { Index: number };
-  Spec: { Name: string; Labels?: Labels | null; TaskTemplate: TaskSpec };
+  UpdatedAt?: string;
+  Spec: ServiceSpec;
+  PreviousSpec?: ServiceSpec;
+  Endpoint?: { Ports?: { Protocol: string; TargetPort: number; PublishedPort?: number }[] | null };
+  UpdateStatus?: { State?: string; Message?: string };
+  JobStatus?: { JobIteration?: { Index?: number } };
+}
+
+export interface Task {
+  ID: string;
+  ServiceID: string;
+  /** Absent in global mode, where the node takes its place. */
+  Slot?: number;
+  NodeID?: string;
+  CreatedAt: string;
+  DesiredState: string;
+  Spec: TaskSpec;
+  JobIteration?: { Index?: number };
+  Status: { State: string; Timestamp: string; Err?: string; ContainerStatus?: { ContainerID?: string } };
+}
+
+export interface SwarmNode {
+  ID: string;
+  Version: { Index: number };
+  Spec: { Role: string; Availability: string; Labels?: Labels | null };
+  Description?: {
+    Hostname?: string;
+    Engine?: { EngineVersion?: string };
+    Resources?: { NanoCPUs?: number; MemoryBytes?: number };
+  };
+  Status: { State: string; Message?: string; Addr?: string };
+  ManagerStatus?: { Leader?: boolean; Reachability?: string };
 }
