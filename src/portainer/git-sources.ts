@@ -1,0 +1,91 @@
+// Git sources: repositories with their logins, which stacks and templates share from Portainer 2.43 on.
+import { LRUCache } from 'lru-cache';
+import type { Context } from '../context.ts';
+import { refuse } from '../tool/errors.ts';
+import { orMissing } from './failure.ts';
+import { exactMatches, type Naming, NotFound, pick } from './pick.ts';
+import { route } from './route.ts';
+import { isAtLeast, serverStatus } from './version.ts';
+
+export interface GitSource {
+  id: number;
+  name: string;
+  type: string;
+  url: string;
+  status: string;
+  error?: string;
+  /** How many stacks use it. */
+  usedBy: number;
+  lastSync?: number;
+}
+
+export interface GitSourceDetail extends GitSource {
+  connection: { tlsSkipVerify: boolean; authentication?: { username: string } };
+  workflows?: { name: string }[] | null;
+  access?: { public?: boolean; users?: number[]; teams?: number[] };
+}
+
+/** One spelling for the addresses of a repository. */
+export const repositoryKey = (url: string): string =>
+  url
+    .trim()
+    .toLowerCase()
+    .replace(/\/\/[^/@]*@/, '//')
+    .replace(/(\.git)?\/?$/, '');
+
+export const gitSourceNaming: Naming<GitSource> = {
+  noun: 'git source',
+  listTool: 'git_source_list',
+  name: ({ name }) => name,
+  id: ({ id }) => id,
+  aliases: ({ url }) => ['', '/', '.git', '.git/'].map((ending) => repositoryKey(url) + ending),
+  label: ({ name, id, url }) => `${name} (id ${id}, ${url})`,
+};
+
+export const hasGitSources = (ctx: Context): Promise<boolean> => isAtLeast(ctx, '2.43');
+
+export async function requireGitSources(ctx: Context): Promise<void> {
+  if (await hasGitSources(ctx)) return;
+  refuse(
+    `Git sources need Portainer 2.43, and this is ${(await serverStatus(ctx)).Version}.`,
+    'Here each stack has its own repository and login: give them to stack_deploy or stack_update.',
+  );
+}
+
+// Portainer serves the list from a 30 s cache that no write clears, so what we changed is read again by its id.
+const changed = new LRUCache<number, true>({ max: 100, ttl: 60_000 });
+export const markChanged = (id: number): void => void changed.set(id, true);
+
+export function readGitSource(ctx: Context, id: number | string): Promise<GitSourceDetail> {
+  return ctx.portainer.get<GitSourceDetail>(route`/gitops/sources/${id}`);
+}
+
+/** The sources that the key can see. There are none before 2.43. */
+export async function listGitSources(ctx: Context): Promise<GitSource[]> {
+  if (!(await hasGitSources(ctx))) return [];
+  const ids = [...changed.keys()];
+  const [listed, ...fresh] = await Promise.all([
+    ctx.portainer.get<GitSource[] | null>('/gitops/sources'),
+    ...ids.map((id) => orMissing(readGitSource(ctx, id), 403, 404)),
+  ]);
+  const unchanged = (listed ?? []).filter(({ id }) => !ids.includes(id));
+  return [...unchanged, ...fresh.flatMap((each) => each ?? [])].filter(({ type }) => type === 'git');
+}
+
+/** The sources that have exactly this name, id or URL. Several may share a URL, each with its own login. */
+export async function matchingGitSources(ctx: Context, wanted: string): Promise<GitSource[]> {
+  return exactMatches(await listGitSources(ctx), wanted, gitSourceNaming);
+}
+
+/** The one source that a name, id or URL means, read afresh. */
+export async function findGitSource(ctx: Context, wanted: string): Promise<GitSourceDetail> {
+  await requireGitSources(ctx);
+  const byId = /^\d+$/.test(wanted) ? await orMissing(readGitSource(ctx, wanted)) : undefined;
+  if (byId) return byId;
+  try {
+    return await readGitSource(ctx, pick(await listGitSources(ctx), wanted, gitSourceNaming).id);
+  } catch (error) {
+    if (error instanceof NotFound) ctx.note('Portainer lists a new source up to 30 s late; its id works at once.');
+    throw error;
+  }
+}
