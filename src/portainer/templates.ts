@@ -1,4 +1,5 @@
 // Custom templates, which Portainer stores, and app templates, which it fetches from a catalogue on every request.
+import type { Values } from '../compose/interpolation.ts';
 import { type StackSource, type StackType, withValues } from '../compose/variables.ts';
 import type { Context } from '../context.ts';
 import { some } from '../output/format.ts';
@@ -108,33 +109,33 @@ export interface TemplateSource extends StackSource {
   /** Set where the stack is best deployed from git, since the file may refer to its neighbours there. */
   readonly repository?: ReturnType<typeof templateRepository>;
   /** What is left of `set_env` after filling placeholders, for `applyChanges`. */
-  readonly set_env: Record<string, string>;
+  readonly set_env: Values;
 }
 
 /** What a stack made from the template starts with: the file with its placeholders filled, and default variables. */
 export async function templateSource(
   ctx: Context,
   wanted: string,
-  { set_env = {}, type: wantedType }: { readonly set_env?: Record<string, string>; readonly type?: StackType } = {},
+  { set_env = new Map(), type: wantedType }: { readonly set_env?: Values; readonly type?: StackType } = {},
 ): Promise<TemplateSource> {
   const template = await findTemplate(ctx, wanted, wantedType);
   const [title, type] = [templateNaming.name(template), templateType(template)];
   const defaults = new Map(templateVariables(template).map(({ name, value }) => [name, value]));
   const stored = await templateFile(ctx, template);
   if (template.kind === 'app') {
-    const empty = [...defaults].flatMap(([name, value]) => (value === '' && !Object.hasOwn(set_env, name) ? name : []));
+    const empty = [...defaults].flatMap(([name, value]) => (value === '' && !set_env.has(name) ? name : []));
     if (empty.length > 0) ctx.note(`The template has no default for ${some(empty)}: give values with set_env.`);
     const variables = withValues([], defaults, wantedType ?? type);
     return { title, type, file: stored, variables, set_env, repository: templateRepository(template) };
   }
-  const { file, filled } = fillPlaceholders({ type, file: stored }, defaults, new Map(Object.entries(set_env)));
+  const { file, filled } = fillPlaceholders({ type, file: stored }, defaults, set_env);
   const isFromGit = template.stored.GitConfig && filled.size === 0;
   return {
     title,
     type,
     file,
     variables: type === 'kubernetes' ? undefined : [],
-    set_env: Object.fromEntries(Object.entries(set_env).filter(([name]) => !filled.has(name))),
+    set_env: new Map([...set_env].filter(([name]) => !filled.has(name))),
     repository: isFromGit ? templateRepository(await readCustomTemplate(ctx, template.stored.Id)) : undefined,
   };
 }
