@@ -18,6 +18,7 @@ const SEPARATOR = /(?:\\{0,3}["'])?\]?[ \t]{0,80}(?:=>|:=|=(?!=)|:(?!:)|%3D)[ \t
 const DEFINE = /["'], ?(?=["'])/y;
 const SPACES = /[ \t]{1,80}(?:is:? )?/y;
 const AUTH_SCHEME = /(?:Bearer|Basic|Token|Digest|Negotiate|ApiKey|Bot) +/iy;
+const BEARER = /Bearer +/y;
 const QUOTE = /\\{0,3}["'`]/y;
 /** Ends at a space, or where the next field of compact JSON or of a connection string starts. */
 const BARE_VALUE = /\S*?(?=\s|$|\\?["']?,\\?["']|;[A-Za-z][A-Za-z ]{2,30}=)/y;
@@ -27,7 +28,7 @@ const REFERENCE = /\$?\$(?:\{\w{1,100}(?::?\?[^}\n]{0,200})?\}|\([^()\n]{1,200}\
 const DEFAULT_OPENING = /\$?\$\{\w{1,100}:?[-=+]/y;
 const DEFAULT = /[^}\n]*/y;
 const XML_TEXT = /[^<\n]*/y;
-const NEXT_FIELD = /[ \t]*(?:$|[\r\n,;})\]"'])/y;
+const NEXT_FIELD = /["'\\]|[ \t]{0,80}(?:$|[\r\n,;})\]])/y;
 const NEXT_KEY = / +\w{1,40}[:=]/y;
 const PROSE =
   /^(?:not|unexpected|unauthorized|forbidden|unknown|malformed|timeout|denied|failed|error|eof|incorrect|wrong|ok|valid|revoked|cannot|unable|too|must|is|the|an?)$/i;
@@ -90,7 +91,7 @@ function assignedValue(text: string, name: Name, separator: string): Span | unde
   // `password= user=bob` sets none.
   if (separator === '= ' && matchAt(NEXT_KEY, text, name.end + 1)) return undefined;
   const opening = name.end + separator.length;
-  const scheme = matchAt(AUTH_SCHEME, text, opening) ?? '';
+  const scheme = matchAt(/authorization$/i.test(name.text) ? AUTH_SCHEME : BEARER, text, opening) ?? '';
   const at = opening + scheme.length;
   const delimited = delimitedAt(text, at);
   if (delimited)
@@ -140,7 +141,7 @@ function delimitedAt(text: string, at: number): Span | undefined {
   const quote = matchAt(QUOTE, text, at);
   if (quote === undefined) return matchAt(REFERENCE, text, at) === undefined ? defaultAt(text, at) : [at, at];
   const start = at + quote.length;
-  return quotedRest(text, start + (matchAt(AUTH_SCHEME, text, start)?.length ?? 0), quote);
+  return quotedRest(text, start + (matchAt(BEARER, text, start)?.length ?? 0), quote);
 }
 
 function quotedRest(text: string, start: number, quote: string): Span {

@@ -1,9 +1,10 @@
 /** Masks any JSON by the shape and keys of what it holds, with no knowledge of the route that it came from. */
+import { isRecord, tryParseJson } from '../json.ts';
 import { isEnvKey, maskArguments, maskEnvValue, ownSecrets, splitEnv } from './env.ts';
 import { markValues, maskFile } from './file.ts';
 import { removeValues } from './known-values.ts';
 import { maskLines } from './lines.ts';
-import { Cleared, checkDepth, isRecord, MASK, type Policy, VALUE_MASK } from './mask.ts';
+import { Cleared, checkDepth, MASK, type Policy, VALUE_MASK } from './mask.ts';
 import { isHarmless, isSecretPair, remembered, secrecyOf } from './names.ts';
 import { maskText, maskUrls } from './text.ts';
 
@@ -58,6 +59,7 @@ class Masker {
   private env: [string, string][] = [];
   private publicWords: string[] = [];
   private inSecretList = false;
+  private readonly cleared = new Set<unknown>();
 
   constructor(private readonly policy: Policy) {}
 
@@ -70,7 +72,10 @@ class Masker {
     const secrets = this.policy.expose ? [] : ownSecrets(this.env, this.publicWords);
     this.env = env;
     this.publicWords = publicWords;
-    return secrets.length === 0 ? masked : mapLeaves(masked, depth, (leaf) => without(leaf, secrets));
+    if (secrets.length === 0) return masked;
+    return mapLeaves(masked, depth, (leaf) =>
+      typeof leaf === 'string' && !this.cleared.has(leaf) ? removeValues(leaf, secrets) : leaf,
+    );
   }
 
   private any(value: unknown, depth: number): unknown {
@@ -78,14 +83,17 @@ class Masker {
     if (typeof value !== 'object' || value === null) return value;
     checkDepth(depth);
     if (Array.isArray(value)) return mapItems(value, (item) => this.any(item, depth + 1));
-    if (value instanceof Cleared) return value.text;
+    if (value instanceof Cleared) {
+      this.cleared.add(value.text);
+      return value.text;
+    }
     const object = value as Json;
     return mapFields(object, (item, key) => this.field(item, key, object, depth + 1));
   }
 
   /** Annotations, above all last-applied-configuration, hold whole objects as JSON text. */
   private text(text: string, depth: number): string {
-    const embedded = text.charCodeAt(0) === 123 || text.startsWith('[{') ? parseJson(text) : undefined;
+    const embedded = text.charCodeAt(0) === 123 || text.startsWith('[{') ? tryParseJson(text) : undefined;
     if (embedded === undefined || this.policy.expose) return maskText(text, this.policy);
     const masked = this.any(embedded, depth + 1);
     return masked === embedded ? text : JSON.stringify(masked) + (text.endsWith('\n') ? '\n' : '');
@@ -133,7 +141,7 @@ class Masker {
       case 'blank':
         return blank(value, depth, VALUE_MASK);
       case 'argv':
-        return isStrings(value) ? sameOr(value, maskArguments(value, this.policy)) : undefined;
+        return isStrings(value) ? this.command(value, parent) : undefined;
       case 'resources':
         return Array.isArray(value) ? this.resources(value, parent, depth) : undefined;
       case 'address':
@@ -141,6 +149,14 @@ class Masker {
       default:
         return undefined;
     }
+  }
+
+  /** The program, or a flag, may stand in a field of its own before the arguments. */
+  private command(argv: string[], parent: Json): string[] {
+    const before = [parent.Path ?? parent.Entrypoint ?? parent.Command ?? parent.command].flat();
+    const program = isStrings(before) && before[0] !== argv[0] ? before : [];
+    const masked = maskArguments([...program, ...argv], this.policy).slice(program.length);
+    return masked.every((item, index) => item === argv[index]) ? argv : masked;
   }
 
   private resources(items: unknown[], list: Json, depth: number): unknown {
@@ -232,26 +248,8 @@ function blank(value: unknown, depth: number, mask: string): unknown {
   });
 }
 
-function without(leaf: unknown, secrets: readonly string[]): unknown {
-  return typeof leaf === 'string' && secrets.some((secret) => leaf.includes(secret))
-    ? removeValues(leaf, secrets)
-    : leaf;
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
 function isStrings(value: unknown): value is string[] {
   return Array.isArray(value) && value.every((item) => typeof item === 'string');
-}
-
-function sameOr(original: string[], masked: string[]): string[] {
-  return masked.every((item, index) => item === original[index]) ? original : masked;
 }
 
 function mapLeaves(value: unknown, depth: number, change: (leaf: unknown) => unknown): unknown {

@@ -1,8 +1,9 @@
 /** What a write changes: computed on real values, and printed masked. */
+import { isRecord } from '../json.ts';
 import { maskData } from './data.ts';
 import { identityOf, maskedParts, sentParts } from './file.ts';
 import { outline } from './lines.ts';
-import { checkDepth, containsMask, isRecord, type Policy, plainMasks, withConcealed } from './mask.ts';
+import { checkDepth, containsMask, type Policy, plainMasks, withConcealed } from './mask.ts';
 import { type Part, secretsOf } from './parts.ts';
 import { itemName, own } from './restore.ts';
 import { scanYaml } from './scan.ts';
@@ -31,11 +32,10 @@ interface Row {
 export async function maskedFileDiff(before: string, after: string, policy: Policy, sent?: string): Promise<string> {
   if (before === after && sent === undefined) return '';
   const { diffArrays } = await import('diff');
-  const old = rowsOf(before, maskedParts(before, policy), () => false);
-  const kept = sent === undefined ? undefined : new Set(sentParts(plainMasks(sent), before, policy).map(identityOf));
+  const old = rowsOf(before, maskedParts(before, policy));
   // A password that only the old file names as one may still stand in a command of the new file.
   const parts = maskedParts(after, withConcealed(policy, secretsOf(scanYaml(before) ?? [])));
-  const fresh = rowsOf(after, parts, (part) => kept !== undefined && !kept.has(identityOf(part)));
+  const fresh = rowsOf(after, sent === undefined ? parts : markWritten(parts, after, plainMasks(sent), before, policy));
   const keys = (rows: Row[]): string[] => rows.map(({ real, set }) => (set ? `\0${real}` : real));
   const changes = diffArrays(keys(old), keys(fresh), { maxEditLength: MOST_EDITS });
   const hunks = changes ? hunksOf(changes, old, fresh) : [unorderedHunk(old, fresh)];
@@ -51,7 +51,31 @@ export async function maskedFileDiff(before: string, after: string, policy: Poli
   return capped(lines, MOST_FILE_LINES).join('\n');
 }
 
-function rowsOf(text: string, parts: readonly Part[], isSet: (part: Part) => boolean): Row[] {
+type MarkedPart = Part & { set?: boolean };
+
+/** Marks the secrets that did not come back as masks, and prints them as if nothing were stored. */
+function markWritten(
+  parts: readonly Part[],
+  after: string,
+  sent: string,
+  before: string,
+  policy: Policy,
+): MarkedPart[] {
+  const kept = new Set(sentParts(sent, before, policy).map(identityOf));
+  let written: Map<string, string> | undefined;
+  return parts.map((part) => {
+    if (kept.has(identityOf(part))) return part;
+    const source = after.slice(part.start, part.end);
+    if (part.spot?.hide || !sent.includes(source)) return { ...part, set: true };
+    // Masking the caller's own words because they equal a stored password would tell that they do.
+    written ??= new Map(
+      maskedParts(sent, { ...policy, concealed: [] }).map(({ start, end, shown }) => [sent.slice(start, end), shown]),
+    );
+    return { ...part, set: true, shown: written.get(source) ?? source };
+  });
+}
+
+function rowsOf(text: string, parts: readonly MarkedPart[]): Row[] {
   const rows: Row[] = [];
   let next = 0;
   for (let start = 0, number = 1; start < text.length; ) {
@@ -60,7 +84,7 @@ function rowsOf(text: string, parts: readonly Part[], isSet: (part: Part) => boo
     let end = lineEnd(text, start);
     for (let part = parts[next]; part && part.start <= end; part = parts[++next]) {
       row.shown += text.slice(copied, part.start) + part.shown;
-      row.set ||= isSet(part);
+      row.set ||= part.set === true;
       copied = part.end;
       if (copied > end) end = lineEnd(text, copied);
     }

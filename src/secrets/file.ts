@@ -1,4 +1,5 @@
 /** Masks a Compose file, a manifest or Helm values in place, and puts the real values back when it returns. */
+import { groupBy } from '../json.ts';
 import { refuse } from '../tool/errors.ts';
 import { splitEnv } from './env.ts';
 import { Cleared, containsMask, MASK, type Policy, plainMasks, VALUE_MASK } from './mask.ts';
@@ -36,7 +37,7 @@ export function restoreFile(text: string, stored: string | undefined, policy: Po
   if (!containsMask(text) && !text.includes('REDACTED')) return text;
   const sent = plainMasks(text);
   if (stored !== undefined && sent === maskFile(stored, policy)) return stored;
-  if (stored && !policy.expose && scanYaml(stored) && !scanYaml(sent)) {
+  if (stored && !policy.expose && containsMask(sent) && scanYaml(stored) && !scanYaml(sent)) {
     refuse(
       `The file is not valid YAML (${yamlProblem(sent)}), so its masks cannot be restored.`,
       'Fix it and send it again.',
@@ -66,7 +67,7 @@ function pair(sent: readonly Part[], stored: readonly Part[], storedText: string
   for (const identity of [byWords, identityOf]) {
     const candidates = groupBy(stored, identity);
     for (const [key, parts] of groupBy(sent, identity)) {
-      const found = candidates.get(key) ?? [];
+      const found = (key !== undefined && candidates.get(key)) || [];
       // Parts that look alike are told apart by their order, which holds while none is added or removed.
       const alike = new Set(found.map(source)).size === 1;
       for (const [index, part] of parts.entries()) {
@@ -81,15 +82,6 @@ function pair(sent: readonly Part[], stored: readonly Part[], storedText: string
 
 export function identityOf({ path, reads }: Part): string {
   return `${path}\0${reads}`;
-}
-
-function groupBy(parts: readonly Part[], identity: (part: Part) => string | undefined): Map<string, Part[]> {
-  const groups = new Map<string, Part[]>();
-  for (const part of parts) {
-    const key = identity(part);
-    if (key !== undefined && groups.get(key)?.push(part) === undefined) groups.set(key, [part]);
-  }
-  return groups;
 }
 
 /** The original's own bytes where they still fit, and otherwise its value in double quotes. */

@@ -151,7 +151,7 @@ export function outline(lines: readonly string[]): string[] {
     const indent = indentation(line);
     while (indent <= (parents.at(-1)?.indent ?? -1)) parents.pop();
     const parent = parents.at(-1)?.path ?? section;
-    const label = content.slice(0, 80).replace(/^- +(?:name: *)?|:(?: +&\S+)?$/g, '');
+    const label = content.slice(0, 80).replace(/^- +(?:name: *)?|:(?: +[&|>]\S*)?$/g, '');
     if (content === '---') section = '';
     else if (/^\[[\w .:"-]+\]$/.test(content) && !content.includes(MASK)) section = label;
     else if (/^name:/.test(content) && parents.length === 1 && parent.endsWith('metadata'))

@@ -1,3 +1,4 @@
+import { isRecord } from '../json.ts';
 import { refuse } from '../tool/errors.ts';
 
 export const MASK = '[REDACTED]';
@@ -58,8 +59,4 @@ export function plainMasks(text: string): string {
 
 export function withConcealed(policy: Policy, secrets: readonly string[]): Policy {
   return secrets.length === 0 ? policy : { ...policy, concealed: [...policy.concealed, ...secrets] };
-}
-
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

@@ -15,7 +15,7 @@ const NEUTRAL_ENDING = words('base b hash value data plain raw string hex encode
 const ABOUT_ENDING = words(`file files path dir name names ref id ids url uri endpoint host port type kind mode method
   ttl expiry expires expiration lifetime timeout age days hours minutes seconds interval at time date length len size
   count limit min max policy enabled enable disabled required reset changed set stdin header prefix format algorithm
-  encryption authentication auth provider source store issuer audience user username login command cmd helper version
+  encryption authentication provider source store issuer audience user username login command cmd helper version
   rounds strength complexity error status field env namespace location domain secure`);
 /** Words that make the next one ordinary: public_key, proxy_pass, next_token, existingSecret. */
 const ORDINARY_KEY = words(`public pub primary foreign unique sort cache partition routing topology label host row group

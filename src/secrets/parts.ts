@@ -46,7 +46,7 @@ export function partsOf(text: string, reading: Reading): Part[] {
     const argument = list && commands.get(list)?.get(spot);
     // Keys and many values repeat, and free text masks alike wherever it stands.
     const isFreeText = !spot.hide && !argument && !isBlock(spot.style);
-    if (isFreeText && unchanged.has(value)) continue;
+    if (isFreeText && unchanged.has(value) && !list) continue;
     const found = scalarParts(text, spot, argument, inner);
     if (isFreeText && found.length === 0) unchanged.add(value);
     for (const part of found) parts.push(part);
@@ -113,7 +113,8 @@ function scalarParts(
     return parts.map((part) => ({ ...part, start: part.start + start, end: part.end + start }));
   }
   const masked = policy ? maskScalar(spot, argument, policy, depth) : value;
-  if (masked === value && !containsMask(value)) return [];
+  // A bare mask that was parsed and written again has become a list of one word.
+  if (masked === value && !containsMask(spot.list?.length === 1 ? [value] : value)) return [];
   const source = text.slice(start, end);
   const shown = masked === value ? source : isBlock(spot.style) ? indentOf(source) + masked : written(masked, spot);
   const [name, rest] = spot.hide === 'entry' ? splitEnv(masked) : [];

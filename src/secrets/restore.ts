@@ -1,20 +1,23 @@
+import { groupBy, isRecord } from '../json.ts';
 import { refuse } from '../tool/errors.ts';
 import { maskData } from './data.ts';
 import { restoreFile } from './file.ts';
-import { checkDepth, containsMask, isBareMask, isRecord, MASK, type Policy, plainMasks } from './mask.ts';
+import { checkDepth, containsMask, isBareMask, MASK, type Policy, plainMasks } from './mask.ts';
 
 /** `sent` with each mask replaced by what `stored` holds at the same key. Any other mask is refused. */
 export function restoreData(sent: unknown, stored: unknown, policy: Policy): unknown {
   if (!containsMask(sent)) return sent;
-  const same = !isRecord(sent) || !isRecord(stored) || sameResource(sent, stored);
-  const source = same ? stored : undefined;
-  return restore(sent, source, maskData(source, policy), [], policy);
+  const shown = maskData(stored, policy);
+  return sameResource(sent, shown)
+    ? restore(sent, stored, shown, [], policy)
+    : restore(sent, undefined, undefined, [], policy);
 }
 
-function sameResource(sent: Record<string, unknown>, stored: Record<string, unknown>): boolean {
-  const agree = (a: unknown, b: unknown): boolean => a === undefined || b === undefined || a === b;
-  const metadata = ['name', 'namespace'].every((key) => agree(own(sent.metadata, key), own(stored.metadata, key)));
-  return metadata && agree(sent.kind, stored.kind);
+function sameResource(sent: unknown, stored: unknown): boolean {
+  return [['kind'], ['metadata', 'name'], ['metadata', 'namespace']].every((path) => {
+    const [a, b] = [path.reduce(own, sent), path.reduce(own, stored)];
+    return typeof a !== 'string' || typeof b !== 'string' || a === b;
+  });
 }
 
 /** `shown` is the masked form of `stored`: what the caller saw. */
@@ -59,19 +62,14 @@ function restoreItems(sent: unknown[], stored: unknown, shown: unknown, path: st
   return restored;
 }
 
-/** Where each identity occurs. An argument is known by the one before it; an unnamed object by all that it shows. */
+/** Where each identity occurs. A masked argument is known by the flag before it; unnamed objects are all alike. */
 function positions(items: unknown[]): Map<string, number[]> {
-  const found = new Map<string, number[]>();
-  for (const [index, item] of items.entries()) {
-    const previous = items[index - 1];
+  return groupBy(items.keys(), (index) => {
+    const [previous, item] = [items[index - 1], items[index]];
     const flag = typeof previous === 'string' && previous.startsWith('-') ? previous : '';
     const text = isBareMask(item) ? MASK : typeof item === 'string' ? plainMasks(item) : undefined;
-    const identity = itemName(item) ?? (text === undefined ? '{}' : `${text === MASK ? flag : ''} ${text}`);
-    const indexes = found.get(identity) ?? [];
-    indexes.push(index);
-    found.set(identity, indexes);
-  }
-  return found;
+    return itemName(item) ?? (text === undefined ? '{}' : `${text === MASK ? flag : ''} ${text}`);
+  });
 }
 
 /** The name of an item in a list of named things, or the key of a KEY=VAL. */

@@ -121,7 +121,7 @@ class Scanner {
       const inner: Place = {
         path: merged ? place.path : place.path === '' ? name : `${place.path}.${name}`,
         name: /^(?:value|default)$/.test(name) ? textOf(map.get('name', true)) || place.name : name,
-        mode: merged ? place.mode : modeOf(name, map, place),
+        mode: merged ? place.mode : modeOf(name, value, map, place),
         inFlow,
         depth: place.depth + 1,
       };
@@ -190,7 +190,7 @@ class Scanner {
   }
 }
 
-function modeOf(key: string, map: YAMLMap, { mode, name, depth }: Place): Mode {
+function modeOf(key: string, value: unknown, map: YAMLMap, { mode, name, depth }: Place): Mode {
   if (mode === 'secret') return mode;
   if (mode === 'names') return 'text';
   if (mode === 'variables') {
@@ -198,7 +198,7 @@ function modeOf(key: string, map: YAMLMap, { mode, name, depth }: Place): Mode {
       /^(?:valueFrom|\w+Ref)$/.test(key) || (/^(?:name|label|description)$/.test(key) && isPair(map, name));
     return describes ? 'text' : mode;
   }
-  if (mode === 'vault' && isScalar(map.get(key, true)) && !describesSecret(key)) return 'secret';
+  if (mode === 'vault' && isScalar(value) && !describesSecret(key)) return 'secret';
   if (isEnvKey(key) || (key === 'args' && name === 'build')) return 'variables';
   if (key === 'stringData' || key === 'binaryData' || key === 'secretData') return 'secret';
   if (key === 'data' && (textOf(map.get('kind', true)) === 'Secret' || name === 'secret' || name === 'secrets'))

@@ -42,9 +42,14 @@ const LED_SECRETS = [
 const LED_HINT =
   /Bearer |hooks[./]|telegram|IDENTIFIED |identified |mysql|mariadb|-cli |sshpass|mongo|docker login|curl |@tcp\(|@unix\(/;
 
-// A password may hold any character, "@" and "/" too; "host:8080/@name" holds none.
-const URL_USERINFO =
-  /(:\/\/)([^\s:/@"'<>[?#]{0,256})(?::(?!\d{1,5}[/?#,])((?:(?!:\/\/)[^\s"@]){1,4096}(?:@[^\s"'@/,?]{0,256}){0,8}))?@(?=[\w[$({/])/g;
+// A user may be a mail address, and a password may hold "@" and "/". Neither is in host:80/@name or image@sha256.
+const URL_USER = /[^\s:/"'<>[?#,]{0,256}/;
+const URL_PASSWORD = /(?!\d{1,5}[/?#,])(?:(?!:\/\/)[^\s"@]){1,4096}/;
+const PAST_AN_AT = /@(?:[^\s"'@/,?]{0,256}|[^\s"'@/,?.:]{0,64}\/[^\s"'@,?]{0,64})/;
+const URL_USERINFO = new RegExp(
+  `(://)(${URL_USER.source})(?::(${URL_PASSWORD.source}(?:${PAST_AN_AT.source}){0,8}))?@(?!sha256:)(?=[\\w[$({/])`,
+  'g',
+);
 
 /** Every token form above holds one of these, and is at least this long. */
 const TOKEN_HINT = /eyJ|[_$]|SWM|webhooks|gl[a-z]{2,3}-|xox|hv[sb]\.|pypi-|sk-|tskey|A[KS]IA|AIza|SG\.|AGE-|LS0t/;
@@ -80,21 +85,13 @@ function maskGitUrl(word: string): string {
 /** Masks the password in each URL, and a token that stands in place of the user. */
 export function maskUrls(text: string): string {
   if (!text.includes('@')) return text;
-  return text.replace(
-    URL_USERINFO,
-    (match: string, lead: string, user: string, password: string | undefined, at: number) => {
-      if (password === undefined) {
-        const web = /https?$/i.test(text.slice(Math.max(0, at - 5), at));
-        const token = !isHarmless(user) && (isLongAndRandom(user) || (web && user.length >= 16));
-        return token && !text.startsWith('sha256:', at + match.length) ? `${lead}${MASK}@` : match;
-      }
-      if (/^sha256:/.test(text.slice(at + match.length, at + match.length + 7))) return match;
-      const tokenFirst =
-        password === 'x-oauth-basic' || (user.length >= 20 && isLongAndRandom(user) && !isHarmless(user));
-      if (tokenFirst) return `${lead}${MASK}@`;
-      return /^[$[{*]/.test(password) && isHarmless(password) ? match : `${lead}${user}:${MASK}@`;
-    },
-  );
+  return text.replace(URL_USERINFO, (match: string, lead: string, user: string, password: string | undefined) => {
+    const random = isLongAndRandom(user) && !user.includes('@') && !isHarmless(user);
+    if (password === 'x-oauth-basic' || (random && (password === undefined || user.length >= 32)))
+      return `${lead}${MASK}@`;
+    const isReference = password === undefined || (/^[$[{*]/.test(password) && isHarmless(password));
+    return isReference ? match : `${lead}${user}:${MASK}@`;
+  });
 }
 
 export function urlPasswords(text: string): string[] {
