@@ -1,0 +1,121 @@
+// One environment's Kubernetes API.
+import type { Context } from '../../context.ts';
+import { refuse, toolError } from '../../tool/errors.ts';
+import type { Api } from '../api.ts';
+import { hasStatus, NoSuchRoute } from '../failure.ts';
+import { route, segments } from '../route.ts';
+import type { Environment } from '../types.ts';
+import { fieldIs } from './objects.ts';
+import type { KubeObject, Resource } from './types.ts';
+
+export interface Filter {
+  /** Left out, all namespaces. */
+  readonly namespace?: string;
+  readonly labels?: string;
+  readonly fields?: string;
+}
+
+/** An object's place within its kind. A Ref or an object's metadata will do. */
+export interface Place {
+  readonly name: string;
+  readonly namespace?: string;
+}
+
+/** Portainer hands every path that holds `/edge/` to its edge agent routes. */
+export const UNROUTABLE = 'edge';
+/** Asks for objects without their spec, status or data. */
+export const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;v=v1;g=meta.k8s.io,application/json';
+const PAGE_SIZE = 500;
+
+export const kubernetes = (ctx: Context, environment: Environment): Cluster => new Cluster(ctx, environment);
+
+export const versionPath = (apiVersion: string): string =>
+  `/${apiVersion.includes('/') ? 'apis' : 'api'}/${segments(apiVersion)}`;
+
+export class Cluster {
+  /** The raw API, for paths such as `/api/v1/nodes`. */
+  readonly api: Api;
+
+  constructor(
+    readonly ctx: Context,
+    readonly environment: Environment,
+  ) {
+    this.api = ctx.portainer.at(`/endpoints/${environment.Id}/kubernetes`, { environment: environment.Name });
+  }
+
+  /** The path of one object, or of its subresource, such as "log". */
+  path(resource: Resource, { name, namespace = 'default' }: Place, subresource?: string): string {
+    const path = `${collectionPath(resource, namespace)}${route`/${name}`}${subresource ? `/${subresource}` : ''}`;
+    if (path.includes(`/${UNROUTABLE}/`)) refuseUnroutable();
+    return path;
+  }
+
+  /** The object, or undefined where there is none. */
+  async get<T extends KubeObject>(resource: Resource, place: Place): Promise<T | undefined> {
+    if (resource.namespaced && place.namespace === UNROUTABLE) {
+      return (await this.list<T>(resource, { namespace: UNROUTABLE, fields: fieldIs('metadata.name', place.name) }))[0];
+    }
+    return this.api.get<T>(this.path(resource, place)).catch((error: unknown) => {
+      if (hasStatus(error, 404) && !(error instanceof NoSuchRoute)) return undefined;
+      throw error;
+    });
+  }
+
+  /** Every object that fits, all in memory. For a whole cluster's pods, use `collect`. */
+  list<T extends KubeObject>(resource: Resource, filter: Filter = {}, accept?: string): Promise<T[]> {
+    return this.collect(resource, filter, (object: T) => object, accept);
+  }
+
+  /** What `keep` makes of each object, less undefined. Only one page of objects is in memory at a time. */
+  async collect<T extends KubeObject, Kept>(
+    resource: Resource,
+    filter: Filter,
+    keep: (object: T) => Kept | undefined,
+    accept?: string,
+  ): Promise<Kept[]> {
+    const { apiVersion, kind } = resource;
+    const kept: Kept[] = [];
+    await this.eachPage<{ items?: T[] | null }>(resource, filter, { accept }, ({ items }) => {
+      for (const item of items ?? []) {
+        // The items of a list do not say what they are.
+        const value = keep(Object.assign(item, { apiVersion, kind }));
+        if (value !== undefined) kept.push(value);
+      }
+    });
+    return kept;
+  }
+
+  async eachPage<Page>(
+    resource: Resource,
+    { namespace, labels, fields }: Filter,
+    { accept, includeObject }: { accept?: string; includeObject?: string },
+    visit: (page: Page) => void,
+  ): Promise<void> {
+    const byField = resource.namespaced && namespace === UNROUTABLE;
+    const path = collectionPath(resource, byField ? undefined : namespace);
+    const fieldSelector = [fields, byField && fieldIs('metadata.namespace', namespace)].filter(Boolean).join(',');
+    const query = { labelSelector: labels, fieldSelector: fieldSelector || undefined, includeObject, limit: PAGE_SIZE };
+    let next: string | undefined;
+    do {
+      const page: Page & { metadata?: { continue?: string } } = await this.api
+        .get<typeof page>(path, { query: { ...query, continue: next }, headers: accept ? { accept } : undefined })
+        .catch((error: unknown) => {
+          if (!hasStatus(error, 403) || !resource.namespaced || namespace) throw error;
+          return toolError(`This key may not list ${resource.plural} across all namespaces.`, 'Pass namespace.');
+        });
+      visit(page);
+      next = page.metadata?.continue;
+    } while (next);
+  }
+}
+
+function collectionPath({ apiVersion, plural, namespaced }: Resource, namespace: string | undefined): string {
+  return `${versionPath(apiVersion)}${namespaced && namespace ? route`/namespaces/${namespace}` : ''}${route`/${plural}`}`;
+}
+
+export function refuseUnroutable(): never {
+  return refuse(
+    `Portainer cannot route requests for what is in a namespace named "${UNROUTABLE}", or below an object of that name; only lists, k8s_inspect and exec reach it.`,
+    'Use kubectl or helm against the cluster itself.',
+  );
+}

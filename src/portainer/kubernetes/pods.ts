@@ -1,0 +1,122 @@
+// A workload's pods, and the secrets that a pod could print.
+import type { Context } from '../../context.ts';
+import { containersOf, isPod, workloadOf } from '../../health/kubernetes.ts';
+import { ownSecrets } from '../../secrets/env.ts';
+import { type Call, currentCall } from '../../tool/call.ts';
+import { orMissing } from '../failure.ts';
+import type { Environment } from '../types.ts';
+import { type Cluster, kubernetes } from './cluster.ts';
+import { CONFIG_MAPS, CRON_JOBS, isKind, JOBS, PODS, SECRETS } from './kinds.ts';
+import { selectorText } from './objects.ts';
+import type { DataObject, KubeObject, Pod, PodSpec, Resource, Workload } from './types.ts';
+
+export const isOwnedBy = ({ metadata }: KubeObject, owner: KubeObject): boolean =>
+  metadata.ownerReferences?.some(({ uid }) => uid === owner.metadata.uid) ?? false;
+
+/** The objects of one kind that a workload has made, such as a Deployment's ReplicaSets. */
+export async function ownedBy<T extends KubeObject>(
+  cluster: Cluster,
+  owner: Workload,
+  resource: Resource,
+): Promise<T[]> {
+  const filter = {
+    namespace: owner.metadata.namespace,
+    labels: owner.spec.selector && selectorText(owner.spec.selector),
+  };
+  return cluster.collect(resource, filter, (each: T) => (isOwnedBy(each, owner) ? each : undefined));
+}
+
+/** A workload's pods; for a CronJob, those of its latest run. */
+export async function podsOf(cluster: Cluster, workload: Workload | Pod): Promise<Pod[]> {
+  if (isPod(workload)) return [workload];
+  if (isKind(workload, CRON_JOBS)) {
+    const [latest] = newestFirst(await ownedBy<Workload>(cluster, workload, JOBS));
+    return latest ? podsOf(cluster, latest) : [];
+  }
+  if (workload.kind !== 'Deployment') return ownedBy<Pod>(cluster, workload, PODS);
+  // Two Deployments may have overlapping selectors, but each names its ReplicaSets after itself.
+  const { name, namespace } = workload.metadata;
+  return cluster.collect(PODS, { namespace, labels: selectorText(workload.spec.selector ?? {}) }, (pod: Pod) =>
+    workloadOf(pod) === `deployment/${name}` ? pod : undefined,
+  );
+}
+
+export function newestFirst<T extends KubeObject>(objects: readonly T[]): T[] {
+  const created = ({ metadata }: T): string => metadata.creationTimestamp ?? '';
+  return objects.toSorted((a, b) => created(b).localeCompare(created(a)));
+}
+
+/** A Secret or ConfigMap that a pod reads: whole, or one `key` into the variable `as`. */
+export interface Source {
+  readonly resource: Resource;
+  readonly name: string;
+  readonly key?: string;
+  readonly as?: string;
+}
+
+export function sourcesOf(spec: PodSpec): Source[] {
+  const source = (resource: Resource, ref: { name?: string; key?: string } | undefined, as?: string): Source[] =>
+    ref?.name ? [{ resource, name: ref.name, key: ref.key, as }] : [];
+  const variables = containersOf(spec).flatMap(({ env = [], envFrom = [] }) => [
+    ...env.flatMap(({ name, valueFrom }) => [
+      ...source(SECRETS, valueFrom?.secretKeyRef, name),
+      ...source(CONFIG_MAPS, valueFrom?.configMapKeyRef, name),
+    ]),
+    ...envFrom.flatMap((from) => [...source(SECRETS, from.secretRef), ...source(CONFIG_MAPS, from.configMapRef)]),
+  ]);
+  const files = (spec.volumes ?? []).flatMap(({ secret, configMap, projected }) => [
+    ...source(SECRETS, { name: secret?.secretName }),
+    ...source(CONFIG_MAPS, configMap),
+    ...(projected?.sources ?? []).flatMap((each) => source(SECRETS, each.secret)),
+  ]);
+  return [...variables, ...files];
+}
+
+// Replicas share their Secrets, so one call reads each once.
+const readInCall = new WeakMap<Call, Map<string, Promise<DataObject | undefined>>>();
+
+function readOnce(cluster: Cluster, { resource, name }: Source, namespace?: string): Promise<DataObject | undefined> {
+  const known = readInCall.get(currentCall()) ?? new Map<string, Promise<DataObject | undefined>>();
+  const key = [cluster.environment.Id, resource.kind, namespace, name].join('/');
+  const object = known.get(key) ?? orMissing(cluster.get<DataObject>(resource, { name, namespace }), 403);
+  readInCall.set(currentCall(), known.set(key, object));
+  return object;
+}
+
+// Secrets often hold these beside a password, and a log without them cannot be read.
+const ADDRESS_KEY = /(user(name)?|host(name)?|name(space)?|database|db|url|uri|endpoint|region|bucket)$/i;
+
+async function variablesFrom(cluster: Cluster, source: Source, namespace?: string): Promise<[string, string][]> {
+  const isSecret = source.resource === SECRETS;
+  const entries = Object.entries((await readOnce(cluster, source, namespace))?.data ?? {});
+  return entries
+    .filter(([key]) => !source.key || key === source.key)
+    .flatMap(([key, stored]) => {
+      const value = (isSecret ? Buffer.from(stored, 'base64').toString() : stored).trim();
+      const isPassword = isSecret && !ADDRESS_KEY.test(key) && !value.includes('\n');
+      return [key, source.as ?? key, ...(isPassword ? ['password'] : [])].map((name): [string, string] => [
+        name,
+        value,
+      ]);
+    });
+}
+
+/** Hides, in this call's answer, the secret values among a pod's variables and in the Secrets that it reads. */
+export async function concealPodSecrets(
+  ctx: Context,
+  environment: Environment,
+  { metadata, spec }: Pick<Pod, 'metadata' | 'spec'>,
+): Promise<void> {
+  const cluster = kubernetes(ctx, environment);
+  const containers = containersOf(spec);
+  const written = containers.flatMap(({ env = [] }) =>
+    env.map(({ name, value = '' }): [string, string] => [name, value]),
+  );
+  const referenced = await Promise.all(sourcesOf(spec).map((each) => variablesFrom(cluster, each, metadata.namespace)));
+  const publicWords = [
+    metadata.name,
+    metadata.namespace ?? '',
+    ...containers.flatMap(({ name, image }) => [name, image]),
+  ];
+  ctx.conceal(ownSecrets([...written, ...referenced.flat()], publicWords));
+}

@@ -1,0 +1,145 @@
+// Waiting until workloads run what they were told to, or until it is clear why they do not.
+import pLimit from 'p-limit';
+import { isPod, isWorkload, objectVerdict, type PodVerdict, podVerdict, whyHeldBack } from '../../health/kubernetes.ts';
+import { problemsFirst } from '../../health/verdict.ts';
+import { some } from '../../output/format.ts';
+import { poll } from '../../tool/call.ts';
+import { lastLines } from '../logs/read.ts';
+import type { Cluster } from './cluster.ts';
+import { REQUESTS_AT_ONCE } from './discovery.ts';
+import { lastWarning } from './events.ts';
+import { REPLICA_SETS } from './kinds.ts';
+import { podLog } from './logs.ts';
+import { type Address, addressesOf, getAt } from './manifest.ts';
+import { kindAndName } from './objects.ts';
+import { concealPodSecrets, ownedBy, podsOf } from './pods.ts';
+import type { Pod, Ref, Workload } from './types.ts';
+
+export interface Rollout {
+  readonly ref: Ref;
+  /** `pending`: the wait ended first, and it may yet come up. */
+  readonly outcome: 'ready' | 'failed' | 'pending';
+  /** "2/2 ready", or how far it got and why no further. */
+  readonly summary: string;
+}
+
+interface Reading {
+  readonly ref: Address;
+  readonly outcome: Rollout['outcome'];
+  readonly workload?: Workload | Pod;
+  /** The worst off among the pods of the newest revision, unless all are well. */
+  readonly culprit?: { readonly pod: Pod; readonly verdict: PodVerdict };
+}
+
+export const REVISION = 'deployment.kubernetes.io/revision';
+// A container without a readiness check is ready from its start until it crashes.
+const SETTLE_MS = 2500;
+// One crash, while a database comes up, is ordinary.
+const RESTARTS_TO_FAIL = 2;
+const NEEDS_A_FIX = /ImagePullBackOff|InvalidImageName|ErrImageNeverPull|CreateContainer(Config)?Error/;
+
+/** Waits for those of `refs` that run pods. One that names no namespace is looked for in `namespace`. */
+export async function awaitRollouts(
+  cluster: Cluster,
+  refs: readonly Ref[],
+  { namespace, limitMs }: { namespace?: string; limitMs?: number } = {},
+): Promise<Rollout[]> {
+  const addresses = await addressesOf(
+    cluster,
+    refs.filter((ref) => isWorkload(ref) || isPod(ref)),
+    namespace,
+  );
+  const limit = pLimit(REQUESTS_AT_ONCE);
+  let readySince: number | undefined;
+  const readings = await poll(
+    () => limit.map(addresses, (address) => read(cluster, address)),
+    (all) => {
+      const pending = all.filter(({ outcome }) => outcome === 'pending');
+      cluster.ctx.progress(
+        `waiting for ${
+          some(
+            pending.map(({ ref }) => kindAndName(ref)),
+            3,
+          ) || 'the pods to settle'
+        }`,
+      );
+      readySince = pending.length > 0 ? undefined : (readySince ?? Date.now());
+      const isSettled = readySince !== undefined && Date.now() - readySince >= SETTLE_MS;
+      return all.length === 0 || isSettled || all.some(({ outcome }) => outcome === 'failed');
+    },
+    limitMs,
+  );
+  return limit.map(readings, async (reading) => {
+    const { resource: _, ...ref } = reading.ref;
+    return { ref, outcome: reading.outcome, summary: await summarise(cluster, reading) };
+  });
+}
+
+async function read(cluster: Cluster, ref: Address): Promise<Reading> {
+  const workload = await getAt<Workload | Pod>(cluster, ref);
+  // A Job may be removed as soon as it has finished.
+  if (!workload) return { ref, outcome: ref.kind === 'Job' ? 'ready' : 'failed' };
+  const { level, state } = objectVerdict(workload);
+  if (level === 'idle' || ref.kind === 'CronJob') return { ref, workload, outcome: 'ready' };
+  const pods = (await currentPods(cluster, workload)).map((pod) => ({ pod, verdict: podVerdict(pod) }));
+  const unwell = pods.filter(({ verdict }) => verdict.level === 'fault' || verdict.level === 'warning');
+  const hopeless = unwell.find(({ verdict }) => isHopeless(verdict));
+  const culprit =
+    hopeless ??
+    problemsFirst(
+      unwell,
+      ({ verdict }) => verdict.level,
+      ({ pod }) => pod.metadata.name,
+    )[0];
+  const gaveUp = isPod(workload) ? workload.status?.phase === 'Failed' : state === 'Failed' || state === 'FailedCreate';
+  const hasStarted = pods.length > 0 || ref.kind !== 'Job';
+  const isReady = level === 'ok' && !culprit && hasStarted;
+  return { ref, workload, culprit, outcome: hopeless || gaveUp ? 'failed' : isReady ? 'ready' : 'pending' };
+}
+
+function isHopeless({ level, state, restarts = 0 }: PodVerdict): boolean {
+  return level === 'fault' && (NEEDS_A_FIX.test(state) || restarts >= RESTARTS_TO_FAIL);
+}
+
+/** The pods made from the template as it is now: the faults of older ones say nothing about this rollout. */
+async function currentPods(cluster: Cluster, workload: Workload | Pod): Promise<Pod[]> {
+  if (isPod(workload)) return [workload];
+  const isSeen =
+    workload.kind === 'Job' || (workload.status?.observedGeneration ?? 0) >= (workload.metadata.generation ?? 0);
+  if (!isSeen) return [];
+  const [pods, [label, value]] = await Promise.all([podsOf(cluster, workload), revisionLabel(cluster, workload)]);
+  return pods.filter(({ metadata }) => !metadata.deletionTimestamp && (!label || metadata.labels?.[label] === value));
+}
+
+async function revisionLabel(cluster: Cluster, workload: Workload): Promise<[label?: string, value?: string]> {
+  const { kind, metadata, status } = workload;
+  if (kind === 'StatefulSet') return ['controller-revision-hash', status?.updateRevision];
+  if (kind === 'DaemonSet')
+    return ['pod-template-generation', metadata.annotations?.['deprecated.daemonset.template.generation']];
+  if (kind !== 'Deployment') return [];
+  const sets = await ownedBy<Workload>(cluster, workload, REPLICA_SETS);
+  const newest = sets.find((set) => set.metadata.annotations?.[REVISION] === metadata.annotations?.[REVISION]);
+  return ['pod-template-hash', newest?.metadata.labels?.['pod-template-hash']];
+}
+
+async function summarise(cluster: Cluster, { workload, outcome, culprit }: Reading): Promise<string> {
+  if (!workload) return 'it does not exist';
+  const { ready, state, reason } = objectVerdict(workload);
+  const count = ready ? `${ready} ready` : state;
+  const held = isPod(workload) ? undefined : whyHeldBack(workload);
+  if (outcome === 'ready') return held ? `${count}, but ${held}` : count;
+  const why = culprit ? await explain(cluster, culprit) : (reason ?? held ?? (await lastWarning(cluster, workload)));
+  return `${count}; ${why ?? 'still rolling out'}`;
+}
+
+async function explain(cluster: Cluster, { pod, verdict }: NonNullable<Reading['culprit']>): Promise<string> {
+  const { ctx, environment } = cluster;
+  await concealPodSecrets(ctx, environment, pod);
+  const isVague = !verdict.reason || verdict.state === 'NotReady';
+  const reason = (isVague && (await lastWarning(cluster, pod))) || verdict.reason;
+  const hasCrashed = verdict.level === 'fault' && verdict.restarts !== undefined && verdict.container;
+  const log = hasCrashed
+    ? await lastLines(ctx, podLog(cluster, pod, { container: hasCrashed }), 3).catch(() => [])
+    : [];
+  return `new pod ${pod.metadata.name} is ${verdict.state}${reason ? ` (${reason})` : ''}${log.length > 0 ? `; its log ends: ${log.join(' | ')}` : ''}`;
+}

@@ -1,0 +1,215 @@
+// The fields of Kubernetes' objects that we read.
+
+export type Labels = Readonly<Record<string, string>>;
+
+/** A kind of object, and where the API keeps it. */
+export interface Resource {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly plural: string;
+  readonly namespaced: boolean;
+  readonly shortNames?: readonly string[];
+}
+
+/** Names one object. */
+export interface Ref {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly name: string;
+  readonly namespace?: string;
+}
+
+export interface Owner extends Ref {
+  readonly uid: string;
+  readonly controller?: boolean;
+}
+
+/** A set of fields in server-side apply's notation: `f:` a field, `k:` a list item by its keys, `v:` one by its value. */
+export interface FieldSet {
+  readonly [step: string]: FieldSet;
+}
+
+export interface Metadata {
+  name: string;
+  namespace?: string;
+  uid?: string;
+  resourceVersion?: string;
+  generation?: number;
+  creationTimestamp?: string;
+  deletionTimestamp?: string;
+  labels?: Labels;
+  annotations?: Labels;
+  finalizers?: string[];
+  ownerReferences?: Owner[];
+  managedFields?: { manager: string; operation: string; subresource?: string; fieldsV1?: FieldSet }[];
+}
+
+export interface Condition {
+  type: string;
+  status: string;
+  reason?: string;
+  message?: string;
+  lastTransitionTime?: string;
+}
+
+export interface KubeObject {
+  apiVersion: string;
+  kind: string;
+  metadata: Metadata;
+  spec?: object;
+  status?: { phase?: string; conditions?: Condition[] };
+}
+
+export interface Selector {
+  matchLabels?: Labels;
+  matchExpressions?: { key: string; operator: string; values?: string[] }[];
+}
+
+export interface EnvVar {
+  name: string;
+  value?: string;
+  valueFrom?: Partial<Record<'secretKeyRef' | 'configMapKeyRef', { name: string; key: string }>>;
+}
+
+export interface Container {
+  name: string;
+  image: string;
+  env?: EnvVar[];
+  envFrom?: { prefix?: string; secretRef?: { name: string }; configMapRef?: { name: string } }[];
+  resources?: { limits?: Labels; requests?: Labels };
+  /** "Always" makes an init container a sidecar. */
+  restartPolicy?: string;
+}
+
+export interface Volume {
+  name: string;
+  emptyDir?: object;
+  hostPath?: { path: string };
+  secret?: { secretName: string };
+  configMap?: { name: string };
+  persistentVolumeClaim?: { claimName: string; readOnly?: boolean };
+  projected?: { sources?: { secret?: { name: string }; configMap?: { name: string } }[] };
+}
+
+export interface PodSpec {
+  containers: Container[];
+  initContainers?: Container[];
+  volumes?: Volume[];
+  nodeName?: string;
+  restartPolicy?: string;
+}
+
+export interface Termination {
+  exitCode: number;
+  reason?: string;
+  message?: string;
+  finishedAt?: string;
+}
+
+export interface ContainerState {
+  waiting?: { reason?: string; message?: string };
+  running?: { startedAt?: string };
+  terminated?: Termination;
+}
+
+export interface ContainerStatus {
+  name: string;
+  image?: string;
+  imageID?: string;
+  ready: boolean;
+  restartCount: number;
+  state?: ContainerState;
+  lastState?: ContainerState;
+}
+
+export interface Pod extends KubeObject {
+  spec: PodSpec;
+  status?: KubeObject['status'] & {
+    reason?: string;
+    message?: string;
+    containerStatuses?: ContainerStatus[];
+    initContainerStatuses?: ContainerStatus[];
+  };
+}
+
+export interface PodTemplate {
+  metadata?: Partial<Metadata>;
+  spec: PodSpec;
+}
+
+/** A Deployment, StatefulSet, DaemonSet, ReplicaSet, Job or CronJob. Only the last has no `template`. */
+export interface Workload extends KubeObject {
+  spec: {
+    replicas?: number;
+    paused?: boolean;
+    suspend?: boolean;
+    selector?: Selector;
+    template?: PodTemplate;
+    jobTemplate?: { spec: { template: PodTemplate } };
+    strategy?: { type?: string; rollingUpdate?: { maxSurge?: number | string; maxUnavailable?: number | string } };
+    updateStrategy?: { type?: string; rollingUpdate?: { partition?: number } };
+    volumeClaimTemplates?: KubeObject[];
+    persistentVolumeClaimRetentionPolicy?: { whenDeleted?: string; whenScaled?: string };
+  };
+  status?: KubeObject['status'] & {
+    observedGeneration?: number;
+    replicas?: number;
+    readyReplicas?: number;
+    updatedReplicas?: number;
+    availableReplicas?: number;
+    updateRevision?: string;
+    desiredNumberScheduled?: number;
+    currentNumberScheduled?: number;
+    updatedNumberScheduled?: number;
+    numberReady?: number;
+    numberAvailable?: number;
+    lastScheduleTime?: string;
+    lastSuccessfulTime?: string;
+  };
+}
+
+export interface Node extends KubeObject {
+  spec?: { unschedulable?: boolean };
+}
+
+export interface Service extends KubeObject {
+  spec: { type?: string; selector?: Labels };
+}
+
+export interface EndpointSlice extends KubeObject {
+  endpoints?: { conditions?: { ready?: boolean } }[] | null;
+}
+
+export interface Claim extends KubeObject {
+  spec: { accessModes?: string[]; volumeName?: string };
+}
+
+export interface PersistentVolume extends KubeObject {
+  spec: { persistentVolumeReclaimPolicy?: string };
+}
+
+/** A Secret, whose values are base64, or a ConfigMap. */
+export interface DataObject extends KubeObject {
+  data?: Record<string, string>;
+  stringData?: Record<string, string>;
+}
+
+export interface KubeEvent extends KubeObject {
+  type?: string;
+  reason?: string;
+  message?: string;
+  count?: number;
+  lastTimestamp?: string | null;
+  eventTime?: string | null;
+  series?: { count?: number; lastObservedTime?: string };
+  involvedObject: Ref & { uid?: string };
+}
+
+export interface Autoscaler extends KubeObject {
+  spec: { scaleTargetRef: Ref; minReplicas?: number; maxReplicas: number };
+}
+
+export interface DisruptionBudget extends KubeObject {
+  spec: { selector?: Selector };
+  status?: KubeObject['status'] & { disruptionsAllowed?: number };
+}

@@ -1,0 +1,27 @@
+// YAML as kubectl and Helm read it.
+import { parseAllDocuments, type ScalarTag } from 'yaml';
+import { readTree } from '../../compose/tree.ts';
+import { messageOf, refuse } from '../../tool/errors.ts';
+
+// They keep two rules of YAML 1.1: a file mode such as 0644 is octal, and yes and off are booleans.
+const OLD_SCALARS: ScalarTag[] = [
+  { tag: 'tag:yaml.org,2002:int', default: true, test: /^0[0-7]+$/, resolve: (text) => Number.parseInt(text, 8) },
+  { tag: 'tag:yaml.org,2002:bool', default: true, test: /^(?:[yY]|[yY]es|YES|[oO]n|ON)$/, resolve: () => true },
+  { tag: 'tag:yaml.org,2002:bool', default: true, test: /^(?:[nN]o?|NO|[oO]ff|OFF)$/, resolve: () => false },
+];
+
+/** The documents of a YAML or JSON text, less the empty ones. `what` names the text in a refusal. */
+export function readDocuments(text: string, what: string): unknown[] {
+  const documents = parseAllDocuments(text, { merge: true, customTags: (tags) => [...OLD_SCALARS, ...tags] });
+  const invalid = (why: string): never => refuse(`${what} cannot be read: ${why}.`, 'Correct it and call again.');
+  if (documents.some(({ errors }) => errors.length > 0)) {
+    // The parser's own message quotes the line, which may hold a secret.
+    const [problem] = readTree(text).problems;
+    invalid(problem ? `${problem.text} at line ${problem.line}` : 'invalid YAML');
+  }
+  try {
+    return documents.map((document) => document.toJS() as unknown).filter((value) => value !== null);
+  } catch (error) {
+    return invalid(messageOf(error));
+  }
+}
