@@ -16,6 +16,8 @@ const NAME_CHARACTER = /[\w.-]/;
 const NAME_REST = /[\w.-]*/y;
 const SEPARATOR = /(?:\\{0,3}["'])?\]?[ \t]{0,80}(?:=>|:=|=(?!=)|:(?!:)|%3D)[ \t]{0,80}/y;
 const DEFINE = /["'], ?(?=["'])/y;
+/** The rest of {"name":"DB_PASSWORD","value":…}, which Kubernetes quotes in its errors. */
+const PAIRED_VALUE = /\\{0,3}",\s{0,80}\\{0,3}"[vV]alue\\{0,3}": ?/y;
 const SPACES = /[ \t]{1,80}(?:is:? )?/y;
 const AUTH_SCHEME = /(?:Bearer|Basic|Token|Digest|Negotiate|ApiKey|Bot) +/iy;
 const BEARER = /Bearer +/y;
@@ -77,6 +79,8 @@ function candidateOf(text: string, name: Name): Span | undefined {
   if (separator !== undefined) return assignedValue(text, name, separator);
   const comma = matchAt(DEFINE, text, name.end);
   const listed = name.text.startsWith('--') || text.slice(Math.max(0, name.start - 9), name.start).includes('define(');
+  const paired = matchAt(PAIRED_VALUE, text, name.end);
+  if (paired !== undefined) return delimitedAt(text, name.end + paired.length);
   if (comma !== undefined) return listed ? argumentAt(text, name.end + comma.length) : undefined;
   const spaces = matchAt(SPACES, text, name.end);
   return spaces === undefined ? undefined : spacedValue(text, name, name.end + spaces.length);
@@ -105,6 +109,12 @@ function assignedValue(text: string, name: Name, separator: string): Span | unde
   if (scheme !== '' || (!colon && !/\s/.test(separator))) return word;
   if (/cookie$/i.test(name.text) && text.slice(...word).includes('=')) return spanOf(LINE, text, at);
   if (!colon || separator === ':' || /["']/.test(separator)) return word;
+  // A line of a configuration file, whose value may hold spaces.
+  const startsLine =
+    name.secrecy === 'password' && /(?:^|\n)[ \t]*$/.test(text.slice(Math.max(0, name.start - 40), name.start));
+  const first = text.slice(...word);
+  if (startsLine && !PROSE.test(first) && !isHarmless(first) && !readsAsValue(text, name, word))
+    return spanOf(LINE, text, at);
   return readsAsValue(text, name, word) ? word : undefined;
 }
 

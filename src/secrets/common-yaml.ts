@@ -13,6 +13,7 @@ const BLOCK_PLAIN = /(?:[^\s\-?:,[\]{}#&*!|>'"%@`]|-(?=\S))(?:[^\s:]|:(?=\S)| +(
 const FLOW_PLAIN =
   /(?:[^\s\-?:,[\]{}#&*!|>'"%@`]|-(?=[^\s,[\]{}]))(?:[^\s:,[\]{}]|:(?=[^\s,[\]{}])| +(?=[^\s#:,[\]{}])){0,9999}/y;
 const QUOTED = /"(?:[^"\\\r\n]|\\.){0,9999}"|'(?:[^'\r\n]|''){0,9999}'(?!')/y;
+const WRAPPED_QUOTED = /"(?:[^"\\]|\\.){0,9999}"|'(?:[^']|''){0,9999}'(?!')/sy;
 const BLOCK_HEADER = /[|>][-+]?/y;
 const MAY_BE_TYPED = /^(?:[-+.\d~<]|(?:true|false|null)$)/i;
 const LONGEST_KEY = 1000;
@@ -184,9 +185,32 @@ class Reader {
   /** A value that takes the rest of its line. */
   private value(indent: number): Node {
     if (this.sees(BLOCK_HEADER)) return this.blockScalar(indent);
-    const node = this.inline(indent, BLOCK_PLAIN);
+    const start = this.at;
+    const node = /[*[{]/.test(this.text.charAt(start))
+      ? this.inline(indent, BLOCK_PLAIN)
+      : this.scalar(BLOCK_PLAIN, false);
+    if (node) this.endLine();
+    if (node && this.column <= indent) return node;
+    this.at = start;
+    return this.wrapped(indent);
+  }
+
+  /** A plain or quoted scalar of several lines. */
+  private wrapped(indent: number): Scalar {
+    const start = this.at;
+    const quoted = this.take(WRAPPED_QUOTED);
+    if (!quoted && !this.take(BLOCK_PLAIN)) giveUp();
+    const margin = `\\r?\\n(?: *\\r?\\n){0,99} {${indent + 1},}`;
+    const more = new RegExp(` *${margin}(?=[^-#])${BLOCK_PLAIN.source}|${margin}-${BLOCK_PLAIN.source}`, 'y');
+    while (!quoted && this.take(more));
+    const [source, end] = [this.text.slice(start, this.at), this.at];
+    const unindented = source
+      .split('\n')
+      .some((line, at) => at > 0 && line.trim() !== '' && line.search(/[^ ]/) <= indent);
+    if (indent < 0 || unindented || !source.includes('\n') || /\t|\r(?!\n)/.test(source)) giveUp();
+    const style = !quoted ? 'scalar' : source.startsWith('"') ? 'double-quoted-scalar' : 'single-quoted-scalar';
     this.endLine();
-    return node;
+    return resolved({ type: style, offset: start, indent, source }, end);
   }
 
   private inline(indent: number, plain: RegExp): Node {
@@ -275,14 +299,15 @@ class Reader {
     if (this.sees(/ +(?:[\r\n]|$)/y) || this.sees(/ *\t/y)) giveUp();
     if (header.endsWith('+')) end = this.at;
     const props: CST.SourceToken[] = [{ type: 'block-scalar-header', offset: start, indent, source: header }];
-    const { value, type } = CST.resolveAsScalar(
-      { type: 'block-scalar', offset: start, indent, props, source: this.text.slice(body, end) },
-      true,
-      giveUp,
-    );
     this.nextLine();
-    return placed(Object.assign(scalarOf(value), { source: value, type: type ?? undefined }), start, end);
+    return resolved({ type: 'block-scalar', offset: start, indent, props, source: this.text.slice(body, end) }, end);
   }
+}
+
+/** Folding, chomping and escapes are left to the library. */
+function resolved(token: CST.FlowScalar | CST.BlockScalar, end: number): Scalar {
+  const { value, type } = CST.resolveAsScalar(token, true, giveUp);
+  return placed(Object.assign(scalarOf(value), { source: value, type: type ?? undefined }), token.offset, end);
 }
 
 function unquoted(source: string): string {

@@ -1,9 +1,9 @@
 /** Masks any JSON by the shape and keys of what it holds, with no knowledge of the route that it came from. */
 import { isRecord, tryParseJson } from '../json.ts';
-import { isEnvKey, maskArguments, maskEnvValue, ownSecrets, splitEnv } from './env.ts';
+import { isEnvKey, maskArguments, maskBuildStep, maskEnvValue, ownSecrets, splitEnv } from './env.ts';
 import { markValues, maskFile } from './file.ts';
 import { removeValues } from './known-values.ts';
-import { maskLines } from './lines.ts';
+import { maskDescription } from './lines.ts';
 import { Cleared, checkDepth, MASK, type Policy, VALUE_MASK } from './mask.ts';
 import { isHarmless, isSecretPair, remembered, secrecyOf } from './names.ts';
 import { maskText, maskUrls } from './text.ts';
@@ -20,6 +20,7 @@ type Role =
   | 'env'
   | 'file'
   | 'describe'
+  | 'history'
   | 'data'
   | 'blank'
   | 'argv'
@@ -29,15 +30,19 @@ type Role =
   | 'address';
 
 const ROLES: readonly (readonly [Role, RegExp])[] = [
-  ['credential', /^(?:edge_?(?:id|key)|join_?tokens|unlock_?key|cloud_?api_?keys|raw_?api_?key|KubeSecretKey)$/i],
+  [
+    'credential',
+    /^(?:edge_?(?:id|key)|join_?tokens|unlock_?key|cloud_?api_?keys|raw_?api_?key|KubeSecretKey|payload)$/i,
+  ],
   ['webhook', /^webhook(?:_?id)?$/i],
   ['file', /^(?:(?:stack_?)?file_?content|manifest|values|(?:user_?supplied|computed)_?values|content)$/i],
   ['describe', /^describe$/i],
+  ['history', /^created_?by$/i],
   ['data', /^data$/i],
   ['blank', /^(?:string|binary)_?data$/i],
   ['argv', /^(?:cmd|args|command|entrypoint|test|arguments)$/i],
   ['value', /^(?:value|default|default_?value)$/i],
-  ['public', /^(?:names?|image|user|namespace|hostname)$/i],
+  ['public', /^(?:names?|image|user|namespace|hostname|container|service|stack)$/i],
   ['resources', /^(?:items|rows|Containers)$/],
   ['workload', /^(?:labels|annotations|spec|options|HostConfig|Config|DriverOpts)$/i],
   ['address', /(?:url|repository|repo|source|message|error|details|proxy)$/i],
@@ -115,6 +120,7 @@ class Masker {
     switch (role) {
       case 'public':
         if (text !== undefined) this.publicWords.push(text);
+        else if (isStrings(value)) this.publicWords.push(value.join(' '));
         return undefined;
       case 'secret':
         return holdsSecret(key, value, parent)
@@ -135,7 +141,9 @@ class Masker {
       case 'file':
         return text === undefined ? undefined : markValues(maskFile(text, this.policy)).text;
       case 'describe':
-        return text === undefined ? undefined : markValues(maskLines(text, this.policy)).text;
+        return text === undefined ? undefined : markValues(maskDescription(text, this.policy)).text;
+      case 'history':
+        return text === undefined ? undefined : maskBuildStep(text, this.policy);
       case 'data':
         return this.data(value, key, parent, depth);
       case 'blank':
@@ -181,11 +189,14 @@ class Masker {
 
   /** Variables as KEY=VAL strings, name and value pairs, or a map. Bare names stay. */
   private variables(value: unknown, key: string, depth: number): unknown {
+    checkDepth(depth);
     if (typeof value === 'string') return /^[\w.-]+=/.test(value) ? this.entry(value) : undefined;
     if (Array.isArray(value)) {
       return mapItems(value, (item) => {
         if (typeof item === 'string') return this.entry(item);
-        return isRecord(item) && !(item instanceof Cleared) ? this.pair(item, depth + 1) : this.any(item, depth + 1);
+        if (!isRecord(item) || item instanceof Cleared) return this.any(item, depth + 1);
+        const isPair = ['name', 'Name', 'value', 'Value'].some((field) => field in item);
+        return isPair ? this.pair(item, depth + 1) : this.variables(item, 'env', depth + 1);
       });
     }
     if (!isRecord(value)) return undefined;
@@ -203,7 +214,7 @@ class Masker {
   private entry(entry: string): string {
     if (!entry.includes('=')) return maskText(entry, this.policy);
     const [name, value] = splitEnv(entry);
-    return `${name}=${this.variable(name, value, 0)}`;
+    return `${maskText(name, this.policy)}=${this.variable(name, value, 0)}`;
   }
 
   private pair(pair: Json, depth: number, name = String(pair.name ?? pair.Name ?? '')): unknown {
@@ -225,7 +236,17 @@ class Masker {
   }
 }
 
-const SHOWN_WHEN_EXPOSED = new Set<Role>(['env', 'file', 'describe', 'data', 'blank', 'argv', 'value', 'workload']);
+const SHOWN_WHEN_EXPOSED = new Set<Role>([
+  'env',
+  'file',
+  'describe',
+  'history',
+  'data',
+  'blank',
+  'argv',
+  'value',
+  'workload',
+]);
 
 function holdsSecret(name: string, value: unknown, parent: Json): boolean {
   if (typeof value === 'number') return secrecyOf(name) === 'password' && value > 999;

@@ -176,7 +176,11 @@ export function maskedChanges(
     const children = childrenOf(old, fresh);
     if (children) for (const [key, a, b] of children) compare(a, b, [...path, key]);
     else {
-      const change = describe(old, fresh, alwaysSet.includes(path.at(-1) ?? ''));
+      const change = describe(
+        old,
+        fresh,
+        alwaysSet.includes(path.at(path.at(-1) === 'value' && path.length > 1 ? -2 : -1) ?? ''),
+      );
       if (change !== undefined) lines.push(`${path.join('.') || 'value'}: ${change}`);
     }
   };
@@ -213,7 +217,7 @@ function membersOf({ real, shown }: Side): Map<string, Side> | undefined {
 function contentOf(item: unknown): unknown {
   if (typeof item === 'string') return item.slice(item.indexOf('=') + 1);
   const value = own(item, 'value') ?? own(item, 'Value');
-  return typeof value === 'string' ? value : item;
+  return typeof value === 'string' && isRecord(item) && Object.keys(item).length === 2 ? value : item;
 }
 
 function describe(old: Side, fresh: Side, sent: boolean): string | undefined {

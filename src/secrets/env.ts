@@ -58,6 +58,16 @@ export const isEnvKey = remembered(
     /(?:^|[_-])env(?:s|ironment|[_-]?var(?:iable)?s?)?$/i.test(key) || /[a-z]Env(?:s|Vars?|ironment)?$/.test(key),
 );
 
+/** A step of an image's history, which repeats its variables and the build arguments that were in force. */
+export function maskBuildStep(step: string, policy: Policy): string {
+  const variables = /^(?:.{0,40}#\(nop\) +)?(?:ENV|ARG) .*|^(?:RUN )?\|\d+ .*?(?= \/bin\/|$)/s.exec(step)?.[0] ?? '';
+  const masked = variables.split(/(?= [\w.-]+=)/).map((entry) => {
+    const [lead, value] = splitEnv(entry);
+    return value === '' ? entry : `${lead}=${maskEnvValue(lead.slice(lead.lastIndexOf(' ') + 1), value, policy)}`;
+  });
+  return maskText(masked.join('') + step.slice(variables.length), policy);
+}
+
 const SHORT_FLAGS: readonly (readonly [program: RegExp, flag: string])[] = [
   [/(?:redis|valkey)-cli$/, '-a'],
   [/(?:sshpass|mongo[a-z]{0,10}|^login)$/, '-p'],

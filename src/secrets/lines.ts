@@ -25,15 +25,15 @@ export function blankValue(value: string): string {
 
 /** What leads a line (indentation, a list dash, `export`), then a key in optional quotes with its separator. */
 const HEAD = /^(\s*(?:- +)?(?:export +|ENV +|ARG +)?)(?:(["']?)([\w./-]+)(["']?)([ \t]*(?::(?=\s|$|["[{])|=)[ \t]*))?/;
-/** Inside `env:`, these keys describe a variable and do not hold its value. */
-const ENV_STRUCTURE = /^(?:name|key|valueFrom|\w+Ref|fieldPath|apiVersion|optional|resource|divisor|containerName)$/;
+/** Inside `env:`, these keys say where a value comes from. */
+const SOURCE_KEY = /^(?:valueFrom|\w+Ref)$/;
 /** After a key: the value is on the lines below. */
 const OPENS_BLOCK = /^(?:[&!]\S+ *)?(?:#.*)?$/;
 
 interface Block {
   indent: number;
   /** `value`: the lines continue one blanked value. `extension`: an x- block, whose capital keys are variables. */
-  kind: 'variables' | 'value' | 'extension' | 'build';
+  kind: 'variables' | 'value' | 'extension' | 'build' | 'source';
 }
 
 /** Keeps the number of lines. When in doubt it hides: a line inside `environment:` that it cannot read is blanked. */
@@ -84,9 +84,11 @@ class LineReader {
     const isYaml = separator.includes(':');
     const column = isYaml ? lead.replace('\uFEFF', '').length : indent;
     const opens = isYaml && OPENS_BLOCK.test(rest);
-    const kind = isYaml && inside !== 'variables' ? this.blockOf(key, inside) : undefined;
+    const kind = isYaml ? this.blockOf(key, inside) : undefined;
     if (kind && opens) this.blocks.push({ indent: column, kind });
-    if (key === 'name') this.lastName = rest.replace(/["']/g, '');
+    const startsItem = lead.includes('-');
+    if (key === 'name' || startsItem) this.lastName = key === 'name' ? unquoted(rest) : '';
+    if (kind === 'source' || (key === 'name' && startsItem && isYaml)) return line;
     const name = key === 'value' ? this.lastName : key;
     const variable =
       inside === 'variables' || (inside === 'extension' && (/^[A-Z][A-Z0-9_]+$/.test(key) || /^[|>]/.test(rest)));
@@ -98,6 +100,7 @@ class LineReader {
   }
 
   private blockOf(key: string, inside: Block['kind'] | undefined): Block['kind'] | undefined {
+    if (inside === 'variables') return SOURCE_KEY.test(key) ? 'source' : undefined;
     if (isEnvKey(key) || (inside === 'build' && key === 'args')) return 'variables';
     if (key === 'stringData' || (key === 'data' && this.hasSecret)) return 'variables';
     return key === 'build' ? key : key.startsWith('x-') ? 'extension' : undefined;
@@ -106,7 +109,7 @@ class LineReader {
 
 function isVariable(key: string, name: string, rest: string): boolean {
   if (key === '') return !/^(?:<<: .*|\*[\w-]+|[A-Z]+(?:_[A-Z0-9]+)+|<none>|[\]}],?)$/.test(rest);
-  return !ENV_STRUCTURE.test(key) && !isPublicName(name) && !/^(?:\*[\w-]+$|<set to the key )/.test(rest);
+  return !isPublicName(name) && !/^(?:\*[\w-]+$|<set to the key )/.test(rest);
 }
 
 /** A line that sets a secret-named key, whose value then runs to the end of the line. */
@@ -137,6 +140,14 @@ export function maskComment(comment: string, amongVariables: boolean): string {
   return hidden && !isHarmless(rest)
     ? head + blankRest(rest, quote) + comment.slice(head.length + rest.length)
     : comment;
+}
+
+/** The text of `kubectl describe`, which also prints a ConfigMap's values under their keys. */
+export function maskDescription(text: string, policy: Policy): string {
+  const masked = text.replace(/^([\w.-]+):\n----\n.+/gm, (entry, key) =>
+    isSecretName(key) ? `${key}:\n----\n${MASK}` : entry,
+  );
+  return maskLines(masked, policy);
 }
 
 const LONGEST_OUTLINE = 12;

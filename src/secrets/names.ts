@@ -8,7 +8,7 @@ const words = (list: string): Set<string> => new Set(list.split(/\s+/));
 const PASSWORD_WORD =
   /(?:password|passwd|passphrase|passcode)$|^(?:db|require|root|admin|user|store|key|smtp|bind)?(?:pass|pwd?)$/;
 const SECRET_WORD =
-  /(?:secret|token|(?:api|access|secret|private|auth|master|license|app|preshared)key)$|^(?:credentials?|creds|salt|pepper|authorization|cookie|psk|jwt|masterauth|j?sessionid)$/;
+  /(?:secret|token|(?:api|access|secret|private|auth|master|license|app|preshared|encryption|signing)key)$|^(?:credentials?|creds|salt|pepper|authorization|cookie|psk|jwt|masterauth|j?sessionid)$/;
 /** Endings that leave the meaning alone: SECRET_KEY_BASE, client-key-data. */
 const NEUTRAL_ENDING = words('base b hash value data plain raw string hex encoded');
 /** Endings that describe a secret without holding it: PASSWORD_FILE, token_expiry. */
@@ -19,7 +19,7 @@ const ABOUT_ENDING = words(`file files path dir name names ref id ids url uri en
   rounds strength complexity error status field env namespace location domain secure`);
 /** Words that make the next one ordinary: public_key, proxy_pass, next_token, existingSecret. */
 const ORDINARY_KEY = words(`public pub primary foreign unique sort cache partition routing topology label host row group
-  object index idempotency map hash shard lookup tag by the ca gpg config annotation selector taint search password`);
+  object index idempotency map shard lookup tag by the gpg config annotation selector taint password`);
 const ORDINARY_PASS = words('proxy fastcgi uwsgi grpc scgi memcached first second by');
 const ORDINARY_TOKEN = words('existing pull tls next page continue continuation max has is use no require show');
 
@@ -50,20 +50,21 @@ function classify(name: string): Secrecy {
   // In API_TOKEN_PROD any word counts. In token-service or TokenReview only the last one does.
   const anyWord = name === name.toUpperCase();
   for (let index = parts.length - 1; index >= 0; index--) {
-    const found = secrecyOfWord(parts[index] ?? '', parts[index - 1]);
+    const [word = '', previous] = [parts[index], parts[index - 1]];
+    const ordinary = !anyWord && /^(?:secret|token)$/.test(word) && ORDINARY_TOKEN.has(previous ?? '');
+    const found = ordinary ? undefined : secrecyOfWord(word, previous);
     if (found && (index === parts.length - 1 || (anyWord && found !== 'weak'))) return found;
-    if (found === 'password' && parts[index] === 'password' && name.includes('_')) return found;
+    if (found === 'password' && word === 'password' && name.includes('_')) return found;
   }
   return undefined;
 }
 
 function secrecyOfWord(word: string, previous: string | undefined): Secrecy {
-  if (previous !== undefined && ORDINARY_TOKEN.has(previous) && word !== 'password') return undefined;
   if (word === 'pass' && previous === undefined) return 'secret';
   if (PASSWORD_WORD.test(word)) return word === 'pass' && ORDINARY_PASS.has(previous ?? '') ? undefined : 'password';
   if (SECRET_WORD.test(word)) return 'secret';
   if (word === 'key') return previous === undefined || ORDINARY_KEY.has(previous) ? undefined : 'secret';
-  if (word === 'auth') return previous === 'basic' || previous === 'redis' || previous === 'j' ? 'secret' : 'weak';
+  if (word === 'auth') return previous === 'basic' || previous === 'redis' ? 'secret' : 'weak';
   return word === 'signature' ? 'weak' : undefined;
 }
 
@@ -109,3 +110,6 @@ export function describesSecret(key: string): boolean {
       ?.toLowerCase() ?? '';
   return ABOUT_ENDING.has(last) || /^(?:create|target|uid|gid|external|key|existing.*)$/.test(key);
 }
+
+/** Keys that tell the items of a list apart when they have no name, so that a password stays with its host. */
+export const IDENTIFYING_KEYS = ['id', 'key', 'host', 'server', 'registry', 'user', 'username', 'email', 'job_name'];

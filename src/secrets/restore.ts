@@ -3,6 +3,7 @@ import { refuse } from '../tool/errors.ts';
 import { maskData } from './data.ts';
 import { restoreFile } from './file.ts';
 import { checkDepth, containsMask, isBareMask, MASK, type Policy, plainMasks } from './mask.ts';
+import { IDENTIFYING_KEYS } from './names.ts';
 
 /** `sent` with each mask replaced by what `stored` holds at the same key. Any other mask is refused. */
 export function restoreData(sent: unknown, stored: unknown, policy: Policy): unknown {
@@ -39,7 +40,7 @@ function restoreText(sent: string, stored: unknown, shown: unknown, path: string
   if (typeof shown === 'string' && plainMasks(shown) === plainMasks(sent)) return stored;
   if (sent === stored) return stored;
   // A file in a ConfigMap, edited elsewhere than at its masks.
-  if (typeof stored === 'string' && stored.includes('\n') && sent.includes('\n'))
+  if (typeof stored === 'string' && String(shown).includes('\n') && sent.includes('\n'))
     return restoreFile(sent, stored, policy);
   return refuseMask(path);
 }
@@ -62,13 +63,18 @@ function restoreItems(sent: unknown[], stored: unknown, shown: unknown, path: st
   return restored;
 }
 
-/** Where each identity occurs. A masked argument is known by the flag before it; unnamed objects are all alike. */
+/** Where each identity occurs. A masked argument is known by the flag before it; an unnamed object by its host, user and the like. */
 function positions(items: unknown[]): Map<string, number[]> {
   return groupBy(items.keys(), (index) => {
     const [previous, item] = [items[index - 1], items[index]];
     const flag = typeof previous === 'string' && previous.startsWith('-') ? previous : '';
     const text = isBareMask(item) ? MASK : typeof item === 'string' ? plainMasks(item) : undefined;
-    return itemName(item) ?? (text === undefined ? '{}' : `${text === MASK ? flag : ''} ${text}`);
+    return (
+      itemName(item) ??
+      (text === undefined
+        ? JSON.stringify(IDENTIFYING_KEYS.map((key) => own(item, key)))
+        : `${text === MASK ? flag : ''} ${text}`)
+    );
   });
 }
 

@@ -2,7 +2,7 @@
 import { isAlias, isMap, isScalar, isSeq, type Node, type Scalar, type YAMLMap, type YAMLSeq } from 'yaml';
 import { isEnvKey, isPublicName } from './env.ts';
 import { checkDepth, MASK } from './mask.ts';
-import { describesSecret, isSecretPair } from './names.ts';
+import { describesSecret, IDENTIFYING_KEYS, isSecretPair } from './names.ts';
 import { parseYaml } from './yaml.ts';
 
 export interface Spot {
@@ -37,7 +37,7 @@ interface Place {
 }
 
 /** Larger files are masked line by line, which needs no tree. */
-const LARGEST = 2_000_000;
+const LARGEST = 1_000_000;
 /** Parsed in place of a mask, whose brackets would make it a list. It has the same length, so ranges hold. */
 const PLAIN_MASK = '\uE001REDACTED\uE001';
 const scans = new WeakMap<object, Spot[] | undefined>();
@@ -144,7 +144,7 @@ class Scanner {
     const inFlow = place.inFlow || list.flow === true;
     const scalars: Spot[] = [];
     for (const item of list.items) {
-      const name = isMap(item) ? resourceOf(item) || textOf(item.get('name', true)) : '';
+      const name = isMap(item) ? resourceOf(item) || textOf(item.get('name', true)) || labelOf(item) : '';
       const path = name === '' ? place.path : `${place.path}.${name}`;
       const spot = this.node(item, { ...place, path, inFlow, depth: place.depth + 1 });
       if (!spot || this.behindAlias) continue;
@@ -194,18 +194,23 @@ function modeOf(key: string, value: unknown, map: YAMLMap, { mode, name, depth }
   if (mode === 'secret') return mode;
   if (mode === 'names') return 'text';
   if (mode === 'variables') {
-    const describes =
-      /^(?:valueFrom|\w+Ref)$/.test(key) || (/^(?:name|label|description)$/.test(key) && isPair(map, name));
+    const describes = isScalar(value)
+      ? /^(?:name|label|description)$/.test(key) && isPair(map, name)
+      : /^(?:valueFrom|\w+Ref)$/.test(key);
     return describes ? 'text' : mode;
   }
   if (mode === 'vault' && isScalar(value) && !describesSecret(key)) return 'secret';
   if (isEnvKey(key) || (key === 'args' && name === 'build')) return 'variables';
   if (key === 'stringData' || key === 'binaryData' || key === 'secretData') return 'secret';
-  if (key === 'data' && (textOf(map.get('kind', true)) === 'Secret' || name === 'secret' || name === 'secrets'))
-    return 'secret';
+  if (key === 'data' && (isSecret(map) || name === 'secret' || name === 'secrets')) return 'secret';
   if (key === 'secrets' || key === 'credentials') return 'vault';
   if (depth === 0 && /^(?:services|volumes|networks|configs)$/.test(key)) return 'names';
   return key.startsWith('x-') || mode === 'extension' ? 'extension' : 'text';
+}
+
+/** Items of a SecretList carry no kind, but only a Secret has both a type and data. */
+function isSecret(map: YAMLMap): boolean {
+  return map.has('kind') ? textOf(map.get('kind', true)) === 'Secret' : map.has('type') && map.has('metadata');
 }
 
 /** `{name: X, value: Y}`, as opposed to a map of variables of which one is called "name". */
@@ -230,6 +235,10 @@ function resourceOf(node: Node): string {
     textOf(node.getIn(path, true)),
   );
   return parts.filter(Boolean).join('/');
+}
+
+function labelOf(item: YAMLMap): string {
+  return IDENTIFYING_KEYS.flatMap((key) => textOf(item.get(key, true)) || []).join('/');
 }
 
 function textOf(node: unknown): string {

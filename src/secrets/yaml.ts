@@ -1,23 +1,32 @@
 import { type Document, parseAllDocuments } from 'yaml';
 import { readCommonYaml } from './common-yaml.ts';
 
+type Documents = readonly Document.Parsed[];
+
 const KEPT = 4;
 /** Below this length the library takes only a few milliseconds. */
 const LARGE = 16_000;
-const recent = new Map<string, readonly Document.Parsed[]>();
+/** The library's search for duplicate keys is quadratic, and so is quoting the line of each error. */
+const HUGE = 100_000;
+// Kept apart, so that the scripts inside a large file do not push out the file.
+const recentSmall = new Map<string, Documents>();
+const recentLarge = new Map<string, Documents>();
 
 /**
  * The documents of a YAML text, with node ranges; problems are in each document's `errors`. One call often masks,
- * edits and checks the same text, so the last few results are shared: never change them. Comments are
- * not among the nodes of a large text.
+ * edits and checks the same text, so the last few results are shared: never change them. Nodes may lack comments.
  */
-export function parseYaml(text: string): readonly Document.Parsed[] {
-  const documents =
-    recent.get(text) ??
-    (text.length >= LARGE ? readCommonYaml(text) : undefined) ??
-    parseAllDocuments(text, { merge: true });
+export function parseYaml(text: string): Documents {
+  const recent = text.length < LARGE ? recentSmall : recentLarge;
+  const documents = recent.get(text) ?? parse(text);
   recent.delete(text);
   recent.set(text, documents);
   for (const oldest of recent.keys()) if (recent.size > KEPT) recent.delete(oldest);
   return documents;
+}
+
+function parse(text: string): Documents {
+  const common = text.length < LARGE ? undefined : readCommonYaml(text);
+  const thorough = text.length < HUGE;
+  return common ?? parseAllDocuments(text, { merge: true, uniqueKeys: thorough, prettyErrors: thorough });
 }

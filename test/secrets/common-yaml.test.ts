@@ -57,6 +57,13 @@ folded: >- # note
 keep: |+
   a
 
+wrapped: serve
+  --port 80
+
+  now
+quoted: "a \\
+  b
+  c"
 merged:
   <<: *a
   url: http://x/#y

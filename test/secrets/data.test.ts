@@ -51,6 +51,11 @@ const WORKLOAD_VALUES = [
   { Env: [{ name: 'ANY', value: 'CANARY' }] },
   { EnvVars: [{ Name: 'ANY', Value: 'CANARY' }] },
   { env: { ANY: 'CANARY' } },
+  { extraEnv: [{ ANY: 'CANARY' }] },
+  ['ENV A=CANARY B=x CANARY', '/bin/sh -c #(nop)  ARG A=CANARY', 'RUN |2 A=CANARY B=CANARY /bin/sh -c make'].map(
+    (CreatedBy) => ({ CreatedBy }),
+  ),
+  { describe: 'Data\n====\npassword:\n----\nCANARY\n' },
   { set_env: ['any.key=CANARY'] },
   { Snapshots: [{ DockerSnapshotRaw: { Containers: [{ Env: ['A=CANARY'], Labels: { 'db.password': 'CANARY' } }] } }] },
   { kind: 'SecretList', items: [{ data: { a: 'CANARY' } }] },
@@ -167,6 +172,14 @@ test('masks return to their keys after items move', () => {
       { ...stored.containers[0], args: ['--token', 'four', '-v', '--password', 'three'] },
     ],
   });
+});
+
+test('a password stays with its host when unnamed items change places', () => {
+  const logins = [
+    { host: 'a', password: 'one' },
+    { host: 'b', password: 'two' },
+  ];
+  assert.deepEqual(restoreData(seen(logins).reverse(), logins, hidden), logins.toReversed());
 });
 
 test('any other mask is refused by its path', () => {

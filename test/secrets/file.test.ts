@@ -82,6 +82,7 @@ const others = [
   '{"services": {"a": {"environment": {"A": "«one»", "B": ‹2›}}}}',
   '#!/bin/sh\nexport API_TOKEN="«one»"\nbackup --password \\\n  «two» /data\n',
   'services:\n  a:\n    image: {{ IMAGE }}\n    environment:\n      A: {{ A }}\n      B: «one»\n      TZ: UTC\n    ports: [80]\n',
+  '{{ if .On }}\nkind: Secret\ndata:\n  key: «one»\nenv:\n- name: TZ\n  value: UTC\n- value: «two»\n- name: R\n  valueFrom:\n    secretKeyRef:\n      key: k\n',
   '[database]\nhost = db\npassword = «two words»\n',
 ].map(example);
 
@@ -112,6 +113,11 @@ test('masks survive edits elsewhere, even in the same script', () => {
   }
   const reversed = (text: string) => text.split('---\n').reverse().join('---\n');
   assert.equal(restoreFile(reversed(manifest.masked), manifest.text, hidden), reversed(manifest.text));
+});
+
+test('a password stays with its host when unnamed items change places', () => {
+  const [a, b] = [example('- host: a\n  password: ‹one›\n'), example('- host: b\n  password: ‹two›\n')];
+  assert.equal(restoreFile(b.masked + a.masked, a.text + b.text, hidden), b.text + a.text);
 });
 
 test('a variable keeps its value when its list becomes a map or a flow list', () => {

@@ -15,7 +15,7 @@ const PIECES = [
   ...'password token= --secret Bearer a://u: :// ${A:- ${PASSWORD {{ }} eyJ word Xy12ab34 mysql -p curl key: environment: &a *a'.split(
     ' ',
   ),
-  ...['\r\n', '\n  ', '\n- ', ': ', 'env:\n  ', '-----BEGIN PRIVATE KEY-----', '-----END PRIVATE KEY-----'],
+  ...['\r\n', '\n  ', '\n- ', ': ', 'env:\n  ', '\n-----BEGIN PRIVATE KEY-----', '\n-----END PRIVATE KEY-----'],
 ];
 const PLANTED = ['password=CANARY', '{"token":"CANARY"}', 'a://u:CANARY@h', 'run --api-key CANARY', 'known-CANARY'];
 const KEYS = 'Env env name value data kind Cmd password items Labels manifest __proto__ constructor x'.split(' ');

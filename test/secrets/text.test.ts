@@ -32,6 +32,9 @@ export AWS_SECRET_ACCESS_KEY=«wJalr/K7MDENG+bPxRfiCY»
 PGPASSWORD=«x» psql -h db
 DB_PASSWORD: «hunter» was rejected
 Generated admin password: «abcdefgh»
+  password: «correct horse battery»
+invalid patch {"name":"DB_PASSWORD","value":"«hunter»"}
+https://me:«hunter»@registry.example/web@${DIGEST}
 your password is «Tr0ub4dor»
 spring.datasource.password = «hunter»
 serve --password «hunter» --port 80 --api-key=«abc» --token '«a b»'
