@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { isRecord, nestsDeeperThan, tryParseJson } from '../json.ts';
+import { containsMask } from '../secrets/mask.ts';
 import { refuse } from './errors.ts';
 import { type PlainSchema, plainSchema } from './schema.ts';
 import type { Shape } from './types.ts';
@@ -35,6 +36,14 @@ export function argumentParser(tool: string, published: Shape, unlisted: Shape):
       `Correct them and call again. ${valid}`,
     );
   };
+}
+
+export function refuseMasks(argument: string, value: unknown): void {
+  if (!containsMask(value)) return;
+  refuse(
+    `${argument} holds our mask for a hidden value, which would be stored over the real one. Nothing was done.`,
+    'Leave out what should stay as it is, or send the real value.',
+  );
 }
 
 function refuseOversized(args: Arguments): void {

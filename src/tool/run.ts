@@ -3,11 +3,10 @@ import type { Context } from '../context.ts';
 import { type Answer, render, renderError, type View } from '../output/render.ts';
 import { type Result, text } from '../output/result.ts';
 import { ownSecrets } from '../secrets/env.ts';
-import { containsMask } from '../secrets/mask.ts';
 import { maskText } from '../secrets/text.ts';
-import type { Arguments } from './arguments.ts';
+import { type Arguments, refuseMasks } from './arguments.ts';
 import { type Call, createAborter, runInCall, Timeout } from './call.ts';
-import { messageOf, refuse, ToolError } from './errors.ts';
+import { messageOf, ToolError } from './errors.ts';
 import type { Handler, Shape, ToolDefinition } from './types.ts';
 
 export type { Answer };
@@ -110,11 +109,7 @@ function keepAliveFor(work: Promise<unknown>): void {
 function refuseStrayMasks({ definition, args }: Invocation): void {
   if (definition.effect === 'read') return;
   for (const [name, value] of Object.entries(args)) {
-    if (definition.restoresMasks?.includes(name) || !containsMask(value instanceof Map ? [...value] : value)) continue;
-    refuse(
-      `${name} holds our mask for a hidden value, which would be stored over the real one. Nothing was done.`,
-      'Leave out what should stay as it is, or send the real value.',
-    );
+    if (!definition.restoresMasks?.includes(name)) refuseMasks(name, value instanceof Map ? [...value] : value);
   }
 }
 

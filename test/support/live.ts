@@ -6,6 +6,8 @@ import { compareVersions } from '../../src/health/version.ts';
 import { tryParseJson } from '../../src/json.ts';
 import { startServer } from './client.ts';
 
+export { eventually } from './eventually.ts';
+
 export const PORTAINER_URL = process.env.PORTAINER_TEST_URL;
 export const API_KEY = process.env.PORTAINER_TEST_API_KEY;
 export const IMAGE = process.env.PORTAINER_TEST_IMAGE ?? 'busybox:1';
@@ -55,19 +57,6 @@ export const VERSION = PORTAINER_URL && (await api('GET', '/system/status')).Ver
 export const atLeast = (version) => compareVersions(VERSION ?? '0', version) >= 0;
 
 export const startLive = (settings = {}) => startServer({ PORTAINER_URL, PORTAINER_API_KEY: API_KEY, ...settings });
-
-/** Retries `check` until it stops throwing, and returns its value. */
-export async function eventually(check, seconds = 60) {
-  const end = Date.now() + seconds * 1000;
-  for (;;) {
-    try {
-      return await check();
-    } catch (error) {
-      if (Date.now() > end) throw error;
-      await delay(300);
-    }
-  }
-}
 
 export async function pullImage(environment, image) {
   const progress = await dockerApi(environment)('POST', `/images/create?fromImage=${encodeURIComponent(image)}`, {});

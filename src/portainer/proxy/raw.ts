@@ -5,6 +5,7 @@ import { isRecord, tryParseJson } from '../../json.ts';
 import { bytes } from '../../output/format.ts';
 import { data, type Result, text } from '../../output/result.ts';
 import { parseYaml } from '../../secrets/yaml.ts';
+import { refuseMasks } from '../../tool/arguments.ts';
 import { refuse } from '../../tool/errors.ts';
 import { write } from '../../tool/write.ts';
 import type { Method, RequestOptions } from '../api.ts';
@@ -14,6 +15,9 @@ import type { Container, Service, TaskSpec } from '../docker/types.ts';
 import { resolveEnvironment } from '../environments.ts';
 import { notJson } from '../failure.ts';
 import type { Reply } from '../http.ts';
+import { withoutManagedFields } from '../kubernetes/objects.ts';
+import { concealPodSecrets } from '../kubernetes/pods.ts';
+import type { Pod } from '../kubernetes/types.ts';
 import { encodePath, guard, parseRawPath } from './guard.ts';
 
 export interface RawRequest {
@@ -51,12 +55,15 @@ export async function rawGet(ctx: Context, request: RawRequest): Promise<Result>
   return resultOf(reply, prepared.path);
 }
 
+const OWNED_OUTPUT = /^(\/endpoints\/([^/]+)\/.*\/(containers|services|tasks|pods)\/[^/]+)\/(?:logs?|top)$/;
+
 /** A log or a process list may print the secrets of what it belongs to. */
 async function concealOwner(ctx: Context, { path, options }: Prepared): Promise<void> {
-  const [, owner, kind] = /^(.*\/docker\/(?:.*\/)?(containers|services|tasks)\/[^/]+)\/(?:logs|top)$/.exec(path) ?? [];
+  const [, owner, id, kind] = OWNED_OUTPUT.exec(path) ?? [];
   if (!owner) return;
   const read = <T>(suffix = ''): Promise<T> =>
     ctx.portainer.get<T>(owner + suffix, { environment: options.environment });
+  if (kind === 'pods') return concealPodSecrets(ctx, await resolveEnvironment(ctx, id), await read<Pod>());
   if (kind === 'containers') {
     const { Name, Config } = await read<Container>('/json');
     return concealEnv(ctx, Name.slice(1), Config);
@@ -88,15 +95,6 @@ function jsonLines(content: string): unknown[] | undefined {
   return values.includes(undefined) ? undefined : values;
 }
 
-/** Kubernetes' record of which client set which field is half of an object's size, and of no use to a reader. */
-export function withoutManagedFields<T>(value: T): T {
-  if (!isRecord(value)) return value;
-  for (const object of [value, ...(Array.isArray(value.items) ? value.items : [])]) {
-    if (isRecord(object) && isRecord(object.metadata)) delete object.metadata.managedFields;
-  }
-  return value;
-}
-
 export interface RawWrite extends RawRequest {
   readonly method: Method;
   readonly body?: string;
@@ -117,7 +115,12 @@ export async function rawWrite(ctx: Context, request: RawWrite): Promise<Result>
     check: `${api}_proxy`,
     read: async () =>
       method === 'PUT' && /^\/stacks\/[^/]+$/.test(path) ? ctx.portainer.get<StoredStack>(path) : undefined,
-    plan: (stack) => refuseDeadlock(stack, body),
+    plan(stack) {
+      const sent = tryParseJson(body ?? '');
+      // The registry saw only the text, in which escapes can hide a mask.
+      refuseMasks('body', sent);
+      refuseDeadlock(stack, sent);
+    },
     async apply() {
       const reply = await ctx.portainer.request(method, path, { ...options, body, headers: { 'content-type': type } });
       ctx.note(`HTTP ${reply.status}. Nothing was merged or checked: read the state to see the outcome.`);
@@ -144,9 +147,8 @@ interface StoredStack {
 
 const KUBERNETES_STACK = 3;
 
-function refuseDeadlock(stack: StoredStack | undefined, body = ''): void {
+function refuseDeadlock(stack: StoredStack | undefined, sent: unknown): void {
   if (stack?.Type !== KUBERNETES_STACK || stack.GitConfig || stack.WorkflowID) return;
-  const sent = tryParseJson(body);
   // Portainer reads keys in any letter case.
   const names = Object.entries(isRecord(sent) ? sent : {}).filter(([key]) => /^stackname$/iu.test(key));
   if (names.length > 0 && names.every(([, name]) => name === stack.Name)) return;

@@ -1,0 +1,4 @@
+import { writeFileSync } from 'node:fs';
+import { toolReference } from './reference.ts';
+
+writeFileSync('docs/tools.md', toolReference());
