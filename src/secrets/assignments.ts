@@ -120,7 +120,7 @@ function assignedValue(text: string, name: Name, separator: string): Span | unde
 
 /** Tells `password: hunter2` from `invalid token: signature is invalid`. */
 function readsAsValue(text: string, name: Name, span: Span): boolean {
-  const word = text.slice(...span);
+  const word = text.slice(...span).replaceAll(MASK, '');
   if (name.text === 'PASS' || PROSE.test(word) || (word.endsWith(':') && !looksRandom(word))) return false;
   if (looksRandom(word) || /^[A-Z0-9]+_[A-Z0-9_]+$/.test(name.text)) return true;
   if (matchAt(NEXT_FIELD, text, span[1]) !== undefined) return true;
@@ -137,8 +137,8 @@ function spacedValue(text: string, name: Name, at: number): Span | undefined {
   const delimited = delimitedAt(text, at);
   if (delimited) return /^\s/.test(text.charAt(delimited[0])) ? undefined : delimited;
   const word = wordAt(text, at);
-  const value = text.slice(...word);
-  return looksRandom(value) && !/^[([<]|^\w+=.|:$/.test(value) ? word : undefined;
+  const value = text.slice(...word).replaceAll(MASK, '');
+  return looksRandom(value) && !/^[([<]|^[a-z_]+=|^\w+=[^=]|:$/.test(value) ? word : undefined;
 }
 
 function argumentAt(text: string, at: number): Span | undefined {
@@ -177,7 +177,7 @@ function wordAt(text: string, at: number): Span {
   if (mask) return [at, at + mask[0].length];
   const word = matchAt(BARE_VALUE, text, at) ?? '';
   let end = word.length;
-  while (end > 0 && `,;)]}"'\\`.includes(word.charAt(end - 1))) end--;
+  while (end > 0 && `,;)]}"'\\`.includes(word.charAt(end - 1)) && !word.endsWith(MASK, end)) end--;
   return [at, at + end];
 }
 

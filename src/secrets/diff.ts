@@ -33,9 +33,10 @@ export async function maskedFileDiff(before: string, after: string, policy: Poli
   if (before === after && sent === undefined) return '';
   const { diffArrays } = await import('diff');
   const old = rowsOf(before, maskedParts(before, policy));
+  const kept = sent === undefined ? [] : sentParts(plainMasks(sent), before, policy);
   // A password that only the old file names as one may still stand in a command of the new file.
   const parts = maskedParts(after, withConcealed(policy, secretsOf(scanYaml(before) ?? [])));
-  const fresh = rowsOf(after, sent === undefined ? parts : markWritten(parts, after, plainMasks(sent), before, policy));
+  const fresh = rowsOf(after, sent === undefined ? parts : markWritten(parts, kept, after, sent, policy));
   const keys = (rows: Row[]): string[] => rows.map(({ real, set }) => (set ? `\0${real}` : real));
   const changes = diffArrays(keys(old), keys(fresh), { maxEditLength: MOST_EDITS });
   const hunks = changes ? hunksOf(changes, old, fresh) : [unorderedHunk(old, fresh)];
@@ -54,14 +55,8 @@ export async function maskedFileDiff(before: string, after: string, policy: Poli
 type MarkedPart = Part & { set?: boolean };
 
 /** Marks the secrets that did not come back as masks, and prints them as if nothing were stored. */
-function markWritten(
-  parts: readonly Part[],
-  after: string,
-  sent: string,
-  before: string,
-  policy: Policy,
-): MarkedPart[] {
-  const kept = new Set(sentParts(sent, before, policy).map(identityOf));
+function markWritten(parts: readonly Part[], masks: Part[], after: string, sent: string, policy: Policy): MarkedPart[] {
+  const kept = new Set(masks.map(identityOf));
   let written: Map<string, string> | undefined;
   return parts.map((part) => {
     if (kept.has(identityOf(part))) return part;

@@ -22,14 +22,15 @@ let last: { text: string; policy: Policy; parts: Part[] } | undefined;
 /** An edit masks, restores and diffs one stored file in a row, so the last answer is kept. */
 export function maskedParts(text: string, policy: Policy): readonly Part[] {
   if (last?.text !== text || last.policy !== policy) {
-    last = { text, policy, parts: partsOf(text, { policy, byLine: policy.expose }) };
+    last = { text, policy, parts: partsOf(text, { policy, byLine: new Set(policy.expose ? [''] : []) }) };
   }
   return last.parts;
 }
 
 /** The parts of a caller's file that hold a mask, read in the way that `stored` is. */
 export function sentParts(sent: string, stored: string, policy: Policy): Part[] {
-  return partsOf(sent, { policy: undefined, byLine: policy.expose || !scanYaml(stored) });
+  // Masking can make valid YAML of a text that was not.
+  return partsOf(sent, { policy: undefined, byLine: new Set(maskedParts(stored, policy).map(({ lineOf }) => lineOf)) });
 }
 
 /** `sent` with each mask replaced by what `stored` holds at the same key. Any other mask is refused. */

@@ -17,14 +17,17 @@ export interface Part {
   /** For a YAML scalar, as opposed to a comment or a line of other text. */
   spot?: Spot;
   isComment?: boolean;
+  /** For a line of text that is not YAML: the prefix of that text. */
+  lineOf?: string;
 }
 
 /** How to read a text. A file that comes back is read in the way that the stored one was. */
 export interface Reading {
   /** Undefined leaves the text as it is, and lists the parts that already hold a mask. */
   policy: Policy | undefined;
-  /** Read line by line even if it is YAML. */
-  byLine?: boolean;
+  /** The prefixes of the texts to read line by line even if they are YAML. */
+  byLine?: ReadonlySet<string | undefined>;
+  /** The path of a text inside a block scalar; empty for the file itself. */
   prefix?: string;
   depth?: number;
 }
@@ -33,10 +36,10 @@ export interface Reading {
 const DEEPEST = 2;
 
 export function partsOf(text: string, reading: Reading): Part[] {
-  const { policy, prefix = '', depth = 0 } = reading;
-  const spots = reading.byLine || depth > DEEPEST ? undefined : scanYaml(text);
+  const { policy, byLine, prefix = '', depth = 0 } = reading;
+  const spots = byLine?.has(prefix) || depth > DEEPEST ? undefined : scanYaml(text);
   if (!spots) return lineParts(text, policy, prefix);
-  const inner = { policy: policy && withConcealed(policy, secretsOf(spots)), prefix, depth };
+  const inner = { policy: policy && withConcealed(policy, secretsOf(spots)), byLine, prefix, depth };
   const parts = commentParts(text, spots, inner.policy, prefix);
   const commands = new Map<Spot[], Map<Spot, Argument>>();
   const unchanged = new Set<string>();
@@ -99,17 +102,12 @@ function argumentsOf(list: Spot[], policy: Policy | undefined): Map<Spot, Argume
   return new Map(list.map((spot, index) => [spot, { masked: masked[index] ?? '', flag: flagAt(index) }]));
 }
 
-function scalarParts(
-  text: string,
-  spot: Spot,
-  argument: Argument | undefined,
-  reading: Required<Omit<Reading, 'byLine'>>,
-): Part[] {
-  const { policy, prefix, depth } = reading;
+function scalarParts(text: string, spot: Spot, argument: Argument | undefined, reading: Reading): Part[] {
+  const { policy, prefix = '', depth = 0 } = reading;
   const { start, end, value } = spot;
   const isFile = isBlock(spot.style) && !spot.hide && argument?.masked !== MASK;
   if (isFile) {
-    const parts = partsOf(text.slice(start, end), { policy, prefix: `${prefix}${spot.path}: `, depth: depth + 1 });
+    const parts = partsOf(text.slice(start, end), { ...reading, prefix: `${prefix}${spot.path}: `, depth: depth + 1 });
     return parts.map((part) => ({ ...part, start: part.start + start, end: part.end + start }));
   }
   const masked = policy ? maskScalar(spot, argument, policy, depth) : value;
@@ -187,7 +185,7 @@ function lineParts(text: string, policy: Policy | undefined, prefix: string): Pa
     const shown = masked[index]?.trim() ?? '';
     if (containsMask(shown)) {
       const [start, end] = [at + line.length - line.trimStart().length, at + line.trimEnd().length];
-      parts.push({ start, end, shown, path: prefix + paths[index], reads: shown });
+      parts.push({ start, end, shown, path: prefix + paths[index], reads: shown, lineOf: prefix });
     }
     at += line.length + 1;
   }

@@ -6,7 +6,6 @@ import { maskFile, restoreFile } from '../../src/secrets/file.ts';
 import { MASK } from '../../src/secrets/mask.ts';
 import { restoreData } from '../../src/secrets/restore.ts';
 import { maskText } from '../../src/secrets/text.ts';
-import { Refusal } from '../../src/tool/errors.ts';
 import { type Random, seeded } from '../support/random.ts';
 import { hidden, SEEDS } from './policies.ts';
 
@@ -41,18 +40,14 @@ test('text: no leak, the same lines, and masking twice changes nothing more', ()
   }
 });
 
-test('files: no leak, and an edited file is restored whole or refused', async () => {
+test('files: no leak, and an edit elsewhere restores every mask', async () => {
   for (let seed = 0; seed < SEEDS * 10; seed++) {
-    const text = planted(seeded(seed));
+    const content = planted(seeded(seed));
+    const text = seed % 2 === 0 ? content : `script: |\n  run\n${content.replace(/^/gm, '  ')}\n`;
     const masked = maskFile(text, policy);
     assert.doesNotMatch(masked, /CANARY/, JSON.stringify(text));
-    assert.equal(restoreFile(masked, text, policy), text);
+    assert.equal(restoreFile(`# new\n${masked}`, text, policy), `# new\n${text}`);
     assert.doesNotMatch(await maskedFileDiff(text, '', policy), /CANARY/, JSON.stringify(text));
-    try {
-      assert.equal(restoreFile(`# new\n${masked}`, text, policy), `# new\n${text}`);
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-    }
   }
 });
 
