@@ -1,4 +1,4 @@
-import { chmodSync } from 'node:fs';
+import { chmodSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { build, type Plugin } from 'esbuild';
 
 // Code that the SDK and zod load at start and that we never reach: validation of elicited input, JSON Schema for
@@ -17,7 +17,8 @@ const withoutUnused: Plugin = {
 };
 
 const outfile = 'dist/main.js';
-await build({
+const { metafile } = await build({
+  metafile: true,
   entryPoints: ['src/main.ts'],
   outfile,
   bundle: true,
@@ -32,3 +33,13 @@ await build({
   logLevel: 'warning',
 });
 chmodSync(outfile, 0o755);
+
+// The bundle holds other people's code, so their licences travel with it.
+const bundled = Object.entries(metafile.outputs[outfile]?.inputs ?? {}).filter(([, input]) => input.bytesInOutput > 0);
+const folders = new Set(bundled.flatMap(([path]) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
+const notices = [...folders].sort().map((folder) => {
+  const licence = readdirSync(folder).find((file) => /^licen[cs]e/i.test(file));
+  const { name, license } = JSON.parse(readFileSync(`${folder}/package.json`, 'utf8'));
+  return `${name}\n\n${licence ? readFileSync(`${folder}/${licence}`, 'utf8') : license}`;
+});
+writeFileSync('dist/THIRD_PARTY_LICENSES.txt', notices.join(`\n${'-'.repeat(80)}\n`));

@@ -7,6 +7,7 @@ import * as containerChanges from './modules/container-changes.ts';
 import * as containers from './modules/containers.ts';
 import * as disk from './modules/disk.ts';
 import * as docker from './modules/docker.ts';
+import * as edge from './modules/edge.ts';
 import * as edgeGroups from './modules/edge-groups.ts';
 import * as edgeJobs from './modules/edge-jobs.ts';
 import * as edgeStacks from './modules/edge-stacks.ts';
@@ -72,6 +73,7 @@ export const MODULES: readonly Module[] = [
   [settings.register, 'ADMIN'],
   [backup.register, 'ADMIN'],
   [activity.register, 'ADMIN'],
+  [edge.register, 'EDGE'],
   [edgeGroups.register, 'EDGE'],
   [edgeStacks.register, 'EDGE'],
   [edgeJobs.register, 'EDGE'],

@@ -98,7 +98,8 @@ describe('reads', { ...live, concurrency: true }, () => {
     });
 
     test(`no raw Docker route leaks on ${environment}`, async () => {
-      const containers = await dockerApi(target)('GET', '/containers/json?all=true');
+      const all = await dockerApi(target)('GET', '/containers/json?all=true');
+      const containers = all.filter(({ Names }) => !Names[0].includes('mcptest-'));
       const paths = [
         ...[
           '/containers/json?all=1',

@@ -54,6 +54,7 @@ const REFUSED: readonly (readonly [RegExp, string])[] = [
     'is an alias that skips our checks. Use docker_proxy or kubernetes_proxy',
   ],
   [/^\/endpoints\/[^/]+\/edge(\/|$)/i, "is the edge agent's own, and records a check-in. Use environment_list"],
+  [/^\/edge_jobs\/[^/]+\/file$/i, 'returns a script, which cannot be masked. Use edge_job_list'],
   [/^\/(templates\/helm|observability\/alerting\/connectivity|omni\/serviceaccount\/validate)/i, FETCHES],
 ];
 
