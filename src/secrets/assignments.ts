@@ -26,7 +26,8 @@ const QUOTE = /\\{0,3}["'`]/y;
 const BARE_VALUE = /\S*?(?=\s|$|\\?["']?,\\?["']|;[A-Za-z][A-Za-z ]{2,30}=)/y;
 const QUERY_VALUE = /[^\s&"'<>]*/y;
 const LINE = /[^\r\n]*/y;
-const REFERENCE = /\$?\$(?:\{\w{1,100}(?::?\?[^}\n]{0,200})?\}|\([^()\n]{1,200}\))|\$?\{\{[^{}\n]{0,200}\}\}|<[a-z]+ /y;
+const REFERENCE =
+  /\$?\$(?:\{\w{1,100}(?::?\?[^}\n]{0,200})?\}(?!\w)|\([^()\n]{1,200}\))|\$?\{\{[^{}\n]{0,200}\}\}|<[a-z]+ /y;
 const DEFAULT_OPENING = /\$?\$\{\w{1,100}:?[-=+]/y;
 const DEFAULT = /[^}\n]*/y;
 const XML_TEXT = /[^<\n]*/y;

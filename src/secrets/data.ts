@@ -123,11 +123,8 @@ class Masker {
         else if (isStrings(value)) this.publicWords.push(value.join(' '));
         return undefined;
       case 'secret':
-        return holdsSecret(key, value, parent)
-          ? MASK
-          : key.toLowerCase() === 'credentials' && 'provider' in parent
-            ? blank(value, depth, MASK)
-            : undefined;
+        if (key.toLowerCase() === 'credentials' && 'provider' in parent) return blank(value, depth, MASK);
+        return holdsSecret(key, value, parent) ? MASK : undefined;
       case 'credential':
         return blank(value, depth, MASK);
       case 'webhook':

@@ -24,7 +24,7 @@ export function blankValue(value: string): string {
 }
 
 /** What leads a line (indentation, a list dash, `export`), then a key in optional quotes with its separator. */
-const HEAD = /^(\s*(?:- +)?(?:export +|ENV +|ARG +)?)(?:(["']?)([\w./-]+)(["']?)([ \t]*(?::(?=\s|$|["[{])|=)[ \t]*))?/;
+const HEAD = /^(\s*(?:- +)?(?:export +|ENV +|ARG +)?)(?:(["']?)([\w./-]+)(["']?)(\s*(?::(?=\s|$|["[{])|=)\s*))?/;
 /** Inside `env:`, these keys say where a value comes from. */
 const SOURCE_KEY = /^(?:valueFrom|\w+Ref)$/;
 /** After a key: the value is on the lines below. */
@@ -39,7 +39,7 @@ interface Block {
 /** Keeps the number of lines. When in doubt it hides: a line inside `environment:` that it cannot read is blanked. */
 export function maskLines(text: string, policy: Policy): string {
   if (policy.expose) return maskText(text, policy);
-  const reader = new LineReader(/kind["']?: {0,9}["']?Secret\b/.test(text));
+  const reader = new LineReader(/kind["']?:\s{0,9}["']?Secret\b/.test(text));
   const lines = text.split('\n').map((whole) => {
     const line = whole.trimEnd();
     return line === '' ? whole : reader.mask(line) + whole.slice(line.length);
@@ -88,15 +88,30 @@ class LineReader {
     if (kind && opens) this.blocks.push({ indent: column, kind });
     const startsItem = lead.includes('-');
     if (key === 'name' || startsItem) this.lastName = key === 'name' ? unquoted(rest) : '';
-    if (kind === 'source' || (key === 'name' && startsItem && isYaml)) return line;
+    if (kind === 'source' || (key === 'name' && startsItem && isYaml)) return this.maskFlow(line, column);
     const name = key === 'value' ? this.lastName : key;
     const variable =
       inside === 'variables' || (inside === 'extension' && (/^[A-Z][A-Z0-9_]+$/.test(key) || /^[|>]/.test(rest)));
-    const inline = (kind === 'variables' || kind === 'extension') && /^(?:&\S+ +)?[[{]|^&/.test(rest);
+    const inline = kind !== undefined && kind !== 'build' && rest.startsWith('&');
     if (opens && variable && /^[A-Z]/.test(key)) this.blocks.push({ indent: column, kind: 'value' });
-    if (opens || !(inline || (variable ? isVariable(key, name, rest) : isSecretLine(name, rest)))) return line;
+    if (opens) return line;
+    if (!inline && !(variable ? isVariable(key, name, rest) : isSecretLine(name, rest)))
+      return this.maskFlow(line, column);
     if (variable || isYaml) this.blocks.push({ indent: column, kind: 'value' });
     return /^[|>][-+\d]*$/.test(rest) ? line : head + blankRest(rest, closing === '' ? opening : '');
+  }
+
+  /** Variables in brackets, anywhere on a line: the rest of it goes, and so do the lines that continue it. */
+  private maskFlow(line: string, indent: number): string {
+    const inBuild = line.includes('build') || this.blocks.at(-1)?.kind === 'build';
+    for (const match of line.matchAll(/(?<![\w-])([\w-]{1,80})["']?:\s{0,9}(?=\[|\{(?!\{))/g)) {
+      const kind = this.blockOf(match[1] ?? '', inBuild ? 'build' : undefined);
+      if (kind !== 'variables' && kind !== 'extension') continue;
+      this.blocks.push({ indent, kind: 'value' });
+      const at = match.index + match[0].length;
+      return /^(?:\[\]|\{\}),?$/.test(line.slice(at)) ? line : line.slice(0, at) + blankValue(line.slice(at));
+    }
+    return line;
   }
 
   private blockOf(key: string, inside: Block['kind'] | undefined): Block['kind'] | undefined {
@@ -133,7 +148,9 @@ export function maskComment(comment: string, amongVariables: boolean): string {
   const [head, quote = '', name = '', separator] = /^#[#\s]*(?:- +)?(["']?)([\w.-]+)(=|: +)/.exec(comment) ?? [];
   if (head === undefined || isPublicName(name)) return comment;
   const rest = comment.slice(head.length).trimEnd();
-  const variable = separator === '=' || /^[A-Z0-9]+_[A-Z0-9_]+$/.test(name) || name === 'value';
+  // "NOTE: a sentence" is no variable.
+  const capitals = /^[A-Z][A-Z0-9_]*$/.test(name) && (name.includes('_') || (amongVariables && !rest.includes(' ')));
+  const variable = separator === '=' || capitals || name === 'value';
   const hidden =
     (variable && (amongVariables || /^[A-Z][A-Z0-9_]+$/.test(name))) ||
     (isSecretName(name) && (variable || !rest.includes(' ')));

@@ -65,7 +65,8 @@ function secrecyOfWord(word: string, previous: string | undefined): Secrecy {
   if (SECRET_WORD.test(word)) return 'secret';
   if (word === 'key') return previous === undefined || ORDINARY_KEY.has(previous) ? undefined : 'secret';
   if (word === 'auth') return previous === 'basic' || previous === 'redis' ? 'secret' : 'weak';
-  return word === 'signature' ? 'weak' : undefined;
+  const plural = word === 'passwords' || word === 'tokens' || (word === 'keys' && previous === 'api');
+  return plural || word === 'signature' ? 'weak' : undefined;
 }
 
 export function isSecretName(name: string): boolean {

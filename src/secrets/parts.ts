@@ -1,5 +1,5 @@
 /** Cuts a file into the parts that show a mask. Masking, restoring and diffing all work from these. */
-import { isPublicName, maskArguments, maskEntry, ownSecrets, splitEnv } from './env.ts';
+import { isEnvKey, isPublicName, maskArguments, maskEntry, ownSecrets, splitEnv } from './env.ts';
 import { blankValue, maskComment, maskLines, outline } from './lines.ts';
 import { containsMask, MASK, type Policy, withConcealed } from './mask.ts';
 import { isBlock, type Spot, scanYaml } from './scan.ts';
@@ -35,7 +35,9 @@ export interface Reading {
 /** Files inside files are followed this far, and read line by line beyond. */
 const DEEPEST = 2;
 
-export function partsOf(text: string, reading: Reading): Part[] {
+export function partsOf(original: string, reading: Reading): Part[] {
+  // Docker and Kubernetes take a lone carriage return for a line break, and the YAML library does not.
+  const text = original.replace(/\r(?!\n)/g, '\n');
   const { policy, byLine, prefix = '', depth = 0 } = reading;
   const spots = byLine?.has(prefix) || depth > DEEPEST ? undefined : scanYaml(text);
   if (!spots) return lineParts(text, policy, prefix);
@@ -118,7 +120,7 @@ function scalarParts(text: string, spot: Spot, argument: Argument | undefined, r
   const [name, rest] = spot.hide === 'entry' ? splitEnv(masked) : [];
   // KEY=VAL in a list has the path that KEY has in a map, so a change from one form to the other keeps its masks.
   const key = spot.isKey ? ' (key)' : name === undefined ? (argument?.flag ?? '') : `.${name}`;
-  const path = spot.isKey ? spot.path.slice(0, -value.length) : spot.path;
+  const path = spot.isKey && !value.includes('=') ? spot.path.slice(0, -value.length) : spot.path;
   return [{ start, end, shown, path: prefix + path + key, reads: (rest ?? masked).trim(), spot }];
 }
 
@@ -154,6 +156,7 @@ function commentParts(text: string, spots: readonly Spot[], policy: Policy | und
   const comments: Part[] = [];
   const pattern = /(?<!\S)#[^\r\n]*/g;
   let next = 0;
+  let disabledBlockAt = -1;
   for (let match = pattern.exec(text); match; match = pattern.exec(text)) {
     const start = match.index;
     while ((spots[next]?.start ?? Number.POSITIVE_INFINITY) <= start) next++;
@@ -162,7 +165,8 @@ function commentParts(text: string, spots: readonly Spot[], policy: Policy | und
       pattern.lastIndex = before.end;
       continue;
     }
-    const shown = policy ? maskComment(match[0], before?.amongVariables ?? false) : match[0];
+    if (isEnvKey(/^#+ *([\w-]+):\s*$/.exec(match[0])?.[1] ?? '')) disabledBlockAt = next;
+    const shown = policy ? maskComment(match[0], before?.amongVariables || disabledBlockAt === next) : match[0];
     const path = `${prefix}${before?.path.split('.', 2).join('.') ?? ''} (comment)`;
     comments.push({ start, end: start + match[0].length, shown, path, reads: '', isComment: true });
   }

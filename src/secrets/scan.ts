@@ -1,6 +1,6 @@
 /** Lists the scalars of a YAML file with their places, and decides from the structure which hold secrets. */
 import { isAlias, isMap, isScalar, isSeq, type Node, type Scalar, type YAMLMap, type YAMLSeq } from 'yaml';
-import { isEnvKey, isPublicName } from './env.ts';
+import { isEnvKey, isPublicName, splitEnv } from './env.ts';
 import { checkDepth, MASK } from './mask.ts';
 import { describesSecret, IDENTIFYING_KEYS, isSecretPair } from './names.ts';
 import { parseYaml } from './yaml.ts';
@@ -118,8 +118,9 @@ class Scanner {
       if (isMap(key) || isSeq(key)) this.isTemplate = true;
       const name = textOf(key);
       const merged = name === '<<';
+      const step = name.includes('=') ? splitEnv(name)[0] : name;
       const inner: Place = {
-        path: merged ? place.path : place.path === '' ? name : `${place.path}.${name}`,
+        path: merged ? place.path : place.path === '' ? step : `${place.path}.${step}`,
         name: /^(?:value|default)$/.test(name) ? textOf(map.get('name', true)) || place.name : name,
         mode: merged ? place.mode : modeOf(name, value, map, place),
         inFlow,
@@ -203,6 +204,7 @@ function modeOf(key: string, value: unknown, map: YAMLMap, { mode, name, depth }
   if (isEnvKey(key) || (key === 'args' && name === 'build')) return 'variables';
   if (key === 'stringData' || key === 'binaryData' || key === 'secretData') return 'secret';
   if (key === 'data' && (isSecret(map) || name === 'secret' || name === 'secrets')) return 'secret';
+  if (/(?:passwords|tokens|api_?keys)$/i.test(key) && !isScalar(value)) return 'secret';
   if (key === 'secrets' || key === 'credentials') return 'vault';
   if (depth === 0 && /^(?:services|volumes|networks|configs)$/.test(key)) return 'names';
   return key.startsWith('x-') || mode === 'extension' ? 'extension' : 'text';
@@ -215,14 +217,14 @@ function isSecret(map: YAMLMap): boolean {
 
 /** `{name: X, value: Y}`, as opposed to a map of variables of which one is called "name". */
 function isPair(map: YAMLMap, parent: string): boolean {
-  return map.has('name') && (parent !== 'environment' || map.has('value'));
+  return map.has('name') && (parent !== 'environment' || (map.has('value') && map.items.length === 2));
 }
 
 function hidingOf(value: string, { mode, name }: Place, isKey: boolean): Spot['hide'] {
   // "- KEY=a: b" reads as a map, with half of the entry in its key.
   if (mode === 'variables' && value.includes('=')) return 'entry';
   if (isKey) return undefined;
-  if (mode === 'secret' || (mode === 'variables' && value.includes('\n'))) return 'value';
+  if (mode === 'secret' || (mode === 'variables' && /\n|^[\w.-]+:/.test(value))) return 'value';
   if (mode === 'extension' && /^[A-Z][A-Z0-9_]+=/.test(value)) return 'entry';
   // A default such as ${DB_PASSWORD:-x} is not harmless, and blanking keeps the reference around it.
   return isSecretPair(name, value) ? 'value' : undefined;

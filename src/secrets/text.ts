@@ -32,6 +32,7 @@ const TOKEN = anyOf(
 const LED_SECRETS = [
   /(\bBearer +)((?=[\w.~+/-]{0,40}[\dA-Z])[\w.~+/-]{12,}=*)/g,
   /(hooks\.slack\.com\/services\/|discord(?:app)?\.com\/api\/webhooks\/|api\.telegram\.org\/bot)([\w/:-]{16,})/g,
+  /([?&](?:key|sig)=)([\w%+/=-]{16,})/g,
   /(\bIDENTIFIED (?:WITH \w{1,40} )?BY ')([^'\n]{1,256})/gi,
   /(\b(?:mysql|mariadb)[\w-]{0,10} (?:[^\s|;&]{1,100} ){0,10}?-p["']?)([^\s"']+)/g,
   /(\b(?:redis|valkey)-cli (?:[^\s|;&]{1,100} ){0,10}?-a ["']?)([^\s"']+)/g,
@@ -40,7 +41,7 @@ const LED_SECRETS = [
   /((?<![\w.-])[\w.-]{1,64}:)([^\s@:]{1,128})(?=@(?:tcp|unix)\()/g,
 ];
 const LED_HINT =
-  /Bearer |hooks[./]|telegram|IDENTIFIED |identified |mysql|mariadb|-cli |sshpass|mongo|docker login|curl |@tcp\(|@unix\(/;
+  /Bearer |[?&](?:key|sig)=|hooks[./]|telegram|IDENTIFIED |identified |mysql|mariadb|-cli |sshpass|mongo|docker login|curl |@tcp\(|@unix\(/;
 
 // A user may be a mail address, and a password may hold "@" and "/". Neither is in host:80/@name or image@sha256.
 const URL_USER = /[^\s:/"'<>[?#,]{0,256}/;

@@ -97,6 +97,23 @@ test('files lose their secrets and nothing else', () => {
   }
 });
 
+test('files that are saved or pasted oddly lose their secrets too', () => {
+  const plain = 'services:\n  a:\n    environment:\n      A: CANARY\n  b: {image: b, environment: {A: CANARY}}\n';
+  const files = [
+    plain.replaceAll('\n', '\r'),
+    plain.replaceAll('  ', '\t'),
+    plain.replaceAll(': ', ':\u00a0'),
+    `\`\`\`yaml\n${plain}\`\`\`\n`,
+    'environment:\n  - A: CANARY\n  - B:CANARY\n  - C=x: CANARY\n',
+    'image: a\n# environment:\n#   A: CANARY\n#   - b=CANARY\n',
+    'apiKeys: [CANARY]\npasswords: {a: CANARY}\n',
+  ];
+  for (const file of files) {
+    assert.doesNotMatch(maskFile(file, hidden), /CANARY/);
+    assert.equal(restoreFile(`${maskFile(file, hidden)}\n`, file, hidden), `${file}\n`);
+  }
+});
+
 test('marked masks are counted, and accepted when they come back', () => {
   const { text } = markValues(compose.masked);
   assert.equal(text.split(VALUE_MASK).length - 1, 6);

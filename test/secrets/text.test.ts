@@ -26,6 +26,7 @@ level=info password="«two words»" user=bob
 {"pin":1,"password":«123456»,"x":2}
 {User:admin Password:«hunter» Host:db}
 GET /hook?token=«abc123»&page=2 HTTP/1.1
+GET /maps?key=«${FILLER}»&q=1
 GET /cb?next=a%3Fpassword%3D«abc» HTTP/1.1
 Server=db;User Id=sa;Password=«hunter2»;Database=app
 export AWS_SECRET_ACCESS_KEY=«wJalr/K7MDENG+bPxRfiCY»
