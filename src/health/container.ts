@@ -13,7 +13,7 @@ const SETTLED_AFTER_MS = 60_000;
 
 /** Whether the list's view of a container leaves its verdict open, so that it is worth inspecting. */
 export function needsInspection({ State, Status }: ContainerSummary): boolean {
-  return State === 'created' || /^Exited \(137\)|^Up (Less than a|\d+) second/.test(Status);
+  return State === 'created' || /^Exited \((?!(0|130|143)\))|^Up (Less than a|\d+) second/.test(Status);
 }
 
 export function summaryVerdict({ State, Status }: ContainerSummary): ContainerVerdict {
@@ -22,11 +22,14 @@ export function summaryVerdict({ State, Status }: ContainerSummary): ContainerVe
   return judge(State, health, exitCode === undefined ? undefined : Number(exitCode));
 }
 
-export function containerVerdict({ State, RestartCount }: Container): ContainerVerdict {
+export function containerVerdict({ State, RestartCount, HostConfig }: Container): ContainerVerdict {
   const { Status, ExitCode } = State;
   const health = Status === 'running' ? State.Health?.Status : undefined;
   const isDown = Status !== 'running' && Status !== 'paused';
   if (isDown && State.Error) return { level: 'fault', state: 'failed_to_start', exitCode: ExitCode };
+  // Docker would have restarted it, so someone stopped it, whatever code it left with.
+  if (Status === 'exited' && ['always', 'unless-stopped'].includes(HostConfig.RestartPolicy?.Name ?? ''))
+    return { level: 'idle', state: Status, exitCode: ExitCode };
   // The flag is also set when only a child process was killed.
   if (Status === 'exited' && State.OOMKilled && ExitCode !== 0)
     return { level: 'fault', state: 'out_of_memory', exitCode: ExitCode };

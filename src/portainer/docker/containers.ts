@@ -7,7 +7,7 @@ import { type Found, locate } from '../fan-out.ts';
 import type { Naming } from '../pick.ts';
 import { route } from '../route.ts';
 import type { Environment } from '../types.ts';
-import { docker, serviceOf } from './engine.ts';
+import { docker, SWARM_SERVICE, serviceOf } from './engine.ts';
 import type { Container, ContainerSummary, Decorated, Named } from './types.ts';
 
 export const REQUESTS_AT_ONCE = 8;
@@ -22,7 +22,11 @@ export const containerNaming: Naming<ContainerSummary> = {
   listTool: 'container_list',
   name: containerName,
   id: ({ Id }) => Id,
-  aliases: (container) => [serviceOf(container.Labels), `/${containerName(container)}`],
+  // Swarm keeps a service's dead tasks around, and nobody means those by the service's name.
+  aliases: (container) => [
+    container.Labels?.[SWARM_SERVICE] && !isUp(container) ? undefined : serviceOf(container.Labels),
+    `/${containerName(container)}`,
+  ],
   label: (container) => `${containerName(container)} (${container.State})`,
 };
 
@@ -112,3 +116,26 @@ export function networkOwner(
 
 /** Running, paused or between restarts. */
 export const isUp = ({ State }: ContainerSummary): boolean => ['running', 'paused', 'restarting'].includes(State);
+
+/** The containers that use this one's network. */
+export function networkGuests(owner: Named, all: readonly ContainerSummary[]): ContainerSummary[] {
+  return all.filter((each) => networkOwner(each, all)?.Id === owner.Id);
+}
+
+export type ContainerAction = 'start' | 'stop' | 'restart' | 'kill' | 'pause' | 'unpause';
+
+const ALREADY_SO = 304;
+const STOP_LIMIT_MS = 15 * 60_000;
+
+export async function sendAction(
+  ctx: Context,
+  environment: Environment,
+  container: Named & Decorated,
+  action: ContainerAction,
+  graceSeconds?: number,
+): Promise<void> {
+  // An agent rejects a start that has no body.
+  const options = { body: {}, query: { t: graceSeconds }, timeoutMs: STOP_LIMIT_MS };
+  const path = route`/containers/${container.Id}/${action}`;
+  await orMissing(docker(ctx, environment, container).request('POST', path, options), ALREADY_SO);
+}

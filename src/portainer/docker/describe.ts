@@ -4,7 +4,7 @@ import { age, bytes, plural } from '../../output/format.ts';
 import type { Row } from '../../output/result.ts';
 import { containerName, type JudgedContainer, publishedPorts } from './containers.ts';
 import { serviceOf, shortImage, stackOf } from './engine.ts';
-import type { Container, ContainerSummary } from './types.ts';
+import type { Container, ContainerSummary, PortBindings } from './types.ts';
 
 export function containerRow({ summary, verdict }: JudgedContainer): Row {
   return {
@@ -37,9 +37,6 @@ export function describeContainer(container: Container, summary: ContainerSummar
   const { State, Config, HostConfig } = container;
   const verdict = containerVerdict(container);
   const lastCheck = State.Health?.Log?.at(-1);
-  const cpus = HostConfig.NanoCpus
-    ? HostConfig.NanoCpus / 1e9
-    : Math.max(0, HostConfig.CpuQuota ?? 0) / (HostConfig.CpuPeriod || 100_000);
   return {
     name: container.Name.slice(1),
     id: container.Id.slice(0, 12),
@@ -60,8 +57,8 @@ export function describeContainer(container: Container, summary: ContainerSummar
     command: [container.Path, ...(container.Args ?? [])],
     user: Config.User || undefined,
     privileged: HostConfig.Privileged || undefined,
-    limits: { memory: HostConfig.Memory ? bytes(HostConfig.Memory) : 'none', cpus: cpus || 'none' },
-    ports: unlessEmpty(State.Running ? publishedPorts(summary) : configuredPorts(container)),
+    limits: limitsOf(HostConfig),
+    ports: unlessEmpty(State.Running ? publishedPorts(summary) : boundPorts(HostConfig.PortBindings)),
     mounts: unlessEmpty(
       (container.Mounts ?? []).map(
         (mount) => `${mount.Name ?? (mount.Source || mount.Type)}:${mount.Destination}${mount.RW ? '' : ':ro'}`,
@@ -73,10 +70,17 @@ export function describeContainer(container: Container, summary: ContainerSummar
   };
 }
 
+export const DEFAULT_CPU_PERIOD = 100_000;
+
+export function limitsOf({ Memory, NanoCpus, CpuQuota = 0, CpuPeriod }: Container['HostConfig']): object {
+  const cpus = NanoCpus ? NanoCpus / 1e9 : Math.max(0, CpuQuota) / (CpuPeriod || DEFAULT_CPU_PERIOD);
+  return { memory: Memory ? bytes(Memory) : 'none', cpus: cpus || 'none' };
+}
+
 const unlessEmpty = <T>(items: T[]): T[] | undefined => (items.length > 0 ? items : undefined);
 
-function configuredPorts({ HostConfig }: Container): string[] {
-  const Ports = Object.entries(HostConfig.PortBindings ?? {}).flatMap(([port, bindings]) =>
+export function boundPorts(ports: PortBindings | null | undefined): string[] {
+  const Ports = Object.entries(ports ?? {}).flatMap(([port, bindings]) =>
     (bindings ?? []).map(({ HostIp, HostPort }) => ({
       IP: HostIp,
       PublicPort: Number(HostPort),
@@ -87,7 +91,7 @@ function configuredPorts({ HostConfig }: Container): string[] {
   return publishedPorts({ Ports });
 }
 
-function networksOf({ HostConfig, NetworkSettings }: Container): string[] {
+export function networksOf({ HostConfig, NetworkSettings }: Container): string[] {
   if (HostConfig.NetworkMode?.startsWith('container:'))
     return [HostConfig.NetworkMode.replace(/([\da-f]{12})[\da-f]{52}$/, '$1')];
   return Object.entries(NetworkSettings?.Networks ?? {}).map(([name, { IPAddress }]) =>

@@ -3,12 +3,12 @@ import type { Context } from '../../context.ts';
 import { isImageId, parseImage } from '../../image-reference.ts';
 import { refuse } from '../../tool/errors.ts';
 import type { Environment } from '../types.ts';
-import { containerName, isUp, listContainers, networkOwner } from './containers.ts';
+import { containerName, isUp, listContainers, networkGuests } from './containers.ts';
 import { COMPOSE_PROJECT, SWARM_STACK, serviceOf } from './engine.ts';
 import { listServices } from './services.ts';
 import type { ContainerSummary, Labels, Service } from './types.ts';
 
-export type Cut = 'stop' | 'kill' | 'pause' | 'recreate' | 'remove';
+export type Cut = 'stop' | 'restart' | 'kill' | 'pause' | 'recreate' | 'remove';
 
 const SERVER = 'Portainer';
 const AGENT = "Portainer's agent";
@@ -36,7 +36,7 @@ export function lifelineReason(
   const host = /^tcp:\/\/([^:/]+)/.exec(environment.URL)?.[1];
   if (host && host === (serviceOf(container.Labels) ?? containerName(container)) && hasDockerSocket(container))
     return "is Portainer's way to Docker";
-  const guest = all.find((each) => networkOwner(each, all)?.Id === container.Id && isUp(each) && roleOf(each));
+  const guest = networkGuests(container, all).find((each) => isUp(each) && roleOf(each));
   return guest && `carries the network of ${roleOf(guest)} (${containerName(guest)})`;
 }
 
@@ -55,6 +55,7 @@ export function guardContainer(
   const command = {
     recreate: `docker pull <image> && docker stop ${name} && docker rm ${name}, then its docker run command again`,
     remove: `docker rm -f ${name}`,
+    restart: `docker restart ${[container, ...networkGuests(container, all).filter(isUp)].map(containerName).join(' ')}`,
   }[cut as string];
   refuseCut(environment, `${name} ${reason}`, cut, command ?? `docker ${cut} ${name}`);
 }

@@ -20,6 +20,11 @@ export interface NetworkAttachment {
   NetworkID?: string;
   IPAddress?: string;
   Aliases?: string[] | null;
+  MacAddress?: string;
+  IPAMConfig?: { IPv4Address?: string; IPv6Address?: string } | null;
+  Links?: string[] | null;
+  DriverOpts?: Record<string, string> | null;
+  GwPriority?: number;
 }
 
 export interface Named {
@@ -33,6 +38,7 @@ export interface ContainerSummary extends Decorated {
   Image: string;
   ImageID: string;
   Command?: string;
+  SizeRw?: number;
   Created: number;
   State: string;
   Status: string;
@@ -56,6 +62,22 @@ export interface ContainerState {
 
 export type PortBindings = Record<string, { HostIp?: string; HostPort?: string }[] | null>;
 
+export interface ContainerConfig {
+  Image: string;
+  Hostname?: string;
+  User?: string;
+  Env?: string[] | null;
+  Labels?: Labels | null;
+  Tty?: boolean;
+  Cmd?: string[] | null;
+  Entrypoint?: string[] | null;
+  WorkingDir?: string;
+  StopSignal?: string;
+  Healthcheck?: Record<string, unknown> | null;
+  ExposedPorts?: Record<string, object> | null;
+  Volumes?: Record<string, object> | null;
+}
+
 export interface Container extends Decorated {
   Id: string;
   Name: string;
@@ -66,9 +88,13 @@ export interface Container extends Decorated {
   RestartCount: number;
   State: ContainerState;
   Mounts?: Mount[] | null;
-  Config: { Image: string; User?: string; Env?: string[] | null; Labels?: Labels | null; Tty?: boolean };
+  Config: ContainerConfig;
   HostConfig: {
+    Binds?: string[] | null;
+    Mounts?: { Type: string; Source?: string; Target: string; ReadOnly?: boolean }[] | null;
+    UTSMode?: string;
     Memory?: number;
+    MemorySwap?: number;
     NanoCpus?: number;
     CpuQuota?: number;
     CpuPeriod?: number;
@@ -90,7 +116,54 @@ export interface Image {
   Architecture?: string;
   Variant?: string;
   Size: number;
-  Config?: Partial<Container['Config']> | null;
+  Config?: Partial<ContainerConfig> | null;
+  RootFS?: { Layers?: string[] | null };
+}
+
+export interface ImageSummary extends Image, Decorated {
+  Created: number;
+  ParentId?: string;
+  /** These two are -1 except in a disk usage report. */
+  SharedSize?: number;
+  Containers?: number;
+}
+
+export interface Volume extends Decorated {
+  Name: string;
+  Driver: string;
+  Mountpoint?: string;
+  CreatedAt?: string;
+  Labels?: Labels | null;
+  Options?: Labels | null;
+  UsageData?: { Size: number; RefCount: number } | null;
+}
+
+export interface Network extends Decorated {
+  Id: string;
+  Name: string;
+  Driver: string;
+  Scope: string;
+  Internal?: boolean;
+  Ingress?: boolean;
+  ConfigOnly?: boolean;
+  IPAM?: { Config?: { Subnet?: string; Gateway?: string }[] | null };
+  Labels?: Labels | null;
+  Options?: Labels | null;
+}
+
+/** A Swarm secret or config. */
+export interface SwarmFile {
+  ID: string;
+  Version: { Index: number };
+  CreatedAt: string;
+  Spec: { Name: string; Labels?: Labels | null };
+}
+
+export interface EngineInfo {
+  NCPU: number;
+  MemTotal: number;
+  SystemTime: string;
+  DriverStatus?: string[][] | null;
 }
 
 export interface ContainerSpec {

@@ -1,0 +1,51 @@
+// Listing Docker's images, volumes, networks, secrets and configs. An agent on a Swarm lists those of every node.
+import type { Context } from '../../context.ts';
+import { orMissing } from '../failure.ts';
+import type { Environment } from '../types.ts';
+import { docker, nodeOf } from './engine.ts';
+import { NOT_A_MANAGER } from './services.ts';
+import type { Decorated, Image, ImageSummary, Network, SwarmFile, Volume } from './types.ts';
+
+/** With `all`, also the untagged steps that a classic build leaves under its image. */
+export async function listImages(ctx: Context, environment: Environment, all?: true): Promise<ImageSummary[]> {
+  return (await docker(ctx, environment).get<ImageSummary[] | null>('/images/json', { query: { all } })) ?? [];
+}
+
+export async function listVolumes(ctx: Context, environment: Environment): Promise<Volume[]> {
+  return (await docker(ctx, environment).get<{ Volumes: Volume[] | null }>('/volumes')).Volumes ?? [];
+}
+
+/** Each network once, though every node lists those of the Swarm. With `near`, only those that its node can use. */
+export async function listNetworks(ctx: Context, environment: Environment, near?: Decorated): Promise<Network[]> {
+  const listed = (await docker(ctx, environment).get<Network[] | null>('/networks')) ?? [];
+  const networks = listed.map((each) =>
+    each.Scope === 'swarm' && nodeOf(each) ? { ...each, Portainer: { ...each.Portainer, Agent: undefined } } : each,
+  );
+  const usable = networks.filter((each) => !near || !nodeOf(each) || nodeOf(each) === nodeOf(near));
+  return [...new Map(usable.map((each) => [each.Id, each])).values()];
+}
+
+export async function listSwarmFiles(
+  ctx: Context,
+  environment: Environment,
+  kind: 'secret' | 'config',
+): Promise<SwarmFile[]> {
+  return (await orMissing(docker(ctx, environment).get<SwarmFile[] | null>(`/${kind}s`), NOT_A_MANAGER)) ?? [];
+}
+
+const real = (names: readonly string[] | null | undefined): string[] =>
+  (names ?? []).filter((name) => !name.startsWith('<none>'));
+
+export const tagsOf = ({ RepoTags }: Image): string[] => real(RepoTags).filter((tag) => !tag.includes('@'));
+/** As name@sha256:…, one for each repository that the image was pulled from or pushed to. */
+export const digestsOf = ({ RepoDigests }: Image): string[] => real(RepoDigests);
+export const shortId = (id: string): string => id.replace(/^sha256:/, '').slice(0, 12);
+
+/** Its first tag. An image that lost its tag is known by its id, and by where it came from. */
+export function imageName(image: Image): string {
+  const origin = digestsOf(image)[0]?.split('@')[0];
+  return tagsOf(image)[0] ?? `${shortId(image.Id)}${origin ? ` (was ${origin})` : ''}`;
+}
+
+export const isBuiltIn = ({ Name, Ingress }: Network): boolean =>
+  Ingress === true || ['bridge', 'host', 'none', 'docker_gwbridge', 'nat', 'podman'].includes(Name);
