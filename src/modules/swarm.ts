@@ -1,1 +1,30 @@
-export function register(): void {}
+import * as z from 'zod';
+import type { Context } from '../context.ts';
+import { updateService } from '../portainer/docker/update-service.ts';
+import { assignments, flag, names, optional, required } from '../tool/inputs.ts';
+import type { ToolServer } from '../tool/types.ts';
+
+const MOST_REPLICAS = 10_000;
+
+export function register(server: ToolServer, ctx: Context): void {
+  server.registerTool(
+    'service_update',
+    {
+      title: 'Update service',
+      description: 'Scale, change, restart or roll back a Swarm service, and wait for it.',
+      effect: 'write',
+      input: {
+        service: required,
+        environment: optional,
+        replicas: z.int().min(0).max(MOST_REPLICAS).optional(),
+        image: optional,
+        pull: flag,
+        set_env: assignments.describe('KEY=value'),
+        unset_env: names,
+        action: z.enum(['restart', 'rollback']).optional(),
+        dry_run: flag,
+      },
+    },
+    (args) => updateService(ctx, args),
+  );
+}

@@ -10,7 +10,7 @@ import type { ContainerSummary, Labels, Service } from './types.ts';
 
 export type Cut = 'stop' | 'restart' | 'kill' | 'pause' | 'recreate' | 'remove';
 
-const SERVER = 'Portainer';
+export const SERVER = 'Portainer';
 const AGENT = "Portainer's agent";
 
 /** What an image is to us, if anything. The labels and command tell once a newer pull has taken its tag away. */

@@ -1,12 +1,13 @@
 import pLimit from 'p-limit';
 import type { Context } from '../../context.ts';
 import { bytes, plural, some } from '../../output/format.ts';
-import type { Row } from '../../output/result.ts';
+import { type Result, type Row, table } from '../../output/result.ts';
 import { orMissing } from '../failure.ts';
 import { route } from '../route.ts';
 import type { Environment } from '../types.ts';
-import { containerName } from './containers.ts';
+import { containerName, listContainers, locateContainer } from './containers.ts';
 import { docker, nodeOf, stackOf } from './engine.ts';
+import { surveyDocker } from './list.ts';
 import { listNodes } from './swarm.ts';
 import type { ContainerSummary, EngineInfo } from './types.ts';
 
@@ -16,7 +17,7 @@ interface Cpu {
   online_cpus?: number;
 }
 
-export interface Stats {
+interface Stats {
   cpu_stats?: Cpu;
   precpu_stats?: Cpu;
   memory_stats?: { usage?: number; limit?: number; privateworkingset?: number; stats?: Record<string, number> };
@@ -30,7 +31,7 @@ interface Capacity {
   readonly memory: number;
 }
 
-export interface Sample {
+interface Sample {
   /** What it can be sorted by. */
   readonly use: { readonly memory: number; readonly cpu: number; readonly network: number; readonly disk: number };
   readonly row: Row;
@@ -38,12 +39,54 @@ export interface Sample {
 
 // Docker holds each request for a second or two, at no cost, to have two readings to compare.
 const SAMPLES_AT_ONCE = 128;
+const HOSTS_AT_ONCE = 16;
+const MOST_TOTALS = 10;
 
 export const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
 const percent = (part: number, whole: number): number => Math.round((1000 * part) / whole) / 10;
 
+export const SORTS = ['memory', 'cpu', 'network', 'disk'] as const;
+
+export interface StatsRequest {
+  readonly environment?: string;
+  readonly container?: string;
+  readonly stack?: string;
+  readonly sort?: (typeof SORTS)[number];
+}
+
+export async function containerStats(ctx: Context, request: StatsRequest): Promise<Result> {
+  const { container, stack, sort = 'memory' } = request;
+  const named = container ? await locateContainer(ctx, request.environment, container) : undefined;
+  const isWanted = ({ State, Labels }: ContainerSummary): boolean =>
+    ['running', 'paused'].includes(State) && (!stack || stackOf(Labels)?.toLowerCase() === stack.toLowerCase());
+  const { found, where } = await surveyDocker(
+    ctx,
+    named?.environment.Id.toString() ?? request.environment,
+    async (each) => (named ? [named.value] : await listContainers(ctx, each)).filter(isWanted),
+  );
+  // Sampling comes after the survey, whose time limit is meant for quick questions.
+  const hosts = await pLimit(HOSTS_AT_ONCE).map(
+    found.filter(({ value }) => value.length > 0),
+    async ({ environment, value }) => ({ environment, ...(await sampleContainers(ctx, environment, value)) }),
+  );
+  const rows = hosts
+    .flatMap(({ environment, samples }) =>
+      samples.map(({ use, row }) => ({ use, row: { ...row, ...where(environment) } })),
+    )
+    .sort((a, b) => b.use[sort] - a.use[sort])
+    .map(({ row }) => row);
+  return table(rows, {
+    whenEmpty: 'No running container matches. See their states with container_list.',
+    notes: [
+      ...hosts.slice(0, MOST_TOTALS).map(({ totals }) => totals),
+      rows.length > 0 &&
+        'Memory leaves out file cache. cpu_percent 100 is one core. Network and disk count from its start.',
+    ],
+  });
+}
+
 /** Samples the containers side by side. `totals` sets them against the host. */
-export async function sampleContainers(
+async function sampleContainers(
   ctx: Context,
   environment: Environment,
   containers: readonly ContainerSummary[],

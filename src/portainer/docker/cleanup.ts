@@ -1,0 +1,157 @@
+import type { Context } from '../../context.ts';
+import { groupBy, isRecord } from '../../json.ts';
+import { bytes, plural, some } from '../../output/format.ts';
+import { type Result, type Row, table, text } from '../../output/result.ts';
+import { messageOf, refuse } from '../../tool/errors.ts';
+import { write } from '../../tool/write.ts';
+import { resolveEnvironment } from '../environments.ts';
+import { HttpError, hasStatus } from '../failure.ts';
+import { type Naming, pick } from '../pick.ts';
+import type { Environment } from '../types.ts';
+import { CHOICES, type Choice, type HostPlan, type INCLUDES, type Item, planCleanup } from './cleanup-plan.ts';
+import { readDisk } from './disk.ts';
+import { docker, onNode } from './engine.ts';
+import { shortId } from './objects.ts';
+import { sum } from './stats.ts';
+
+export interface Cleanup {
+  readonly environment?: string;
+  readonly include?: readonly (typeof INCLUDES)[number][];
+  readonly volumes?: readonly string[];
+}
+
+const sizeOf = (items: readonly Item[]): number => sum(items.map(({ size }) => size ?? 0));
+const isSomething = ({ kind, size }: Item): boolean => kind !== 'build cache' || Boolean(size);
+const shownName = ({ name }: Item): string => (/^[\da-f]{64}$/.test(name) ? shortId(name) : name);
+
+export async function diskUsage(ctx: Context, wanted: string | undefined): Promise<Result> {
+  const plans = await planCleanup(ctx, await resolveEnvironment(ctx, wanted, 'docker'), true);
+  const items = plans.flatMap((plan) => plan.items).filter(isSomething);
+  const rank = ({ keptFor, choice }: Item): number => (keptFor ? CHOICES.length : CHOICES.indexOf(choice));
+  const row = (item: Item): Row => ({
+    cleanup: item.keptFor ? 'kept' : item.choice,
+    kind: item.kind,
+    name: shownName(item),
+    size: item.size === undefined ? null : bytes(item.size),
+    note: item.keptFor ?? item.remark,
+    node: item.node,
+  });
+  const frees = (choice: Choice): string => {
+    const taken = items.filter((item) => item.choice === choice && !item.keptFor);
+    return choice === 'networks' ? plural(taken.length, 'network') : bytes(sizeOf(taken));
+  };
+  return table(items.sort((a, b) => rank(a) - rank(b) || (b.size ?? 0) - (a.size ?? 0)).map(row), {
+    whenEmpty: 'There is nothing to clean up.',
+    notes: [
+      `On disk: ${totals(plans)}. Container logs and bind mounts are not counted, and Docker does not tell the free space.`,
+      `cleanup frees ${frees('default')} by default. include adds: images ${frees('images')}, containers ${frees('containers')}, ${frees('networks')}. Unused volumes hold ${frees('volumes')}; each goes only when named in volumes.`,
+    ],
+  });
+}
+
+function totals(plans: readonly HostPlan[]): string {
+  const disks = plans.map(({ disk }) => disk);
+  const sizes = {
+    images: disks.map(({ imageBytes }) => imageBytes),
+    containers: disks.flatMap(({ containers }) => containers.map(({ SizeRw }) => SizeRw ?? 0)),
+    volumes: disks.flatMap(({ volumes }) => volumes.map(({ UsageData }) => Math.max(0, UsageData?.Size ?? 0))),
+    'build cache': disks.flatMap(({ cache }) => cache.map(({ Size, Shared }) => (Shared ? 0 : Size))),
+  };
+  return Object.entries(sizes)
+    .map(([kind, each]) => `${kind} ${bytes(sum(each))}`)
+    .join(', ');
+}
+
+const volumeNaming: Naming<Item> = {
+  noun: 'volume',
+  listTool: 'disk_usage',
+  name: ({ name }) => name,
+  id: ({ name }) => name,
+  label: ({ name, node }) => `${name} on node ${node}, which docker_remove takes as node`,
+};
+
+export async function cleanUp(ctx: Context, request: Cleanup): Promise<Result> {
+  const environment = await resolveEnvironment(ctx, request.environment, 'docker');
+  const choices: readonly Choice[] = ['default', ...(request.include ?? [])];
+  return write(ctx, {
+    resource: `the disk of ${environment.Name}`,
+    check: 'disk_usage',
+    read: () => planCleanup(ctx, environment, choices.includes('images')),
+    plan(plans) {
+      const items = plans.flatMap((plan) => plan.items);
+      const volumes = items.filter(({ kind }) => kind === 'volume');
+      const named = new Set((request.volumes ?? []).map((name) => pick(volumes, name, volumeNaming)));
+      for (const { name, keptFor } of named) {
+        if (keptFor)
+          refuse(`The volume ${name} is in use by ${keptFor}. Nothing was removed.`, 'Leave it out of volumes.');
+      }
+      const chosen = items.filter((item) => choices.includes(item.choice) || named.has(item));
+      const kept = chosen
+        .filter(({ keptFor }) => keptFor)
+        .map((item) => `${item.kind} ${shownName(item)} (${item.keptFor})`);
+      if (kept.length > 0) ctx.note(`Kept: ${some(kept)}.`);
+      return chosen.filter(({ keptFor }) => !keptFor);
+    },
+    preview: (items) =>
+      text([`Would free ${bytes(sizeOf(items))} on ${environment.Name}.`, ...summary(items)].join('\n')),
+    async apply(items, plans) {
+      const outcomes = [];
+      for (const plan of plans)
+        outcomes.push(
+          await sweep(
+            ctx,
+            environment,
+            plan,
+            items.filter(({ node }) => node === plan.node),
+          ),
+        );
+      const freed = sum(outcomes.map((each) => each.freed));
+      const failures = outcomes.flatMap((each) => each.failures);
+      const lines = [...summary(outcomes.flatMap(({ removed }) => removed)), ...failures];
+      return text([`Freed ${bytes(freed)} (${freed} bytes) on ${environment.Name}.`, ...lines].join('\n'), {
+        failed: failures.length > 0,
+        notes: [failures.length > 0 && 'See what is left with disk_usage.'],
+      });
+    },
+  });
+}
+
+function summary(items: readonly Item[]): string[] {
+  return [...groupBy(items.filter(isSomething), ({ kind }) => kind)].map(([kind, group]) => {
+    if (kind === 'build cache') return `build cache, ${bytes(sizeOf(group))}`;
+    const size = kind === 'network' ? '' : `, ${bytes(sizeOf(group))}`;
+    return `${plural(group.length, kind)}${size}: ${some(group.map(shownName), 30)}`;
+  });
+}
+
+/** Removes one thing at a time, by name: Docker's own prune cannot be told what to keep. */
+async function sweep(
+  ctx: Context,
+  environment: Environment,
+  { node, disk }: HostPlan,
+  items: readonly Item[],
+): Promise<{ removed: Item[]; failures: string[]; freed: number }> {
+  const engine = docker(ctx, environment, onNode(node));
+  const [removed, failures]: [Item[], string[]] = [[], []];
+  for (const item of items) {
+    ctx.progress(`removing ${item.kind} ${shownName(item)}`);
+    try {
+      const reply = await item.remove(engine);
+      removed.push(
+        isRecord(reply) && 'SpaceReclaimed' in reply ? { ...item, size: Number(reply.SpaceReclaimed) } : item,
+      );
+    } catch (error) {
+      // The build cache goes first, and only for an administrator: anyone else sees too little to know what is unused.
+      if (!(error instanceof HttpError) || hasStatus(error, 403, 502)) throw error;
+      if (error.status !== 404)
+        failures.push(`Not removed: ${item.kind} ${shownName(item)}: ${error.reason || messageOf(error)}`);
+    }
+  }
+  const [images, others] = [
+    removed.filter(({ kind }) => kind === 'image'),
+    removed.filter(({ kind }) => kind !== 'image'),
+  ];
+  const left =
+    images.length > 0 ? (await readDisk(ctx, environment, onNode(node), 'image')).imageBytes : disk.imageBytes;
+  return { removed, failures, freed: sizeOf(others) + Math.max(0, disk.imageBytes - left) };
+}

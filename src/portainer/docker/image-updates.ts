@@ -1,0 +1,155 @@
+import pLimit from 'p-limit';
+import type { Context } from '../../context.ts';
+import { canonicalImage, isImageId, parseImage } from '../../image-reference.ts';
+import { groupBy } from '../../json.ts';
+import { some, tally } from '../../output/format.ts';
+import { type Result, table } from '../../output/result.ts';
+import { orMissing } from '../failure.ts';
+import { includesText } from '../pick.ts';
+import type { Environment } from '../types.ts';
+import { containerName, inspectContainer, isUp, listContainers, REQUESTS_AT_ONCE } from './containers.ts';
+import { owningStack, SWARM_SERVICE, shortImage, stackOf } from './engine.ts';
+import { portainerRole } from './lifeline.ts';
+import { surveyDocker } from './list.ts';
+import { isVersionTag, newerTags } from './newer-tags.ts';
+import { digestsOf, listImages, tagsOf } from './objects.ts';
+import { Registries } from './registry.ts';
+import { listServices } from './services.ts';
+
+export interface UpdateCheck {
+  readonly environment?: string;
+  readonly stack?: string;
+  readonly image?: string;
+}
+
+/** One container or service, and the image that it runs. */
+interface Running {
+  readonly user: string;
+  readonly stack?: string;
+  /** As it was asked for, with the digest that Swarm pins. */
+  readonly image: string;
+  /** What registries called it when it was pulled. */
+  readonly digests: readonly string[];
+  /** The tag has since moved to another image on the host. */
+  readonly isSuperseded?: boolean;
+  readonly isPortainer: boolean;
+}
+
+interface Status {
+  readonly status: 'outdated' | 'unknown' | 'current';
+  readonly newer_tags?: readonly string[];
+  readonly reason?: string;
+}
+
+export async function imageUpdates(
+  ctx: Context,
+  request: UpdateCheck,
+  registries = new Registries(ctx),
+): Promise<Result> {
+  const { found, where } = await surveyDocker(ctx, request.environment, (environment) =>
+    runningImages(ctx, environment),
+  );
+  const isWanted = ({ stack, image }: Running): boolean =>
+    includesText(image, request.image) && (!request.stack || stack?.toLowerCase() === request.stack.toLowerCase());
+  const groups = found.flatMap(({ environment, value }) => {
+    const same = groupBy(
+      value.filter(isWanted),
+      (each) => `${canonicalImage(each.image)} ${each.digests} ${each.isSuperseded}`,
+    );
+    return [...same.values()].map((users) => ({ environment, users, first: users[0] as Running }));
+  });
+  ctx.progress(`asking about ${groups.length} images`);
+  const rows = await Promise.all(
+    groups.map(async ({ environment, users, first }) => {
+      const { status, newer_tags = [], reason } = await statusOf(registries, environment, first);
+      const stacks = [...new Set(users.flatMap(({ stack }) => stack ?? []))];
+      const used_by = some(users.map(({ user }) => user));
+      return { image: shortImage(first.image), status, newer_tags, used_by, stacks, reason, ...where(environment) };
+    }),
+  );
+  const rank = ({ status, newer_tags }: (typeof rows)[number]): number =>
+    status === 'outdated' ? 0 : newer_tags.length > 0 ? 1 : status === 'unknown' ? 2 : 3;
+  rows.sort((a, b) => rank(a) - rank(b) || a.image.localeCompare(b.image));
+  const own = groups.flatMap(({ users }) => users.filter(({ isPortainer }) => isPortainer).map(({ user }) => user));
+  const hasWork = rows.some((row) => rank(row) < 2);
+  return table(rows, {
+    whenEmpty: 'No running image matches. Try without stack and image.',
+    notes: [
+      rows.length > 0 &&
+        `${tally(rows.map(({ status }) => status))}. Status compares each tag with its registry; nothing was pulled.`,
+      hasWork &&
+        'Update one at a time: stack_update, container_update or service_update, with pull: true or the newer tag.',
+      hasWork && own.length > 0 && `Portainer's own can be updated only on the host: ${some([...new Set(own)])}.`,
+    ],
+  });
+}
+
+async function runningImages(ctx: Context, environment: Environment): Promise<Running[]> {
+  const [containers, services, images] = await Promise.all([
+    listContainers(ctx, environment),
+    listServices(ctx, environment),
+    listImages(ctx, environment),
+  ]);
+  const byId = new Map(images.map((image) => [image.Id, image]));
+  const tagged = new Set(images.flatMap(tagsOf).map(canonicalImage));
+  // A service pinned to a digest speaks for its tasks, also those on nodes that we cannot see.
+  const pinned = services.flatMap(({ Spec }): Running[] => {
+    const image = Spec.TaskTemplate.ContainerSpec?.Image ?? '';
+    const digest = parseImage(image)?.digest;
+    if (!digest || Spec.Mode?.Replicated?.Replicas === 0) return [];
+    return [
+      {
+        user: Spec.Name,
+        stack: stackOf(Spec.Labels),
+        image,
+        digests: [digest],
+        isPortainer: Boolean(portainerRole(image)),
+      },
+    ];
+  });
+  const spokenFor = new Set<string | undefined>(pinned.map(({ user }) => user));
+  const others = containers.filter((each) => isUp(each) && !spokenFor.has(each.Labels?.[SWARM_SERVICE]));
+  const running = await pLimit(REQUESTS_AT_ONCE).map(others, async (container): Promise<Running> => {
+    const { Labels, ImageID } = container;
+    // The list gives an id in place of a name that has moved on.
+    const inspected = isImageId(container.Image)
+      ? await orMissing(inspectContainer(ctx, environment, container))
+      : undefined;
+    const image = inspected?.Config.Image ?? container.Image;
+    const local = byId.get(ImageID);
+    const digests = (local ? digestsOf(local) : []).filter(
+      (each) => parseImage(each)?.name === parseImage(image)?.name,
+    );
+    return {
+      user: containerName(container),
+      stack: owningStack(Labels),
+      image,
+      digests: digests.map((each) => each.slice(each.indexOf('@') + 1)),
+      isSuperseded: inspected && tagged.has(canonicalImage(image)),
+      isPortainer: Boolean(portainerRole(image, Labels)),
+    };
+  });
+  return [...pinned, ...running];
+}
+
+async function statusOf(registries: Registries, environment: Environment, running: Running): Promise<Status> {
+  const reference = parseImage(running.image);
+  if (!reference?.tag) return { status: 'unknown', reason: 'pinned to an id or digest, with no tag to follow' };
+  const digests = reference.digest ? [reference.digest] : running.digests;
+  const superseded =
+    running.isSuperseded && ({ status: 'outdated', reason: 'a newer image is on the host already' } as const);
+  if (digests.length === 0)
+    return superseded || { status: 'unknown', reason: 'built or loaded on the host, not pulled' };
+  const remote = await registries.lookUp(environment, { ...reference, digest: undefined });
+  const status: Status = remote.problem
+    ? superseded || { status: 'unknown', reason: remote.reason }
+    : { status: digests.includes(remote.digest) ? 'current' : 'outdated' };
+  if (!isVersionTag(reference.tag) || remote.problem === 'private') return status;
+  const listed = await registries.tagsOf(reference);
+  const gap = listed ? !listed.isComplete && 'too many tags to see them all' : 'newer tags cannot be seen';
+  return {
+    ...status,
+    newer_tags: newerTags(reference.tag, listed?.tags ?? []),
+    reason: status.reason ?? (gap || undefined),
+  };
+}
