@@ -5,7 +5,7 @@ import { type Result, type Row, table, text } from '../../output/result.ts';
 import { messageOf, refuse } from '../../tool/errors.ts';
 import { write } from '../../tool/write.ts';
 import { resolveEnvironment } from '../environments.ts';
-import { HttpError, hasStatus } from '../failure.ts';
+import { HttpError } from '../failure.ts';
 import { type Naming, pick } from '../pick.ts';
 import type { Environment } from '../types.ts';
 import { CHOICES, type Choice, type HostPlan, type INCLUDES, type Item, planCleanup } from './cleanup-plan.ts';
@@ -142,7 +142,7 @@ async function sweep(
       );
     } catch (error) {
       // The build cache goes first, and only for an administrator: anyone else sees too little to know what is unused.
-      if (!(error instanceof HttpError) || hasStatus(error, 403, 502)) throw error;
+      if (!(error instanceof HttpError) || [403, 502].includes(error.status)) throw error;
       if (error.status !== 404)
         failures.push(`Not removed: ${item.kind} ${shownName(item)}: ${error.reason || messageOf(error)}`);
     }
