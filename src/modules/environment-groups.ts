@@ -1,1 +1,74 @@
-export function register(): void {}
+import type { Context } from '../context.ts';
+import { groupBy } from '../json.ts';
+import { some } from '../output/format.ts';
+import type { Row } from '../output/result.ts';
+import { deleteGroup, saveGroup } from '../portainer/admin/environment-groups.ts';
+import { deleteInputs, saveInputs } from '../portainer/admin/inputs.ts';
+import { listNoun, namer } from '../portainer/admin/noun.ts';
+import { environmentGroups, environments, tags } from '../portainer/admin/nouns.ts';
+import type { EnvironmentGroup } from '../portainer/types.ts';
+import { names, optional } from '../tool/inputs.ts';
+import type { ToolServer } from '../tool/types.ts';
+
+export function register(server: ToolServer, ctx: Context): void {
+  server.registerTool(
+    'environment_group_list',
+    {
+      title: 'List environment groups',
+      description: 'Environment groups with their environments and tags. For who reaches them, use access_list.',
+      effect: 'read',
+      input: { name: optional },
+    },
+    async ({ name }) => {
+      const [groups, all, allTags] = await Promise.all([
+        environmentGroups.list(ctx),
+        environments.list(ctx),
+        tags.list(ctx),
+      ]);
+      const byGroup = groupBy(all, ({ GroupId }) => GroupId);
+      const tagNames = namer(tags, allTags);
+      const members = ({ Id }: EnvironmentGroup): string[] => (byGroup.get(Id) ?? []).map(environments.name).sort();
+      const row = (group: EnvironmentGroup): Row => ({
+        name: group.Name,
+        id: group.Id,
+        description: group.Description,
+        tags: tagNames(group.TagIds),
+        count: members(group).length,
+        environments: some(members(group), 5),
+      });
+      return listNoun(environmentGroups, groups, name, {
+        row,
+        detail: (group) => ({ ...row(group), environments: members(group) }),
+      });
+    },
+  );
+
+  server.registerTool(
+    'environment_group_save',
+    {
+      title: 'Save environment group',
+      description: 'Create or change an environment group. Its environments inherit its access and tags.',
+      effect: 'write',
+      input: {
+        ...saveInputs,
+        description: optional,
+        add_environments: names,
+        remove_environments: names,
+        add_tags: names,
+        remove_tags: names,
+      },
+    },
+    (args) => saveGroup(ctx, args),
+  );
+
+  server.registerTool(
+    'environment_group_delete',
+    {
+      title: 'Delete environment group',
+      description: 'Delete an environment group. Its environments become unassigned.',
+      effect: 'delete',
+      input: deleteInputs,
+    },
+    ({ name }) => deleteGroup(ctx, name),
+  );
+}

@@ -1,5 +1,7 @@
 import type { Context } from '../context.ts';
 import { data } from '../output/result.ts';
+import { licence, messageOfTheDay } from '../portainer/admin/notices.ts';
+import { roleOf } from '../portainer/admin/people.ts';
 import { currentUser, serverRelease } from '../portainer/version.ts';
 import type { ToolServer } from '../tool/types.ts';
 
@@ -8,21 +10,29 @@ export function register(server: ToolServer, ctx: Context): void {
     'system_status',
     {
       title: 'System status',
-      description: "Portainer's version and edition, and whose key this is.",
+      description: "Portainer's version, edition and licence, and whose key this is.",
       effect: 'read',
       input: {},
     },
     async () => {
-      const [release, user] = await Promise.all([serverRelease(ctx), currentUser(ctx)]);
+      const [release, user, licensed, message] = await Promise.all([
+        serverRelease(ctx),
+        currentUser(ctx),
+        licence(ctx),
+        messageOfTheDay(ctx),
+      ]);
+      const isCommunity = release.ServerEdition === 'CE';
       return data({
         version: release.ServerVersion,
-        edition: release.ServerEdition === 'CE' ? 'Community' : 'Business',
+        edition: isCommunity ? 'Community' : 'Business',
+        licence: isCommunity ? undefined : (licensed ?? 'unknown'),
         support: release.VersionSupport,
         update_available: release.UpdateAvailable ? release.LatestVersion : undefined,
         user: user.Username,
-        role: user.Role === 1 ? 'administrator' : 'standard',
+        role: roleOf(user),
         profiles: [...ctx.config.profiles],
         read_only: ctx.config.readOnly,
+        message_of_the_day: message,
       });
     },
   );

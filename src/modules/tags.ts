@@ -1,1 +1,67 @@
-export function register(): void {}
+import type { Context } from '../context.ts';
+import { some } from '../output/format.ts';
+import { deleteInputs } from '../portainer/admin/inputs.ts';
+import { listNoun } from '../portainer/admin/noun.ts';
+import { environmentGroups, environments, tags } from '../portainer/admin/nouns.ts';
+import { deleteTag, namesCarrying, saveTag } from '../portainer/admin/tags.ts';
+import { flag, names, optional, required } from '../tool/inputs.ts';
+import type { ToolServer } from '../tool/types.ts';
+
+export function register(server: ToolServer, ctx: Context): void {
+  server.registerTool(
+    'tag_list',
+    {
+      title: 'List tags',
+      description: 'Tags, and the environments and groups that carry each.',
+      effect: 'read',
+      input: { name: optional },
+    },
+    async ({ name }) => {
+      const [allTags, all, groups] = await Promise.all([
+        tags.list(ctx),
+        environments.list(ctx),
+        environmentGroups.list(ctx),
+      ]);
+      return listNoun(tags, allTags, name, {
+        row(tag) {
+          const carriers = namesCarrying(all, tag);
+          return {
+            name: tag.Name,
+            id: tag.ID,
+            count: carriers.length,
+            environments: some(carriers, 5),
+            groups: namesCarrying(groups, tag),
+          };
+        },
+        detail: (tag) => ({
+          name: tag.Name,
+          id: tag.ID,
+          environments: namesCarrying(all, tag),
+          groups: namesCarrying(groups, tag),
+        }),
+      });
+    },
+  );
+
+  server.registerTool(
+    'tag_save',
+    {
+      title: 'Save tag',
+      description: 'Create a tag, or put it on or take it off environments. Portainer cannot rename one.',
+      effect: 'write',
+      input: { name: required, create: flag, add_environments: names, remove_environments: names, dry_run: flag },
+    },
+    (args) => saveTag(ctx, args),
+  );
+
+  server.registerTool(
+    'tag_delete',
+    {
+      title: 'Delete tag',
+      description: 'Delete a tag everywhere.',
+      effect: 'delete',
+      input: deleteInputs,
+    },
+    ({ name }) => deleteTag(ctx, name),
+  );
+}

@@ -1,1 +1,66 @@
-export function register(): void {}
+import type { Context } from '../context.ts';
+import { groupBy } from '../json.ts';
+import { some } from '../output/format.ts';
+import type { Row } from '../output/result.ts';
+import { reachedNames, readEstate } from '../portainer/admin/access/grants.ts';
+import { deleteInputs, saveInputs } from '../portainer/admin/inputs.ts';
+import { listNoun, namer } from '../portainer/admin/noun.ts';
+import { type Team, teams, users } from '../portainer/admin/nouns.ts';
+import { leading, userIds, visiblePeople } from '../portainer/admin/people.ts';
+import { deleteTeam, saveTeam } from '../portainer/admin/teams.ts';
+import { names, optional } from '../tool/inputs.ts';
+import type { ToolServer } from '../tool/types.ts';
+
+export function register(server: ToolServer, ctx: Context): void {
+  server.registerTool(
+    'team_list',
+    {
+      title: 'List teams',
+      description: 'Teams with members and leaders; one name adds its environments.',
+      effect: 'read',
+      input: { name: optional },
+    },
+    async ({ name }) => {
+      const people = await visiblePeople(ctx);
+      const byTeam = groupBy(people.memberships, ({ TeamID }) => TeamID);
+      const userNames = namer(users, people.users);
+      const members = ({ Id }: Team): string[] => userNames(userIds(byTeam.get(Id)));
+      const row = (team: Team): Row => ({
+        name: team.Name,
+        id: team.Id,
+        leaders: userNames(userIds(leading(byTeam.get(team.Id)))),
+        users: some(members(team)),
+      });
+      return listNoun(teams, people.teams, name, {
+        row,
+        detail: async (team) => ({
+          ...row(team),
+          users: members(team),
+          reaches: reachedNames(await readEstate(ctx), { teamIds: [team.Id] }),
+        }),
+      });
+    },
+  );
+
+  server.registerTool(
+    'team_save',
+    {
+      title: 'Save team',
+      description: 'Create or rename a team, or change its members. A removed leader stays a member.',
+      effect: 'write',
+      input: { ...saveInputs, add_users: names, remove_users: names, add_leaders: names, remove_leaders: names },
+    },
+    (args) => saveTeam(ctx, args),
+  );
+
+  server.registerTool(
+    'team_delete',
+    {
+      title: 'Delete team',
+      description: 'Delete a team and its access entries. Its users stay.',
+      effect: 'delete',
+      input: deleteInputs,
+    },
+    ({ name }) => deleteTeam(ctx, name),
+  );
+}

@@ -1,0 +1,58 @@
+// Finding every access entry, wherever Portainer keeps it.
+import type { Context } from '../../../context.ts';
+import { platformOf } from '../../../health/environment.ts';
+import { currentSignal } from '../../../tool/call.ts';
+import { messageOf } from '../../../tool/errors.ts';
+import { survey } from '../../fan-out.ts';
+import type { Environment } from '../../types.ts';
+import { registries } from '../registries.ts';
+import type { Estate } from './grants.ts';
+import { type Guarded, labelOf } from './guarded.ts';
+import { grantedNamespaces } from './namespaces.ts';
+import { ownedDockerObjects, ownedStacks, ownedTemplates } from './ownership.ts';
+import { registryGrants } from './registry-access.ts';
+
+export interface Search {
+  /** Registries, stacks, templates, Docker objects and namespaces. */
+  readonly things: Guarded[];
+  /** False if an environment could not be asked. A note then names it. */
+  readonly complete: boolean;
+}
+
+/** What Portainer's own database guards below environments, and what `asked` hold themselves. */
+export async function searchGuarded(ctx: Context, estate: Estate, asked: readonly Environment[]): Promise<Search> {
+  const [allRegistries, stacks, templates, hosted] = await Promise.all([
+    registries.list(ctx),
+    ownedStacks(ctx, estate.environments),
+    ownedTemplates(ctx),
+    askEnvironments(ctx, asked),
+  ]);
+  const known = new Set(stacks.map(labelOf));
+  return {
+    things: [
+      ...allRegistries.flatMap((registry) => registryGrants(ctx, registry, estate.environments)),
+      ...stacks,
+      ...templates,
+      ...hosted.things.filter((each) => !known.has(labelOf(each))),
+    ],
+    complete: hosted.complete,
+  };
+}
+
+async function askEnvironments(ctx: Context, asked: readonly Environment[]): Promise<Search> {
+  const ids = new Set(asked.filter((each) => platformOf(each) !== 'azure').map(({ Id }) => Id));
+  if (ids.size === 0) return { things: [], complete: true };
+  const ask = async (each: Environment): Promise<Guarded[]> => {
+    if (!ids.has(each.Id)) return [];
+    return platformOf(each) === 'docker' ? ownedDockerObjects(ctx, each) : grantedNamespaces(ctx, each);
+  };
+  try {
+    const { found, missed } = await survey(ctx, ids.size === 1 ? String([...ids][0]) : undefined, undefined, ask);
+    return { things: found.flatMap(({ value }) => value), complete: missed.length === 0 };
+  } catch (error) {
+    // A host that is down must not keep anyone from seeing or removing the rest.
+    currentSignal().throwIfAborted();
+    ctx.note(`Not searched, so unknown: Docker objects and namespaces. ${messageOf(error)}`);
+    return { things: [], complete: false };
+  }
+}

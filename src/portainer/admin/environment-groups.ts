@@ -1,0 +1,100 @@
+import type { Context } from '../../context.ts';
+import { some } from '../../output/format.ts';
+import type { Result } from '../../output/result.ts';
+import { refuse } from '../../tool/errors.ts';
+import type { EnvironmentGroup } from '../types.ts';
+import { grantsIn } from './access/grants.ts';
+import { entriesOf } from './access/guarded.ts';
+import { granteeNamer } from './access/list.ts';
+import { deleteNoun } from './delete.ts';
+import { type Members, storeMembers, UNASSIGNED } from './environment-change.ts';
+import { changeMembers } from './members.ts';
+import { namer, pathOf } from './noun.ts';
+import { environmentGroups, environments, tags } from './nouns.ts';
+import { readPeople } from './people.ts';
+import { type SaveArguments, saveNoun } from './save.ts';
+
+interface GroupChange extends SaveArguments {
+  readonly description?: string;
+  readonly add_environments?: string[];
+  readonly remove_environments?: string[];
+  readonly add_tags?: string[];
+  readonly remove_tags?: string[];
+}
+
+type Group = EnvironmentGroup & Members;
+
+const fields = ({ Name, Description, TagIds }: Group): object => ({ Name, Description, TagIDs: TagIds });
+
+export async function saveGroup(ctx: Context, args: GroupChange): Promise<Result> {
+  const [all, allTags] = await Promise.all([environments.list(ctx), tags.list(ctx)]);
+  const [environmentNames, tagNames] = [namer(environments, all), namer(tags, allTags)];
+  const blank: Group = { Id: 0, Name: '', members: [] };
+  const move = (next: Group, current: Group): Promise<void> =>
+    storeMembers(ctx, all, [next, current], (_, belongs) => ({ GroupId: belongs ? next.Id : UNASSIGNED }));
+  return saveNoun<EnvironmentGroup, Group>(ctx, environmentGroups, args, {
+    blank,
+    load: async (group) => ({
+      ...group,
+      TagIds: group.TagIds ?? [],
+      members: (await environments.list(ctx)).filter(({ GroupId }) => GroupId === group.Id).map(({ Id }) => Id),
+    }),
+    merge(current, Name) {
+      if (current.Id === UNASSIGNED && args.remove_environments?.length) {
+        refuse(`An environment leaves ${current.Name} only by joining another group.`, 'Add it to that group.');
+      }
+      const members = changeMembers(current.members, environments, all, {
+        add: args.add_environments,
+        remove: args.remove_environments,
+      });
+      const taken = all.filter(
+        ({ Id, GroupId }) => ![UNASSIGNED, current.Id].includes(GroupId) && members.includes(Id),
+      );
+      if (taken.length > 0)
+        ctx.note(`Leaving another group, and the access that it gives: ${some(taken.map(environments.name))}.`);
+      return {
+        ...current,
+        Name,
+        ...(args.description && { Description: args.description }),
+        TagIds: changeMembers(current.TagIds, tags, allTags, { add: args.add_tags, remove: args.remove_tags }),
+        members,
+      };
+    },
+    describe: (group) => ({
+      name: group.Name,
+      description: group.Description || undefined,
+      tags: tagNames(group.TagIds),
+      environments: environmentNames(group.members),
+    }),
+    async create(next) {
+      const { Id } = await ctx.portainer.post<EnvironmentGroup>(environmentGroups.path, fields(next));
+      await move({ ...next, Id }, blank);
+    },
+    async update(next, current) {
+      // AssociatedEndpoints is never sent: older versions ignore it, and newer ones evict whoever it leaves out.
+      await ctx.portainer.put(pathOf(environmentGroups, current), fields(next));
+      await move(next, current);
+    },
+  });
+}
+
+export function deleteGroup(ctx: Context, name: string): Promise<Result> {
+  return deleteNoun(ctx, environmentGroups, name, {
+    async effects(group) {
+      if (group.Id === UNASSIGNED) refuse(`${group.Name} is the default group, which always stays.`, 'Name another.');
+      const [all, people, groups] = await Promise.all([
+        environments.list(ctx),
+        readPeople(ctx),
+        environmentGroups.list(ctx),
+      ]);
+      const members = all.filter(({ GroupId }) => GroupId === group.Id).map(environments.name);
+      const grantees = (of?: EnvironmentGroup): string => some(grantsIn(entriesOf(of)).map(granteeNamer(people)), 30);
+      const [lost, gained] = [grantees(group), grantees(groups.find(({ Id }) => Id === UNASSIGNED))];
+      return [
+        members.length > 0 && `Environments moved to the default group: ${some(members, 30)}`,
+        lost && `Access through it ends for: ${lost}`,
+        members.length > 0 && gained && `Access through the default group begins for: ${gained}`,
+      ];
+    },
+  });
+}

@@ -1,0 +1,83 @@
+import type { Context } from '../../context.ts';
+import { some } from '../../output/format.ts';
+import type { Result } from '../../output/result.ts';
+import { refuse } from '../../tool/errors.ts';
+import { orMissing } from '../failure.ts';
+import type { Tag } from '../types.ts';
+import { deleteNoun } from './delete.ts';
+import { type Members, storeMembers } from './environment-change.ts';
+import { changeMembers } from './members.ts';
+import { namer } from './noun.ts';
+import { environmentGroups, environments, tags } from './nouns.ts';
+import { type SaveArguments, saveNoun } from './save.ts';
+
+interface TagChange extends SaveArguments {
+  readonly add_environments?: string[];
+  readonly remove_environments?: string[];
+}
+
+interface Tagged {
+  Name: string;
+  TagIds?: number[] | null;
+}
+
+/** Those that carry the tag themselves. */
+export function carrying<T extends Tagged>(items: readonly T[], { ID }: Tag): T[] {
+  return items.filter(({ TagIds }) => TagIds?.includes(ID));
+}
+
+export const namesCarrying = (items: readonly Tagged[], tag: Tag): string[] =>
+  carrying(items, tag)
+    .map(({ Name }) => Name)
+    .sort();
+
+export async function saveTag(ctx: Context, args: TagChange): Promise<Result> {
+  const all = await environments.list(ctx);
+  const environmentNames = namer(environments, all);
+  const blank = { ID: 0, Name: '', members: [] };
+  const attach = (next: Tag & Members, current: Members): Promise<void> =>
+    storeMembers(ctx, all, [next, current], ({ TagIds }, belongs) => ({
+      TagIds: [...(TagIds ?? []).filter((id) => id !== next.ID), ...(belongs ? [next.ID] : [])],
+    }));
+  return saveNoun<Tag, Tag & Members>(ctx, tags, args, {
+    blank,
+    load: async (tag) => ({ ...tag, members: carrying(await environments.list(ctx), tag).map(({ Id }) => Id) }),
+    merge: (current, Name) => ({
+      ...current,
+      Name,
+      members: changeMembers(current.members, environments, all, {
+        add: args.add_environments,
+        remove: args.remove_environments,
+      }),
+    }),
+    describe: ({ Name, members }) => ({ name: Name, environments: environmentNames(members) }),
+    create: async (next) =>
+      attach({ ...next, ID: (await ctx.portainer.post<Tag>(tags.path, { Name: next.Name })).ID }, blank),
+    update: attach,
+  });
+}
+
+export function deleteTag(ctx: Context, name: string): Promise<Result> {
+  return deleteNoun(ctx, tags, name, {
+    async effects(tag) {
+      const [all, groups, edgeGroups] = await Promise.all([
+        environments.list(ctx),
+        environmentGroups.list(ctx),
+        // 503: edge features are switched off.
+        orMissing(ctx.portainer.get<(Tagged & { Dynamic: boolean })[] | null>('/edge_groups'), 503),
+      ]);
+      // Losing a tag changes which devices a dynamic group matches, and so where its edge stacks run.
+      const selecting = namesCarrying(edgeGroups?.filter(({ Dynamic }) => Dynamic) ?? [], tag);
+      if (selecting.length > 0) {
+        refuse(
+          `These edge groups choose their devices by ${tag.Name}, so deleting it could start or remove edge stacks: ${some(selecting)}.`,
+          'Remove the tag from them with edge_group_save first.',
+        );
+      }
+      return Object.entries({ environments: all, groups }).map(
+        ([noun, items]) =>
+          carrying<Tagged>(items, tag).length > 0 && `Taken off ${noun}: ${some(namesCarrying(items, tag), 30)}`,
+      );
+    },
+  });
+}
