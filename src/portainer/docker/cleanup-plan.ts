@@ -70,7 +70,8 @@ function cacheItem({ cache }: Disk): Item {
   return { kind: 'build cache', name: 'unused', choice: 'default', size, remove };
 }
 
-const reasonFrom = (users: readonly string[]): string | undefined => some(users, 3) || undefined;
+const reasonFrom = (users: readonly string[]): string | undefined =>
+  users.length > 0 ? `needed by ${some(users, 3)}` : undefined;
 
 class Planner {
   private readonly registries: Registries;
@@ -89,8 +90,8 @@ class Planner {
     this.registries = new Registries(ctx);
     this.parents = new Set(images.map(({ ParentId }) => ParentId));
     this.digestsProvePull = !DriverStatus?.flat().some((word) => word.includes('containerd.snapshotter'));
-    const stacks = reasonFrom(usage.unreadStacks);
-    this.unread = stacks && `stopped stack ${stacks} may need it: its files cannot all be read`;
+    const stacks = some(usage.unreadStacks, 3);
+    this.unread = stacks ? `stopped stack ${stacks} may need it: its files cannot all be read` : undefined;
   }
 
   async images(disk: Disk, withTagged: boolean): Promise<Item[]> {
@@ -136,17 +137,14 @@ class Planner {
       .map((container) => {
         const { Id, Image, Labels, Command } = container;
         const stack = owningStack(Labels);
-        const guests = reasonFrom(networkGuests(container, all).map(containerName));
+        const users = [...(stack ? [`stack ${stack}`] : []), ...networkGuests(container, all).map(containerName)];
+        const role = portainerRole(Image, Labels, Command);
         return {
           kind: 'container',
           name: containerName(container),
           choice: 'containers',
           size: sizes.get(Id) ?? 0,
-          keptFor: stack
-            ? `stack ${stack}`
-            : guests
-              ? `its network is used by ${guests}`
-              : portainerRole(Image, Labels, Command),
+          keptFor: reasonFrom(users) ?? (role && `it is ${role}`),
           remark: container.Status,
           remove: (engine) => engine.delete(route`/containers/${Id}`),
         };
@@ -178,7 +176,8 @@ class Planner {
         choice: 'volumes',
         size: Size < 0 ? undefined : Size,
         keptFor:
-          reasonFrom(this.usage.ofVolume(volume)) ?? (RefCount > 0 ? 'a container that is not listed' : undefined),
+          reasonFrom(this.usage.ofVolume(volume)) ??
+          (RefCount > 0 ? 'needed by a container that is not listed' : undefined),
         remark: stack ? `left by the stack ${stack}` : this.unread,
         remove: (engine) => engine.delete(route`/volumes/${volume.Name}`),
       };

@@ -82,8 +82,7 @@ export async function cleanUp(ctx: Context, request: Cleanup): Promise<Result> {
       const volumes = items.filter(({ kind }) => kind === 'volume');
       const named = new Set((request.volumes ?? []).map((name) => pick(volumes, name, volumeNaming)));
       for (const { name, keptFor } of named) {
-        if (keptFor)
-          refuse(`The volume ${name} is in use by ${keptFor}. Nothing was removed.`, 'Leave it out of volumes.');
+        if (keptFor) refuse(`The volume ${name} is ${keptFor}. Nothing was removed.`, 'Leave it out of volumes.');
       }
       const chosen = items.filter((item) => choices.includes(item.choice) || named.has(item));
       const kept = chosen

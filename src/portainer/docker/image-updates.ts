@@ -51,26 +51,27 @@ export async function imageUpdates(
   );
   const isWanted = ({ stack, image }: Running): boolean =>
     includesText(image, request.image) && (!request.stack || stack?.toLowerCase() === request.stack.toLowerCase());
-  const groups = found.flatMap(({ environment, value }) => {
-    const same = groupBy(
-      value.filter(isWanted),
-      (each) => `${canonicalImage(each.image)} ${each.digests} ${each.isSuperseded}`,
-    );
-    return [...same.values()].map((users) => ({ environment, users, first: users[0] as Running }));
-  });
-  ctx.progress(`asking about ${groups.length} images`);
-  const rows = await Promise.all(
-    groups.map(async ({ environment, users, first }) => {
-      const { status, newer_tags = [], reason } = await statusOf(registries, environment, first);
-      const stacks = [...new Set(users.flatMap(({ stack }) => stack ?? []))];
-      const used_by = some(users.map(({ user }) => user));
-      return { image: shortImage(first.image), status, newer_tags, used_by, stacks, reason, ...where(environment) };
-    }),
+  const wanted = found.flatMap(({ environment, value }) =>
+    value.filter(isWanted).map((each) => ({ ...each, environment })),
   );
+  ctx.progress('asking registries');
+  const judged = await Promise.all(
+    wanted.map(async (each) => ({ ...each, ...(await statusOf(registries, each.environment, each)) })),
+  );
+  const alike = groupBy(
+    judged,
+    (each) => `${each.environment.Id} ${canonicalImage(shortImage(each.image))} ${each.status} ${each.reason}`,
+  );
+  const rows = [...alike.values()].map((users) => {
+    const { image, status, newer_tags = [], reason, environment } = users[0] as (typeof judged)[number];
+    const stacks = [...new Set(users.flatMap(({ stack }) => stack ?? []))];
+    const used_by = some(users.map(({ user }) => user));
+    return { image: shortImage(image), status, newer_tags, used_by, stacks, reason, ...where(environment) };
+  });
   const rank = ({ status, newer_tags }: (typeof rows)[number]): number =>
     status === 'outdated' ? 0 : newer_tags.length > 0 ? 1 : status === 'unknown' ? 2 : 3;
   rows.sort((a, b) => rank(a) - rank(b) || a.image.localeCompare(b.image));
-  const own = groups.flatMap(({ users }) => users.filter(({ isPortainer }) => isPortainer).map(({ user }) => user));
+  const own = wanted.filter(({ isPortainer }) => isPortainer).map(({ user }) => user);
   const hasWork = rows.some((row) => rank(row) < 2);
   return table(rows, {
     whenEmpty: 'No running image matches. Try without stack and image.',

@@ -32,6 +32,8 @@ export interface ContainerUpdate extends Settings {
   readonly container: string;
   readonly environment?: string;
   readonly pull?: boolean;
+  /** For a pilot, which means to differ from its stack for a while. */
+  readonly despiteStack?: boolean;
 }
 
 interface Plan {
@@ -61,7 +63,7 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
       return inspectContainer(ctx, environment, summary);
     },
     async plan(container): Promise<Plan> {
-      refuseManaged(summary);
+      if (!request.despiteStack) refuseManaged(summary);
       const changesNetworks = request.add_networks?.length || request.remove_networks?.length;
       const current = await designOf(ctx, environment, container);
       const networks = changesNetworks ? await listNetworks(ctx, environment, container) : [];
