@@ -143,7 +143,7 @@ function containerFault(pod: Pod, container: ContainerStatus): Omit<KubeVerdict,
   const hasFinished = terminated?.exitCode === 0 && (isInit || pod.spec.restartPolicy !== 'Always');
   if (hasFinished) return undefined;
   if (waiting?.reason && ![...STARTING, 'CrashLoopBackOff'].includes(waiting.reason)) {
-    return { state: waiting.reason, reason: waiting.message };
+    return { state: waiting.reason, reason: shortPullError(waiting.message) };
   }
   // Between two back-offs, a looping container shows as running or as just ended.
   const isLooping =
@@ -154,6 +154,13 @@ function containerFault(pod: Pod, container: ContainerStatus): Omit<KubeVerdict,
   const reason = last && describeExit(pod, container.name, last);
   if (waiting?.reason === 'CrashLoopBackOff' || isLooping) return { state: 'CrashLoopBackOff', reason };
   return terminated && { state: terminated.reason ?? 'Error', reason };
+}
+
+/** The runtime wraps a failed pull in layers that each repeat the image; the cause follows the last. */
+function shortPullError(message: string | undefined): string | undefined {
+  const image = /(?:pulling|unpack) image "([^"]+)"/.exec(message ?? '')?.[1];
+  if (!message || !image) return message;
+  return `cannot pull ${image}${message.slice(message.lastIndexOf(image) + image.length).replace(/^"/, '')}`;
 }
 
 function describeExit({ spec }: Pod, container: string, { exitCode, reason, message }: Termination): string {

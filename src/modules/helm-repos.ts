@@ -1,1 +1,44 @@
-export function register(): void {}
+import type { Context } from '../context.ts';
+import { deleteInputs, saveInputs } from '../portainer/admin/inputs.ts';
+import { listNoun } from '../portainer/admin/noun.ts';
+import { deleteRepository, helmRepositories, saveRepository } from '../portainer/helm/repositories.ts';
+import { optional } from '../tool/inputs.ts';
+import type { ToolServer } from '../tool/types.ts';
+
+export function register(server: ToolServer, ctx: Context): void {
+  server.registerTool(
+    'helm_repo_list',
+    {
+      title: 'List Helm repositories',
+      description: "This user's chart repositories, and the global one. For their charts, use helm_list.",
+      effect: 'read',
+      input: { name: optional },
+    },
+    async ({ name }) =>
+      listNoun(helmRepositories, await helmRepositories.list(ctx), name, {
+        row: ({ Id, URL }) => ({ name: URL, id: Id, scope: Id ? 'this user' : 'global' }),
+      }),
+  );
+
+  server.registerTool(
+    'helm_repo_save',
+    {
+      title: 'Save Helm repository',
+      description: 'Add a chart repository for this user (create), or move it (new_name). name is its URL.',
+      effect: 'write',
+      input: saveInputs,
+    },
+    (args) => saveRepository(ctx, args),
+  );
+
+  server.registerTool(
+    'helm_repo_delete',
+    {
+      title: 'Delete Helm repository',
+      description: "Remove one of this user's chart repositories. Its releases stay.",
+      effect: 'delete',
+      input: deleteInputs,
+    },
+    ({ name }) => deleteRepository(ctx, name),
+  );
+}

@@ -1,1 +1,59 @@
-export function register(): void {}
+import * as z from 'zod';
+import type { Context } from '../context.ts';
+import { searchCharts } from '../portainer/helm/charts.ts';
+import { ACTIONS, deployRelease } from '../portainer/helm/deploy.ts';
+import { showReleases } from '../portainer/helm/list.ts';
+import { locateRelease } from '../portainer/helm/releases.ts';
+import { uninstallRelease } from '../portainer/helm/uninstall.ts';
+import { where } from '../portainer/kubernetes/inputs.ts';
+import { count, documentText, flag, optional, required } from '../tool/inputs.ts';
+import type { ToolServer } from '../tool/types.ts';
+
+const source = { chart: optional, repository: optional, version: optional };
+
+export function register(server: ToolServer, ctx: Context): void {
+  server.registerTool(
+    'helm_list',
+    {
+      title: 'List Helm releases',
+      description:
+        'Helm releases; an exact name adds values and history. chart searches charts; with version, gives default values.',
+      effect: 'read',
+      input: { name: optional, ...where, revision: count, ...source },
+    },
+    async (args) => ((args.chart ?? args.repository) ? searchCharts(ctx, args) : showReleases(ctx, args)),
+  );
+
+  server.registerTool(
+    'helm_deploy',
+    {
+      title: 'Deploy Helm release',
+      description:
+        'Install, upgrade or roll back. An upgrade keeps stored values, chart and version ("latest" for newest) unless given.',
+      effect: 'write',
+      input: {
+        action: z.enum(ACTIONS).optional(),
+        name: required,
+        ...where,
+        ...source,
+        values: documentText.describe('YAML, merged'),
+        revision: count,
+        dry_run: flag,
+        timeout_seconds: count,
+      },
+      restoresMasks: ['values'],
+    },
+    (args) => deployRelease(ctx, args),
+  );
+
+  server.registerTool(
+    'helm_uninstall',
+    {
+      title: 'Uninstall Helm release',
+      description: 'Remove a release. Says what data goes and stays.',
+      effect: 'delete',
+      input: { name: required, ...where, dry_run: flag },
+    },
+    async (args) => uninstallRelease(await locateRelease(ctx, args, args.name)),
+  );
+}

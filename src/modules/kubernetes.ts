@@ -1,1 +1,139 @@
-export function register(): void {}
+import * as z from 'zod';
+import type { Context } from '../context.ts';
+import { data } from '../output/result.ts';
+import { resolveEnvironment } from '../portainer/environments.ts';
+import { applyManifest } from '../portainer/kubernetes/apply.ts';
+import { type Cluster, kubernetes } from '../portainer/kubernetes/cluster.ts';
+import { concealObject } from '../portainer/kubernetes/conceal.ts';
+import { controlWorkload } from '../portainer/kubernetes/control.ts';
+import { deleteObject } from '../portainer/kubernetes/delete.ts';
+import { findResource } from '../portainer/kubernetes/discovery.ts';
+import { where } from '../portainer/kubernetes/inputs.ts';
+import { describeObject } from '../portainer/kubernetes/inspect.ts';
+import { listFullObjects, listObjects } from '../portainer/kubernetes/list.ts';
+import { locateTarget } from '../portainer/kubernetes/locate.ts';
+import { controlNode } from '../portainer/kubernetes/nodes.ts';
+import { withoutManagedFields } from '../portainer/kubernetes/objects.ts';
+import { assignments, count, detail, documentText, flag, names, optional, required } from '../tool/inputs.ts';
+import type { ToolServer } from '../tool/types.ts';
+
+/** The arguments that each action of k8s_control takes, beside its target. */
+const OPTIONS: Readonly<Record<string, readonly string[]>> = {
+  scale: ['replicas'],
+  restart: [],
+  set_image: ['image', 'container'],
+  set_env: ['set_env', 'unset_env', 'container'],
+  rollback: ['revision'],
+  cordon: [],
+  uncordon: [],
+  drain: ['force'],
+};
+
+export function register(server: ToolServer, ctx: Context): void {
+  const clusterOf = async (environment: string | undefined): Promise<Cluster> =>
+    kubernetes(ctx, await resolveEnvironment(ctx, environment, 'kubernetes'));
+
+  server.registerTool(
+    'k8s_list',
+    {
+      title: 'List objects',
+      description:
+        'Kubernetes objects of any kind (pods, deploy, events, custom), problems first. name matches in part.',
+      effect: 'read',
+      input: {
+        kind: required,
+        ...where,
+        name: optional,
+        state: optional.describe('A status, or "problem"'),
+        label_selector: optional,
+        field_selector: optional,
+        detail,
+      },
+    },
+    async (args) => {
+      const cluster = await clusterOf(args.environment);
+      const listing = { ...args, labels: args.label_selector, fields: args.field_selector };
+      const list = args.detail === 'full' ? listFullObjects : listObjects;
+      return list(cluster, await findResource(cluster, args.kind), listing);
+    },
+  );
+
+  server.registerTool(
+    'k8s_inspect',
+    {
+      title: 'Inspect object',
+      description: 'One Kubernetes object: state and why, owners, pods, revisions, events, spec.',
+      effect: 'read',
+      input: { kind: optional, name: optional.describe('Or kind/name'), ...where, detail },
+      unlisted: { pod: optional, workload: optional },
+    },
+    async (args) => {
+      const { cluster, object } = await locateTarget(ctx, args);
+      concealObject(ctx, object);
+      return data(args.detail === 'full' ? withoutManagedFields(object) : await describeObject(cluster, object));
+    },
+  );
+
+  server.registerTool(
+    'k8s_apply',
+    {
+      title: 'Apply manifest',
+      description: 'Apply Kubernetes YAML and wait for the rollout. Omitted fields are kept, unless prune.',
+      effect: 'write',
+      input: { content: documentText.unwrap(), ...where, prune: flag, dry_run: flag, timeout_seconds: count },
+      restoresMasks: ['content'],
+    },
+    async (args) => applyManifest(await clusterOf(args.environment), args),
+  );
+
+  server.registerTool(
+    'k8s_control',
+    {
+      title: 'Control workload or node',
+      description: 'Change a Kubernetes workload or node, and wait for the outcome. Preview a drain with dry_run.',
+      effect: 'write',
+      input: {
+        action: z.enum(['scale', 'restart', 'set_image', 'set_env', 'rollback', 'cordon', 'uncordon', 'drain']),
+        workload: optional.describe('deployment/web'),
+        name: optional.describe('Node'),
+        ...where,
+        replicas: count,
+        image: optional,
+        container: optional,
+        set_env: assignments.describe('KEY=value'),
+        unset_env: names,
+        revision: count,
+        force: flag.describe('Drain unowned and emptyDir pods too'),
+        dry_run: flag,
+        timeout_seconds: count,
+      },
+      unlisted: { kind: optional, node: optional },
+    },
+    async (args) => {
+      const { action } = args;
+      const given = Object.entries(args).flatMap(([name, value]) =>
+        value === undefined || value === false ? [] : name,
+      );
+      const stray = given.find(
+        (name) => Object.values(OPTIONS).flat().includes(name) && !OPTIONS[action]?.includes(name),
+      );
+      if (stray) ctx.refuse(`${action} does not take ${stray}; nothing was done.`, 'Make one change in each call.');
+      const target = { ...args, name: args.name ?? args.node };
+      return action === 'cordon' || action === 'uncordon' || action === 'drain'
+        ? controlNode(await locateTarget(ctx, target, 'node'), { ...args, action })
+        : controlWorkload(await locateTarget(ctx, target), { ...args, action });
+    },
+  );
+
+  server.registerTool(
+    'k8s_delete',
+    {
+      title: 'Delete object',
+      description: 'Delete a Kubernetes object. Says what goes with it and what stays.',
+      effect: 'delete',
+      input: { kind: required, name: required, ...where, dry_run: flag },
+      unlisted: { timeout_seconds: count },
+    },
+    async (args) => deleteObject(await locateTarget(ctx, args), args.timeout_seconds),
+  );
+}

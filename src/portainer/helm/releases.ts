@@ -1,8 +1,17 @@
 import type { Context } from '../../context.ts';
 import type { Api } from '../api.ts';
-import { UNROUTABLE } from '../kubernetes/cluster.ts';
+import { locate } from '../fan-out.ts';
+import { type Cluster, kubernetes, refuseUnroutable, UNROUTABLE } from '../kubernetes/cluster.ts';
+import { concealObject, concealValues } from '../kubernetes/conceal.ts';
+import type { Where } from '../kubernetes/locate.ts';
+import { renderedObjects } from '../kubernetes/manifest.ts';
+import type { KubeObject } from '../kubernetes/types.ts';
+import type { Naming } from '../pick.ts';
+import { route } from '../route.ts';
 import type { Environment } from '../types.ts';
-import type { ReleaseSummary } from './types.ts';
+import { isAtLeast } from '../version.ts';
+import type { Release, ReleaseName, ReleaseSummary } from './types.ts';
+import { storedValues } from './values.ts';
 
 export function helm(ctx: Context, environment: Environment): Api {
   return ctx.portainer.at(`/endpoints/${environment.Id}/kubernetes/helm`, { environment: environment.Name });
@@ -18,3 +27,80 @@ export async function listReleases(
   const releases = await helm(ctx, environment).get<ReleaseSummary[] | null>('', { query });
   return (releases ?? []).filter((release) => !namespace || release.namespace === namespace);
 }
+
+export interface LocatedRelease {
+  readonly cluster: Cluster;
+  readonly summary: ReleaseSummary;
+}
+
+export const releaseNaming: Naming<ReleaseSummary> = {
+  noun: 'release',
+  listTool: 'helm_list',
+  name: ({ name }) => name,
+  id: ({ name, namespace }) => `${namespace}/${name}`,
+  label: ({ name, namespace }) => `${name} in namespace ${namespace}`,
+};
+
+export async function locateRelease(
+  ctx: Context,
+  { environment, namespace }: Where,
+  name: string,
+): Promise<LocatedRelease> {
+  const found = await locate(ctx, { environment, platform: 'kubernetes' }, name, releaseNaming, (each) =>
+    listReleases(ctx, each, namespace),
+  );
+  if (found.value.namespace === UNROUTABLE) refuseUnroutable();
+  return { cluster: kubernetes(ctx, found.environment), summary: found.value };
+}
+
+/** Before 2.33, Portainer can only install, list and delete, and installs for real when asked for a dry run. */
+export const hasFullHelm = (ctx: Context): Promise<boolean> => isAtLeast(ctx, '2.33');
+
+/** The `resource` of a write to a release. */
+export const describeRelease = ({ environment }: Cluster, { name, namespace }: ReleaseName): string =>
+  `the release ${name} in ${namespace} on ${environment.Name}`;
+
+export const chartOf = ({ chart }: Release): string => `${chart?.metadata?.name} ${chart?.metadata?.version}`;
+
+/** One revision, by default the newest. From here on, the call's answer hides its secrets. */
+export async function getRelease(
+  cluster: Cluster,
+  { name, namespace }: ReleaseName,
+  revision?: number,
+): Promise<Release> {
+  const release = await helm(cluster.ctx, cluster.environment).get<Release>(route`/${name}`, {
+    query: { namespace, revision },
+  });
+  concealRelease(cluster.ctx, release);
+  return release;
+}
+
+/** Newest first. */
+export function releaseHistory({ ctx, environment }: Cluster, { name, namespace }: ReleaseName): Promise<Release[]> {
+  return helm(ctx, environment).get<Release[]>(route`/${name}/history`, { query: { namespace } });
+}
+
+const parsed = new WeakMap<Release, KubeObject[]>();
+
+/** The objects that a revision renders. */
+export function objectsOf(release: Release): KubeObject[] {
+  const objects = parsed.get(release) ?? renderedObjects(release.manifest ?? '');
+  parsed.set(release, objects);
+  return objects;
+}
+
+/** A chart may put a value anywhere, such as in its notes, and what it puts in a Secret is one whatever its key. */
+export function concealRelease(ctx: Context, release: Release): void {
+  concealValues(ctx, storedValues(release), [release.name, release.namespace, chartOf(release)]);
+  for (const object of objectsOf(release)) concealObject(ctx, object);
+}
+
+export async function findRelease(
+  { ctx, environment }: Cluster,
+  { name, namespace }: ReleaseName,
+): Promise<ReleaseSummary | undefined> {
+  return (await listReleases(ctx, environment, namespace)).find((each) => each.name === name);
+}
+
+/** Helm answers once a chart's hooks have run, which Portainer gives 15 minutes. */
+export const BLOCKING = { timeoutMs: 16 * 60_000 };

@@ -1,7 +1,10 @@
-/** A release as Portainer lists it. */
-export interface ReleaseSummary {
+export interface ReleaseName {
   name: string;
   namespace: string;
+}
+
+/** A release as Portainer lists it. */
+export interface ReleaseSummary extends ReleaseName {
   revision: string;
   /** In Go's notation, such as "2026-05-01 12:00:00.5 +0000 UTC". */
   updated: string;
@@ -12,9 +15,7 @@ export interface ReleaseSummary {
 }
 
 /** One revision of a release. Which fields are set depends on the route. */
-export interface Release {
-  name: string;
-  namespace: string;
+export interface Release extends ReleaseName {
   version: number;
   info?: { status?: string; description?: string; notes?: string; last_deployed?: string };
   chart?: { metadata?: { name?: string; version?: string; appVersion?: string } };

@@ -1,6 +1,8 @@
 // One environment's Kubernetes API.
+import pLimit from 'p-limit';
 import type { Context } from '../../context.ts';
-import { refuse, toolError } from '../../tool/errors.ts';
+import { some } from '../../output/format.ts';
+import { refuse } from '../../tool/errors.ts';
 import type { Api } from '../api.ts';
 import { hasStatus, NoSuchRoute } from '../failure.ts';
 import { route, segments } from '../route.ts';
@@ -15,6 +17,11 @@ export interface Filter {
   readonly fields?: string;
 }
 
+interface Format {
+  readonly accept?: string;
+  readonly includeObject?: string;
+}
+
 /** An object's place within its kind. A Ref or an object's metadata will do. */
 export interface Place {
   readonly name: string;
@@ -26,6 +33,7 @@ export const UNROUTABLE = 'edge';
 /** Asks for objects without their spec, status or data. */
 export const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;v=v1;g=meta.k8s.io,application/json';
 const PAGE_SIZE = 500;
+export const REQUESTS_AT_ONCE = 8;
 
 export const kubernetes = (ctx: Context, environment: Environment): Cluster => new Cluster(ctx, environment);
 
@@ -35,6 +43,7 @@ export const versionPath = (apiVersion: string): string =>
 export class Cluster {
   /** The raw API, for paths such as `/api/v1/nodes`. */
   readonly api: Api;
+  private granted?: Promise<string[]>;
 
   constructor(
     readonly ctx: Context,
@@ -85,24 +94,45 @@ export class Cluster {
     return kept;
   }
 
-  async eachPage<Page>(
+  /** For a user who has only some namespaces, "all" means those. */
+  async eachPage<Page>(resource: Resource, filter: Filter, format: Format, visit: (page: Page) => void): Promise<void> {
+    try {
+      await this.pageThrough(resource, filter, format, visit);
+    } catch (error) {
+      if (!hasStatus(error, 403) || !resource.namespaced || filter.namespace) throw error;
+      const namespaces = await this.grantedNamespaces();
+      if (namespaces.length === 0) throw error;
+      await pLimit(REQUESTS_AT_ONCE).map(namespaces, (namespace) =>
+        this.pageThrough(resource, { ...filter, namespace }, format, visit),
+      );
+      this.ctx.note(`On ${this.environment.Name}, this key sees only the namespaces ${some(namespaces)}.`);
+    }
+  }
+
+  private grantedNamespaces(): Promise<string[]> {
+    this.granted ??= this.ctx.portainer
+      .get<{ Name: string }[] | null>(`/kubernetes/${this.environment.Id}/namespaces`)
+      .then((all) => (all ?? []).map(({ Name }) => Name).filter((name) => name !== UNROUTABLE));
+    return this.granted;
+  }
+
+  private async pageThrough<Page>(
     resource: Resource,
     { namespace, labels, fields }: Filter,
-    { accept, includeObject }: { accept?: string; includeObject?: string },
+    { accept, includeObject }: Format,
     visit: (page: Page) => void,
   ): Promise<void> {
     const byField = resource.namespaced && namespace === UNROUTABLE;
     const path = collectionPath(resource, byField ? undefined : namespace);
     const fieldSelector = [fields, byField && fieldIs('metadata.namespace', namespace)].filter(Boolean).join(',');
     const query = { labelSelector: labels, fieldSelector: fieldSelector || undefined, includeObject, limit: PAGE_SIZE };
+    const headers = accept ? { accept } : undefined;
     let next: string | undefined;
     do {
-      const page: Page & { metadata?: { continue?: string } } = await this.api
-        .get<typeof page>(path, { query: { ...query, continue: next }, headers: accept ? { accept } : undefined })
-        .catch((error: unknown) => {
-          if (!hasStatus(error, 403) || !resource.namespaced || namespace) throw error;
-          return toolError(`This key may not list ${resource.plural} across all namespaces.`, 'Pass namespace.');
-        });
+      const page: Page & { metadata?: { continue?: string } } = await this.api.get(path, {
+        query: { ...query, continue: next },
+        headers,
+      });
       visit(page);
       next = page.metadata?.continue;
     } while (next);

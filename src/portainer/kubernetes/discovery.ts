@@ -4,7 +4,7 @@ import { refuse } from '../../tool/errors.ts';
 import { createCache } from '../cache.ts';
 import { orMissing } from '../failure.ts';
 import { NotFound, nearest } from '../pick.ts';
-import { type Cluster, versionPath } from './cluster.ts';
+import { type Cluster, REQUESTS_AT_ONCE, versionPath } from './cluster.ts';
 import { BUILT_IN, groupOf } from './kinds.ts';
 import type { Ref, Resource } from './types.ts';
 
@@ -34,7 +34,6 @@ const AGGREGATED = ['v2', 'v2beta1']
   .join('')
   .concat('application/json');
 
-export const REQUESTS_AT_ONCE = 8;
 const discovered = createCache<Resource[]>(60_000);
 
 async function resourcesIn(cluster: Cluster, apiVersion: string): Promise<Resource[]> {

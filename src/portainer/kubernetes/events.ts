@@ -31,5 +31,7 @@ export function describeEvent(event: KubeEvent): string {
 
 /** The newest warning about an object: often the only place that says why it waits. */
 export async function lastWarning(cluster: Cluster, object: KubeObject): Promise<string | undefined> {
-  return (await eventsOf(cluster, object)).find(({ type }) => type === 'Warning')?.message?.trim();
+  const events = await eventsOf(cluster, object);
+  // The kubelet repeats its DNS warnings for every pod, and they hold nothing up.
+  return events.find(({ type, reason = '' }) => type === 'Warning' && !reason.includes('DNS'))?.message?.trim();
 }

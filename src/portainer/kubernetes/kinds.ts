@@ -30,6 +30,7 @@ export const REVISIONS = namespaced('apps/v1', 'ControllerRevision');
 export const JOBS = namespaced('batch/v1', 'Job');
 export const CRON_JOBS = namespaced('batch/v1', 'CronJob', 'cj');
 export const ENDPOINT_SLICES = namespaced('discovery.k8s.io/v1', 'EndpointSlice');
+export const INGRESSES = { ...namespaced('networking.k8s.io/v1', 'Ingress', 'ing'), plural: 'ingresses' };
 export const AUTOSCALERS = namespaced('autoscaling/v2', 'HorizontalPodAutoscaler', 'hpa');
 export const BUDGETS = namespaced('policy/v1', 'PodDisruptionBudget', 'pdb');
 
@@ -39,7 +40,7 @@ export const WORKLOADS = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, JOBS, CRON_JO
 export const BUILT_IN = [
   ...WORKLOADS,
   ...[PODS, SERVICES, SECRETS, CONFIG_MAPS, EVENTS, CLAIMS, VOLUMES, NODES, NAMESPACES],
-  ...[REPLICA_SETS, REVISIONS, ENDPOINT_SLICES, AUTOSCALERS, BUDGETS],
+  ...[REPLICA_SETS, REVISIONS, ENDPOINT_SLICES, INGRESSES, AUTOSCALERS, BUDGETS],
 ];
 
 /** Whether an object or reference is of this kind. A custom resource may share a kind's name, but not its group. */

@@ -63,7 +63,7 @@ export async function locateObject<T extends KubeObject>(
   };
   const found = await locate(ctx, { environment, platform: 'kubernetes' }, name, naming, async (each) => {
     const cluster = kubernetes(ctx, each);
-    return candidates(cluster, kind ? [await findResource(cluster, kind)] : WORKLOADS, name, namespace?.toLowerCase());
+    return candidates(cluster, kind ? [await findResource(cluster, kind)] : WORKLOADS, name, namespace);
   });
   const cluster = kubernetes(ctx, found.environment);
   const { resource, ref } = found.value;
@@ -72,26 +72,34 @@ export async function locateObject<T extends KubeObject>(
   return { cluster, resource, object: object as T };
 }
 
-/** The object that "kind/name" names. A bare name is a workload's. */
-export function locateByPath<T extends KubeObject>(ctx: Context, where: Where, path: string): Promise<Located<T>> {
-  const slash = path.indexOf('/');
-  return locateObject<T>(ctx, where, slash > 0 ? path.slice(0, slash) : undefined, path.slice(slash + 1));
-}
-
-export interface PodTarget extends Where {
+export interface ObjectTarget extends Where {
+  readonly kind?: string;
+  readonly name?: string;
   readonly pod?: string;
   /** "kind/name", or a bare name. */
   readonly workload?: string;
+}
+
+/** The object that a tool's arguments name. A name with no kind is a workload's, unless there is a `usualKind`. */
+export function locateTarget<T extends KubeObject>(
+  ctx: Context,
+  target: ObjectTarget,
+  usualKind?: string,
+): Promise<Located<T>> {
+  const [path, ...others] = [target.name, target.workload, target.pod].filter((each) => each !== undefined);
+  if (!path || others.length > 0) refuse('Exactly one object must be named.', 'Name one, such as deployment/web.');
+  const slash = path.indexOf('/');
+  const kind = slash > 0 ? path.slice(0, slash) : (target.kind ?? (target.pod ? 'pod' : usualKind));
+  return locateObject<T>(ctx, target, kind, path.slice(slash + 1));
+}
+
+export interface PodTarget extends Where, Pick<ObjectTarget, 'pod' | 'workload'> {
   readonly container?: string;
 }
 
 /** The pod named, or the pods of the workload named: at least one. */
 export async function locatePods(ctx: Context, target: PodTarget): Promise<{ cluster: Cluster; pods: Pod[] }> {
-  const { pod, workload } = target;
-  if (Boolean(pod) === Boolean(workload)) refuse('Exactly one of pod and workload is needed.', 'Pass one.');
-  const { cluster, resource, object } = pod
-    ? await locateObject(ctx, target, 'pod', pod.replace(/^pods?\//i, ''))
-    : await locateByPath(ctx, target, workload ?? '');
+  const { cluster, resource, object } = await locateTarget(ctx, target);
   if (resource === PODS) return { cluster, pods: [object as Pod] };
   const named = describeRef(refOf(object));
   if (!isWorkload(object))

@@ -3,8 +3,8 @@ import { containersOf, podVerdict, statusesOf } from '../../health/kubernetes.ts
 import { problemsFirst } from '../../health/verdict.ts';
 import { refuse } from '../../tool/errors.ts';
 import type { LogSource } from '../logs/read.ts';
-import { pick } from '../pick.ts';
 import type { Cluster } from './cluster.ts';
+import { pickContainer } from './edits.ts';
 import { PODS } from './kinds.ts';
 import { concealPodSecrets } from './pods.ts';
 import type { Pod } from './types.ts';
@@ -23,7 +23,7 @@ export function chooseContainer(pods: readonly Pod[], wanted: string | undefined
   if (!wanted)
     return metadata.annotations?.['kubectl.kubernetes.io/default-container'] ?? spec.containers[0]?.name ?? '';
   const names = new Set(pods.flatMap((pod) => containersOf(pod.spec).map(({ name }) => name)));
-  return pick([...names], wanted, { noun: 'container of the pod', listTool: 'k8s_inspect', name: String, id: String });
+  return pickContainer([...names], wanted);
 }
 
 /** One container's log. By default, that of the container at fault, or else of the pod's main one. */

@@ -1,36 +1,53 @@
 // The objects that a manifest names: reading, checking and deleting them.
 import pLimit from 'p-limit';
 import { isRecord } from '../../json.ts';
+import { own } from '../../secrets/restore.ts';
 import { poll } from '../../tool/call.ts';
 import { messageOf, Refusal, refuse } from '../../tool/errors.ts';
 import { HttpError, hasStatus, orMissing } from '../failure.ts';
-import type { Cluster } from './cluster.ts';
-import { REQUESTS_AT_ONCE, resourceOf } from './discovery.ts';
+import { type Cluster, REQUESTS_AT_ONCE } from './cluster.ts';
+import { resourceOf } from './discovery.ts';
 import { groupOf, isKind, NAMESPACES } from './kinds.ts';
 import { describeRef, refOf } from './objects.ts';
 import type { KubeObject, Ref, Resource } from './types.ts';
-import { readDocuments } from './yaml.ts';
+import { readDocuments, readLeniently } from './yaml.ts';
 
 /** An object's full address. `resource` is undefined where the cluster does not serve its kind. */
 export interface Address extends Ref {
   readonly resource?: Resource;
 }
 
+const unpack = (value: unknown): unknown[] =>
+  isRecord(value) && /List$/.test(String(value.kind)) && Array.isArray(value.items) ? value.items : [value].flat();
+
+function missingFields(value: unknown): string[] {
+  const needed = {
+    apiVersion: own(value, 'apiVersion'),
+    kind: own(value, 'kind'),
+    'metadata.name': own(own(value, 'metadata'), 'name'),
+  };
+  return Object.entries(needed).flatMap(([key, each]) => (typeof each === 'string' && each ? [] : key));
+}
+
 /** The objects of a multi-document text, with each List unpacked. */
 export function parseManifest(text: string, what = 'The manifest'): KubeObject[] {
-  const unpack = (value: unknown): unknown[] =>
-    isRecord(value) && /List$/.test(String(value.kind)) && Array.isArray(value.items) ? value.items : [value].flat();
-  return readDocuments(text, what)
+  const objects = readDocuments(text, what).flatMap(unpack);
+  for (const [index, object] of objects.entries()) {
+    const missing = missingFields(object).join(', ');
+    if (missing)
+      refuse(
+        `${what}: object ${index + 1} lacks ${missing}.`,
+        'Give each object apiVersion, kind and metadata.name, as text.',
+      );
+  }
+  return objects as KubeObject[];
+}
+
+/** The objects of a text that Helm has accepted, which may repeat a key or leave an object unnamed. */
+export function renderedObjects(text: string): KubeObject[] {
+  return readLeniently(text)
     .flatMap(unpack)
-    .map((value, index) => {
-      const { apiVersion, kind, metadata } = isRecord(value) ? value : ({} as Record<string, unknown>);
-      const needed = { apiVersion, kind, 'metadata.name': isRecord(metadata) && metadata.name };
-      const missing = Object.entries(needed).flatMap(([key, each]) => (typeof each === 'string' && each ? [] : key));
-      if (missing.length > 0) {
-        refuse(`${what}: object ${index + 1} lacks ${missing.join(', ')}.`, 'Give each object all three, as text.');
-      }
-      return value as KubeObject;
-    });
+    .filter((value) => missingFields(value).length === 0) as KubeObject[];
 }
 
 /** Where each object lives. One that names no namespace goes in `namespace`. */
@@ -82,7 +99,7 @@ export async function deleteObjects(
 }
 
 /** Waits for objects to go. A controller may make another of the same name at once, so they are known by `uids`. */
-function awaitGone(
+export function awaitGone(
   cluster: Cluster,
   refs: readonly Ref[],
   uids: ReadonlySet<string | undefined>,
@@ -136,8 +153,16 @@ export function awaitsSibling(error: unknown, address: Address, manifest: readon
 /** Why the API server turned one object down. Any other failure, such as a lost connection, is thrown on. */
 export function rejection(error: unknown): string {
   if (error instanceof Refusal) return messageOf(error);
-  if (error instanceof HttpError && isRecord(error.body) && error.body.kind === 'Status') return error.reason;
-  throw error;
+  if (!(error instanceof HttpError && isRecord(error.body) && error.body.kind === 'Status')) throw error;
+  return withoutDumps(String(error.body.message));
+}
+
+/** The API server quotes whole specs, variables and all, when it turns a change down. */
+export function withoutDumps(message: string): string {
+  return (message.split(/\n(?=@@|\s)/, 1)[0] ?? '')
+    .replace(/Invalid value: (?:[\w.&[\]]*\{|"\{).*\}"?\]?: /, '')
+    .replace(/, got &?value\.\w+\{Value:[^}]*\}/g, '')
+    .slice(0, 600);
 }
 
 /** Runs a stack's manifest past the API server without storing it. Returns one line for each object that it rejects. */

@@ -2,7 +2,7 @@
 import { isRecord } from '../../json.ts';
 import type { KubeObject, Labels, Ref, Selector } from './types.ts';
 
-/** The label that Portainer puts on each object of a stack, and on its pods. */
+/** The label that Portainer puts on each object of a stack, though not on its pods. */
 export const STACK_LABEL = 'io.portainer.kubernetes.application.stack';
 export const STACK_ID_LABEL = 'io.portainer.kubernetes.application.stackid';
 export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
@@ -48,3 +48,20 @@ export function selects({ matchLabels = {}, matchExpressions = [] }: Selector, l
 
 /** One term of a `fieldSelector`, in which the value stays text. */
 export const fieldIs = (field: string, value: string): string => `${field}=${value.replace(/[\\,=]/g, '\\$&')}`;
+
+const SET_BY_SERVER = ['managedFields', 'resourceVersion', 'uid', 'generation', 'creationTimestamp', 'selfLink'];
+const NOTED_BY_TOOLS = [LAST_APPLIED, 'deployment.kubernetes.io/revision', 'deprecated.daemonset.template.generation'];
+
+const omit = (record: object, keys: readonly string[]): object =>
+  Object.fromEntries(Object.entries(record).filter(([key]) => !keys.includes(key)));
+
+/** What a person wrote of an object: no status, and none of the bookkeeping in its metadata. */
+export function contentOf(object: KubeObject): KubeObject {
+  const { apiVersion, kind, metadata } = object;
+  const annotations = omit(metadata.annotations ?? {}, NOTED_BY_TOOLS);
+  const written = {
+    ...omit(metadata, [...SET_BY_SERVER, 'annotations']),
+    ...(Object.keys(annotations).length > 0 && { annotations }),
+  };
+  return { apiVersion, kind, metadata: written as KubeObject['metadata'], ...omit(object, ['metadata', 'status']) };
+}

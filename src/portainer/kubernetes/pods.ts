@@ -6,6 +6,7 @@ import { type Call, currentCall } from '../../tool/call.ts';
 import { orMissing } from '../failure.ts';
 import type { Environment } from '../types.ts';
 import { type Cluster, kubernetes } from './cluster.ts';
+import { asSecret, entriesOf, type Pair } from './conceal.ts';
 import { CONFIG_MAPS, CRON_JOBS, isKind, JOBS, PODS, SECRETS } from './kinds.ts';
 import { selectorText } from './objects.ts';
 import type { DataObject, KubeObject, Pod, PodSpec, Resource, Workload } from './types.ts';
@@ -83,22 +84,11 @@ function readOnce(cluster: Cluster, { resource, name }: Source, namespace?: stri
   return object;
 }
 
-// Secrets often hold these beside a password, and a log without them cannot be read.
-const ADDRESS_KEY = /(user(name)?|host(name)?|name(space)?|database|db|url|uri|endpoint|region|bucket)$/i;
-
-async function variablesFrom(cluster: Cluster, source: Source, namespace?: string): Promise<[string, string][]> {
-  const isSecret = source.resource === SECRETS;
-  const entries = Object.entries((await readOnce(cluster, source, namespace))?.data ?? {});
-  return entries
-    .filter(([key]) => !source.key || key === source.key)
-    .flatMap(([key, stored]) => {
-      const value = (isSecret ? Buffer.from(stored, 'base64').toString() : stored).trim();
-      const isPassword = isSecret && !ADDRESS_KEY.test(key) && !value.includes('\n');
-      return [key, source.as ?? key, ...(isPassword ? ['password'] : [])].map((name): [string, string] => [
-        name,
-        value,
-      ]);
-    });
+async function variablesFrom(cluster: Cluster, source: Source, namespace?: string): Promise<Pair[]> {
+  const object = await readOnce(cluster, source, namespace);
+  const entries = object ? entriesOf(object).filter(([key]) => !source.key || key === source.key) : [];
+  const named = entries.map(([key, value]): Pair => [source.as ?? key, value]);
+  return source.resource === SECRETS ? [...named, ...entries.map(asSecret)] : named;
 }
 
 /** Hides, in this call's answer, the secret values among a pod's variables and in the Secrets that it reads. */
@@ -109,9 +99,7 @@ export async function concealPodSecrets(
 ): Promise<void> {
   const cluster = kubernetes(ctx, environment);
   const containers = containersOf(spec);
-  const written = containers.flatMap(({ env = [] }) =>
-    env.map(({ name, value = '' }): [string, string] => [name, value]),
-  );
+  const written = containers.flatMap(({ env = [] }) => env.map(({ name, value = '' }): Pair => [name, value]));
   const referenced = await Promise.all(sourcesOf(spec).map((each) => variablesFrom(cluster, each, metadata.namespace)));
   const publicWords = [
     metadata.name,

@@ -3,16 +3,15 @@ import pLimit from 'p-limit';
 import { isPod, isWorkload, objectVerdict, type PodVerdict, podVerdict, whyHeldBack } from '../../health/kubernetes.ts';
 import { problemsFirst } from '../../health/verdict.ts';
 import { some } from '../../output/format.ts';
-import { poll } from '../../tool/call.ts';
+import { poll, timeLeft } from '../../tool/call.ts';
 import { lastLines } from '../logs/read.ts';
-import type { Cluster } from './cluster.ts';
-import { REQUESTS_AT_ONCE } from './discovery.ts';
+import { type Cluster, REQUESTS_AT_ONCE } from './cluster.ts';
 import { lastWarning } from './events.ts';
-import { REPLICA_SETS } from './kinds.ts';
 import { podLog } from './logs.ts';
 import { type Address, addressesOf, getAt } from './manifest.ts';
 import { kindAndName } from './objects.ts';
-import { concealPodSecrets, ownedBy, podsOf } from './pods.ts';
+import { concealPodSecrets, podsOf } from './pods.ts';
+import { revisionsOf } from './revisions.ts';
 import type { Pod, Ref, Workload } from './types.ts';
 
 export interface Rollout {
@@ -21,6 +20,8 @@ export interface Rollout {
   readonly outcome: 'ready' | 'failed' | 'pending';
   /** "2/2 ready", or how far it got and why no further. */
   readonly summary: string;
+  /** The state of the new pod that holds it up, such as "ImagePullBackOff". */
+  readonly podState?: string;
 }
 
 interface Reading {
@@ -31,7 +32,6 @@ interface Reading {
   readonly culprit?: { readonly pod: Pod; readonly verdict: PodVerdict };
 }
 
-export const REVISION = 'deployment.kubernetes.io/revision';
 // A container without a readiness check is ready from its start until it crashes.
 const SETTLE_MS = 2500;
 // One crash, while a database comes up, is ordinary.
@@ -71,7 +71,12 @@ export async function awaitRollouts(
   );
   return limit.map(readings, async (reading) => {
     const { resource: _, ...ref } = reading.ref;
-    return { ref, outcome: reading.outcome, summary: await summarise(cluster, reading) };
+    return {
+      ref,
+      outcome: reading.outcome,
+      summary: await summarise(cluster, reading),
+      podState: reading.culprit?.verdict.state,
+    };
   });
 }
 
@@ -117,9 +122,8 @@ async function revisionLabel(cluster: Cluster, workload: Workload): Promise<[lab
   if (kind === 'DaemonSet')
     return ['pod-template-generation', metadata.annotations?.['deprecated.daemonset.template.generation']];
   if (kind !== 'Deployment') return [];
-  const sets = await ownedBy<Workload>(cluster, workload, REPLICA_SETS);
-  const newest = sets.find((set) => set.metadata.annotations?.[REVISION] === metadata.annotations?.[REVISION]);
-  return ['pod-template-hash', newest?.metadata.labels?.['pod-template-hash']];
+  const [newest] = await revisionsOf(cluster, workload);
+  return ['pod-template-hash', newest?.hash];
 }
 
 async function summarise(cluster: Cluster, { workload, outcome, culprit }: Reading): Promise<string> {
@@ -143,3 +147,11 @@ async function explain(cluster: Cluster, { pod, verdict }: NonNullable<Reading['
     : [];
   return `new pod ${pod.metadata.name} is ${verdict.state}${reason ? ` (${reason})` : ''}${log.length > 0 ? `; its log ends: ${log.join(' | ')}` : ''}`;
 }
+
+/** "deployment/web: 2/2 ready", or the same with why it is not. */
+export function describeRollout({ ref, outcome, summary }: Rollout): string {
+  return `${kindAndName(ref)}: ${{ ready: '', failed: 'failed, ', pending: 'not ready yet, ' }[outcome]}${summary}`;
+}
+
+/** How long a tool waits: `timeout_seconds`, but never past its answer. */
+export const waitLimit = (seconds = Number.POSITIVE_INFINITY): number => Math.min(seconds * 1000, timeLeft());

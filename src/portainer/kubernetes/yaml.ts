@@ -1,5 +1,5 @@
 // YAML as kubectl and Helm read it.
-import { parseAllDocuments, type ScalarTag } from 'yaml';
+import { parseAllDocuments, type ScalarTag, type SchemaOptions } from 'yaml';
 import { readTree } from '../../compose/tree.ts';
 import { messageOf, refuse } from '../../tool/errors.ts';
 
@@ -10,9 +10,16 @@ const OLD_SCALARS: ScalarTag[] = [
   { tag: 'tag:yaml.org,2002:bool', default: true, test: /^(?:[nN]o?|NO|[oO]ff|OFF)$/, resolve: () => false },
 ];
 
+const OPTIONS: SchemaOptions = { merge: true, customTags: (tags) => [...OLD_SCALARS, ...tags] };
+
+/** As much as can be read of a text that is not the caller's to correct. */
+export function readLeniently(text: string): unknown[] {
+  return parseAllDocuments(text, { ...OPTIONS, uniqueKeys: false }).map((document) => document.toJS() as unknown);
+}
+
 /** The documents of a YAML or JSON text, less the empty ones. `what` names the text in a refusal. */
 export function readDocuments(text: string, what: string): unknown[] {
-  const documents = parseAllDocuments(text, { merge: true, customTags: (tags) => [...OLD_SCALARS, ...tags] });
+  const documents = parseAllDocuments(text, OPTIONS);
   const invalid = (why: string): never => refuse(`${what} cannot be read: ${why}.`, 'Correct it and call again.');
   if (documents.some(({ errors }) => errors.length > 0)) {
     // The parser's own message quotes the line, which may hold a secret.
