@@ -6,6 +6,7 @@ import { removeValues } from './known-values.ts';
 import { maskDescription } from './lines.ts';
 import { Cleared, checkDepth, MASK, type Policy, VALUE_MASK } from './mask.ts';
 import { isHarmless, isSecretPair, remembered, secrecyOf } from './names.ts';
+import { secretsOf } from './parts.ts';
 import { maskText, maskUrls } from './text.ts';
 
 type Json = Record<string, unknown>;
@@ -136,7 +137,7 @@ class Masker {
       case 'env':
         return this.variables(value, key, depth);
       case 'file':
-        return text === undefined ? undefined : markValues(maskFile(text, this.policy)).text;
+        return text === undefined ? undefined : this.file(text);
       case 'describe':
         return text === undefined ? undefined : markValues(maskDescription(text, this.policy)).text;
       case 'history':
@@ -154,6 +155,12 @@ class Masker {
       default:
         return undefined;
     }
+  }
+
+  /** A password in Helm values may come back in the release's notes. */
+  private file(text: string): string {
+    for (const secret of secretsOf(text)) this.env.push(['PASSWORD', secret]);
+    return markValues(maskFile(text, this.policy)).text;
   }
 
   /** The program, or a flag, may stand in a field of its own before the arguments. */

@@ -51,6 +51,7 @@ const WORKLOAD_VALUES = [
   { Env: [{ name: 'ANY', value: 'CANARY' }] },
   { EnvVars: [{ Name: 'ANY', Value: 'CANARY' }] },
   { env: { ANY: 'CANARY' } },
+  { info: { notes: 'Log in with CANARY-long' }, values: { computedValues: 'adminPassword: CANARY-long\n' } },
   { extraEnv: [{ ANY: 'CANARY' }] },
   ['ENV A=CANARY B=x CANARY', '/bin/sh -c #(nop)  ARG A=CANARY', 'RUN |2 A=CANARY B=CANARY /bin/sh -c make'].map(
     (CreatedBy) => ({ CreatedBy }),
