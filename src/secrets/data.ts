@@ -7,6 +7,7 @@ import { maskDescription } from './lines.ts';
 import { Cleared, checkDepth, MASK, type Policy, VALUE_MASK } from './mask.ts';
 import { isHarmless, isSecretPair, remembered, secrecyOf } from './names.ts';
 import { secretsOf } from './parts.ts';
+import { scanYaml } from './scan.ts';
 import { maskText, maskUrls } from './text.ts';
 
 type Json = Record<string, unknown>;
@@ -159,7 +160,7 @@ class Masker {
 
   /** A password in Helm values may come back in the release's notes. */
   private file(text: string): string {
-    for (const secret of secretsOf(text)) this.env.push(['PASSWORD', secret]);
+    for (const secret of secretsOf(scanYaml(text) ?? [])) this.env.push(['PASSWORD', secret]);
     return markValues(maskFile(text, this.policy)).text;
   }
 

@@ -6,6 +6,7 @@ import { outline } from './lines.ts';
 import { checkDepth, containsMask, type Policy, plainMasks, withConcealed } from './mask.ts';
 import { type Part, secretsOf } from './parts.ts';
 import { itemName, own } from './restore.ts';
+import { scanYaml } from './scan.ts';
 
 const MOST_FILE_LINES = 200;
 const MOST_CHANGES = 60;
@@ -34,7 +35,7 @@ export async function maskedFileDiff(before: string, after: string, policy: Poli
   const old = rowsOf(before, maskedParts(before, policy));
   const kept = sent === undefined ? [] : sentParts(plainMasks(sent), before, policy);
   // A password that only the old file names as one may still stand in a command of the new file.
-  const parts = maskedParts(after, withConcealed(policy, secretsOf(before)));
+  const parts = maskedParts(after, withConcealed(policy, secretsOf(scanYaml(before) ?? [])));
   const fresh = rowsOf(after, sent === undefined ? parts : markWritten(parts, kept, after, sent, policy));
   const keys = (rows: Row[]): string[] => rows.map(({ real, set }) => (set ? `\0${real}` : real));
   const changes = diffArrays(keys(old), keys(fresh), { maxEditLength: MOST_EDITS });

@@ -41,7 +41,7 @@ export function partsOf(original: string, reading: Reading): Part[] {
   const { policy, byLine, prefix = '', depth = 0 } = reading;
   const spots = byLine?.has(prefix) || depth > DEEPEST ? undefined : scanYaml(text);
   if (!spots) return lineParts(text, policy, prefix);
-  const inner = { policy: policy && withConcealed(policy, secretsOf(text)), byLine, prefix, depth };
+  const inner = { policy: policy && withConcealed(policy, secretsOf(spots)), byLine, prefix, depth };
   const parts = commentParts(text, spots, inner.policy, prefix);
   const commands = new Map<Spot[], Map<Spot, Argument>>();
   const unchanged = new Set<string>();
@@ -72,8 +72,7 @@ export function splice(text: string, parts: readonly Pick<Part, 'start' | 'end' 
 const ownSecretsOf = new WeakMap<readonly Spot[], string[]>();
 
 /** The file's own passwords, which it may repeat in a command or a comment. */
-export function secretsOf(text: string): string[] {
-  const spots = scanYaml(text) ?? [];
+export function secretsOf(spots: readonly Spot[]): string[] {
   let secrets = ownSecretsOf.get(spots);
   if (!secrets) {
     const env = spots
