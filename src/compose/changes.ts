@@ -1,3 +1,4 @@
+import { maskedFileDiff } from '../secrets/diff.ts';
 import { maskFile, restoreFile } from '../secrets/file.ts';
 import { containsMask, MASK, type Policy } from '../secrets/mask.ts';
 import { refuse } from '../tool/errors.ts';
@@ -8,7 +9,7 @@ import { rewrite } from './rewrite.ts';
 import { resolveService } from './slots.ts';
 import { lineBreakOf } from './splice.ts';
 import { Usage } from './usage.ts';
-import { type StackSource, withValues } from './variables.ts';
+import { type StackSource, variableChanges, withValues } from './variables.ts';
 
 export interface Edit {
   find: string;
@@ -35,8 +36,8 @@ export interface ChangedSource extends StackSource {
  * is left in the result. Follow it with `checkSource`, which says whether the result would deploy.
  */
 export function applyChanges(stored: StackSource, changes: FileChanges, policy: Policy): ChangedSource {
-  let file = changes.content === undefined ? stored.file : restoreFile(changes.content, stored.file, policy);
-  if (changes.edits?.length) file = restoreFile(applyEdits(maskFile(file, policy), changes.edits), file, policy);
+  const sent = sentText(stored, changes, policy);
+  const file = sent === undefined ? stored.file : restoreFile(sent, stored.file, policy);
   const source = { ...stored, file };
   const names = environmentChanges(source, changes);
   const scope = changes.services?.length
@@ -53,6 +54,24 @@ export function applyChanges(stored: StackSource, changes: FileChanges, policy: 
     variables: source.variables && withValues(source.variables, variables, source.type),
     notes: [...images.notes, ...environment.notes],
   };
+}
+
+/**
+ * The masked diff of the file, then a line for each variable. A name in `set_env` shows as set, and its lines in the
+ * file are left out, whether it changed or not: otherwise a dry run could test a guess at a secret.
+ */
+export async function describeChanges(stored: StackSource, changes: FileChanges, policy: Policy): Promise<string[]> {
+  const shown = applyChanges(stored, { ...changes, set_env: undefined }, policy);
+  const diff = await maskedFileDiff(stored.file, shown.file, policy, sentText(stored, changes, policy));
+  const set = [...(changes.set_env ?? [])].flatMap(([name, value]) =>
+    containsMask(value) ? [] : `variable ${name}: set`,
+  );
+  return [...(diff ? [diff] : []), ...variableChanges(stored.variables, shown.variables), ...set];
+}
+
+/** The file as the caller wrote it, masks and all. Undefined when they sent no text. */
+function sentText({ file }: StackSource, { content, edits }: FileChanges, policy: Policy): string | undefined {
+  return edits?.length ? applyEdits(content ?? maskFile(file, policy), edits) : content;
 }
 
 function applyEdits(masked: string, edits: Edit[]): string {

@@ -45,6 +45,10 @@ export function objectNodes(tree: Tree): unknown[] {
 }
 
 /** A workload's only container goes by the workload's name; several are `workload/container`. */
+export function containerLabel(workload: string, container: string, count: number): string {
+  return count === 1 ? workload : `${workload}/${container}`;
+}
+
 function containerNodes(tree: Tree, object: unknown): ServiceNode[] {
   const workload = tree.text(object, 'metadata', 'name') ?? '';
   const spec = tree.get(object, 'spec', 'jobTemplate', 'spec') ?? tree.get(object, 'spec');
@@ -54,7 +58,7 @@ function containerNodes(tree: Tree, object: unknown): ServiceNode[] {
     const container = tree.text(node, 'name') ?? '';
     const full = `${workload}/${container}`;
     const aliases = index === 0 ? [full, container, workload] : [container];
-    return { name: containers.length === 1 ? workload : full, node: node as Node, aliases };
+    return { name: containerLabel(workload, container, containers.length), node: node as Node, aliases };
   });
 }
 

@@ -80,3 +80,12 @@ export function withValues(variables: Variable[], values: Map<string, string | n
     return value === undefined ? variable : { ...variable, value: storedForm(value, type) };
   });
 }
+
+/** A line for each variable that differs. It never holds a value. */
+export function variableChanges(before: Variable[] = [], after: Variable[] = []): string[] {
+  const byName = (variables: Variable[]): Values => new Map(variables.map(({ name, value }) => [name, value]));
+  const [old, fresh] = [byName(before), byName(after)];
+  return [...new Set([...old.keys(), ...fresh.keys()])]
+    .filter((name) => old.get(name) !== fresh.get(name))
+    .map((name) => `variable ${name}: ${old.has(name) ? (fresh.has(name) ? 'changed' : 'removed') : 'added'}`);
+}

@@ -1,1 +1,125 @@
-export function register(): void {}
+import * as z from 'zod';
+import { fileChangeInputs, MASKED_INPUTS } from '../compose/inputs.ts';
+import type { Context } from '../context.ts';
+import { ACTIONS, controlStack } from '../portainer/stacks/control.ts';
+import { deleteStack } from '../portainer/stacks/delete.ts';
+import { deployStack } from '../portainer/stacks/deploy.ts';
+import { gitInputs } from '../portainer/stacks/git-inputs.ts';
+import { inspectStack } from '../portainer/stacks/inspect.ts';
+import { listStackRows, STATES } from '../portainer/stacks/list.ts';
+import { rollbackStack } from '../portainer/stacks/rollback.ts';
+import { updateStack } from '../portainer/stacks/update.ts';
+import { count, detail, flag, optional, required } from '../tool/inputs.ts';
+import type { ToolServer } from '../tool/types.ts';
+
+const target = { stack: required, environment: optional };
+const start = flag.describe('Allow starting a stopped stack');
+const auto_update = optional.describe('Git poll interval (5m) or off');
+
+export function register(server: ToolServer, ctx: Context): void {
+  server.registerTool(
+    'stack_list',
+    {
+      title: 'List stacks',
+      description:
+        'Compose, Swarm and Kubernetes stacks with status, containers and git source; external projects too.',
+      effect: 'read',
+      input: { environment: optional, name: optional, state: z.enum(STATES).optional(), detail },
+    },
+    (args) => listStackRows(ctx, args),
+  );
+
+  server.registerTool(
+    'stack_inspect',
+    {
+      title: 'Inspect stack',
+      description:
+        'One stack: masked file, variables, services, git settings, last error, revisions. Waits for a deploy.',
+      effect: 'read',
+      input: { ...target, detail },
+    },
+    (args) => inspectStack(ctx, args),
+  );
+
+  server.registerTool(
+    'stack_deploy',
+    {
+      title: 'Deploy stack',
+      description:
+        'Create a stack from content (Compose file or manifest), a repository or a template. Checks clashes, waits for health. Safe to repeat.',
+      effect: 'write',
+      input: {
+        ...target,
+        content: optional,
+        template: optional,
+        ...gitInputs,
+        auto_update,
+        set_env: fileChangeInputs.set_env,
+        type: z.enum(['compose', 'swarm', 'kubernetes']).optional(),
+        namespace: optional,
+        dry_run: flag,
+      },
+    },
+    (args) => deployStack(ctx, args),
+  );
+
+  server.registerTool(
+    'stack_update',
+    {
+      title: 'Update stack',
+      description:
+        'Change a stack and keep all else; no need to read it first. With no change it redeploys (git: the newest commit). Reports health; a failed deploy is put back.',
+      effect: 'write',
+      input: {
+        ...target,
+        ...fileChangeInputs,
+        content: optional.describe('Whole file; needs base_revision from stack_inspect'),
+        base_revision: optional,
+        pull: flag,
+        services: fileChangeInputs.services.describe('Narrows pull and set_env'),
+        reference: gitInputs.reference,
+        auto_update,
+        git_username: optional,
+        git_token: optional,
+        start,
+        dry_run: flag,
+      },
+      restoresMasks: MASKED_INPUTS,
+    },
+    (args) => updateStack(ctx, args),
+  );
+
+  server.registerTool(
+    'stack_control',
+    {
+      title: 'Control stack',
+      description: 'Start, stop, restart, or migrate to target_environment (volumes do not move).',
+      effect: 'write',
+      input: { ...target, action: z.enum(ACTIONS), target_environment: optional, dry_run: flag },
+    },
+    (args) => controlStack(ctx, args),
+  );
+
+  server.registerTool(
+    'stack_rollback',
+    {
+      title: 'Roll back stack',
+      description:
+        "Undo a stack's last change (file, variables, images), go to a revision, or bring back a deleted stack.",
+      effect: 'write',
+      input: { ...target, revision: count, git_token: optional, start, dry_run: flag },
+    },
+    (args) => rollbackStack(ctx, args),
+  );
+
+  server.registerTool(
+    'stack_delete',
+    {
+      title: 'Delete stack',
+      description: 'Delete a stack and what it runs. Docker volumes remain.',
+      effect: 'delete',
+      input: { ...target, dry_run: flag },
+    },
+    (args) => deleteStack(ctx, args),
+  );
+}

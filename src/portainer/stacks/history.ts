@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { mkdir, readdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Context } from '../../context.ts';
+import { tryParseJson } from '../../json.ts';
 import { messageOf, refuse } from '../../tool/errors.ts';
 import { FORMAT_VERSION, type Revision, type RevisionEvent, revisionFile, type Snapshot } from './history-format.ts';
 
@@ -53,33 +54,29 @@ export class History {
 
   /** Oldest first. A file that is damaged, or in a format we do not know, is left out. */
   async revisions(stack: StackIdentity): Promise<Revision[]> {
-    const revisions: Revision[] = [];
-    for (const number of await this.numbers(stack)) {
-      try {
-        const text = await readFile(this.file(stack, number), 'utf8');
-        revisions.push({ ...revisionFile.parse(JSON.parse(text)), number });
-      } catch {}
-    }
-    return revisions;
+    const revisions = await Promise.all((await this.numbers(stack)).map((number) => this.read(stack, number)));
+    return revisions.filter((revision) => revision !== undefined);
   }
 
-  /** Runs `work` while no other server that shares the state directory changes this stack. */
-  async exclusive<T>(stack: StackIdentity, work: () => Promise<T>): Promise<T> {
-    if (!this.isEnabled) return work();
+  /** Undefined when there is none, or its file is damaged. */
+  async latest(stack: StackIdentity): Promise<Revision | undefined> {
+    const number = (await this.numbers(stack)).at(-1);
+    return number === undefined ? undefined : this.read(stack, number);
+  }
+
+  /** Waits until no other server that shares the state directory changes this stack. Returns the way to let go. */
+  async lock(stack: StackIdentity): Promise<() => Promise<void>> {
+    if (!this.isEnabled) return async () => {};
     const { default: lockfile } = await import('proper-lockfile');
     const release = await this.writing(async () => {
       await mkdir(this.folder(stack), { recursive: true, mode: 0o700 });
       // A lock lost while the machine slept must not end the process in the middle of a deploy.
       return lockfile.lock(this.folder(stack), { retries: LOCK_RETRIES, realpath: false, onCompromised: () => {} });
     });
-    try {
-      return await work();
-    } finally {
-      await release().catch(() => {});
-    }
+    return () => release().catch(() => {});
   }
 
-  /** Adds a revision and returns its number. Call it inside `exclusive`. */
+  /** Adds a revision and returns its number. Call it while holding the lock. */
   async record(stack: StackIdentity, snapshot: Snapshot, event: RevisionEvent): Promise<number | undefined> {
     if (!this.isEnabled) return undefined;
     const { default: writeFileAtomic } = await import('write-file-atomic');
@@ -132,6 +129,12 @@ export class History {
       const last = revisions.at(-1);
       if (last) yield { identity, revisions, last };
     }
+  }
+
+  private async read(stack: StackIdentity, number: number): Promise<Revision | undefined> {
+    const text = await readFile(this.file(stack, number), 'utf8').catch(() => '');
+    const { data } = revisionFile.safeParse(tryParseJson(text));
+    return data && { ...data, number };
   }
 
   private async numbers(stack: StackIdentity): Promise<number[]> {

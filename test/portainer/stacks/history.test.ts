@@ -30,7 +30,7 @@ function open(t, revisions = 20) {
   const settings = { stateDir, revisions, portainerUrl };
   const history = new History(settings);
   const record = (stack, state, event = { event: 'update' }) =>
-    history.exclusive(stack, () => history.record(stack, state, { summary: '', ...event }));
+    history.lock(stack).then((release) => history.record(stack, state, { summary: '', ...event }).finally(release));
   const paths = () => readdirSync(stateDir, { recursive: true }).map((path) => join(stateDir, path));
   return { history, record, settings, paths };
 }
@@ -88,7 +88,7 @@ test('two processes at once lose no revision', async (t) => {
     const [settings, stack, state] = JSON.parse(process.argv[1]);
     const history = new History(settings);
     const record = () => history.record(stack, state, { event: 'update', summary: '' });
-    await Promise.all(Array.from({ length: 5 }, () => history.exclusive(stack, record)));`;
+    await Promise.all(Array.from({ length: 5 }, () => history.lock(stack).then((release) => record().finally(release))));`;
   const flags = ['--import', 'tsx', '--input-type=module', '-e', script];
   const run = (file) =>
     promisify(execFile)(process.execPath, [...flags, JSON.stringify([settings, wiki, snapshot(file)])]);
@@ -136,6 +136,6 @@ test('a state directory that cannot be written is refused with the way out', asy
   const { settings } = open(t);
   const stateDir = join(settings.stateDir, 'a-file');
   writeFileSync(stateDir, '');
-  const change = new History({ ...settings, stateDir }).exclusive(wiki, () => assert.fail('ran without history'));
+  const change = new History({ ...settings, stateDir }).lock(wiki);
   await assert.rejects(change, /PORTAINER_MCP_STATE_DIR/);
 });

@@ -1,0 +1,10 @@
+import { optional } from '../../tool/inputs.ts';
+
+/** The arguments that `openRepository` takes. */
+export const gitInputs = {
+  repository: optional.describe('Git URL or source name'),
+  reference: optional.describe('Branch or tag'),
+  file_path: optional,
+  git_username: optional,
+  git_token: optional,
+};

@@ -1,0 +1,183 @@
+import { dirname, join } from 'node:path/posix';
+import { unescape as decode } from 'node:querystring';
+import { unsetVariables } from '../../compose/check.ts';
+import { dotenvVariables, type StackSource } from '../../compose/variables.ts';
+import type { Context } from '../../context.ts';
+import { refuse, toolError } from '../../tool/errors.ts';
+import { type HttpError, hasStatus } from '../failure.ts';
+import { findGitSource, matchingGitSources } from '../git-sources.ts';
+import type { GitConfig } from '../templates/types.ts';
+import type { Stack } from './types.ts';
+
+/** A file in a repository, and how to get at it. From Portainer 2.43 on, a source holds the address and the login. */
+export type Repository = GitConfig & { readonly SourceID?: number };
+
+export function repositoryOf({ GitConfig, GitSourceId }: Stack): Repository | undefined {
+  return GitConfig ? { ...GitConfig, SourceID: GitSourceId } : undefined;
+}
+
+/** The full references that a person's name for one may mean. Portainer deploys only a full one properly. */
+export function fullReferences(reference: string): string[] {
+  if (reference.startsWith('refs/')) return [reference];
+  if (/^[\da-f]{40}$|^HEAD$/.test(reference))
+    refuse(
+      `Portainer cannot deploy ${reference}: it follows only branches and tags.`,
+      'Tag the commit, and give the tag as reference.',
+    );
+  return [`refs/heads/${reference}`, `refs/tags/${reference}`];
+}
+
+export const shortReference = (reference: string): string =>
+  reference.replace(/^refs\/(heads|tags)\//, '') || 'the default branch';
+export const shortCommit = (commit = ''): string => commit.slice(0, 7) || 'unknown';
+
+/** The fields that tell a stack route where and how to clone. An empty password means the stored one. */
+export function repositoryFields({ URL, ReferenceName, TLSSkipVerify, Authentication, SourceID }: Repository): object {
+  return {
+    SourceID,
+    RepositoryURL: URL,
+    RepositoryReferenceName: ReferenceName,
+    TLSSkipVerify,
+    RepositoryAuthentication: Boolean(Authentication),
+    RepositoryUsername: Authentication?.Username,
+    RepositoryPassword: Authentication?.Password ?? '',
+    RepositoryAuthorizationType: Authentication?.AuthorizationType,
+    RepositoryGitCredentialID: Authentication?.GitCredentialID,
+    RepositoryProvider: (Authentication as { Provider?: unknown } | undefined)?.Provider,
+  };
+}
+
+/** Before 2.43, Portainer will not use a stack's stored password to show a file. */
+export function canPreview({ SourceID, Authentication }: Repository): boolean {
+  return Boolean(SourceID || !Authentication || Authentication.Password || Authentication.GitCredentialID);
+}
+
+async function preview(ctx: Context, repository: Repository, path: string): Promise<string> {
+  const { URL, ReferenceName, Authentication, SourceID, TLSSkipVerify } = repository;
+  const reply = await ctx.portainer.post<{ FileContent: string }>('/gitops/repo/file/preview', {
+    SourceID,
+    Repository: URL,
+    // Left empty, a preview means main, but a deploy means the default branch.
+    Reference: ReferenceName || 'HEAD',
+    TargetFile: path,
+    Username: Authentication?.Username,
+    Password: Authentication?.Password,
+    AuthorizationType: Authentication?.AuthorizationType,
+    GitCredentialID: Authentication?.GitCredentialID,
+    TLSSkipVerify,
+  });
+  return reply.FileContent;
+}
+
+export const isUnknownReference = (error: unknown): boolean =>
+  hasStatus(error, 500) && /remote ref|reference not found|could not find ref/i.test(error.reason);
+const isMissingFile = (error: unknown): boolean =>
+  hasStatus(error, 500) && /no such file|could not get the contents/i.test(error.reason);
+
+/**
+ * Reads the first of `paths` at the first of `references` that exists. It also proves that the clone will work, which
+ * matters because a redeploy whose clone fails can lose the stack's files.
+ */
+export async function fetchFile(
+  ctx: Context,
+  repository: Repository,
+  references: readonly string[],
+  paths: readonly string[] = [repository.ConfigFilePath],
+): Promise<{ repository: Repository; file: string }> {
+  ctx.progress(`reading ${repository.URL}`);
+  let failure: HttpError | undefined;
+  for (const ReferenceName of references) {
+    for (const ConfigFilePath of paths) {
+      const found = { ...repository, ReferenceName, ConfigFilePath };
+      try {
+        return { repository: found, file: await preview(ctx, found, ConfigFilePath) };
+      } catch (error) {
+        if (!hasStatus(error, 400, 500)) throw error;
+        failure = error;
+        if (!isMissingFile(error)) break;
+      }
+    }
+    if (!isUnknownReference(failure)) break;
+  }
+  if (isMissingFile(failure))
+    refuse(`${repository.URL} has no ${paths.join(' or ')}.`, 'Nothing was changed. Check the path of the file.');
+  return gitFailure(repository, references, failure);
+}
+
+export interface GitArguments {
+  /** A URL, or the name of a git source. */
+  readonly repository: string;
+  readonly reference?: string;
+  readonly file_path?: string;
+  readonly git_username?: string;
+  readonly git_token?: string;
+}
+
+const COMPOSE_FILES = ['docker-compose.yml', 'compose.yaml', 'compose.yml', 'docker-compose.yaml'];
+
+/** The repository that a person's arguments mean, with its full reference, and the file in it. */
+export async function openRepository(
+  ctx: Context,
+  args: GitArguments,
+): Promise<{ repository: Repository; file: string }> {
+  const repository = { ...(await originOf(ctx, args)), ReferenceName: '', ConfigFilePath: '' };
+  const references = args.reference ? fullReferences(args.reference) : [''];
+  return fetchFile(
+    ctx,
+    repository,
+    references,
+    args.file_path ? [args.file_path.replace(/^\.?\//, '')] : COMPOSE_FILES,
+  );
+}
+
+/** Without a login of its own, a URL uses the git source that Portainer has for it. */
+async function originOf(
+  ctx: Context,
+  args: GitArguments,
+): Promise<Pick<Repository, 'URL' | 'SourceID' | 'Authentication'>> {
+  if (/^(ssh:|git:|[\w.-]+@)/.test(args.repository))
+    refuse('Portainer clones only over HTTP(S).', 'Give the https:// address, with git_token if it is private.');
+  if (!/^https?:\/\//i.test(args.repository)) {
+    const { id, url } = await findGitSource(ctx, args.repository);
+    return { URL: url, SourceID: id };
+  }
+  // Portainer 2.43 drops a login from the URL, so the stack would deploy once and never again.
+  const [, scheme = '', user, password, rest = ''] =
+    /^(\w+:\/\/)(?:([^/:@]*)(?::([^/]*))?@)?(.*?)\/?$/s.exec(args.repository.trim()) ?? [];
+  const URL = scheme + rest;
+  const Password = args.git_token ?? decode(password ?? user ?? '');
+  const Username = args.git_username ?? ((password ?? args.git_token) && user ? decode(user) : 'git');
+  if (Password) {
+    ctx.conceal([Password]);
+    return { URL, Authentication: { Username, Password } };
+  }
+  if (args.git_username) refuse('git_username needs git_token.', 'Give both.');
+  const [source, another] = await matchingGitSources(ctx, URL);
+  return { URL, SourceID: another ? undefined : source?.id };
+}
+
+export function gitFailure({ URL }: Repository, references: readonly string[], failure: HttpError | undefined): never {
+  if (isUnknownReference(failure))
+    refuse(
+      `${URL} has no branch or tag ${shortReference(references[0] ?? '')}.`,
+      'Nothing was changed. Portainer cannot deploy a commit hash, so name a branch or a tag.',
+    );
+  const isLogin = /credential|authenticat|authoriz/i.test(failure?.reason ?? '');
+  return toolError(
+    `Portainer cannot read ${URL}: ${failure?.reason}.`,
+    `Nothing was changed. ${isLogin ? 'Give a working git_username and git_token.' : 'Check the address, and that Portainer can reach it.'}`,
+  );
+}
+
+/** The source as Compose will see it: the `.env` beside the file comes before the stack's variables. */
+export async function withDotenv(ctx: Context, repository: Repository, source: StackSource): Promise<StackSource> {
+  const needsMore = unsetVariables(source).length > 0 || /\$\{\w+:?[-+]/.test(source.file);
+  if (source.type !== 'compose' || !needsMore) return source;
+  const dotenv = await preview(ctx, repository, join(dirname(repository.ConfigFilePath), '.env')).catch(
+    (error: unknown) => {
+      if (!isMissingFile(error)) throw error;
+      return '';
+    },
+  );
+  return { ...source, variables: [...dotenvVariables(dotenv), ...(source.variables ?? [])] };
+}

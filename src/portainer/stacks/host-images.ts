@@ -1,0 +1,87 @@
+import type { Service } from '../../compose/services.ts';
+import type { Context } from '../../context.ts';
+import { canonicalImage, parseImage } from '../../image-reference.ts';
+import { messageOf, ToolError, toolError } from '../../tool/errors.ts';
+import { docker } from '../docker/engine.ts';
+import { pullImage } from '../docker/pull.ts';
+import type { Image } from '../docker/types.ts';
+import { LostReply } from '../failure.ts';
+import { route } from '../route.ts';
+import type { Environment } from '../types.ts';
+
+/** The images on a host at one moment, by id, tag and digest. */
+export class HostImages {
+  private readonly images = new Map<string, Image>();
+
+  constructor(images: readonly Image[]) {
+    for (const image of images)
+      for (const name of [image.Id, ...(image.RepoTags ?? []), ...(image.RepoDigests ?? [])])
+        this.images.set(canonicalImage(name), image);
+  }
+
+  static async read(ctx: Context, environment: Environment): Promise<HostImages> {
+    return new HostImages((await docker(ctx, environment).get<Image[] | null>('/images/json')) ?? []);
+  }
+
+  find(reference: string): Image | undefined {
+    return this.images.get(canonicalImage(reference));
+  }
+
+  /** The digest under which the repository of `reference` serves the image `id`. */
+  digestOf(reference: string, id = reference): string | undefined {
+    const wanted = parseImage(reference);
+    const known = this.find(id)?.RepoDigests?.map(parseImage);
+    return wanted?.digest ?? known?.find((each) => each?.name === wanted?.name)?.digest;
+  }
+}
+
+export interface Pulled {
+  /** The digest that each refreshed image has now. */
+  readonly digests: ReadonlyMap<string, string>;
+  /** Points each tag that moved at its old image again, so that a later redeploy does not upgrade unasked. */
+  undo(): Promise<void>;
+}
+
+export const NOTHING_PULLED: Pulled = { digests: new Map(), undo: async () => {} };
+
+/** Fetches the images that the host lacks, then those of the services in `refresh`. A failure changes nothing. */
+export async function pullFor(
+  ctx: Context,
+  environment: Environment,
+  services: readonly Service[],
+  refresh: readonly string[],
+  isSwarm: boolean,
+): Promise<Pulled> {
+  const wanted = services.filter(
+    ({ image, isPullable, replicas }) => image && parseImage(image) && isPullable && replicas > 0,
+  );
+  if (wanted.length === 0) return NOTHING_PULLED;
+  const host = await HostImages.read(ctx, environment);
+  const isMissing = ({ image = '' }: Service): boolean => !host.find(image);
+  const queue = [...wanted.filter(isMissing), ...wanted.filter(({ name }) => refresh.includes(name))];
+  const digests = new Map<string, string>();
+  const tried: string[] = [];
+  const undo = async (): Promise<void> => {
+    for (const image of tried) await retag(ctx, environment, image, host.find(image));
+  };
+  for (const [image, { name, platform }] of new Map(queue.map((service) => [service.image ?? '', service]))) {
+    try {
+      const { digest } = await pullImage(ctx, environment, image, { platform });
+      tried.push(image);
+      if (digest) digests.set(image, digest);
+    } catch (error) {
+      // Another node of the Swarm may have the platform that the image is for.
+      if (isSwarm && /no matching manifest|operating system/.test(messageOf(error))) continue;
+      await undo();
+      if (!(error instanceof ToolError) || error instanceof LostReply) throw error;
+      toolError(`${name}: ${error.problem} The stack was not changed.`, error.next);
+    }
+  }
+  return { digests, undo };
+}
+
+async function retag(ctx: Context, environment: Environment, reference: string, old: Image | undefined): Promise<void> {
+  const { name, tag, digest } = parseImage(reference) ?? {};
+  if (!old || digest) return;
+  await docker(ctx, environment).post(route`/images/${old.Id}/tag`, {}, { query: { repo: name, tag } });
+}

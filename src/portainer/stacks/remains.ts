@@ -1,0 +1,46 @@
+// What is left of a Docker stack when its containers go.
+import { poll } from '../../tool/call.ts';
+import { listContainers } from '../docker/containers.ts';
+import { COMPOSE_PROJECT, docker, SWARM_STACK } from '../docker/engine.ts';
+import type { Session } from './session.ts';
+
+const ANONYMOUS = /^[\da-f]{64}$/;
+
+export interface Volumes {
+  readonly named: string[];
+  /** With where each was mounted, since the name says nothing. */
+  readonly anonymous: string[];
+  readonly folders: string[];
+}
+
+/** The volumes that the stack made or mounts, and the host folders that it writes to. */
+export async function volumesOf({ ctx, environment, stack, source }: Session): Promise<Volumes> {
+  const label = [`${source.type === 'swarm' ? SWARM_STACK : COMPOSE_PROJECT}=${stack.Name}`];
+  const [containers, listed] = await Promise.all([
+    listContainers(ctx, environment, { label }),
+    docker(ctx, environment).get<{ Volumes: { Name: string }[] | null }>('/volumes', {
+      query: { filters: JSON.stringify({ label }) },
+    }),
+  ]);
+  const mounts = containers.flatMap(({ Mounts }) => Mounts ?? []);
+  const names = [...(listed.Volumes ?? []), ...mounts].flatMap(({ Name }) => Name || []);
+  const unique = (words: string[]): string[] => [...new Set(words)].sort();
+  return {
+    named: unique(names.filter((name) => !ANONYMOUS.test(name))),
+    anonymous: unique(
+      mounts.flatMap(({ Name = '', Destination }) =>
+        ANONYMOUS.test(Name) ? `${Name.slice(0, 12)} (${Destination})` : [],
+      ),
+    ),
+    folders: unique(
+      mounts.flatMap(({ Type, RW, Source = '' }) => (Type === 'bind' && RW && !Source.endsWith('.sock') ? Source : [])),
+    ),
+  };
+}
+
+/** Waits for the stack's services to go, and returns those that have not. */
+export async function awaitRemoval({ runtime, source }: Session): Promise<string[]> {
+  const read = async (): Promise<string[]> =>
+    (await runtime.observe(source)).flatMap(({ name, instance }) => (instance ? name : []));
+  return poll(read, (left) => left.length === 0);
+}

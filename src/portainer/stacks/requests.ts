@@ -1,0 +1,81 @@
+// The requests that change a stack. Each route erases what it is not sent, so each is sent everything.
+import type { StackSource } from '../../compose/variables.ts';
+import type { Context } from '../../context.ts';
+import type { RequestOptions } from '../api.ts';
+import { hasStatus } from '../failure.ts';
+import { type Repository, repositoryFields } from './git.ts';
+import { awaitDeploy, DEPLOY_LIMIT_MS, stackPath } from './stored.ts';
+import { type AutoUpdate, carriedFields, deployError, type Stack } from './types.ts';
+
+/** Any other `endpointId` would move the stack, or aim the request at another environment. */
+export function onEnvironment(endpointId: number): RequestOptions {
+  return { query: { endpointId }, timeoutMs: DEPLOY_LIMIT_MS };
+}
+
+function keptFields(stack: Stack, { variables }: StackSource): object {
+  // A Kubernetes stack that is sent any other name, or none, deadlocks Portainer's database.
+  return { ...carriedFields(stack), StackName: stack.Name, Env: variables, Prune: stack.Option?.Prune ?? false };
+}
+
+/** Deploys a file. Never for a git stack, which it would detach from its repository. Returns why it failed. */
+export function deployFile(ctx: Context, stack: Stack, source: StackSource): Promise<string | undefined> {
+  const body = { ...keptFields(stack, source), StackFileContent: source.file };
+  return deployFailure(ctx, stack, ctx.portainer.put(stackPath(stack), body, onEnvironment(stack.EndpointId)));
+}
+
+/** Deploys the newest commit of a reference. Returns why it failed. */
+export function deployFromGit(
+  ctx: Context,
+  stack: Stack,
+  source: StackSource,
+  repository: Repository,
+  pull = false,
+): Promise<string | undefined> {
+  const body = {
+    ...keptFields(stack, source),
+    ...repositoryFields(repository),
+    PullImage: pull,
+    RepullImageAndRedeploy: pull,
+  };
+  return deployFailure(
+    ctx,
+    stack,
+    ctx.portainer.put(`${stackPath(stack)}/git/redeploy`, body, onEnvironment(stack.EndpointId)),
+  );
+}
+
+/** Stores a git stack's variables and settings without deploying. */
+export async function saveGitSettings(
+  ctx: Context,
+  stack: Stack,
+  source: StackSource,
+  repository: Repository,
+  AutoUpdate: AutoUpdate | null | undefined,
+): Promise<void> {
+  const body = { ...keptFields(stack, source), ...repositoryFields(repository), AutoUpdate };
+  await ctx.portainer.post(`${stackPath(stack)}/git`, body, onEnvironment(stack.EndpointId));
+}
+
+export function setRunning(ctx: Context, stack: Stack, action: 'start' | 'stop'): Promise<unknown> {
+  ctx.progress(`waiting for ${stack.Name} to ${action}`);
+  return ctx.portainer.post(`${stackPath(stack)}/${action}`, {}, onEnvironment(stack.EndpointId));
+}
+
+/** Up to Portainer 2.40 a deploy blocks and fails with 500. From 2.41 it goes on in the background. */
+async function deployFailure(ctx: Context, stack: Stack, request: Promise<unknown>): Promise<string | undefined> {
+  ctx.progress(`Portainer is deploying ${stack.Name}`);
+  return (await blockingFailure(request)) ?? deployError(await awaitDeploy(ctx, stack, DEPLOY_LIMIT_MS));
+}
+
+export async function blockingFailure(request: Promise<unknown>): Promise<string | undefined> {
+  try {
+    await request;
+    return undefined;
+  } catch (error) {
+    if (!hasStatus(error, 500)) throw error;
+    return error.reason;
+  }
+}
+
+/** From 2.43, Portainer looks at a Swarm's tasks after the services are updated. Whether they run is ours to find out. */
+export const isSwarmTaskFailure = (failure: string): boolean => failure.includes('deployment failed: ');

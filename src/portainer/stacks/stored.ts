@@ -1,0 +1,73 @@
+// What Portainer has stored about one stack.
+import { createHash } from 'node:crypto';
+import { type StackSource, variableValues } from '../../compose/variables.ts';
+import type { Context } from '../../context.ts';
+import { ownSecrets } from '../../secrets/env.ts';
+import { maskFile } from '../../secrets/file.ts';
+import type { Policy } from '../../secrets/mask.ts';
+import { poll } from '../../tool/call.ts';
+import { orMissing } from '../failure.ts';
+import { route } from '../route.ts';
+import { isFromGit, STATUS, type Stack, typeOf } from './types.ts';
+
+/** Portainer ends a deploy after 15 minutes. */
+export const DEPLOY_LIMIT_MS = 16 * 60_000;
+const FIXED_POLICY: Policy = { expose: false, concealed: [], credentials: [] };
+
+export interface Stored {
+  readonly stack: Stack;
+  /** Empty when Portainer cannot read the checkout of a git stack. */
+  readonly content: string;
+}
+
+export const stackPath = ({ Id }: Pick<Stack, 'Id'>): string => route`/stacks/${Id}`;
+
+/** The record, once no deploy is in progress or `limitMs` is over. */
+export function awaitDeploy(ctx: Context, stack: Pick<Stack, 'Id'>, limitMs: number): Promise<Stack> {
+  return poll(
+    () => ctx.portainer.get<Stack>(stackPath(stack)),
+    ({ Name, Status, DeploymentStatus }) => {
+      const startedAt = (DeploymentStatus?.at(-1)?.Time ?? 0) * 1000;
+      // Portainer can leave a stack marked as deploying for good.
+      const isStuck = startedAt > 0 && Date.now() - startedAt > 2 * DEPLOY_LIMIT_MS;
+      if (Status === STATUS.deploying) ctx.progress(`Portainer is deploying ${Name}`);
+      return Status !== STATUS.deploying || isStuck;
+    },
+    limitMs,
+  );
+}
+
+export async function readFile(ctx: Context, stack: Stack): Promise<string> {
+  const request = ctx.portainer.get<{ StackFileContent: string }>(`${stackPath(stack)}/file`);
+  return (await (isFromGit(stack) ? orMissing(request, 409, 500) : request))?.StackFileContent ?? '';
+}
+
+/** Waits for a deploy in progress. From here on, the call's answer hides the stack's secrets. */
+export async function readStored(ctx: Context, known: Pick<Stack, 'Id'>, limitMs: number): Promise<Stored> {
+  const stack = await awaitDeploy(ctx, known, limitMs);
+  const stored = { stack, content: await readFile(ctx, stack) };
+  concealVariables(ctx, stack.Name, sourceOf(stored));
+  return stored;
+}
+
+export function concealVariables(ctx: Context, name: string, source: StackSource): void {
+  const images = source.file.match(/^[ \t-]*image:.*/gm) ?? [];
+  ctx.conceal(ownSecrets(variableValues(source), [name, images.join('\n')]));
+}
+
+export function sourceOf({ stack, content }: Stored): StackSource {
+  const type = typeOf(stack);
+  const variables = type === 'kubernetes' ? undefined : (stack.Env ?? []);
+  return { type, file: content, variables, isFileFixed: isFromGit(stack) };
+}
+
+/** Changes whenever the stack does. It is made of nothing secret, so no guess at a value can be tested against it. */
+export function baseRevision({ stack, content }: Stored): string {
+  const visible = [
+    stack.Id,
+    stack.UpdateDate,
+    stack.Env?.map(({ name }) => name) ?? [],
+    maskFile(content, FIXED_POLICY),
+  ];
+  return createHash('sha256').update(JSON.stringify(visible)).digest('hex').slice(0, 8);
+}
