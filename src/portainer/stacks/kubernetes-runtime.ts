@@ -6,8 +6,7 @@ import type { Context } from '../../context.ts';
 import { containersOf, isPod, isWorkload, objectVerdict, podTemplateOf, statusesOf } from '../../health/kubernetes.ts';
 import { some } from '../../output/format.ts';
 import { refuse } from '../../tool/errors.ts';
-import { type Cluster, kubernetes } from '../kubernetes/cluster.ts';
-import { REQUESTS_AT_ONCE } from '../kubernetes/discovery.ts';
+import { type Cluster, kubernetes, REQUESTS_AT_ONCE } from '../kubernetes/cluster.ts';
 import { CLAIMS, DAEMON_SETS, DEPLOYMENTS, isKind, NAMESPACES, STATEFUL_SETS, VOLUMES } from '../kubernetes/kinds.ts';
 import {
   addressesOf,
