@@ -72,16 +72,16 @@ function joinNotes(notes: Body['notes'], policy: Policy, room: number): string {
 async function renderBody(result: Result, view: View, policy: Policy, room: number): Promise<Body> {
   if (result.kind === 'text') return renderText(result, view, policy, room);
   const value = result.kind === 'table' ? result.rows : result.value;
+  const mask = (shown: unknown): unknown => safeData(shown, policy);
   if (!view.select) {
     // Only the page that is shown needs masking.
-    const mask = (shown: unknown): unknown => safeData(shown, policy);
     if (result.kind === 'data') return renderJson(value, view, mask, room);
     return result.rows.length > 0
       ? renderTable(result.rows, view, mask, room)
       : { text: safeText(clip(result.whenEmpty, room), policy), notes: [] };
   }
   const { select } = await import('./select.ts');
-  const selected = select(safeData(value, policy), view.select);
+  const selected = select(value, view.select, mask);
   const body = renderJson(selected.value, view, (shown) => shown, room);
   const nothingToSelect = result.kind === 'table' && result.rows.length === 0;
   return { ...body, notes: [nothingToSelect ? safeText(result.whenEmpty, policy) : selected.hint, ...body.notes] };

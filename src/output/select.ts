@@ -1,14 +1,8 @@
 import jmespath from 'jmespath';
 import { isRecord } from '../json.ts';
 import { messageOf, refuse } from '../tool/errors.ts';
+import { copiesMade, type Node, withoutUnread } from './expression.ts';
 import { some } from './format.ts';
-
-interface Node {
-  type: string;
-  name?: string;
-  value?: unknown;
-  children?: (Node | null)[];
-}
 
 // The library exports its parser and lexer, but its typings do not.
 const library = jmespath as typeof jmespath & {
@@ -18,17 +12,24 @@ const library = jmespath as typeof jmespath & {
 
 const MAX_LENGTH = 2000;
 const MAX_COPIES = 32;
-const MAX_SEPARATOR = 20;
 
-/** Evaluates a JMESPath expression. `hint` explains a result that holds only nulls. */
-export function select(value: unknown, expression: string): { value: unknown; hint?: string } {
+/** Evaluates a JMESPath expression on what `mask` makes of the value. `hint` explains a result that holds only nulls. */
+export function select(
+  value: unknown,
+  expression: string,
+  mask: (value: unknown) => unknown,
+): { value: unknown; hint?: string } {
   if (expression.length > MAX_LENGTH) refuse(`select is longer than ${MAX_LENGTH} characters.`, 'Shorten it.');
   const tree = attempt(expression, 'does not parse', () => library.compile(expression));
   if (copiesMade(tree) > MAX_COPIES) {
     refuse(`select could copy the data more than ${MAX_COPIES} times.`, 'Name each field once.');
   }
-  const selected: unknown = attempt(expression, 'failed', () => library.search(value, sortingNumbers(expression)));
-  return { value: selected ?? null, hint: onlyNulls(selected) ? explainNulls(value, expression) : undefined };
+  const masked = mask(withoutUnread(value, tree));
+  const selected: unknown = attempt(expression, 'failed', () => library.search(masked, sortingNumbers(expression)));
+  return {
+    value: selected ?? null,
+    hint: onlyNulls(selected) ? explainNulls(mask(sampleOf(value)), expression) : undefined,
+  };
 }
 
 function attempt<T>(expression: string, failure: string, step: () => T): T {
@@ -46,48 +47,6 @@ function adviceFor(expression: string, error: string): string {
   if (expression.includes('`')) return "Backticks hold JSON, such as `5` or `true`. Write text as 'text'.";
   if (/[=<>]\s*-?\d/.test(expression)) return 'Numbers go in backticks, as in [?restarts > `0`].';
   return `Quote a key that has dots or dashes, as in Labels."a.b-c", and text as 'text'. The guide's topic "select" has recipes.`;
-}
-
-const childrenOf = (node: Node): Node[] =>
-  node.type === 'KeyValuePair'
-    ? [node.value as Node]
-    : (node.children ?? []).filter((child): child is Node => isRecord(child));
-
-/** An upper bound on how often the expression can repeat its input. It also refuses what the library gets wrong. */
-function copiesMade(node: Node): number {
-  if ((node.type === 'Field' || node.type === 'KeyValuePair') && (node.name ?? '') in Object.prototype) {
-    refuse(`select cannot use the key "${node.name}".`, 'Select the object that holds it.');
-  }
-  const children = childrenOf(node);
-  const copies = children.map(copiesMade);
-  const product = copies.reduce((all, each) => all * each, 1);
-  if (node.type === 'Function' && node.name === 'join') {
-    const separator = children[0]?.type === 'Literal' ? String(children[0].value) : undefined;
-    if (separator === undefined || separator.length > MAX_SEPARATOR) {
-      refuse(
-        `join needs a literal separator of at most ${MAX_SEPARATOR} characters.`,
-        "Write it as join(', ', names).",
-      );
-    }
-  }
-  // Each round of to_string doubles the backslashes.
-  if (node.type === 'Function') return node.name === 'to_string' ? 2 * product : product;
-  if (!node.type.startsWith('MultiSelect')) return product;
-  // Branches add up only where they read the same part of the input.
-  const paths = children.map(leadingPath);
-  const overlapping = (path: string): number =>
-    paths.reduce((sum, other, index) => sum + (path.startsWith(other) ? (copies[index] ?? 0) : 0), 0);
-  return Math.max(...paths.map(overlapping));
-}
-
-/** The fields that an expression steps through before anything else, such as "metadata.name.". */
-function leadingPath(node: Node): string {
-  if (node.type === 'Field') return `${node.name}.`;
-  const [first, second] = childrenOf(node);
-  if (!first || /^(MultiSelect|Function|OrExpression|AndExpression)/.test(node.type)) return '';
-  const isPlain = (each: Node): boolean =>
-    each.type === 'Field' || (each.type === 'Subexpression' && childrenOf(each).every(isPlain));
-  return leadingPath(first) + (node.type === 'Subexpression' && second && isPlain(first) ? leadingPath(second) : '');
 }
 
 /** The library's sort() orders numbers as text, and its sort_by() does not. */
@@ -111,6 +70,12 @@ function onlyNulls(value: unknown): boolean {
   return Object.values(value).every(onlyNulls);
 }
 
+/** Enough of the data to name its keys. */
+function sampleOf(value: unknown): unknown {
+  if (Array.isArray(value)) return value.slice(0, 50);
+  return isRecord(value) && Array.isArray(value.items) ? { ...value, items: sampleOf(value.items) } : value;
+}
+
 function explainNulls(input: unknown, expression: string): string {
   const dotted = dottedKeyIn(input, expression, 6);
   if (dotted) return `select found nothing. The key ${dotted} has dots or dashes, so it must be quoted: "${dotted}".`;
@@ -119,7 +84,7 @@ function explainNulls(input: unknown, expression: string): string {
   const rows =
     isRecord(input) && Array.isArray(input.items) && isRecord(input.items[0]) ? Object.keys(input.items[0]) : undefined;
   if (Array.isArray(input))
-    return `select found nothing in an array of ${input.length}. Each item has the keys: ${keys}.`;
+    return `select found nothing in an array${input.length > 0 ? ` whose items have the keys: ${keys}` : ' that is empty'}.`;
   return `select found nothing in an object with the keys: ${keys}.${rows ? ` Each of items has: ${some(rows, 20)}.` : ''}`;
 }
 

@@ -98,6 +98,8 @@ export interface Merge<Stored extends object> extends Target {
   describe?(stored: Stored): object;
   /** Keys of write-only values that the caller sent, such as a password. They show as set, and cannot be checked. */
   readonly alwaysSet?: readonly string[];
+  /** Words the answer for a thing that did not exist before. */
+  readonly creates?: boolean;
 }
 
 /** A write to a plain stored object, which takes effect at once. */
@@ -113,7 +115,9 @@ export function mergingWrite<Stored extends object>(ctx: Context, steps: Merge<S
     plan: steps.merge,
     preview(next, current) {
       const changes = diff(current, describe(next));
-      return changes.length > 0 ? text([`Would change ${resource}:`, ...changes].join('\n')) : unchanged;
+      return changes.length > 0
+        ? text([`Would ${steps.creates ? 'create' : 'change'} ${resource}:`, ...changes].join('\n'))
+        : unchanged;
     },
     async apply(next, current) {
       if (alwaysSet.length === 0 && isDeepStrictEqual(next, current)) return unchanged;
@@ -134,7 +138,9 @@ export function mergingWrite<Stored extends object>(ctx: Context, steps: Merge<S
           `See what it holds with ${check}.`,
         );
       }
-      return changes.length > 0 ? text([`Saved ${resource}:`, ...changes].join('\n')) : unchanged;
+      return changes.length > 0
+        ? text([`${steps.creates ? 'Created' : 'Saved'} ${resource}:`, ...changes].join('\n'))
+        : unchanged;
     },
   });
 }

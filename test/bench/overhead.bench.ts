@@ -17,7 +17,12 @@ const settings = { PORTAINER_URL: portainer.url };
 const serveList = (containers) => {
   portainer.routes[`GET ${LIST}`] = reply(200, JSON.stringify(containers), { 'content-type': 'application/json' });
 };
-const probe = { environment_id: 1, path: '/containers/json', select: '[:20].{name:Names[0],state:State}' };
+// It looks at every container, and keeps one in twenty.
+const probe = {
+  environment_id: 1,
+  path: '/containers/json',
+  select: "[?State=='exited' || Names[0]=='/jellyfin-app-1'].{name:Names[0],image:Image}",
+};
 const SIZES = [
   { name: '2 KB', bytes: 2000, calls: 3000, least: 3 },
   { name: '200 KB', bytes: 200_000, calls: 300, least: 3 },

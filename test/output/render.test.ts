@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
+import jmespath from 'jmespath';
 import { render, renderError } from '../../src/output/render.ts';
 import { data, table, text } from '../../src/output/result.ts';
 import { fixture } from '../support/fake-portainer.ts';
@@ -48,6 +49,32 @@ describe('select', () => {
       '"A=[REDACTED]"',
       '[1 env value(s) redacted; set PORTAINER_EXPOSE_ENV_VALUES=1 on the MCP server to disclose]',
     ]);
+  });
+
+  test('gives the same as on the whole masked value, whatever it skips', async () => {
+    const containers = fixture('docker-26.1/containers.json');
+    const whole = JSON.parse((await show(data(containers)))[0]);
+    const expressions = [
+      '[].Names[0]',
+      '[0]',
+      '[:2].[Id, Mounts]',
+      '[?Labels].Command',
+      '[?Ports[0].PublicPort] | [].Id',
+      '[0].*',
+      '[].keys(@)',
+      'sort_by(@, &Id)[].Image',
+      '[].{a: @}[].a.Ports[]',
+      '[].NetworkSettings.Networks.*.IPAddress',
+      '([0] || [1]).Id',
+      '[?@ == @].HostConfig',
+    ];
+    for (const expression of expressions) {
+      assert.deepEqual(
+        JSON.parse((await pick(containers, expression))[0]),
+        jmespath.search(whole, expression),
+        expression,
+      );
+    }
   });
 
   test('sorts numbers as numbers', async () => {
