@@ -1,1 +1,39 @@
-export function register(): void {}
+import * as z from 'zod';
+import type { Context } from '../context.ts';
+import { diagnose } from '../portainer/fleet/diagnose.ts';
+import { FIELDS, parseQuery } from '../portainer/fleet/match.ts';
+import { search } from '../portainer/fleet/search.ts';
+import { where } from '../portainer/kubernetes/inputs.ts';
+import { optional, required } from '../tool/inputs.ts';
+import type { ToolServer } from '../tool/types.ts';
+
+export function register(server: ToolServer, ctx: Context): void {
+  server.registerTool(
+    'diagnose',
+    {
+      title: 'Diagnose',
+      description:
+        'What is broken and why: worst first, with evidence, cause and next call. Start here. No arguments: the whole fleet. name (stack, container, service, workload) goes deeper.',
+      effect: 'read',
+      input: { ...where, name: optional },
+    },
+    (args) => diagnose(ctx, args),
+  );
+
+  server.registerTool(
+    'fleet_search',
+    {
+      title: 'Search the fleet',
+      description:
+        'Where something runs, in every environment: containers, services, stacks, workloads. A port query also finds a free port.',
+      effect: 'read',
+      input: {
+        query: required,
+        by: z.enum(FIELDS).optional(),
+        version_below: optional.describe('Image tag, as 1.25'),
+        environment: optional,
+      },
+    },
+    async (args) => search(ctx, parseQuery(args), args.environment),
+  );
+}

@@ -19,6 +19,8 @@ export interface Found<T> {
 export interface Missed {
   readonly environment: Environment;
   readonly reason: string;
+  /** Undefined where it was not asked. */
+  readonly error?: unknown;
 }
 
 export interface Survey<T> {
@@ -30,24 +32,32 @@ const ENVIRONMENTS_AT_ONCE = 64;
 const ENVIRONMENT_LIMIT_MS = 8000;
 const MOST_TUNNELS_WOKEN = 5;
 
-/** Runs `ask` on each environment, for 8 s at most. The results keep the order of `environments`. */
+export interface FanOutOptions {
+  /** How long each environment gets. */
+  readonly eachMs?: number;
+  /** Why an environment is not worth asking. By default, that no request can reach it. */
+  readonly whySkipped?: (environment: Environment) => string | undefined;
+}
+
+/** Runs `ask` on each environment, by default for 8 s at most. The results keep the order of `environments`. */
 export async function fanOut<T>(
   ctx: Context,
   environments: readonly Environment[],
   ask: (environment: Environment) => Promise<T>,
+  { eachMs = ENVIRONMENT_LIMIT_MS, whySkipped = whyUnreachable }: FanOutOptions = {},
 ): Promise<Survey<T>> {
   let answered = 0;
   const outcomes = await pLimit(ENVIRONMENTS_AT_ONCE).map(
     environments,
     async (environment): Promise<Found<T> | Missed> => {
-      const limitMs = Math.min(ENVIRONMENT_LIMIT_MS, timeLeft());
-      const reason = limitMs === 0 ? 'time ran out before it was asked' : whyUnreachable(environment);
+      const limitMs = Math.min(eachMs, timeLeft());
+      const reason = limitMs === 0 ? 'time ran out before it was asked' : whySkipped(environment);
       if (reason) return { environment, reason };
       try {
         return { environment, value: await within(limitMs, () => ask(environment)) };
       } catch (error) {
         currentSignal().throwIfAborted();
-        return { environment, reason: shortReason(error) };
+        return { environment, reason: shortReason(error), error };
       } finally {
         ctx.progress(`asked ${++answered} of ${environments.length} environments`);
       }
@@ -57,9 +67,11 @@ export async function fanOut<T>(
   return { found: outcomes.filter((each) => 'value' in each), missed: outcomes.filter((each) => 'reason' in each) };
 }
 
-function shortReason(error: unknown): string {
+export function shortReason(error: unknown): string {
   if (error instanceof HttpError && error.status === 502) return 'unreachable';
-  return (error instanceof HttpError ? error.reason : messageOf(error)).slice(0, 160).replace(/\.$/, '');
+  const reason = error instanceof HttpError ? error.reason : messageOf(error);
+  // Cut between words: half of a secret would no longer be recognised and masked.
+  return (reason.length > 160 ? reason.slice(0, 160).replace(/\S*$/, '…') : reason).replace(/\.$/, '');
 }
 
 export function describeMissed(missed: readonly Missed[]): string {

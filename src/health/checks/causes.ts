@@ -1,0 +1,105 @@
+// From a failure's own words and its neighbours' state to the likely cause.
+import { type Finding, labelOf, type Peer } from './finding.ts';
+
+const CANNOT_CONNECT =
+  /connection (refused|reset|timed out)|ECONNREFUSED|ENOTFOUND|EAI_AGAIN|unreachable|no route to host|no such host|bad address|could not (connect|resolve|translate host)|(can't|cannot|unable to|failed to) (connect|reach|resolve)|host not found|name or service not known|i\/o timeout|no database/i;
+
+type Signs = readonly (readonly [sign: RegExp, cause: string])[];
+
+/** What a log line or a health check may say, and what that means. The first match wins. */
+const PROGRAM_SIGNS: Signs = [
+  [/no space left|disk quota exceeded/i, 'the disk is full'],
+  [/exec format error/i, 'the image is for another CPU architecture'],
+  [/port is already allocated|address already in use/i, 'its port is taken'],
+  [
+    /executable file not found|exec:? \S+ .{0,200}no such file|sh: .{0,200}not found/i,
+    'its command is not in the image',
+  ],
+  [/out of memory|OutOfMemoryError|cannot allocate memory/i, 'it ran out of memory'],
+  [
+    /(authentication|login) failed|access denied for|invalid (password|credentials)|WRONGPASS/i,
+    'its credentials are rejected',
+  ],
+  [
+    /permission denied|EACCES|read-only file system|operation not permitted/i,
+    'it lacks a permission: check its user and mounts',
+  ],
+  [/x509|certificate (has expired|verify failed)/i, 'a certificate is not trusted'],
+  [CANNOT_CONNECT, 'it cannot reach something that it needs'],
+  [/(is|are) (not set|required)|must be set|missing (required|env)|is not specified/i, 'a required setting is missing'],
+  [/no such file or directory|ENOENT/i, 'a file that it needs is missing'],
+];
+
+/** The same for what Docker, Compose and Kubernetes say when they cannot start something. */
+const ENGINE_SIGNS: Signs = [
+  [/no matching manifest|no match for platform/i, 'the image is for another CPU architecture'],
+  [/toomanyrequests|too many requests/i, "the registry's rate limit was reached"],
+  [
+    /pull access denied|no basic auth|authorization failed|unauthorized/i,
+    'the image needs registry credentials, or does not exist',
+  ],
+  [
+    /no such image|manifest unknown|(manifest for|image|reference|pull) .{0,600}not found/i,
+    'the image or tag does not exist',
+  ],
+  [/(pull|image|\/v2\/).{0,600}(no such host|connection refused|timeout)/i, 'the registry cannot be reached'],
+  [/bind source path does not exist|error (while )?mounting|failed to mount|invalid mount/i, 'a mount is missing'],
+  [/error gathering device information/i, 'a device is missing'],
+  [/network \S+ (not found|declared as external)/i, 'its network does not exist'],
+  [/dependency failed to start/i, 'a service that others wait for did not come up'],
+  [/yaml: /i, 'the file is not valid YAML'],
+  ...PROGRAM_SIGNS,
+];
+
+const ALARMING = /\b(fatal|panic|emerg|crit(ical)?|err(or)?|fail(ed|ure)?|denied)\b|\w(Error|Exception)\b/i;
+
+const firstSign = (signs: Signs, text: string): string | undefined => signs.find(([sign]) => sign.test(text))?.[1];
+export const programCause = (line: string): string | undefined => firstSign(PROGRAM_SIGNS, line);
+export const engineCause = (error = ''): string | undefined => firstSign(ENGINE_SIGNS, error);
+
+/** What an exit code says where the log says nothing. */
+export function exitGuess(code: number | undefined): string {
+  if (code === 0) return 'its command finishes, and it is started again';
+  if (code === 126 || code === 127) return 'its command is missing or cannot be run';
+  if (code === 137) return 'it is killed, perhaps for memory';
+  return code === 139 ? 'the program crashes (segmentation fault)' : 'the program itself fails';
+}
+
+/** Up to `most` lines, in order: the last that sound like a failure, and then the very last. */
+export function tellingLines(lines: readonly string[], most: number): string[] {
+  const indexes = [...lines.keys()];
+  const alarming = indexes.filter((at) => ALARMING.test(lines[at] ?? '') || programCause(lines[at] ?? ''));
+  const chosen = new Set([...new Set([...alarming.reverse(), ...indexes.reverse()])].slice(0, most));
+  return lines.filter((_, at) => chosen.has(at));
+}
+
+const ADDRESS_NAME = /HOST|ADDR|SERVER|UR[LI]|ENDPOINT|DSN|BROKER|UPSTREAM|BACKEND/i;
+const HOST = /(?:^|\/\/|[@,]|(?:host|server)=)([\w.-]+)(?=:\d|[/,;\s]|$)/gi;
+
+/** The hosts that variables point to, as in DB_HOST=db or postgres://user@db/name. */
+export function hostsIn(variables: readonly (readonly [string, string])[]): Set<string> {
+  const addresses = variables.filter(([name, value]) => ADDRESS_NAME.test(name) || /:\/\/|\w:\d+$/.test(value));
+  return new Set(addresses.flatMap(([, value]) => Array.from(value.matchAll(HOST), ([, host = '']) => host)));
+}
+
+export const isDown = ({ level }: Peer): boolean => level === 'fault' || level === 'idle';
+
+/** The peer that a failure most likely comes from. One that was stopped is blamed only if a connection fails. */
+function peerToBlame({ peers = [] }: Finding, said: readonly string[]): Peer | undefined {
+  const complaints = said.filter((text) => CANNOT_CONNECT.test(text));
+  const words = new Set(complaints.flatMap((text) => text.split(/[^\w.-]+|\.(?!\w)/)));
+  const down = peers.filter(isDown);
+  return (
+    down.find(({ hosts }) => hosts.some((host) => words.has(host))) ??
+    down.find(({ isNeeded, level }) => isNeeded && (level === 'fault' || complaints.length > 0))
+  );
+}
+
+/** The likely cause, given the log lines that tell most, and the peer that is to blame, if any. */
+export function explain(finding: Finding, log: readonly string[]): { cause: string; blamed?: Peer } {
+  if (finding.cause) return { cause: finding.cause };
+  const said = [finding.output ?? [], log.toReversed()].flat();
+  const blamed = peerToBlame(finding, said);
+  if (blamed) return { cause: `it depends on ${labelOf(blamed.subject)}: ${blamed.state}`, blamed };
+  return { cause: said.map(programCause).find(Boolean) ?? finding.guess ?? 'unknown' };
+}

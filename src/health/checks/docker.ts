@@ -1,0 +1,161 @@
+import { bytes, plural } from '../../output/format.ts';
+import type { Container, ContainerSummary } from '../../portainer/docker/types.ts';
+import { type ContainerVerdict, CRASH_LOOP_RESTARTS } from '../container.ts';
+import { engineCause, exitGuess } from './causes.ts';
+import { isReplaced, peersOf } from './docker-peers.ts';
+import { ago, type Check, type Finding, runChecks, type Subject } from './finding.ts';
+import { storedMask, type Variables } from './variables.ts';
+
+export interface ContainerFacts {
+  readonly subject: Subject;
+  readonly summary: ContainerSummary;
+  readonly verdict: ContainerVerdict;
+  /** Missing where the list said enough, and in a snapshot. */
+  readonly inspected?: Container;
+  readonly variables: Variables;
+}
+
+export interface DockerHost {
+  readonly containers: readonly ContainerFacts[];
+  /** What publishes a port of the host. */
+  holderOf(port: number): string | undefined;
+}
+
+type ContainerCheck = Check<ContainerFacts, DockerHost>;
+
+const DAY_MS = 86_400_000;
+const OLD_AFTER_MS = 7 * DAY_MS;
+
+function failure(container: ContainerFacts, problem: string, more: Partial<Finding>): Finding {
+  const { subject, summary, inspected } = container;
+  const isOld = inspected?.State.Status === 'exited' && sinceMs(inspected.State.FinishedAt) > OLD_AFTER_MS;
+  return {
+    severity: isOld ? 'warning' : 'error',
+    subject,
+    problem,
+    evidence: [],
+    details: [
+      `image ${inspected?.Config.Image ?? summary.Image}`,
+      `created ${ago(summary.Created)}`,
+      inspected && `restart policy ${inspected.HostConfig.RestartPolicy?.Name || 'no'}`,
+      inspected?.State.OOMKilled === false && 'not killed for memory',
+    ],
+    log: { container: summary },
+    next: ['logs', { container: subject.name }],
+    replicaOf: subject.service && `${subject.stack}/${subject.service}`,
+    ...more,
+  };
+}
+
+const sinceMs = (time: string): number => Date.now() - Date.parse(time);
+const restarts = ({ inspected }: ContainerFacts): string | false =>
+  !!inspected?.RestartCount && plural(inspected.RestartCount, 'restart');
+const ended = ({ inspected, summary }: ContainerFacts): string =>
+  inspected ? `ended ${ago(inspected.State.FinishedAt)}` : summary.Status;
+
+const wasKilledForMemory = ({ verdict, inspected }: ContainerFacts): boolean =>
+  verdict.state === 'out_of_memory' || (verdict.state === 'restarting' && inspected?.State.OOMKilled === true);
+
+const outOfMemory: ContainerCheck = (container) => {
+  if (!wasKilledForMemory(container)) return undefined;
+  const { verdict, inspected, subject } = container;
+  const limit = inspected?.HostConfig.Memory;
+  return failure(container, verdict.state === 'restarting' ? 'crash loop: out of memory' : 'out of memory', {
+    evidence: [`killed for memory, exit ${inspected?.State.ExitCode}`, restarts(container), ended(container)],
+    cause: limit ? `it needs more than its memory limit of ${bytes(limit)}` : 'the host ran out of memory',
+    next: limit ? ['container_inspect', { container: subject.name }] : ['container_stats', {}],
+  });
+};
+
+const crashLoop: ContainerCheck = (container, host) => {
+  const { state, exitCode } = container.verdict;
+  if (state !== 'restarting' || wasKilledForMemory(container)) return undefined;
+  return failure(container, 'crash loop', {
+    evidence: [exitCode !== undefined && `exit ${exitCode}`, restarts(container), ended(container)],
+    guess: exitGuess(exitCode),
+    peers: peersOf(container, host),
+  });
+};
+
+const crashed: ContainerCheck = (container, host) => {
+  const { state, exitCode } = container.verdict;
+  if (state !== 'exited' && state !== 'dead') return undefined;
+  return failure(container, state === 'dead' ? 'dead' : `crashed (exit ${exitCode})`, {
+    evidence: [ended(container), restarts(container)],
+    guess: state === 'dead' ? 'Docker failed to stop or remove it' : exitGuess(exitCode),
+    peers: peersOf(container, host),
+  });
+};
+
+const unhealthy: ContainerCheck = (container, host) => {
+  if (container.verdict.state !== 'running') return undefined;
+  const health = container.inspected?.State.Health;
+  const last = health?.Log?.at(-1);
+  return failure(container, 'unhealthy', {
+    evidence: [
+      health && plural(health.FailingStreak, 'failed check'),
+      last && `health check: ${last.Output.trim() || `no output, exit ${last.ExitCode}`}`,
+    ],
+    output: last?.Output,
+    guess: 'the program does not answer its health check, or the check is wrong',
+    peers: peersOf(container, host),
+  });
+};
+
+const couldNotStart: ContainerCheck = (container, host) => {
+  if (container.verdict.state !== 'failed_to_start') return undefined;
+  const error = container.inspected?.State.Error ?? '';
+  const port = /:(\d+)(?:\/\w+)?(?: failed: port is already allocated|: (?:bind: )?address already in use)/.exec(
+    error,
+  )?.[1];
+  return failure(container, 'could not start', {
+    evidence: [error.replace(/^driver failed programming external connectivity on endpoint \S+ \(\w+\): /, '')],
+    cause: port
+      ? `port ${port} ${portHolder(host, Number(port))}`
+      : (engineCause(error) ?? 'Docker could not set it up'),
+    log: undefined,
+    next: port ? ['fleet_search', { query: port }] : ['container_inspect', { container: container.subject.name }],
+  });
+};
+
+function portHolder(host: DockerHost, port: number): string {
+  const holder = host.holderOf(port);
+  return holder ? `is taken by ${holder}` : 'was taken, by a process on the host or a container that has since stopped';
+}
+
+/** For containers whose verdict is a fault. Each fault is taken by one check. */
+const FAULT_CHECKS = [outOfMemory, crashLoop, crashed, unhealthy, couldNotStart];
+
+/** A slow crash loop: the container is up whenever somebody looks. */
+const restartsOften: ContainerCheck = (container, host) => {
+  const { inspected } = container;
+  if (!inspected?.State.Running || inspected.RestartCount < CRASH_LOOP_RESTARTS) return undefined;
+  if (sinceMs(inspected.State.StartedAt) > DAY_MS / 24) return undefined;
+  return failure(container, 'restarted recently', {
+    severity: 'warning',
+    evidence: [restarts(container), `last ${ago(inspected.State.StartedAt)}`, 'running now'],
+    guess: 'it exits from time to time',
+    peers: peersOf(container, host),
+  });
+};
+
+/** Compose creates a service and leaves it unstarted when what it waits for fails. */
+const heldBack: ContainerCheck = (container, host) => {
+  const peers = container.verdict.state === 'created' && container.subject.service ? peersOf(container, host) : [];
+  if (!peers.some(({ isNeeded, level }) => isNeeded && level === 'fault')) return undefined;
+  return failure(container, 'never started', { peers, log: undefined });
+};
+
+const maskInVariables: ContainerCheck = ({ subject, variables }) =>
+  storedMask(subject, variables, ['container_inspect', { container: subject.name }]);
+
+export function checkContainers(host: DockerHost): Finding[] {
+  const { containers } = host;
+  const isFaulty = ({ verdict }: ContainerFacts): boolean => verdict.level === 'fault';
+  const faulty = containers.filter((each) => isFaulty(each) && !isReplaced(each, host));
+  const others = containers.filter((each) => !isFaulty(each));
+  return [
+    ...runChecks([...FAULT_CHECKS, maskInVariables], faulty, host),
+    ...runChecks([restartsOften, heldBack, maskInVariables], others, host),
+  ];
+}

@@ -1,0 +1,162 @@
+import type { Workload } from '../../portainer/kubernetes/types.ts';
+import { isPod, replicasOf, workloadOf, workloadVerdict } from '../kubernetes.ts';
+import { hostsIn, isDown } from './causes.ts';
+import { ago, type Check, type Finding, labelOf, type Peer, runChecks } from './finding.ts';
+import {
+  type ClusterFacts,
+  inspectCall,
+  type PodFacts,
+  serviceState,
+  type WorkloadFacts,
+  workloadState,
+} from './kubernetes-facts.ts';
+import { podFault } from './kubernetes-pods.ts';
+import { storedMask } from './variables.ts';
+
+type WorkloadCheck = Check<WorkloadFacts, ClusterFacts>;
+
+const MOST_EVENTS = 3;
+
+function findingOf(
+  workload: WorkloadFacts,
+  cluster: ClusterFacts,
+  more: Pick<Finding, 'problem' | 'evidence'> & Partial<Finding>,
+): Finding {
+  const { subject, verdict, images } = workload;
+  const own = cluster.services?.filter(({ selected }) => selected.includes(workload)) ?? [];
+  return {
+    severity: 'error',
+    subject,
+    next: inspectCall(subject),
+    ...more,
+    evidence: [verdict.ready && `${verdict.ready} ready`, ...more.evidence],
+    details: [
+      ...(more.details ?? []),
+      ...own.map((service) => `${labelOf(service.subject)} has ${serviceState(service)}`),
+      cluster.rolloutOf(workload) ?? `image ${images.join(', ')}`,
+    ],
+  };
+}
+
+function podFinding(facts: PodFacts, workload: WorkloadFacts, cluster: ClusterFacts): Finding | undefined {
+  const events = cluster.eventsOf(facts.pod);
+  const fault = podFault(facts, events);
+  if (!fault) return undefined;
+  const { name, namespace } = facts.pod.metadata;
+  const log = fault.log && 'pod' in fault.log && !fault.cause ? fault.log : undefined;
+  return findingOf(workload, cluster, {
+    severity: facts.verdict.level === 'fault' ? 'error' : 'warning',
+    ...fault,
+    problem: isHalfRolledOut(workload) ? `rollout stuck: ${fault.problem}` : fault.problem,
+    details: [`pod ${name}`, ...events.slice(0, MOST_EVENTS).map(({ text }) => `event: ${text}`)],
+    peers: peersOf(workload, cluster),
+    ...(log && { next: ['logs', { pod: name, namespace, previous: log.previous || undefined }] }),
+  });
+}
+
+/** Pods of the version before are still there, beside new ones. */
+function isHalfRolledOut({ object, jobs }: WorkloadFacts): boolean {
+  if (isPod(object) || object.kind === 'CronJob' || jobs.length > 0) return false;
+  const { present, updated } = replicasOf(object);
+  return updated > 0 && present > updated;
+}
+
+/** The Services that it names in its variables, and any other that is down. */
+function peersOf(workload: WorkloadFacts, { services = [] }: ClusterFacts): Peer[] {
+  const addressed = hostsIn(workload.variables);
+  return services
+    .filter(({ selected, readyEndpoints }) => readyEndpoints !== undefined && !selected.includes(workload))
+    .map((service): Peer => {
+      const { name, namespace } = service.subject;
+      const hosts = ['', '.svc', '.svc.cluster.local'].map((domain) => `${name}.${namespace}${domain}`);
+      if (namespace === workload.subject.namespace) hosts.push(name);
+      const [behind] = service.selected;
+      const isUp = service.readyEndpoints !== 0;
+      return {
+        subject: (!isUp && behind?.subject) || service.subject,
+        hosts,
+        isNeeded: hosts.some((host) => addressed.has(host)),
+        level: isUp ? 'ok' : behind?.verdict.level === 'idle' ? 'idle' : 'fault',
+        state: !isUp && behind ? workloadState(behind) : serviceState(service),
+      };
+    })
+    .filter((peer) => peer.isNeeded || isDown(peer));
+}
+
+const podsOfJob = ({ pods }: WorkloadFacts, job: Workload): PodFacts[] =>
+  pods.filter(({ pod }) => workloadOf(pod) === `job/${job.metadata.name}`);
+
+/** Only the last run that ended counts. */
+const failedJob: WorkloadCheck = (workload, cluster) => {
+  const runs = workload.jobs.map((job) => ({ job, verdict: workloadVerdict(job) }));
+  const last = runs.find(({ verdict }) => verdict.state === 'Failed' || verdict.state === 'Complete');
+  if (last?.verdict.state !== 'Failed' || workload.verdict.state === 'Suspended') return undefined;
+  const { job, verdict } = last;
+  const lastSuccess = isPod(workload.object) ? undefined : workload.object.status?.lastSuccessfulTime;
+  if ((lastSuccess ?? '') > (job.metadata.creationTimestamp ?? '') || hasSuccessor(job, cluster)) return undefined;
+  const [pod] = podsOfJob(workload, job);
+  const told =
+    (pod && podFinding(pod, workload, cluster)) ??
+    findingOf(workload, cluster, { problem: '', evidence: [], cause: verdict.reason });
+  const run = `${job === workload.object ? 'started' : `run ${job.metadata.name},`} ${ago(job.metadata.creationTimestamp)}`;
+  return { ...told, severity: 'error', problem: 'Job failed', evidence: [verdict.reason, run, ...told.evidence] };
+};
+
+/** Pipelines make a Job for each run, all named from one prefix. */
+function hasSuccessor({ metadata }: Workload, { workloads }: ClusterFacts): boolean {
+  const prefixOf = (of: object): unknown => 'generateName' in of && of.generateName;
+  return workloads.some(
+    ({ object: { metadata: other }, verdict }) =>
+      verdict.state === 'Complete' &&
+      prefixOf(metadata) &&
+      prefixOf(other) === prefixOf(metadata) &&
+      other.namespace === metadata.namespace &&
+      (other.creationTimestamp ?? '') >= (metadata.creationTimestamp ?? ''),
+  );
+}
+
+/** A pod that failed for good is history once its workload has made up for it. */
+function currentPods(workload: WorkloadFacts): readonly PodFacts[] {
+  const { pods, jobs, verdict } = workload;
+  const isOver = ({ pod }: PodFacts): boolean => pod.status?.phase === 'Failed';
+  if (jobs.length === 0)
+    return verdict.level === 'ok' || verdict.level === 'idle' ? pods.filter((pod) => !isOver(pod)) : pods;
+  return jobs
+    .filter((job) => workloadVerdict(job).state === 'Running')
+    .flatMap((job) => podsOfJob(workload, job).slice(0, 1));
+}
+
+/** For a workload whose pods do not say what is wrong, as when there are none. */
+const stalled: WorkloadCheck = (workload, cluster) => {
+  const { object, verdict, jobs, pods } = workload;
+  const refusal =
+    verdict.level === 'idle' || pods.length > 0 || (verdict.level === 'ok' && jobs.length === 0)
+      ? undefined
+      : cluster.eventsOf(jobs[0] ?? object).find(({ reason }) => reason === 'FailedCreate');
+  if (verdict.state === 'FailedCreate' || (refusal && verdict.state !== 'Scheduled')) {
+    const said = verdict.reason ?? refusal?.message ?? '';
+    const cause = /quota/i.test(said) ? "the namespace's quota does not allow them" : 'the cluster refuses them';
+    return findingOf(workload, cluster, { problem: 'pods cannot be created', evidence: [said], cause });
+  }
+  if (verdict.level !== 'fault' || jobs.length > 0) return undefined;
+  if (verdict.state === 'Unavailable')
+    return findingOf(workload, cluster, {
+      severity: 'warning',
+      problem: 'no replica is ready',
+      evidence: [pods[0] && `pod ${pods[0].verdict.state}, created ${ago(pods[0].pod.metadata.creationTimestamp)}`],
+      cause: 'it may still be starting',
+    });
+  return findingOf(workload, cluster, {
+    problem: verdict.state === 'Terminating' ? 'deletion stuck' : 'rollout stuck',
+    evidence: [verdict.reason],
+    cause: verdict.state === 'Terminating' ? 'a finalizer holds it' : 'its new pods do not become ready in time',
+  });
+};
+
+const maskInVariables: WorkloadCheck = ({ subject, variables }) => storedMask(subject, variables, inspectCall(subject));
+
+export function checkWorkload(workload: WorkloadFacts, cluster: ClusterFacts): Finding[] {
+  const ofPods = currentPods(workload).flatMap((pod) => podFinding(pod, workload, cluster) ?? []);
+  const checks = [failedJob, maskInVariables, ...(ofPods.length === 0 ? [stalled] : [])];
+  return [...ofPods, ...runChecks(checks, [workload], cluster)];
+}

@@ -1,0 +1,33 @@
+// One shape for whatever runs anywhere, so that searching and naming need not know the platform.
+import { labelOf, type Subject } from '../../health/checks/finding.ts';
+import type { Variables } from '../../health/checks/variables.ts';
+
+export interface PublishedPort {
+  readonly port: number;
+  readonly protocol: string;
+  /** As shown, such as "127.0.0.1:8080:80". */
+  readonly text: string;
+}
+
+export interface Thing {
+  readonly subject: Subject;
+  readonly state: string;
+  readonly images?: readonly string[];
+  readonly ports?: readonly PublishedPort[];
+  readonly labels?: Readonly<Record<string, string>> | null;
+  /** Volume and claim names, and host paths. */
+  readonly volumes?: readonly string[];
+  readonly variables?: Variables;
+}
+
+export const EXACT = 2;
+export const PARTIAL = 1;
+
+/** How well `name` fits a subject or the stack that it is in: EXACT, PARTIAL or 0. */
+export function nameFit(subject: Subject, name: string): number {
+  const wanted = name.trim().toLowerCase();
+  const own = [subject.name, subject.stack].map((each) => each?.toLowerCase());
+  const others = [labelOf(subject), subject.service, ...(subject.aliases ?? [])].map((each) => each?.toLowerCase());
+  if (own.includes(wanted) || others.includes(wanted)) return EXACT;
+  return own.some((each) => each?.includes(wanted)) ? PARTIAL : 0;
+}

@@ -1,0 +1,70 @@
+// diagnose and fleet_search over a fake fleet, through stdio. Each environment has 60 containers, copied from a recorded
+// list, of which two have failed, and one stack. Every reply takes 50 ms. Each figure is one first call of a new server.
+import assert from 'node:assert/strict';
+import { setTimeout as delay } from 'node:timers/promises';
+import { startServer } from '../support/client.ts';
+import { environment, fakePortainer, fixture, fixtureBytes, reply } from '../support/fake-portainer.ts';
+import { memory, report, timed, tokens } from './measure.ts';
+
+const LATENCY_MS = 50;
+const recorded = fixture('docker-26.1/containers.json');
+const kindOf = (index) => ['exited1', 'oom'][index] ?? 'shop-web-1';
+const containers = Array.from({ length: 60 }, (_, index) => ({
+  ...recorded.find(({ Names }) => Names[0] === `/${kindOf(index)}`),
+  Id: String(index).padStart(64, '0'),
+  Names: [`/app-${index}`],
+  ...(index > 1 && { Status: 'Up 3 days (healthy)' }),
+}));
+const bytes = (value) => Buffer.from(JSON.stringify(value));
+const list = bytes(containers);
+const inspected = [0, 1, 2].map((index) => fixtureBytes(`docker-26.1/inspect-${kindOf(index)}.json`));
+const log = fixtureBytes('docker-26.1/logs-exited1-timestamps.bin');
+const file = bytes({
+  StackFileContent: 'services:\n  web:\n    image: app:1\n    environment:\n      TZ: ${TZ:-UTC}\n',
+});
+
+async function run(count, hanging, tool, args) {
+  const environments = Array.from({ length: count }, (_, index) =>
+    environment(index + 1, `site-${index + 1}`, { Type: 2 }),
+  );
+  const routes = {
+    'GET /endpoints': ({ query }) => environments.slice(query.get('start') - 1).slice(0, query.get('limit')),
+    'GET /stacks': () => environments.map(({ Id }) => ({ Id, Name: 'shop', Type: 2, EndpointId: Id, Status: 1 })),
+    'GET /stacks/:stack/file': () => file,
+    'GET /endpoints/:id/docker/containers/json': () => list,
+    'GET /endpoints/:id/docker/containers/:container/json': ({ params }) => inspected[Math.min(2, params.container)],
+    'GET /endpoints/:id/docker/containers/:container/logs': () => log,
+    'GET /endpoints/:id/docker/services': () => reply(503, { message: 'This node is not a swarm manager.' }),
+  };
+  // The last environments hang, which is the worst place for them.
+  const slowly = (answer) => (request) =>
+    delay(LATENCY_MS).then(() => (request.params.id > count - hanging ? undefined : answer(request)));
+  const portainer = await fakePortainer(
+    Object.fromEntries(Object.entries(routes).map(([key, answer]) => [key, slowly(answer)])),
+    { record: false },
+  );
+  const mcp = await startServer({ PORTAINER_URL: portainer.url });
+  let answer;
+  const ms = await timed(async () => {
+    answer = await mcp.ok(tool, args);
+  });
+  const { peak } = memory(mcp.pid);
+  await mcp.close();
+  portainer.close();
+  assert.match(answer.text, /container\/app-1\t/);
+  assert.equal(answer.notes.includes('Not reached'), hanging > 0, answer.notes);
+  return { seconds: ms / 1000, peak, size: tokens(answer.all) };
+}
+
+for (const [tool, args] of [
+  ['diagnose', {}],
+  ['fleet_search', { query: 'app-1' }],
+]) {
+  const usual = await run(200, 0, tool, args);
+  report(`${tool}, 200 environments`, usual.seconds, 's', { most: 3 });
+  report(`${tool}, 200 environments, reply`, usual.size, 'tokens');
+  report(`${tool}, 200 environments of which 5 hang`, (await run(200, 5, tool, args)).seconds, 's', { most: 11 });
+  const large = await run(2000, 0, tool, args);
+  report(`${tool}, 2,000 environments`, large.seconds, 's', { most: 30 });
+  report(`${tool}, 2,000 environments, peak memory`, large.peak, 'MiB', { most: 250 });
+}
