@@ -29,6 +29,8 @@ const { metafile } = await build({
   banner: {
     js: "#!/usr/bin/env node\nimport{createRequire as __createRequire}from'node:module';const require=__createRequire(import.meta.url);",
   },
+  // write-file-atomic mixes this into the names of its temporary files.
+  define: { __filename: 'import.meta.url' },
   plugins: [withoutUnused],
   logLevel: 'warning',
 });
