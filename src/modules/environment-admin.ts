@@ -2,12 +2,12 @@ import * as z from 'zod';
 import type { Context } from '../context.ts';
 import { isEdge } from '../health/environment.ts';
 import { some } from '../output/format.ts';
-import { ownedStacks } from '../portainer/admin/access/ownership.ts';
 import { deleteNoun } from '../portainer/admin/delete.ts';
 import { saveEnvironment } from '../portainer/admin/environment-save.ts';
 import { deleteInputs, saveInputs } from '../portainer/admin/inputs.ts';
 import { environments } from '../portainer/admin/nouns.ts';
 import { takeSnapshots } from '../portainer/admin/snapshots.ts';
+import { listStacks } from '../portainer/stacks/find.ts';
 import { names, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
@@ -54,14 +54,12 @@ export function register(server: ToolServer, ctx: Context): void {
     ({ name }) =>
       deleteNoun(ctx, environments, name, {
         async effects(environment) {
-          const stacks = (await ownedStacks(ctx, [environment])).filter((stack) => stack.environment);
+          const stacks = (await listStacks(ctx))
+            .filter(({ EndpointId }) => EndpointId === environment.Id)
+            .map(({ Name }) => Name);
           return [
             'Its access entries and registry grants go with it; its workloads and agent keep running.',
-            stacks.length > 0 &&
-              `Stacks left orphaned in Portainer: ${some(
-                stacks.map((stack) => stack.name),
-                30,
-              )}`,
+            stacks.length > 0 && `Stacks left orphaned in Portainer: ${some(stacks, 30)}`,
             isEdge(environment) && 'Its edge key stops working, so the agent must be installed again to come back.',
           ];
         },

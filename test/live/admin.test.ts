@@ -177,6 +177,18 @@ describe('ownership', { skip: live.skip || !socket }, () => {
     assert.equal((await control()).Public, true);
   });
 
+  it('gives owners to a stack that was started outside Portainer', async (t) => {
+    const [mcp, a, b, stack] = [await connect(t), await makeUser(t), await makeUser(t), uniqueName('outside')];
+    const id = await runContainer(t, socket, stack, { Labels: { 'com.docker.compose.project': stack } });
+    const control = async () => (await dockerApi(socket)('GET', `/containers/${id}/json`)).Portainer.ResourceControl;
+    await api('DELETE', `/resource_controls/${(await control()).Id}`);
+    for (const { Username } of [a, b])
+      await mcp.ok('access_save', { stack, environment: socket.Name, add_users: [Username] });
+    const added = await control();
+    await api('DELETE', `/resource_controls/${added.Id}`);
+    assert.deepEqual([added.ResourceId, ownersOf(added)], [`${socket.Id}_${stack}`, [a.Id, b.Id]]);
+  });
+
   it("changes a stack's owners, and takes a deleted team off it", async (t) => {
     const [mcp, user, team, stack] = [await connect(t), await makeUser(t), await makeTeam(t), uniqueName('owned')];
     const { Id } = await api('POST', `/stacks/create/standalone/string?endpointId=${socket.Id}`, stackBody(stack));

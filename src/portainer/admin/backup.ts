@@ -10,7 +10,7 @@ import { bytes } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { messageOf, ToolError, toolError } from '../../tool/errors.ts';
 import { write } from '../../tool/write.ts';
-import { LostReply } from '../failure.ts';
+import { hasStatus, LostReply } from '../failure.ts';
 
 const TIME_LIMIT_MS = 30 * 60_000;
 const ENCRYPTED_START = /^(FIPS-)?AES256-GCM/;
@@ -45,6 +45,13 @@ export function backUpToFile(ctx: Context, password: string | undefined): Promis
         return text(`Saved a backup to ${path} (${bytes(size)}, owner-only, ${checked}).`, { notes: [SCOPE] });
       } catch (error) {
         await rm(partial, { force: true }).catch(() => {});
+        // This route answers 401 where the others answer 403.
+        if (hasStatus(error, 401) && /not authorized/.test(error.reason)) {
+          toolError(
+            'Access denied: only an administrator can take a backup.',
+            'system_status shows whose key this is.',
+          );
+        }
         if (error instanceof ToolError && !(error instanceof LostReply)) throw error;
         return toolError(
           `No backup was kept: ${messageOf(error)}`,

@@ -48,7 +48,8 @@ function createNew<T, Stored extends object>(
   if (args.new_name) refuse('new_name renames; it does not go with create.', 'Put the new name in name.');
   const name = cleanName(args.name);
   return mergingWrite<Stored>(ctx, {
-    resource: `new ${noun.noun} ${name}`,
+    resource: `${noun.noun} ${name}`,
+    creates: true,
     check: noun.listTool,
     alwaysSet: steps.alwaysSet ?? [],
     async read() {
@@ -63,7 +64,12 @@ function createNew<T, Stored extends object>(
       );
     },
     describe: (stored) => (stored === steps.blank ? {} : steps.describe(stored)),
-    send: steps.create,
+    send: (next) =>
+      steps.create(next).catch(async (error: unknown) => {
+        const exists = named(noun, await noun.list(ctx).catch(() => []), name).length > 0;
+        if (exists) ctx.note(`The ${noun.noun} ${name} exists now, so leave out create to finish setting it up.`);
+        throw error;
+      }),
   });
 }
 

@@ -97,16 +97,10 @@ export async function saveSettings(ctx: Context, change: SettingsChange): Promis
 async function parseValues(values: string): Promise<Record<string, unknown>> {
   if (values.length > MAX_VALUES_CHARS)
     refuse(`values exceeds ${MAX_VALUES_CHARS} characters.`, 'Send only what changes.');
-  const { parseDocument } = await import('yaml');
-  const document = parseDocument(values);
-  // The parser's own message would quote the line, which may hold a password.
-  const [error] = document.errors;
-  const sent: unknown = error ? undefined : document.toJS();
-  if (isRecord(sent)) return sent;
-  return refuse(
-    `values is not a YAML or JSON map${error ? ` (see line ${error.linePos?.[0].line})` : ''}.`,
-    'Write it as {"SnapshotInterval": "10m"}.',
-  );
+  const { readDocuments } = await import('../kubernetes/yaml.ts');
+  const [sent = {}, ...others] = readDocuments(values, 'values');
+  if (isRecord(sent) && others.length === 0) return sent;
+  return refuse('values is not one YAML or JSON map.', 'Write it as {"SnapshotInterval": "10m"}.');
 }
 
 function checkedAuthentication(next: Settings, current: Settings): string {

@@ -140,9 +140,9 @@ export function deleteUser(ctx: Context, name: string): Promise<Result> {
       const [people, estate, keys] = await Promise.all([readPeople(ctx), readEstate(ctx), describeKeys(ctx, user)]);
       const ids = teamIds(people.memberships.filter(({ UserID }) => UserID === user.Id));
       return [
-        `Environments lost: ${some(reachedNames(estate, { user, teamIds: ids }), 30) || 'none'}`,
-        `Teams left: ${some(namer(teams, people.teams)(ids), 30) || 'none'}`,
-        `API keys revoked: ${keys}`,
+        `Environments: ${some(reachedNames(estate, { user, teamIds: ids }), 30) || 'none'}`,
+        `Teams: ${some(namer(teams, people.teams)(ids), 30) || 'none'}`,
+        `API keys that go with it: ${keys}`,
       ];
     }),
   );

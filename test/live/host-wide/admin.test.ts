@@ -263,7 +263,7 @@ describe('settings and backup', hostWide, () => {
     const mcp = await connect(t);
     const pathIn = ({ text }) => /backup to (\S+)/.exec(text)[1];
     const plain = pathIn(await mcp.ok('backup'));
-    assert.match(execFileSync('tar', ['tzf', plain]).toString(), /portainer\.db/);
+    assert.match(execFileSync('tar', ['tzf', plain], { stdio: 'pipe' }).toString(), /portainer\.db/);
     const sealed = pathIn(await mcp.ok('backup', { password: PASSWORD }));
     for (const path of [plain, sealed]) assert.equal(statSync(path).mode & 0o777, 0o600);
   });

@@ -1,40 +1,32 @@
 // Access to Kubernetes namespaces, which Portainer keeps in a ConfigMap in the cluster.
 import type { Context } from '../../../context.ts';
-import type { Api } from '../../api.ts';
-import { orMissing } from '../../failure.ts';
+import { type Cluster, kubernetes } from '../../kubernetes/cluster.ts';
+import { CONFIG_MAPS, NAMESPACES } from '../../kubernetes/kinds.ts';
+import type { DataObject } from '../../kubernetes/types.ts';
 import { pick } from '../../pick.ts';
 import { route } from '../../route.ts';
 import type { Environment } from '../../types.ts';
 import { isBusiness } from '../../version.ts';
 import { type Entries, entriesOf, type Guarded, type Policies, policiesOf, type Side } from './guarded.ts';
 
-interface ConfigMap {
-  metadata: { name: string };
-  data?: { NamespaceAccessPolicies?: string };
-}
+const PLACE = { name: 'portainer-config', namespace: 'portainer' };
 
-const CONFIG_MAPS = '/namespaces/portainer/configmaps';
-const NAME = 'portainer-config';
+const readConfig = (cluster: Cluster): Promise<DataObject | undefined> => cluster.get(CONFIG_MAPS, PLACE);
 
-const coreApi = (ctx: Context, { Id, Name }: Environment): Api =>
-  ctx.portainer.at(`/endpoints/${Id}/kubernetes/api/v1`, { environment: Name });
-
-const readConfig = (api: Api): Promise<ConfigMap | undefined> => orMissing(api.get(`${CONFIG_MAPS}/${NAME}`));
-
-function policiesIn(config: ConfigMap | undefined): Map<string, Policies> {
+function policiesIn(config: DataObject | undefined): Map<string, Policies> {
   return new Map(Object.entries(JSON.parse(config?.data?.NamespaceAccessPolicies || '{}') ?? {}));
 }
 
 function guardedNamespace(ctx: Context, environment: Environment, name: string, policies?: Policies): Guarded {
-  const api = coreApi(ctx, environment);
-  let config: ConfigMap | undefined;
+  const cluster = kubernetes(ctx, environment);
+  let config: DataObject | undefined;
   return {
     kind: 'namespace',
     name,
     environment,
     entries: entriesOf(policies),
     async read() {
-      config = await readConfig(api);
+      config = await readConfig(cluster);
       return entriesOf(policiesIn(config).get(name));
     },
     async send(next, current) {
@@ -45,8 +37,8 @@ function guardedNamespace(ctx: Context, environment: Environment, name: string, 
       const data = { ...config?.data, NamespaceAccessPolicies: JSON.stringify(Object.fromEntries(all)) };
       // Portainer renews its users' role bindings on a PUT or POST of this ConfigMap, and not on a PATCH.
       return config
-        ? api.put(`${CONFIG_MAPS}/${NAME}`, { ...config, data })
-        : api.post(CONFIG_MAPS, { metadata: { name: NAME }, data });
+        ? cluster.api.put(cluster.path(CONFIG_MAPS, PLACE), { ...config, data })
+        : cluster.api.post(`/api/v1/namespaces/${PLACE.namespace}/configmaps`, { metadata: PLACE, data });
     },
   };
 }
@@ -65,7 +57,7 @@ function difference(next: Entries, current: Entries): Record<string, number[]> {
 }
 
 export async function grantedNamespaces(ctx: Context, environment: Environment): Promise<Guarded[]> {
-  const all = policiesIn(await readConfig(coreApi(ctx, environment)));
+  const all = policiesIn(await readConfig(kubernetes(ctx, environment)));
   return [...all].map(([name, policies]) => guardedNamespace(ctx, environment, name, policies));
 }
 
@@ -75,8 +67,7 @@ export async function findNamespaces(
   environment: Environment,
   wanted: readonly string[],
 ): Promise<string[]> {
-  const { items } = await coreApi(ctx, environment).get<{ items: { metadata: { name: string } }[] }>('/namespaces');
-  const names = items.map(({ metadata }) => metadata.name);
+  const names = (await kubernetes(ctx, environment).list(NAMESPACES)).map(({ metadata }) => metadata.name);
   return wanted.map((name) => pick(names, name, { noun: 'namespace', listTool: 'k8s_list', name: String, id: String }));
 }
 

@@ -1,17 +1,18 @@
 // Owners of stacks, templates and Docker objects. Portainer calls these resource controls, and has no route that lists them.
 import type { Context } from '../../../context.ts';
+import { platformOf } from '../../../health/environment.ts';
+import { some } from '../../../output/format.ts';
 import { refuse } from '../../../tool/errors.ts';
 import { containerName, listContainers, locateContainer } from '../../docker/containers.ts';
 import { docker, stackOf } from '../../docker/engine.ts';
 import type { ContainerSummary, Decorated } from '../../docker/types.ts';
 import { orMissing } from '../../failure.ts';
-import { locate } from '../../fan-out.ts';
-import { exactMatches, type Naming, pick } from '../../pick.ts';
 import { route } from '../../route.ts';
+import { findProjects, hasStackNamed, type Located, type Project, pickStack, stacksIn } from '../../stacks/find.ts';
 import type { AccessPolicies, Environment, ResourceControl } from '../../types.ts';
 import type { Entries, Guarded } from './guarded.ts';
 
-type Control = ResourceControl & { Type?: number; ResourceID?: string };
+type Control = ResourceControl & { Type?: number; ResourceId?: string };
 
 interface Owned {
   readonly kind: string;
@@ -25,9 +26,6 @@ interface Owned {
 
 interface StoredItem {
   Id: number;
-  Name?: string;
-  Title?: string;
-  EndpointId?: number;
   ResourceControl?: Control | null;
 }
 
@@ -41,6 +39,8 @@ interface DockerObject extends Decorated {
 /** By Portainer's number for each. */
 const KINDS = ['', 'container', 'service', 'volume', 'network', 'secret', 'stack', 'config', 'template'];
 const STACK = KINDS.indexOf('stack');
+
+const stackResourceId = (environmentId: number, name: string): string => `${environmentId}_${name}`;
 
 function entriesIn(control: Control | null | undefined): Entries {
   const owners = (ids: number[] = []): AccessPolicies => Object.fromEntries(ids.map((id) => [id, { RoleId: 0 }]));
@@ -77,30 +77,33 @@ function guarded(ctx: Context, { kind, name, environment, control, resourceId, r
   };
 }
 
-async function storedItems(
-  ctx: Context,
-  kind: string,
-  path: string,
-  among: readonly Environment[],
-): Promise<Guarded[]> {
-  const byId = new Map(among.map((each) => [each.Id, each]));
-  return ((await ctx.portainer.get<StoredItem[] | null>(path)) ?? []).map((item) =>
-    guarded(ctx, {
-      kind,
-      name: item.Name ?? item.Title ?? '',
-      environment: byId.get(item.EndpointId ?? 0),
-      control: item.ResourceControl,
-      resourceId: `${item.EndpointId}_${item.Name}`,
-      readControl: async () => (await ctx.portainer.get<StoredItem>(`${path}/${item.Id}`)).ResourceControl,
-    }),
-  );
+function storedItem(ctx: Context, path: string, item: StoredItem): Pick<Owned, 'control' | 'readControl'> {
+  return {
+    control: item.ResourceControl,
+    readControl: async () => (await ctx.portainer.get<StoredItem>(`${path}/${item.Id}`)).ResourceControl,
+  };
 }
 
-export const ownedStacks = (ctx: Context, among: readonly Environment[]): Promise<Guarded[]> =>
-  storedItems(ctx, 'stack', '/stacks', among);
+function ownedStack(ctx: Context, { stack, environment }: Located): Guarded {
+  const resourceId = stackResourceId(stack.EndpointId, stack.Name);
+  return guarded(ctx, {
+    kind: 'stack',
+    name: stack.Name,
+    environment,
+    resourceId,
+    ...storedItem(ctx, '/stacks', stack),
+  });
+}
 
-export const ownedTemplates = (ctx: Context): Promise<Guarded[]> =>
-  storedItems(ctx, 'template', '/custom_templates', []);
+export async function ownedStacks(ctx: Context): Promise<Guarded[]> {
+  return (await stacksIn(ctx, undefined)).map((each) => ownedStack(ctx, each));
+}
+
+export async function ownedTemplates(ctx: Context): Promise<Guarded[]> {
+  const path = '/custom_templates';
+  const templates = (await ctx.portainer.get<(StoredItem & { Title: string })[] | null>(path)) ?? [];
+  return templates.map((each) => guarded(ctx, { kind: 'template', name: each.Title, ...storedItem(ctx, path, each) }));
+}
 
 /** A Docker object, or the stack whose owners it inherits. */
 function dockerOwned(ctx: Context, environment: Environment, kind: string, object: DockerObject): Owned {
@@ -110,7 +113,7 @@ function dockerOwned(ctx: Context, environment: Environment, kind: string, objec
   const path = route`/${kind}s/${id}` + (kind === 'container' ? '/json' : '');
   return {
     kind: ofStack ? 'stack' : kind,
-    name: (ofStack ? control?.ResourceID?.replace(/^\d+_/, '') : (object.Name ?? object.Spec?.Name)) ?? id,
+    name: (ofStack ? control?.ResourceId?.replace(/^\d+_/, '') : (object.Name ?? object.Spec?.Name)) ?? id,
     environment,
     control,
     resourceId: id,
@@ -146,7 +149,7 @@ export async function findOwnedContainer(ctx: Context, where: string | undefined
   const { environment, value } = await locateContainer(ctx, where, wanted);
   const owned = ownedContainer(ctx, environment, value);
   const stack = stackOf(value.Labels);
-  if (owned.control ? owned.control.ResourceID !== value.Id : stack) {
+  if (owned.control ? owned.control.ResourceId !== value.Id : stack) {
     refuse(
       `${containerName(value)} takes its owners from ${stack ? `the stack ${stack}` : 'its service'}.`,
       stack ? 'Name that in stack.' : "Change the service's owners in Portainer.",
@@ -155,37 +158,31 @@ export async function findOwnedContainer(ctx: Context, where: string | undefined
   return guarded(ctx, owned);
 }
 
-const stackNaming: Naming<Guarded> = {
-  noun: 'stack',
-  listTool: 'stack_list',
-  name: ({ name }) => name,
-  id: ({ name }) => name,
-  label: ({ name, environment }) => `${name} on ${environment?.Name}`,
-};
-
-/** A stack of Portainer's among these environments, or else one that was started outside it. */
-export async function findOwnedStack(
-  ctx: Context,
-  among: readonly Environment[],
-  where: string | undefined,
-  wanted: string,
-): Promise<Guarded> {
-  const managed = (await ownedStacks(ctx, among)).filter(({ environment }) => environment);
-  if (exactMatches(managed, wanted, stackNaming).length > 0) return pick(managed, wanted, stackNaming);
-  const project = ({ Labels }: ContainerSummary): string => stackOf(Labels) ?? '';
-  const { environment, value } = await locate(
-    ctx,
-    { environment: where, platform: 'docker' },
-    wanted,
-    { noun: 'stack', listTool: 'stack_list', name: project, id: project },
-    async (each) => {
-      const inheriting = (await listContainers(ctx, each)).filter(
-        (container) => project(container) && (ownedContainer(ctx, each, container).control?.Type ?? STACK) === STACK,
+export async function findOwnedStack(ctx: Context, where: string | undefined, wanted: string): Promise<Guarded> {
+  const managed = await stacksIn(ctx, where);
+  const projects = hasStackNamed(managed, wanted) ? [] : await findProjects(ctx, { stack: wanted, environment: where });
+  const [project] = projects;
+  if (project) {
+    if (!where)
+      refuse(
+        `${project.name} was started outside Portainer.`,
+        `Name where in environments: ${some(projects.map(({ environment }) => environment.Name))}.`,
       );
-      return [...new Map(inheriting.map((container) => [project(container), container])).values()];
-    },
-  );
-  const name = project(value);
-  const resourceId = `${environment.Id}_${name}`;
-  return guarded(ctx, { ...ownedContainer(ctx, environment, value), kind: 'stack', name, resourceId });
+    return ownedProject(ctx, project);
+  }
+  const located = pickStack(managed, wanted);
+  if (located.environment && platformOf(located.environment) === 'kubernetes') {
+    refuse('A Kubernetes stack has no owners: access goes by its namespace.', 'Name that in namespace.');
+  }
+  return ownedStack(ctx, located);
+}
+
+/** A stack without a record shows its owners only on the containers that inherit them. */
+async function ownedProject(ctx: Context, { name, environment }: Project): Promise<Guarded> {
+  const readControl = async (): Promise<Control | undefined> =>
+    (await listContainers(ctx, environment))
+      .map(({ Portainer }): Control | undefined => Portainer?.ResourceControl)
+      .find((control) => control?.Type === STACK && control.ResourceId === resourceId);
+  const resourceId = stackResourceId(environment.Id, name);
+  return guarded(ctx, { kind: 'stack', name, environment, resourceId, control: await readControl(), readControl });
 }

@@ -52,7 +52,7 @@ export function deletionWithEntries<T>(
       const orphans = held.filter(isSoleOwner).map(labelOf);
       return [
         ...lines,
-        `Access entries removed: ${some(held.map(labelOf), 50) || 'none'}`,
+        `Access entries that go with it: ${some(held.map(labelOf), 50) || 'none'}`,
         orphans.length > 0 && `Left running, for administrators only: ${some(orphans, 50)}`,
       ];
     },

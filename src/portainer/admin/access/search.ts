@@ -23,7 +23,7 @@ export interface Search {
 export async function searchGuarded(ctx: Context, estate: Estate, asked: readonly Environment[]): Promise<Search> {
   const [allRegistries, stacks, templates, hosted] = await Promise.all([
     registries.list(ctx),
-    ownedStacks(ctx, estate.environments),
+    ownedStacks(ctx),
     ownedTemplates(ctx),
     askEnvironments(ctx, asked),
   ]);

@@ -36,12 +36,7 @@ export async function findTargets(ctx: Context, wanted: Targets): Promise<Guarde
   const onEach = (find: (where?: string) => Promise<Guarded>): Promise<Guarded[]> =>
     Promise.all(named.length > 0 ? named.map(({ Id }) => find(String(Id))) : [find()]);
   if (container) return onEach((where) => findOwnedContainer(ctx, where, container));
-  if (stack) {
-    return onEach((where) => {
-      const among = estate.environments.filter(({ Id }) => !where || String(Id) === where);
-      return findOwnedStack(ctx, among, where, stack);
-    });
-  }
+  if (stack) return onEach((where) => findOwnedStack(ctx, where, stack));
   if (namespace) {
     return onEach(async (where) =>
       findGuardedNamespace(ctx, await resolveEnvironment(ctx, where, 'kubernetes'), namespace),
