@@ -1,4 +1,4 @@
-import type { Container, ContainerSummary } from '../portainer/docker/types.ts';
+import type { Container, ContainerState, ContainerSummary } from '../portainer/docker/types.ts';
 import type { Verdict } from './verdict.ts';
 
 export interface ContainerVerdict extends Verdict {
@@ -22,9 +22,14 @@ export function summaryVerdict({ State, Status }: ContainerSummary): ContainerVe
   return judge(State, health, exitCode === undefined ? undefined : Number(exitCode));
 }
 
+/** A pause marks a container unhealthy until its next check, though none has failed. */
+export function healthOf({ Health }: ContainerState): string | undefined {
+  return Health?.Status === 'unhealthy' && Health.FailingStreak === 0 ? 'starting' : Health?.Status;
+}
+
 export function containerVerdict({ State, RestartCount, HostConfig }: Container): ContainerVerdict {
   const { Status, ExitCode } = State;
-  const health = Status === 'running' ? State.Health?.Status : undefined;
+  const health = Status === 'running' ? healthOf(State) : undefined;
   const isDown = Status !== 'running' && Status !== 'paused';
   if (isDown && State.Error) return { level: 'fault', state: 'failed_to_start', exitCode: ExitCode };
   // Docker would have restarted it, so someone stopped it, whatever code it left with.

@@ -1,5 +1,5 @@
 // The changes that container_update can ask for, merged into a blueprint.
-import { isIP } from 'node:net';
+import { BlockList, isIP } from 'node:net';
 import { refuse } from '../../tool/errors.ts';
 import { type Naming, pick } from '../pick.ts';
 import { type Blueprint, type EnvChange, hasOwnNetwork, mergeEnv } from './blueprint.ts';
@@ -91,15 +91,29 @@ function mergeNetworks(current: Blueprint, settings: Settings, available: readon
   for (const name of remove_networks) networks.delete(pick([...networks.keys()], name, attachedNaming));
   for (const entry of add_networks) {
     const [wanted = '', address] = entry.split('=');
-    const { Name } = pick(available, wanted, networkNaming);
-    if (address !== undefined && !isIP(address))
-      refuse(`"${address.slice(0, 60)}" is not an IP address.`, `Write it as ${Name}=172.20.0.5.`);
+    const network = pick(available, wanted, networkNaming);
+    const { Name } = network;
+    if (address !== undefined) checkAddress(address, network);
     const old = networks.get(Name);
     const fixed = address && { IPAMConfig: { ...old?.IPAMConfig, [`IPv${isIP(address)}Address`]: address } };
     networks.set(Name, { ...old, ...fixed });
   }
   if (networks.size === 0) refuse('That would leave the container on no network.', 'Name another in add_networks.');
   return Object.fromEntries(networks);
+}
+
+/** For a stopped container, Docker would take a wrong address, and fail at the next start. */
+function checkAddress(address: string, { Name, IPAM }: Network): void {
+  const subnets = (IPAM?.Config ?? []).flatMap(({ Subnet }) => Subnet ?? []);
+  const family = (each: string): 'ipv4' | 'ipv6' => (each.includes(':') ? 'ipv6' : 'ipv4');
+  const allowed = new BlockList();
+  for (const [base = '', bits] of subnets.map((each) => each.split('/')))
+    allowed.addSubnet(base, Number(bits), family(base));
+  if (!isIP(address) || (subnets.length > 0 && !allowed.check(address, family(address))))
+    refuse(
+      `"${address.slice(0, 60)}" is not an address of ${Name}.`,
+      `Choose one in ${subnets.join(' or ') || 'its subnet'}.`,
+    );
 }
 
 /** What container_update can change, for diffs. */

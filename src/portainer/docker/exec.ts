@@ -28,6 +28,7 @@ interface ExecState {
 
 const MOST_OUTPUT_BYTES = 2 ** 20;
 const EXIT_SHOWS_WITHIN_MS = 2000;
+const TIME_TO_END_MS = 8000;
 const MARK = 'PORTAINER_MCP_EXEC';
 // Docker cannot end an exec, so a second one signals each process that inherited the first one's mark.
 const SIGNAL_MARKED = 'for p in /proc/[0-9]*; do grep -qs "$1" "$p/environ" && kill -s "$2" "${p##*/}"; done';
@@ -54,26 +55,28 @@ export async function execInContainer(
   const mark = `${MARK}=${randomUUID()}`;
   const id = await create(argv, [mark]);
   ctx.progress(`running the command in ${target}`);
-  const { timedOut, ...output } = await attach(ctx, engine, id, timeoutMs);
   const ended = (): Promise<ExecState> =>
     poll(
       () => engine.get<ExecState>(route`/exec/${id}/json`),
       ({ Running }) => !Running,
       EXIT_SHOWS_WITHIN_MS,
     );
-  if (!timedOut) {
-    // The container may have gone with the command, as after a `kill 1`.
-    const state = await ended().catch(() => undefined);
-    return { target, ...output, timedOut, exitCode: state?.ExitCode ?? undefined };
-  }
   const signal = async (name: string): Promise<boolean> => {
-    await attach(ctx, engine, await create(['sh', '-c', SIGNAL_MARKED, 'sh', mark, name]), EXIT_SHOWS_WITHIN_MS);
+    await attach(ctx, engine, await create(['sh', '-c', SIGNAL_MARKED, 'sh', mark, name]), TIME_TO_END_MS);
     return !(await ended()).Running;
   };
-  const wasEnded = await signal('TERM')
-    .then((done) => done || signal('KILL'))
-    .catch(() => false);
-  return { target, ...output, timedOut, wasEnded, exitCode: undefined };
+  let ending: Promise<boolean> | undefined;
+  const timer = setTimeout(() => {
+    ending = signal('TERM')
+      .then((isDone) => isDone || signal('KILL'))
+      .catch(() => false);
+  }, timeoutMs);
+  // Portainer holds back short output until the command ends, so the stream stays open while it is being ended.
+  const output = await attach(ctx, engine, id, timeoutMs + TIME_TO_END_MS).finally(() => clearTimeout(timer));
+  if (ending) return { target, ...output, timedOut: true, wasEnded: await ending, exitCode: undefined };
+  // The container may have gone with the command, as after a `kill 1`.
+  const state = await ended().catch(() => undefined);
+  return { target, ...output, timedOut: false, exitCode: state?.ExitCode ?? undefined };
 }
 
 /** Starts the command and reads until it ends or the time is up. Output past the cap is read and dropped. */
@@ -82,7 +85,7 @@ async function attach(
   engine: Api,
   id: string,
   timeoutMs: number,
-): Promise<Pick<PodExec, 'stdout' | 'stderr' | 'timedOut'>> {
+): Promise<Pick<PodExec, 'stdout' | 'stderr'>> {
   const chunks: Buffer[] = [];
   let size = 0;
   const onData = (chunk: Buffer): undefined => {
@@ -90,19 +93,17 @@ async function attach(
     size += chunk.length;
   };
   const startedAt = Date.now();
-  let timedOut = false;
   try {
     await engine.request('POST', route`/exec/${id}/start`, { body: { Detach: false, Tty: false }, timeoutMs, onData });
   } catch (error) {
     // Timers may fire a moment early.
-    timedOut = error instanceof LostReply && Date.now() - startedAt >= timeoutMs - 20;
-    if (!timedOut) throw error;
+    if (!(error instanceof LostReply) || Date.now() - startedAt < timeoutMs - 20) throw error;
   }
   const kept = Buffer.concat(chunks);
   const { stdout, stderr } = demultiplex(kept);
-  if (kept.length === size) return { stdout, stderr, timedOut };
+  if (kept.length === size) return { stdout, stderr };
   ctx.note('Only the first 1 MiB of output was kept.');
   // Half a secret would pass the masker.
   const wholeLines = (text: string): string => text.slice(0, text.lastIndexOf('\n') + 1 || -1000);
-  return { stdout: wholeLines(stdout), stderr: wholeLines(stderr), timedOut };
+  return { stdout: wholeLines(stdout), stderr: wholeLines(stderr) };
 }

@@ -1,7 +1,7 @@
 // A start that Docker accepted says little: the container may exit, restart or turn unhealthy a moment later.
 import pLimit from 'p-limit';
 import type { Context } from '../../context.ts';
-import { type ContainerVerdict, CRASH_LOOP_RESTARTS, containerVerdict } from '../../health/container.ts';
+import { type ContainerVerdict, CRASH_LOOP_RESTARTS, containerVerdict, healthOf } from '../../health/container.ts';
 import { maskText } from '../../secrets/text.ts';
 import { poll, within } from '../../tool/call.ts';
 import { orMissing } from '../failure.ts';
@@ -87,7 +87,7 @@ class Watch {
     if (State.Status === 'paused') return 'ok';
     if (!State.Running)
       return State.Status === 'exited' && State.ExitCode === 0 && !State.Error ? 'finished' : 'failed';
-    const health = State.Status === 'running' ? State.Health?.Status : 'starting';
+    const health = State.Status === 'running' ? healthOf(State) : 'starting';
     if (health === 'unhealthy') return 'failed';
     const isSteady = Date.now() - this.seenSince >= (this.hasRestarted ? STEADY_AFTER_CRASH_MS : STEADY_MS);
     if (health === 'healthy' || (isSteady && health !== 'starting')) return 'ok';

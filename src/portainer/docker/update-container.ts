@@ -230,13 +230,16 @@ async function moveNetworks(
     const path = route`/networks/${await networkId(engine, name)}/${EndpointConfig ? 'connect' : 'disconnect'}`;
     return engine.post(path, { Container: container.Id, EndpointConfig });
   };
+  // A connect that fails can leave its address in the settings, where it breaks the next start. Only one that works replaces it.
+  const leave = async (name: string): Promise<void> => {
+    for (const attachment of [{}, undefined]) await send(name, attachment).catch(() => {});
+  };
   const undo: (() => Promise<unknown>)[] = [];
   try {
     for (const name of new Set([...Object.keys(to), ...Object.keys(from)])) {
       if (isDeepStrictEqual(from[name], to[name])) continue;
       if (from[name]) await send(name, undefined).then(() => undo.push(() => send(name, from[name])));
-      // A connect that fails still leaves the network in the container's settings.
-      if (to[name]) undo.push(() => send(name, undefined).catch(() => {}));
+      if (to[name]) undo.push(() => leave(name));
       if (to[name]) await send(name, to[name]);
     }
   } catch (error) {
