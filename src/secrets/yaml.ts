@@ -1,5 +1,5 @@
 import { type Document, parseAllDocuments } from 'yaml';
-import { readCommonYaml } from './common-yaml.ts';
+import { parseLargeYaml } from './large-yaml.ts';
 
 type Documents = readonly Document.Parsed[];
 
@@ -26,7 +26,7 @@ export function parseYaml(text: string): Documents {
 }
 
 function parse(text: string): Documents {
-  const common = text.length < LARGE ? undefined : readCommonYaml(text);
+  const quick = text.length < LARGE ? undefined : parseLargeYaml(text);
   const thorough = text.length < HUGE;
-  return common ?? parseAllDocuments(text, { merge: true, uniqueKeys: thorough, prettyErrors: thorough });
+  return quick ?? parseAllDocuments(text, { merge: true, uniqueKeys: thorough, prettyErrors: thorough });
 }

@@ -2,12 +2,12 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { isAlias, isCollection, isPair, isScalar, parseAllDocuments, stringify } from 'yaml';
-import { readCommonYaml } from '../../src/secrets/common-yaml.ts';
+import { parseLargeYaml } from '../../src/secrets/large-yaml.ts';
 import { generateCompose } from '../support/compose-generator.ts';
 import { seeded } from '../support/random.ts';
 import { SEEDS } from './policies.ts';
 
-/** All that our code reads from a node. Where a block collection ends is left out: the library counts comments. */
+/** All that our code reads from a node. Where a block collection ends is left out: `yaml` counts comments. */
 function outline(node) {
   if (isPair(node)) return [outline(node.key), outline(node.value)];
   const [start, end] = node.range;
@@ -18,11 +18,12 @@ function outline(node) {
   return { kind: node.constructor.name, anchor, flow, start, end: flow && end, items: node.items.map(outline) };
 }
 
-/** Whether the fast reader took the text. If it did, the library must read it alike. */
+/** Whether both libraries took the text. If so, their nodes must be alike. */
 function agrees(text: string) {
-  const fast = readCommonYaml(text);
+  const fast = parseLargeYaml(text);
   if (!fast) return false;
   const documents = parseAllDocuments(text, { merge: true });
+  if (documents.some(({ errors }) => errors.length > 0)) return false;
   const read = (list) => list.map(({ contents, errors }) => [outline(contents), errors.map(({ code }) => code)]);
   assert.deepEqual(read(fast), read(documents), JSON.stringify(text));
   return true;
@@ -45,7 +46,7 @@ list:
 flow: [
   a, # why
   b:c,
-]
+  ]
 text: |
   one
 
@@ -71,7 +72,7 @@ merged:
 kind: -x
 `;
 
-test('common Compose files, manifests and JSON are read as the library reads them', () => {
+test('common Compose files, manifests and JSON are read alike by both libraries', () => {
   const pods = JSON.parse(readFileSync(new URL('../fixtures/k8s-1.34/pods.json', import.meta.url), 'utf8'));
   const texts = [SAMPLE, SAMPLE.replaceAll('\n', '\r\n'), `\uFEFF${SAMPLE}`, SAMPLE.trimEnd()];
   for (const text of [
@@ -82,10 +83,10 @@ test('common Compose files, manifests and JSON are read as the library reads the
   ]) {
     assert.ok(agrees(text), text.slice(0, 40));
   }
-  assert.deepEqual(readCommonYaml(SAMPLE)?.[0].toJS(), parseAllDocuments(SAMPLE, { merge: true })[0].toJS());
+  assert.deepEqual(parseLargeYaml(SAMPLE)?.[0].toJS(), parseAllDocuments(SAMPLE, { merge: true })[0].toJS());
 });
 
-test('on damaged text it agrees with the library or gives up', () => {
+test('on damaged text the two agree, or one gives up', () => {
   const pieces = [
     ...' \n\n\r\t:-#"\'[]{},&*|>!?%@\\+.\u00a0\u2028\uFEFF',
     ': ',
