@@ -114,6 +114,7 @@ describe('Helm', { ...inCluster, skip: inCluster.skip || (!atLeast('2.33') && 'H
       /Created the namespace/,
     );
     const args = { name: namespace, namespace: undefined };
+    assert.equal((await space.ok('helm_list', args)).json.namespace, namespace);
     assert.match(
       (await space.ok('helm_uninstall', { ...args, dry_run: true })).text,
       /Goes: .*deployment.*\nStays, as the chart asks: configmap/,

@@ -29,6 +29,7 @@ describe('reading a cluster', inCluster, () => {
       env: [{ name: 'API_TOKEN', value: 'CANARY-in-spec' }],
     };
     const side = { name: 'side', image: IMAGE, command: shell('echo beside; sleep 3600') };
+    await space.create(object('Pod', 'edge', { spec: { terminationGracePeriodSeconds: 1, containers: [app, side] } }));
     await space.run(workload('web', IMAGE, { spec: { replicas: 2 }, pod: { containers: [app, side] } }));
   });
 
@@ -145,20 +146,30 @@ describe('reading a cluster', inCluster, () => {
     assert.match(scaled.notes, new RegExp(`belongs to the stack ${StackName}.*stack_update`));
   });
 
-  it('exec runs in a pod, with its words intact, its exit code and a time limit', async () => {
-    const run = (args) =>
-      space.mcp.call('exec', { environment: cluster.Name, namespace: space.name, workload: 'web', ...args });
-    const words = await run({ command: ['printf', '<%s>', 'a b;c', `it's "$HOME" +&é`, ''] });
-    assert.match(words.text, /<a b;c><it's "\$HOME" \+&é><>/);
-    const failing = await run({ command: 'echo "$dsn"; echo oops >&2; exit 3' });
-    assert.match(failing.all, /\[REDACTED\][\s\S]*oops/);
-    assert.match(failing.all, /(exit|code)\D{1,12}3/i);
-    assert.match((await run({ command: 'echo "[$username]"', container: 'side' })).text, /\[\]/);
-    assert.match(
-      (await run({ command: 'echo begun; sleep 30', timeout_seconds: 3 })).all,
-      /begun[\s\S]*3 ?s|3 ?s[\s\S]*begun/,
-    );
-    assert.match((await run({ command: ['no-such-program'] })).all, /not found/);
-    assert.match((await run({ command: 'true', workload: 'unpullable' })).all, /is not running/);
-  });
+  // No proxy path reaches a pod named edge, so it takes the console that Portainer 2.33 takes for every pod.
+  for (const target of [{ workload: 'web' }, { pod: 'edge' }]) {
+    it(`exec runs in ${JSON.stringify(target)} with its words intact, its exit code and a time limit`, async () => {
+      const run = (args) => space.ok('exec', { ...target, ...args });
+      await eventually(() => run({ command: 'true' }));
+      const words = await run({ command: ['printf', '<%s>', 'a b;c', `it's "$HOME" +&é`, '', 'two\nlines'] });
+      assert.match(words.text, /^Exit code 0 .*\n--- stdout\n<a b;c><it's "\$HOME" \+&é><><two\nlines>$/);
+      const { text } = await run({ command: 'echo "$dsn"; echo oops >&2; exit 3' });
+      for (const part of [/^Exit code 3 /, /^\[REDACTED\]$/m, /^oops$/m]) assert.match(text, part);
+      assert.match((await run({ command: 'echo "[$username]"', container: 'side' })).text, /^\[\]$/m);
+      const flood = await run({ command: 'seq 300000; exit 5' });
+      assert.match(flood.all, /^Exit code 5 [\s\S]*past the first 1 MiB/);
+      const slow = { ...target, command: 'echo begun; sleep 30', timeout_seconds: 5 };
+      await space.fails('exec', slow, /^Timed out after 5 s[\s\S]*begun/);
+      const missing = await space.mcp.call('exec', {
+        ...target,
+        environment: cluster.Name,
+        namespace: space.name,
+        command: ['no-such-program'],
+      });
+      assert.match(missing.text, /no-such-program.*not found/);
+    });
+  }
+
+  it('exec refuses a pod that is not running', () =>
+    space.fails('exec', { command: 'true', workload: 'unpullable' }, /is not running/));
 });

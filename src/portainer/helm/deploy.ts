@@ -24,6 +24,7 @@ import {
   findRelease,
   hasFullHelm,
   helm,
+  type LocatedRelease,
   locateRelease,
   objectsOf,
 } from './releases.ts';
@@ -60,15 +61,8 @@ export async function deployRelease(ctx: Context, request: Request): Promise<Res
   });
 }
 
-async function targetOf(
-  ctx: Context,
-  action: Action,
-  request: Request,
-): Promise<{ cluster: Cluster; named: ReleaseName }> {
-  if (action !== 'install') {
-    const { cluster, summary } = await locateRelease(ctx, request, request.name);
-    return { cluster, named: { name: summary.name, namespace: summary.namespace } };
-  }
+async function targetOf(ctx: Context, action: Action, request: Request): Promise<LocatedRelease> {
+  if (action !== 'install') return locateRelease(ctx, request, request.name);
   const named = { name: request.name, namespace: request.namespace ?? 'default' };
   if (named.namespace === UNROUTABLE) refuseUnroutable();
   return { cluster: kubernetes(ctx, await resolveEnvironment(ctx, request.environment, 'kubernetes')), named };

@@ -1,8 +1,18 @@
+import pLimit from 'p-limit';
 import type { Context } from '../../context.ts';
+import { groupBy } from '../../json.ts';
 import type { Api } from '../api.ts';
 import { locate } from '../fan-out.ts';
-import { type Cluster, kubernetes, refuseUnroutable, UNROUTABLE } from '../kubernetes/cluster.ts';
+import {
+  type Cluster,
+  kubernetes,
+  METADATA_ONLY,
+  REQUESTS_AT_ONCE,
+  refuseUnroutable,
+  UNROUTABLE,
+} from '../kubernetes/cluster.ts';
 import { concealObject, concealValues } from '../kubernetes/conceal.ts';
+import { SECRETS } from '../kubernetes/kinds.ts';
 import type { Where } from '../kubernetes/locate.ts';
 import { renderedObjects } from '../kubernetes/manifest.ts';
 import type { KubeObject } from '../kubernetes/types.ts';
@@ -17,23 +27,44 @@ export function helm(ctx: Context, environment: Environment): Api {
   return ctx.portainer.at(`/endpoints/${environment.Id}/kubernetes/helm`, { environment: environment.Name });
 }
 
-/** Releases in any state, in one namespace or in all. */
+/** Each release's newest revision, from the labels of the Secrets in which Helm keeps them. They do not name the chart. */
+async function storedReleases(cluster: Cluster, namespace?: string): Promise<ReleaseSummary[]> {
+  const summarise = ({ metadata: { labels = {}, namespace = '' } }: KubeObject): ReleaseSummary => ({
+    name: labels.name ?? '',
+    namespace,
+    revision: labels.version ?? '',
+    status: labels.status ?? '',
+    chart: '',
+    updated: '',
+  });
+  const filter = { namespace, labels: 'owner=helm,status!=superseded' };
+  const revisions = await cluster.collect(SECRETS, filter, summarise, METADATA_ONLY);
+  revisions.sort((a, b) => Number(a.revision) - Number(b.revision));
+  return [...new Map(revisions.map((each) => [naming.id(each), each])).values()];
+}
+
+/** Releases in any state, in one namespace or in all. Given no namespace, Portainer itself lists only `default`. */
 export async function listReleases(
   ctx: Context,
   environment: Environment,
   namespace?: string,
 ): Promise<ReleaseSummary[]> {
-  const query = { namespace: namespace === UNROUTABLE ? undefined : namespace };
-  const releases = await helm(ctx, environment).get<ReleaseSummary[] | null>('', { query });
-  return (releases ?? []).filter((release) => !namespace || release.namespace === namespace);
+  const listIn = async (namespace: string): Promise<ReleaseSummary[]> =>
+    (await helm(ctx, environment).get<ReleaseSummary[] | null>('', { query: { namespace } })) ?? [];
+  if (namespace && namespace !== UNROUTABLE) return listIn(namespace);
+  const stored = groupBy(await storedReleases(kubernetes(ctx, environment), namespace), (each) => each.namespace);
+  const lists = await pLimit(REQUESTS_AT_ONCE).map(stored, ([home, releases]) =>
+    home === UNROUTABLE ? releases : listIn(home),
+  );
+  return lists.flat();
 }
 
 export interface LocatedRelease {
   readonly cluster: Cluster;
-  readonly summary: ReleaseSummary;
+  readonly named: ReleaseName;
 }
 
-export const releaseNaming: Naming<ReleaseSummary> = {
+const naming: Naming<ReleaseName> = {
   noun: 'release',
   listTool: 'helm_list',
   name: ({ name }) => name,
@@ -41,16 +72,13 @@ export const releaseNaming: Naming<ReleaseSummary> = {
   label: ({ name, namespace }) => `${name} in namespace ${namespace}`,
 };
 
-export async function locateRelease(
-  ctx: Context,
-  { environment, namespace }: Where,
-  name: string,
-): Promise<LocatedRelease> {
-  const found = await locate(ctx, { environment, platform: 'kubernetes' }, name, releaseNaming, (each) =>
-    listReleases(ctx, each, namespace),
+export async function locateRelease(ctx: Context, where: Where, wanted: string): Promise<LocatedRelease> {
+  const found = await locate(ctx, { environment: where.environment, platform: 'kubernetes' }, wanted, naming, (each) =>
+    where.namespace ? listReleases(ctx, each, where.namespace) : storedReleases(kubernetes(ctx, each)),
   );
-  if (found.value.namespace === UNROUTABLE) refuseUnroutable();
-  return { cluster: kubernetes(ctx, found.environment), summary: found.value };
+  const { name, namespace } = found.value;
+  if (namespace === UNROUTABLE) refuseUnroutable();
+  return { cluster: kubernetes(ctx, found.environment), named: { name, namespace } };
 }
 
 /** Before 2.33, Portainer can only install, list and delete, and installs for real when asked for a dry run. */

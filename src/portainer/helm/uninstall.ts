@@ -37,19 +37,19 @@ const listed = (objects: readonly KubeObject[]): string =>
   );
 const isKept = ({ metadata }: KubeObject): boolean => metadata.annotations?.['helm.sh/resource-policy'] === 'keep';
 
-export function uninstallRelease({ cluster, summary }: LocatedRelease): Promise<Result> {
+export function uninstallRelease({ cluster, named }: LocatedRelease): Promise<Result> {
   const { ctx, environment } = cluster;
-  const { name, namespace } = summary;
-  const resource = describeRelease(cluster, summary);
+  const { name, namespace } = named;
+  const resource = describeRelease(cluster, named);
   return write(ctx, {
     resource,
     check: 'helm_list',
-    read: () => findRelease(cluster, summary),
+    read: () => findRelease(cluster, named),
     plan: (current) => planUninstall(cluster, current ?? refuse(`${resource} is already gone.`, 'See helm_list.')),
     preview: ({ lines }) => text([`Would uninstall ${resource}.`, ...lines].join('\n')),
     async apply({ going, lines }) {
       await helm(ctx, environment).delete(route`/${name}`, { ...BLOCKING, query: { namespace } });
-      if (await findRelease(cluster, summary))
+      if (await findRelease(cluster, named))
         toolError(`Portainer accepted the uninstall, but still lists ${resource}.`, 'Look with helm_list.');
       const left = await awaitGone(cluster, going.map(refOf), new Set(going.map(({ metadata }) => metadata.uid)));
       return text([`Uninstalled ${resource}.`, ...lines].join('\n'), {

@@ -38,6 +38,7 @@ interface Command {
 type Outcome = Omit<PodExec, 'target'>;
 
 const MOST_OUTPUT_MIB = 1;
+const CANNOT_EXECUTE = 126;
 
 export async function execInPod(
   ctx: Context,
@@ -113,8 +114,12 @@ async function overChannels({ cluster, pod, container, argv, timeoutMs }: Comman
   const status = tryParseJson(exit.text()) as ExitStatus | undefined;
   const code =
     status?.status === 'Success' ? 0 : status?.details?.causes?.find(({ reason }) => reason === 'ExitCode')?.message;
-  if (status && code === undefined)
-    toolError(`The command did not start: ${status.message}.`, 'Check that the image has it.');
+  if (status && code === undefined) {
+    // A program that the image lacks is reported in the words and with the code that Docker uses.
+    const refusal = /OCI runtime exec failed.*/.exec(status.message ?? '')?.[0];
+    if (refusal) return finish(ending, '', refusal, CANNOT_EXECUTE);
+    toolError(`The command failed: ${status.message}.`, 'See the state of the pod with k8s_inspect.');
+  }
   return finish(ending, stdout.text(), stderr.text(), code);
 }
 
