@@ -124,7 +124,7 @@ class Planner {
       ...(copies.length > 0 ? [`The old value is still in ${copies.join(', ')}.`] : []),
       ...(isDatabaseLogin
         ? [
-            `A database that is already initialised ignores a changed ${name}: change the password inside it too (ALTER USER), or its clients cannot log in.`,
+            `A database that is already initialised ignores this variable, so change the password inside it too (ALTER USER), or its clients cannot log in.`,
           ]
         : []),
     ];

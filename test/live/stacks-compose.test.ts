@@ -183,7 +183,7 @@ describe('Compose stacks', { ...live, concurrency: 3 }, () => {
       const original = await stack.containers();
       await publish('latest');
       const edits = [
-        { find: 'LITERAL: [REDACTED]\n', replace: `LITERAL: [REDACTED]\n    ports: ["${await heldPort(t)}:80"]\n` },
+        { find: '    depends_on:', replace: `    ports: ["${await heldPort(t)}:80"]\n    depends_on:` },
         { find: 'services:\n', replace: `services:\n${service('extra')}` },
       ];
       await mcp.fails(

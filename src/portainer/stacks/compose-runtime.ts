@@ -12,6 +12,7 @@ import {
   listContainers,
   publishedPorts,
   REQUESTS_AT_ONCE,
+  sendAction,
 } from '../docker/containers.ts';
 import { COMPOSE_PROJECT, COMPOSE_SERVICE, docker } from '../docker/engine.ts';
 import { lifelineReason } from '../docker/lifeline.ts';
@@ -38,7 +39,6 @@ interface Network {
 
 type Member = { Id: string; Labels?: Labels | null } & Decorated;
 
-const NOT_MODIFIED = 304;
 const serviceOf = ({ Labels }: Pick<Member, 'Labels'>): string => Labels?.[COMPOSE_SERVICE] ?? '';
 /** Containers of `docker compose run` belong to no service. */
 export const isServiceContainer = ({ Labels }: ContainerSummary): boolean =>
@@ -187,17 +187,14 @@ export class ComposeRuntime implements Runtime {
     const awaited = new Set(containers.flatMap((each) => dependencies(each, 'service_healthy')));
     for (const container of startOrder(containers)) {
       ctx.progress(`waiting for ${serviceOf(container)} to ${action}`);
-      await orMissing(
-        docker(ctx, environment, container).post(route`/containers/${container.Id}/${action}`, {}),
-        NOT_MODIFIED,
-      );
+      await sendAction(ctx, environment, container, action);
       if (awaited.has(serviceOf(container))) await settleContainers(ctx, environment, [container], DEPLOY_LIMIT_MS);
     }
   }
 
   private async remove(container: Member): Promise<void> {
     const api = docker(this.ctx, this.environment, container);
-    await orMissing(api.post(route`/containers/${container.Id}/stop`, {}), NOT_MODIFIED, 404);
+    await orMissing(sendAction(this.ctx, this.environment, container, 'stop'));
     await orMissing(api.delete(route`/containers/${container.Id}`, { query: { force: true } }));
   }
 

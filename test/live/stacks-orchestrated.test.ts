@@ -1,0 +1,156 @@
+import assert from 'node:assert/strict';
+import { after, before, describe, test } from 'node:test';
+import { startGitServer } from '../support/git-server.ts';
+import { api, cluster, dockerApi, IMAGE, kubernetesApi, live, REGISTRY, socket, startLive, uniqueName } from '../support/live.ts';
+import { composeFile, service, testImage, testStack } from '../support/stacks.ts';
+
+let mcp;
+before(async () => {
+  if (!live.skip) mcp = await startLive();
+});
+after(() => mcp?.close());
+
+const isSwarm = socket && (await dockerApi(socket)('GET', '/info')).Swarm.ControlAvailable;
+
+describe('Swarm stacks', { skip: live.skip || (!(isSwarm && REGISTRY) && 'needs a Swarm manager and a registry'), concurrency: 3 }, () => {
+  const deploy = 'deploy: {endpoint_mode: dnsrr, update_config: {monitor: 1s}, restart_policy: {delay: 1s}}';
+  const swarmService = (name, { more = '', ...rest } = {}) => service(name, { ...rest, more: `${deploy}\n${more}`.trim() });
+  const tasksOf = async ({ ID }) => {
+    const tasks = await dockerApi(socket)('GET', `/tasks?filters=${JSON.stringify({ service: [ID] })}`);
+    return tasks.filter(({ Status }) => Status.State === 'running').map((task) => task.ID);
+  };
+  const specOf = (found) => found.Spec.TaskTemplate.ContainerSpec;
+
+  test('variables, a pull of one service and its rollback leave the other service alone', async (t) => {
+    const [ours, theirs] = [testImage(t), testImage(t)];
+    await ours.publish('latest');
+    await theirs.publish('latest');
+    const stack = testStack(t, socket, 'swarm');
+    const content = composeFile(swarmService('web', { image: `${ours.repository}:latest`, more: 'environment: ["WORD=${WORD}"]' }), swarmService('db', { image: theirs.repository }));
+    assert.match((await mcp.ok('stack_deploy', { ...stack.target, content, set_env: ['WORD=a'] })).text, /as swarm \(the file has deploy\./);
+    const database = await tasksOf((await stack.services()).db);
+
+    await mcp.fails('stack_deploy', { ...stack.target, content: composeFile(service('web')) }, /is a swarm stack/);
+    await mcp.ok('stack_update', { ...stack.target, set_env: [`WORD=a$b #c'"`] });
+    assert.deepEqual(specOf((await stack.services()).web).Env, [`WORD=a$b #c'"`]);
+
+    const digestOf = async () => (await dockerApi(socket)('GET', `/distribution/${ours.repository}:latest/json`)).Descriptor.digest;
+    const old = await digestOf();
+    await ours.publish('latest');
+    await theirs.publish('latest');
+    await mcp.ok('stack_update', { ...stack.target, pull: true, services: ['web'] });
+    assert.equal(specOf((await stack.services()).web).Image, `${ours.repository}:latest@${await digestOf()}`);
+    await mcp.ok('stack_rollback', stack.target);
+    assert.equal(specOf((await stack.services()).web).Image, `${ours.repository}:latest@${old}`);
+    assert.deepEqual(await tasksOf((await stack.services()).db), database);
+  });
+
+  test('an update whose tasks are rejected is put back, and one that crashes is not', async (t) => {
+    const stack = testStack(t, socket, 'reject');
+    const content = composeFile(swarmService('web', { more: 'environment: ["WORD=${WORD}"]' }));
+    await mcp.ok('stack_deploy', { ...stack.target, content, set_env: ['WORD=a'] });
+    const edits = [{ find: '    init:', replace: '    volumes: ["/no/such/folder:/data"]\n    init:' }];
+    await mcp.fails('stack_update', { ...stack.target, edits, set_env: ['WORD=b'] }, /bind source path does not exist.*put back as it was/s);
+    const { web } = await stack.services();
+    assert.deepEqual([await stack.file(), await stack.variables(), (await stack.record()).Status], [content, { WORD: 'a' }, 1]);
+    assert.deepEqual([specOf(web).Mounts, specOf(web).Env, (await tasksOf(web)).length], [undefined, ['WORD=a'], 1]);
+
+    await mcp.fails('stack_update', { ...stack.target, edits: [{ find: 'sleep 3600', replace: '"false"' }] }, /non-zero exit.*not rolled back/s);
+    assert.deepEqual(specOf((await stack.services()).web).Args, ['false']);
+    await mcp.ok('stack_rollback', stack.target);
+    assert.deepEqual([await stack.file(), specOf((await stack.services()).web).Args], [content, ['sleep', '3600']]);
+  });
+
+  test('a deploy whose tasks cannot be placed fails with their reason; restart, stop and delete work', async (t) => {
+    const stack = testStack(t, socket, 'placed');
+    const placement = 'placement: {constraints: [node.labels.none==1]}, ';
+    const content = composeFile(swarmService('web').replace('deploy: {', `deploy: {${placement}`));
+    await mcp.fails('stack_deploy', { ...stack.target, content }, /no suitable node/);
+    await mcp.ok('stack_update', { ...stack.target, edits: [{ find: placement, replace: '' }] });
+    const first = await tasksOf((await stack.services()).web);
+    await mcp.ok('stack_control', { ...stack.target, action: 'restart' });
+    assert.notDeepEqual(await tasksOf((await stack.services()).web), first);
+    const [row] = (await mcp.ok('stack_list', { name: stack.name, environment: socket.Name })).rows;
+    assert.deepEqual([row.type, row.status, row.running, row.wanted], ['swarm', 'running', '1', '1']);
+    await mcp.ok('stack_delete', stack.target);
+    assert.deepEqual([await stack.listed(), await stack.services()], [undefined, {}]);
+  });
+});
+
+describe('Kubernetes stacks', { skip: live.skip || (!cluster && 'needs a Kubernetes environment'), concurrency: 2 }, () => {
+  const manifest = (name) => `# A comment that must survive
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: ${name}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: ${name}}
+spec:
+  selector: {matchLabels: {app: ${name}}}
+  template:
+    metadata: {labels: {app: ${name}}}
+    spec:
+      terminationGracePeriodSeconds: 0
+      containers:
+        - name: app
+          image: ${IMAGE}
+          command: [sleep, "3600"]
+          env:
+            - {name: PASSWORD, value: CANARY-kubernetes}
+            - {name: MODE, value: old}
+`;
+
+  async function inNamespace(t, word) {
+    const [stack, namespace, kube] = [testStack(t, cluster, word), uniqueName('stacks'), kubernetesApi(cluster)];
+    await kube('POST', '/api/v1/namespaces', { metadata: { name: namespace } });
+    t.after(() => kube('DELETE', `/api/v1/namespaces/${namespace}`));
+    const deployments = async () => (await kube('GET', `/apis/apps/v1/namespaces/${namespace}/deployments`)).items;
+    return { stack, namespace, kube, deployments, container: async () => (await deployments())[0].spec.template.spec.containers[0] };
+  }
+
+  test('deploy, change, a bad image, rollback and delete', async (t) => {
+    const { stack, namespace, kube, deployments, container } = await inNamespace(t, 'kube');
+    const content = manifest(stack.name);
+    const input = { ...stack.target, namespace, content };
+    assert.match((await mcp.ok('stack_deploy', input)).text, /as kubernetes.*1\/1/s);
+    assert.match((await mcp.ok('stack_deploy', input)).text, /already deployed/);
+    assert.equal((await mcp.ok('stack_list', { name: stack.name, environment: cluster.Name })).rows[0].status, 'running');
+
+    await mcp.fails('stack_update', { ...stack.target, edits: [{ find: 'command:', replace: 'comand:' }] }, /cluster rejects.*comand/);
+    await mcp.ok('stack_update', { ...stack.target, set_env: ['MODE=new'] });
+    const changed = content.replace('value: old', 'value: new');
+    assert.deepEqual([await stack.file(), (await container()).env[1].value], [changed, 'new']);
+    await mcp.fails('stack_update', { ...stack.target, images: [`app=${IMAGE}-missing`] }, /-missing.*put back as it was/s);
+    assert.deepEqual([await stack.file(), (await container()).image], [changed, IMAGE]);
+    await mcp.ok('stack_rollback', stack.target);
+    assert.deepEqual((await container()).env.map(({ value }) => value), ['CANARY-kubernetes', 'old']);
+
+    await kube('POST', '/api/v1/namespaces/default/configmaps', { metadata: { name: stack.name } });
+    await mcp.fails('stack_delete', stack.target, /also delete configmap\/\S+ in default/).finally(() => kube('DELETE', `/api/v1/namespaces/default/configmaps/${stack.name}`));
+    await mcp.ok('stack_delete', stack.target);
+    const maps = (await kube('GET', `/api/v1/namespaces/${namespace}/configmaps`)).items.filter(({ metadata }) => metadata.name === stack.name);
+    assert.deepEqual([await stack.listed(), await deployments(), maps], [undefined, [], []]);
+  });
+
+  test('from git: redeploy, auto-update, a bad commit and restart', async (t) => {
+    const { stack, namespace, deployments, container } = await inNamespace(t, 'kubegit');
+    const content = manifest(stack.name);
+    const git = await startGitServer({ 'app.yaml': content }, { name: stack.name });
+    t.after(() => git.close());
+    await mcp.ok('stack_deploy', { stack: stack.name, namespace, repository: git.url, file_path: 'app.yaml', git_username: git.username, git_token: git.password });
+    const { GitSourceId } = await stack.record();
+    t.after(() => api('DELETE', `/gitops/sources/${GitSourceId}`).catch(() => {}));
+    await mcp.ok('stack_update', { ...stack.target, auto_update: '1h' });
+    git.commit({ 'app.yaml': content.replace('value: old', 'value: new') });
+    await mcp.ok('stack_update', stack.target);
+    const { Name, Status, AutoUpdate } = await stack.record();
+    assert.deepEqual([Name, Status, AutoUpdate.Interval, (await container()).env[1].value], [stack.name, 1, '1h', 'new']);
+
+    git.commit({ 'app.yaml': content.replace(IMAGE, `${IMAGE}-missing`) });
+    await mcp.fails('stack_update', stack.target, /-missing.*put back/s);
+    assert.equal((await container()).image, IMAGE);
+    await mcp.ok('stack_control', { ...stack.target, action: 'restart' });
+    assert.ok((await deployments())[0].spec.template.metadata.annotations['kubectl.kubernetes.io/restartedAt']);
+  });
+});
