@@ -1,6 +1,8 @@
 import type { Context } from '../context.ts';
+import { deleteInputs, saveInputs } from '../portainer/admin/inputs.ts';
 import { showGitSources } from '../portainer/git-sources/describe.ts';
-import { optional } from '../tool/inputs.ts';
+import { deleteGitSource, saveGitSource } from '../portainer/git-sources/save.ts';
+import { flag, names, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
@@ -16,4 +18,39 @@ export function register(server: ToolServer, ctx: Context): void {
   );
 }
 
-export function registerAdmin(): void {}
+export function registerAdmin(server: ToolServer, ctx: Context): void {
+  server.registerTool(
+    'git_source_save',
+    {
+      title: 'Save git source',
+      description:
+        'Change or create a git source (Portainer 2.43 on): a repository and login that its stacks and templates share. The login is tried first.',
+      effect: 'write',
+      input: {
+        ...saveInputs,
+        repository: optional.describe('URL'),
+        git_username: optional,
+        git_token: optional,
+        remove_login: flag,
+        tls_verify: flag,
+        public: flag.describe('Every user may use it'),
+        add_users: names,
+        remove_users: names,
+        add_teams: names,
+        remove_teams: names,
+      },
+    },
+    (args) => saveGitSource(ctx, args),
+  );
+
+  server.registerTool(
+    'git_source_delete',
+    {
+      title: 'Delete git source',
+      description: 'Delete a git source that no stack or template uses.',
+      effect: 'delete',
+      input: deleteInputs,
+    },
+    ({ name }) => deleteGitSource(ctx, name),
+  );
+}

@@ -1,9 +1,14 @@
+import * as z from 'zod';
+import { fileChangeInputs, MASKED_INPUTS } from '../compose/inputs.ts';
 import type { Context } from '../context.ts';
 import { table } from '../output/result.ts';
+import { deleteInputs, saveInputs } from '../portainer/admin/inputs.ts';
 import { exactMatches, includesText } from '../portainer/pick.ts';
+import { gitInputs } from '../portainer/stacks/git-inputs.ts';
 import { aboutTemplate, describeTemplate, templateRow } from '../portainer/templates/describe.ts';
+import { deleteTemplate, saveTemplate } from '../portainer/templates/save.ts';
 import { appTemplates, customTemplates, type Template, templateNaming } from '../portainer/templates.ts';
-import { optional } from '../tool/inputs.ts';
+import { assignments, flag, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
@@ -27,4 +32,38 @@ export function register(server: ToolServer, ctx: Context): void {
   );
 }
 
-export function registerAdmin(): void {}
+export function registerAdmin(server: ToolServer, ctx: Context): void {
+  server.registerTool(
+    'template_save',
+    {
+      title: 'Save custom template',
+      description:
+        "Change or create a custom template, from content or git. {{ name }} in the file is an input. Saving one from git reads its newest commit. App templates come from the catalogue's URL in settings.",
+      effect: 'write',
+      restoresMasks: MASKED_INPUTS,
+      input: {
+        ...saveInputs,
+        description: optional,
+        note: optional,
+        logo: optional.describe('URL'),
+        type: z.enum(['compose', 'swarm', 'kubernetes']).optional(),
+        edge: flag.describe('For edge stacks'),
+        defaults: assignments.describe('input=value'),
+        ...fileChangeInputs,
+        ...gitInputs,
+      },
+    },
+    (args) => saveTemplate(ctx, args),
+  );
+
+  server.registerTool(
+    'template_delete',
+    {
+      title: 'Delete custom template',
+      description: 'Delete a custom template. Stacks made from it stay.',
+      effect: 'delete',
+      input: deleteInputs,
+    },
+    ({ name }) => deleteTemplate(ctx, name),
+  );
+}

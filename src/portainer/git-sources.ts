@@ -52,8 +52,11 @@ export async function requireGitSources(ctx: Context): Promise<void> {
   );
 }
 
-// Portainer serves the list from a 30 s cache that no write clears, so what we changed is read again by its id.
+// Portainer serves the list from a 30 s cache that no write clears. So the sources that we changed are read again by
+// their ids, and so are the next few ids, which another program may have just taken.
 const changed = new LRUCache<number, true>({ max: 100, ttl: 60_000 });
+const NEXT_IDS = [1, 2, 3];
+
 export const markChanged = (id: number): void => void changed.set(id, true);
 
 export function readGitSource(ctx: Context, id: number | string): Promise<GitSourceDetail> {
@@ -63,12 +66,11 @@ export function readGitSource(ctx: Context, id: number | string): Promise<GitSou
 /** The sources that the key can see. There are none before 2.43. */
 export async function listGitSources(ctx: Context): Promise<GitSource[]> {
   if (!(await hasGitSources(ctx))) return [];
-  const ids = [...changed.keys()];
-  const [listed, ...fresh] = await Promise.all([
-    ctx.portainer.get<GitSource[] | null>('/gitops/sources'),
-    ...ids.map((id) => orMissing(readGitSource(ctx, id), 403, 404)),
-  ]);
-  const unchanged = (listed ?? []).filter(({ id }) => !ids.includes(id));
+  const listed = (await ctx.portainer.get<GitSource[] | null>('/gitops/sources')) ?? [];
+  const highest = listed.reduce((most, { id }) => Math.max(most, id), 0);
+  const ids = new Set([...changed.keys(), ...NEXT_IDS.map((step) => highest + step)]);
+  const fresh = await Promise.all([...ids].map((id) => orMissing(readGitSource(ctx, id), 403, 404)));
+  const unchanged = listed.filter(({ id }) => !ids.has(id));
   return [...unchanged, ...fresh.flatMap((each) => each ?? [])].filter(({ type }) => type === 'git');
 }
 

@@ -25,15 +25,26 @@ const typeOf = ({ DeploymentType }: EdgeStack): keyof typeof DEPLOYMENT_TYPES =>
 
 export const isHelm = ({ HelmConfig }: EdgeStack): boolean => Boolean(HelmConfig?.ChartName || HelmConfig?.ChartPath);
 
-/** The stack's file, and its variables on Business Edition. Their secrets are concealed, as agents' errors quote logs. */
+/** The stack's file. Its secrets are concealed from here on, since an agent's error quotes a container's log. */
+export async function readContent(ctx: Context, stack: EdgeStack): Promise<string> {
+  if (isHelm(stack)) return '';
+  const reply = await ctx.portainer.get<{ StackFileContent: string }>(`${pathOf(edgeStacks, stack)}/file`);
+  concealSecrets(ctx, sourceOf(stack, reply.StackFileContent));
+  return reply.StackFileContent;
+}
+
 export async function readSource(ctx: Context, stack: EdgeStack): Promise<StackSource> {
-  const { StackFileContent: file } = isHelm(stack)
-    ? { StackFileContent: '' }
-    : await ctx.portainer.get<{ StackFileContent: string }>(`${pathOf(edgeStacks, stack)}/file`);
+  return sourceOf(stack, await readContent(ctx, stack));
+}
+
+/** Only Business Edition stores variables for an edge stack. */
+export function sourceOf(stack: EdgeStack, file: string): StackSource {
   const type = typeOf(stack);
-  const variables = stack.EnvVars === undefined || type === 'kubernetes' ? undefined : (stack.EnvVars ?? []);
-  concealSecrets(ctx, { type, file, variables });
-  return { type, file, variables };
+  return {
+    type,
+    file,
+    variables: stack.EnvVars === undefined || type === 'kubernetes' ? undefined : (stack.EnvVars ?? []),
+  };
 }
 
 export function concealSecrets(ctx: Context, { file, variables = [] }: StackSource): void {

@@ -16,8 +16,7 @@ export function placeholderNames(file: string): string[] {
   return [...new Set([...file.matchAll(PLACEHOLDER)].map(([, raw, name = '']) => raw ?? name))];
 }
 
-/** Replaces each placeholder by a word, so that the file can be read, masked and edited as YAML. */
-export function withoutPlaceholders(file: string, wordFor: (name: string, written: string) => string): string {
+export function replacePlaceholders(file: string, wordFor: (name: string, written: string) => string): string {
   return file.replace(PLACEHOLDER, (written, raw: string | undefined, name: string) => wordFor(raw ?? name, written));
 }
 
@@ -34,7 +33,7 @@ export function fillPlaceholders(
   const missing = [...filled].filter((name) => !given.has(name) && !defaults.get(name));
   if (missing.length > 0) refuse(`The template needs a value for ${some(missing)}.`, 'Give it with set_env.');
   const values: string[] = [];
-  const marked = withoutPlaceholders(file, (name, written) => {
+  const marked = replacePlaceholders(file, (name, written) => {
     const value = given.get(name);
     if (value === undefined) return defaults.get(name) ?? written;
     if (containsMask(value)) refuse(`The value of ${name} holds ${MASK}, which is a mask.`, 'Send the real value.');

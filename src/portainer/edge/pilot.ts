@@ -1,0 +1,156 @@
+// Trying new images on a few devices. An edge stack has one version for all its groups, and a second stack would be
+// another Compose project, with empty volumes and the same ports. So the pilot's containers are replaced in place.
+import { applyChanges } from '../../compose/changes.ts';
+import { servicesOf } from '../../compose/services.ts';
+import { resolveService } from '../../compose/slots.ts';
+import type { Context } from '../../context.ts';
+import { groupBy } from '../../json.ts';
+import { plural } from '../../output/format.ts';
+import { type Result, text } from '../../output/result.ts';
+import { currentSignal } from '../../tool/call.ts';
+import { messageOf, refuse } from '../../tool/errors.ts';
+import { write } from '../../tool/write.ts';
+import { idsOf } from '../admin/members.ts';
+import { pathOf, resourceOf } from '../admin/noun.ts';
+import { environments } from '../admin/nouns.ts';
+import { listContainers } from '../docker/containers.ts';
+import { COMPOSE_PROJECT, COMPOSE_SERVICE } from '../docker/engine.ts';
+import { updateContainer } from '../docker/update-container.ts';
+import { whyUnreachable } from '../environments.ts';
+import { exactMatches } from '../pick.ts';
+import type { Environment } from '../types.ts';
+import {
+  deviceCount,
+  deviceNames,
+  devicesOf,
+  edgeGroups,
+  edgeStacks,
+  type Fleet,
+  readFleet,
+  without,
+} from './fleet.ts';
+import type { StackChanges } from './stack-plan.ts';
+import { readContent, sourceOf } from './stacks.ts';
+import type { EdgeStack } from './types.ts';
+
+const MOST_DEVICES = 20;
+const OWN_STACK = 'Give the pilot group an edge stack of its own, and save the change there first.';
+const TAKEN = new Set(['name', 'pilot', 'images', 'dry_run', 'timeout_seconds']);
+
+interface Trial {
+  /** The image of each service. */
+  readonly images: ReadonlyMap<string, string>;
+  readonly devices: Environment[];
+  readonly unreachable: Environment[];
+  readonly rest: Environment[];
+}
+
+export function runPilot(ctx: Context, found: EdgeStack, args: StackChanges): Promise<Result> {
+  const other = Object.entries(args).find(([key, value]) => !TAKEN.has(key) && (value?.length ?? value?.size ?? value));
+  if (other || !args.images?.size) {
+    refuse(
+      `pilot tries new images${other ? `, and does not go with ${other[0]}` : ''}.`,
+      `Give only images. For another change: ${OWN_STACK}`,
+    );
+  }
+  const resource = resourceOf(edgeStacks, found);
+  const headLines = ({ images, devices, unreachable, rest }: Trial, verb: string): string[] => [
+    `${verb} ${[...images].map((pair) => pair.join('=')).join(', ')} on ${plural(devices.length, 'device')} of ${resource}; ${deviceCount(rest)} left as before.`,
+    ...(unreachable.length > 0 ? [`Left out, as offline or async: ${deviceNames(unreachable)}`] : []),
+  ];
+  return write(ctx, {
+    resource,
+    check: 'container_list on the pilot devices',
+    async read() {
+      const stack = await ctx.portainer.get<EdgeStack>(pathOf(edgeStacks, found));
+      return { stack, content: await readContent(ctx, stack) };
+    },
+    plan: async ({ stack, content }) => planTrial(ctx, stack, content, await readFleet(ctx), args),
+    preview: (trial) =>
+      text([...headLines(trial, 'Would try'), `Pilot: ${deviceNames(trial.devices, MOST_DEVICES)}`].join('\n')),
+    async apply(trial, { stack }) {
+      const outcomes = await Promise.all(
+        trial.devices.map(async (device) => ({ device, failure: await tryOn(ctx, stack, device, trial.images) })),
+      );
+      const lines = [...groupBy(outcomes, ({ failure }) => failure)].map(([failure, group]) => {
+        const names = deviceNames(
+          group.map(({ device }) => device),
+          MOST_DEVICES,
+        );
+        return failure === undefined ? `up on ${names}` : `failed on ${names}: ${failure}`;
+      });
+      const failed = outcomes.some(({ failure }) => failure !== undefined);
+      return text([...headLines(trial, 'Tried'), ...lines].join('\n'), {
+        failed,
+        notes: [
+          "The stack's file is unchanged, and its next deploy ends the pilot. To go back now, repeat this with the earlier images.",
+          failed
+            ? 'Do not roll this out: fix the cause, and try again.'
+            : 'To roll it out to all, repeat this without pilot.',
+        ],
+      });
+    },
+  });
+}
+
+function planTrial(ctx: Context, stack: EdgeStack, content: string, fleet: Fleet, args: StackChanges): Trial {
+  const stored = sourceOf(stack, content);
+  if (stored.type !== 'compose' || !content) refuse('pilot works only on Compose stacks.', OWN_STACK);
+  const changed = servicesOf(applyChanges(stored, { images: args.images }, ctx.policy()));
+  const named = new Set([...(args.images?.keys() ?? [])].map((name) => resolveService(stored, name)));
+  const before = new Map(servicesOf(stored).map(({ name, image }) => [name, image]));
+  const images = new Map(
+    changed.flatMap(({ name, image }) =>
+      image && (named.has(name) || image !== before.get(name)) ? [[name, image]] : [],
+    ),
+  );
+
+  const isGroup = (name: string): boolean =>
+    exactMatches(fleet.environments, name, environments).length === 0 ||
+    exactMatches(fleet.groups, name, edgeGroups).length > 0;
+  const wanted = groupBy(args.pilot ?? [], isGroup);
+  const chosen = devicesOf(
+    fleet,
+    idsOf(edgeGroups, fleet.groups, wanted.get(true)),
+    idsOf(environments, fleet.environments, wanted.get(false)),
+  );
+  const all = devicesOf(fleet, stack.EdgeGroups);
+  const strangers = without(chosen, all);
+  if (strangers.length > 0)
+    refuse(
+      `${stack.Name} is not on ${deviceNames(strangers)}.`,
+      'Name devices that have it, or give it to these with add_groups.',
+    );
+  const devices = chosen.filter((device) => !whyUnreachable(device));
+  if (devices.length === 0)
+    refuse(
+      `No pilot device can be reached, of ${deviceCount(chosen)}.`,
+      `Choose others. For async devices: ${OWN_STACK}`,
+    );
+  if (devices.length > MOST_DEVICES)
+    refuse(`A pilot takes up to ${MOST_DEVICES} devices, and this has ${devices.length}.`, 'Name fewer.');
+  return { images, devices, unreachable: without(chosen, devices), rest: without(all, devices) };
+}
+
+/** Returns why it failed. A container that does not come up healthy is put back. */
+async function tryOn(
+  ctx: Context,
+  stack: EdgeStack,
+  device: Environment,
+  images: Trial['images'],
+): Promise<string | undefined> {
+  try {
+    const containers = await listContainers(ctx, device, { label: [`${COMPOSE_PROJECT}=edge_${stack.Name}`] });
+    for (const [service, image] of images) {
+      const own = containers.filter(({ Labels, State }) => Labels?.[COMPOSE_SERVICE] === service && State !== 'exited');
+      if (own.length === 0) return `no Compose container of ${service} is running there.`;
+      for (const { Id } of own) {
+        await updateContainer(ctx, { environment: String(device.Id), container: Id, image, despiteStack: true });
+      }
+    }
+    return undefined;
+  } catch (error) {
+    currentSignal().throwIfAborted();
+    return messageOf(error).trim();
+  }
+}
