@@ -1,85 +1,73 @@
 import assert from 'node:assert/strict';
-import { after, before, describe, it } from 'node:test';
+import { describe, it } from 'node:test';
+import { startChartServer } from '../support/chart-server.ts';
 import { expectFindings, followNext } from '../support/findings.ts';
-import { cluster, eventually, IMAGE, kubernetesApi, live, startLive, uniqueName } from '../support/live.ts';
+import { cluster, eventually, IMAGE } from '../support/live.ts';
+import { inCluster, k8s, useNamespace } from '../support/live-cluster.ts';
+import { object, workload } from '../support/manifests.ts';
 
-const PATHS = { Deployment: 'apis/apps/v1', Job: 'apis/batch/v1', Ingress: 'apis/networking.k8s.io/v1' };
-
-const template = (app, line, container, spec) => ({
-  metadata: { labels: { app } },
-  spec: {
-    terminationGracePeriodSeconds: 0,
-    containers: [{ name: 'app', image: IMAGE, command: ['sh', '-c', line], ...container }],
-    ...spec,
-  },
+const sh = (line) => ({ command: ['sh', '-c', line] });
+const service = (name, app, port = { port: 80 }) =>
+  object('Service', name, { spec: { selector: { app }, ports: [port] } });
+const mounting = (volume) => ({
+  container: { volumeMounts: [{ name: 'v', mountPath: '/v' }] },
+  pod: { volumes: [{ name: 'v', ...volume }] },
 });
 
-describe('diagnose and fleet_search on Kubernetes', { skip: live.skip || (!cluster && 'no cluster') }, () => {
-  const namespace = uniqueName('ill');
-  const where = { environment: cluster?.Name, namespace };
-  const kubernetes = cluster && kubernetesApi(cluster);
-  const pathOf = (kind) =>
-    `/${PATHS[kind] ?? 'api/v1'}/namespaces/${namespace}/${kind.toLowerCase().replace(/s$/, 'se')}s`;
-  const create = (kind, name, body) => kubernetes('POST', pathOf(kind), { metadata: { name }, ...body });
-  const deploy = (name, ...pod) =>
-    create('Deployment', name, {
-      spec: { selector: { matchLabels: { app: name } }, template: template(name, ...pod) },
+function job(name, line) {
+  const { template } = workload(name, IMAGE, { container: sh(line), pod: { restartPolicy: 'Never' } }).spec;
+  return object('Job', name, { spec: { backoffLimit: 0, template } }, 'batch/v1');
+}
+
+describe('diagnose and fleet_search on Kubernetes', inCluster, () => {
+  const space = useNamespace('ill');
+  const where = { environment: cluster?.Name, namespace: space.name };
+
+  it('finds each planted fault with its cause, suggests calls that work, and searches the workloads', async (t) => {
+    const { mcp } = space;
+    const charts = await startChartServer();
+    t.after(() => charts.close());
+    await space.run(workload('rolling', IMAGE));
+    const patch = [{ op: 'replace', path: '/spec/template/spec/containers/0/image', value: `${IMAGE}-absent` }];
+    await k8s('PATCH', space.path('deployments', 'rolling'), JSON.stringify(patch), {
+      'content-type': 'application/json-patch+json',
     });
-  const job = (name, line) =>
-    create('Job', name, { spec: { backoffLimit: 0, template: template(name, line, {}, { restartPolicy: 'Never' }) } });
-  const service = (name, app, port = { port: 80 }) =>
-    create('Service', name, { spec: { selector: { app }, ports: [port] } });
-  let mcp;
-
-  before(async () => {
-    mcp = await startLive();
-    await kubernetes('POST', '/api/v1/namespaces', { metadata: { name: namespace } });
-  });
-  after(async () => {
-    await mcp.close();
-    await kubernetes('DELETE', `/api/v1/namespaces/${namespace}`);
-  });
-
-  it('finds each planted fault with its cause, and suggests calls that work', async () => {
-    const idle = 'sleep 3600';
-    await Promise.all([
-      create('Secret', 'db', { stringData: { password: 'CANARY-k8s-own' } }),
-      deploy('well', idle),
-      deploy('rolling', idle),
-      deploy(
-        'db',
-        idle,
-        {},
-        {
-          volumes: [{ name: 'v', configMap: { name: 'absent' } }],
-          containers: [{ name: 'app', image: IMAGE, volumeMounts: [{ name: 'v', mountPath: '/v' }] }],
+    await space.create(
+      object('Secret', 'db', { stringData: { password: 'CANARY-k8s-own' } }),
+      workload('well', IMAGE),
+      workload('db', IMAGE, mounting({ configMap: { name: 'absent' } })),
+      workload('checkout', IMAGE, {
+        container: {
+          ...sh('echo "using $password"; echo "db: connection refused"; exit 1'),
+          envFrom: [{ secretRef: { name: 'db' } }],
+          env: [{ name: 'DB_HOST', value: 'db' }],
         },
-      ),
-      deploy('checkout', 'echo "using $password"; echo "db: connection refused"; exit 1', {
-        envFrom: [{ secretRef: { name: 'db' } }],
-        env: [{ name: 'DB_HOST', value: 'db' }],
       }),
-      deploy('unready', idle, { readinessProbe: { httpGet: { port: 81 }, periodSeconds: 1 } }),
-      deploy('claiming', idle, {}, { volumes: [{ name: 'v', persistentVolumeClaim: { claimName: 'data' } }] }),
+      workload('unready', IMAGE, { container: { readinessProbe: { httpGet: { port: 81 }, periodSeconds: 1 } } }),
+      workload('claiming', IMAGE, mounting({ persistentVolumeClaim: { claimName: 'data' } })),
+      workload('refused', IMAGE, { kind: 'DaemonSet', pod: { serviceAccountName: 'absent' } }),
       job('done', 'true'),
       job('broken', 'echo "open /x: permission denied"; exit 2'),
       service('well', 'well'),
       service('db', 'db'),
       service('typo', 'wlel'),
       service('misnamed', 'well', { port: 80, targetPort: 'http' }),
-      create('Ingress', 'lost', { spec: { defaultBackend: { service: { name: 'nobody', port: { number: 80 } } } } }),
-      create('PersistentVolumeClaim', 'data', {
+      object('PersistentVolumeClaim', 'data', {
         spec: {
           storageClassName: 'absent',
           accessModes: ['ReadWriteOnce'],
           resources: { requests: { storage: '1Mi' } },
         },
       }),
-    ]);
-    const rolling = `${pathOf('Deployment')}/rolling`;
-    await eventually(async () => assert.equal((await kubernetes('GET', rolling)).status.availableReplicas, 1));
-    const patch = [{ op: 'replace', path: '/spec/template/spec/containers/0/image', value: `${IMAGE}-absent` }];
-    await kubernetes('PATCH', rolling, JSON.stringify(patch), { 'content-type': 'application/json-patch+json' });
+    );
+    await k8s('POST', `/apis/networking.k8s.io/v1/namespaces/${space.name}/ingresses`, {
+      metadata: { name: 'lost' },
+      spec: { defaultBackend: { service: { name: 'nobody', port: { number: 80 } } } },
+    });
+    const values = 'replicas: -1\nauth: {password: CANARY-helm-pw}';
+    await assert.rejects(
+      k8s('POST', '/helm', { name: 'shop', namespace: space.name, repo: charts.url, chart: 'shop', values }),
+    );
 
     const rows = await expectFindings(mcp, where, {
       'deployment/rolling': /rollout stuck: image cannot be pulled.*does not exist/,
@@ -87,12 +75,14 @@ describe('diagnose and fleet_search on Kubernetes', { skip: live.skip || (!clust
       'deployment/checkout': /crash.*using \[REDACTED\].*depends on deployment\/db/,
       'deployment/unready': /failing probe.*Readiness probe failed/,
       'deployment/claiming': /unschedulable.*claim data is not bound/,
+      'daemonset/refused': /pods cannot be created.*serviceaccount "absent"/,
       'job/broken': /Job failed.*lacks a permission/,
       'service/db': /no endpoints.*depends on deployment\/db/,
       'service/typo': /selector matches no pod/,
       'service/misnamed': /no port of the name/,
       'ingress/lost': /nobody does not exist/,
       'persistentvolumeclaim/data': /storage class does not exist/,
+      'release/shop': /Helm release failed.*replicas/,
     });
     for (const row of rows) await eventually(() => followNext(mcp, row), 20);
     await expectFindings(
@@ -100,18 +90,10 @@ describe('diagnose and fleet_search on Kubernetes', { skip: live.skip || (!clust
       { ...where, name: 'rolling' },
       { 'deployment/rolling': /event: .*revision 2.*-absent, was / },
     );
-    assert.match((await mcp.ok('diagnose', { ...where, name: 'deployment/well' })).text, /^No fault found/);
-  });
+    assert.match((await space.ok('diagnose', { name: 'deployment/well' })).text, /^No fault found/);
 
-  it('finds a workload by its claim, a variable name and an older image', async () => {
-    const found = async (args) =>
-      (
-        await mcp.ok('fleet_search', {
-          ...args,
-          environment: cluster.Name,
-          select: `[?namespace=='${namespace}'].name`,
-        })
-      ).json;
+    const select = `[?namespace=='${space.name}'].name`;
+    const found = async (args) => (await mcp.ok('fleet_search', { ...args, environment: cluster.Name, select })).json;
     assert.deepEqual(await found({ query: 'data', by: 'volume' }), ['deployment/claiming']);
     assert.deepEqual(await found({ query: 'DB_HOST' }), ['deployment/checkout']);
     assert.ok((await found({ query: 'busybox', version_below: '99' })).includes('deployment/well'));

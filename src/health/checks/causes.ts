@@ -84,6 +84,14 @@ export function hostsIn(variables: readonly (readonly [string, string])[]): Set<
 
 export const isDown = ({ level }: Peer): boolean => level === 'fault' || level === 'idle';
 
+const MOST_BYSTANDERS = 50;
+
+/** The peers that are needed, and others that are down, which a log line may yet point to. */
+export function worthKeeping(peers: readonly Peer[]): Peer[] {
+  const bystanders = peers.filter((peer) => !peer.isNeeded && isDown(peer));
+  return [...peers.filter(({ isNeeded }) => isNeeded), ...bystanders.slice(0, MOST_BYSTANDERS)];
+}
+
 /** The peer that a failure most likely comes from. One that was stopped is blamed only if a connection fails. */
 function peerToBlame({ peers = [] }: Finding, said: readonly string[]): Peer | undefined {
   const complaints = said.filter((text) => CANNOT_CONNECT.test(text));

@@ -1,9 +1,9 @@
 // How the containers of one host relate: which needs which, and which has taken another's place.
 import { groupBy } from '../../json.ts';
 import { LEVELS } from '../verdict.ts';
-import { hostsIn, isDown } from './causes.ts';
+import { hostsIn, worthKeeping } from './causes.ts';
 import type { ContainerFacts, DockerHost } from './docker.ts';
-import type { Peer } from './finding.ts';
+import { type Peer, remembered } from './finding.ts';
 
 const DEPENDS_ON = 'com.docker.compose.depends_on';
 const ONE_OFF = 'com.docker.compose.oneoff';
@@ -26,54 +26,68 @@ export const awaitedJobs = (container: ContainerFacts): string[] =>
 /** The place that a container fills. Updaters and people keep the one before as "app-old" or "1a2b3c4d5e6f_app". */
 function placeOf(container: ContainerFacts): string {
   const { subject, summary } = container;
-  if (!subject.service) return subject.name.replace(/^[\da-f]{12}_|[-_.](old|bak|backup|previous)([-_]\w+)?$/, '');
+  if (!subject.service) return subject.name.replace(/^[\da-f]{12}_|[-_.](old|bak|previous)([-_]\w+)?$/, '');
   return `${subject.stack}/${subject.service}/${isOneOff(container) ? 'run' : summary.Labels?.[REPLICA_NUMBER]}`;
 }
 
+const wellByPlace = remembered(({ containers }: DockerHost) =>
+  groupBy(
+    containers.filter((each) => each.verdict.level === 'ok' || hasFinished(each)),
+    placeOf,
+  ),
+);
+
 /** Whether a container that failed has a newer one in its place, running well or finished. */
-export function isReplaced(container: ContainerFacts, { containers }: DockerHost): boolean {
-  if (['running', 'restarting'].includes(container.summary.State)) return false;
-  const place = placeOf(container);
-  return containers.some(
-    (other) =>
-      (other.verdict.level === 'ok' || hasFinished(other)) &&
-      other.summary.Created >= container.summary.Created &&
-      placeOf(other) === place,
-  );
+export function isReplaced(container: ContainerFacts, host: DockerHost): boolean {
+  const { State, Created } = container.summary;
+  const rivals = State === 'running' || State === 'restarting' ? [] : wellByPlace(host).get(placeOf(container));
+  return rivals?.some(({ summary }) => summary.Created >= Created) ?? false;
 }
 
-/** What a container needs, and whatever else is down within its reach. Replicas count as one, as well as the best of them. */
-export function peersOf(container: ContainerFacts, { containers }: DockerHost): Peer[] {
+const unitOf = (container: ContainerFacts): string =>
+  container.subject.service ? `${container.subject.stack}/${container.subject.service}` : placeOf(container);
+
+/** The host's containers as others see them: replicas count as one, which is as well as the best of them. */
+const unitsOf = remembered(({ containers }: DockerHost) =>
+  Array.from(
+    groupBy(
+      containers.filter((each) => !isOneOff(each)),
+      unitOf,
+    ),
+    ([unit, replicas]) => {
+      const best = replicas.reduce((a, b) =>
+        LEVELS.indexOf(b.verdict.level) > LEVELS.indexOf(a.verdict.level) ? b : a,
+      );
+      const { subject, verdict } = best;
+      const peer = {
+        subject,
+        hosts: [subject.name, subject.service ?? []].flat(),
+        level: verdict.level,
+        state: containerState(best),
+        isNeeded: false,
+      };
+      return { unit, best, peer, networks: networksOf(best) };
+    },
+  ),
+);
+
+/** What a container needs, and whatever else is down within its reach. */
+export function peersOf(container: ContainerFacts, host: DockerHost): Peer[] {
   const { subject, summary, variables } = container;
-  const keyOf = (each: ContainerFacts): string =>
-    each.subject.service ? `${each.subject.stack}/${each.subject.service}` : placeOf(each);
-  const networks = networksOf(container).filter((name) => !['bridge', 'host', 'none'].includes(name));
+  const own = unitOf(container);
+  const shared = networksOf(container).filter((name) => !['bridge', 'host', 'none'].includes(name));
   const carrier = /^container:(.+)/.exec(summary.HostConfig?.NetworkMode ?? '')?.[1];
-  const carries = (other: ContainerFacts): boolean => carrier === other.summary.Id || carrier === other.subject.name;
-  const isInStack = (other: ContainerFacts): boolean =>
-    subject.stack !== undefined && other.subject.stack === subject.stack;
   const declared = dependenciesOf(container).map(([service]) => service);
   const addressed = hostsIn(variables);
-  const inReach = containers.filter(
-    (other) =>
-      (carries(other) || isInStack(other) || networksOf(other).some((name) => networks.includes(name))) &&
-      !isOneOff(other) &&
-      keyOf(other) !== keyOf(container),
-  );
-  const peers = [...groupBy(inReach, keyOf).values()].map((replicas): Peer => {
-    const best = replicas.reduce((a, b) => (LEVELS.indexOf(b.verdict.level) > LEVELS.indexOf(a.verdict.level) ? b : a));
-    const hosts = [best.subject.name, best.subject.service ?? []].flat();
-    const isDeclared = isInStack(best) && declared.includes(best.subject.service ?? best.subject.name);
-    const isDone = hasFinished(best) && awaitedJobs(container).includes(best.subject.service ?? '');
-    return {
-      subject: best.subject,
-      hosts,
-      isNeeded: isDeclared || carries(best) || hosts.some((host) => addressed.has(host)),
-      level: isDone ? 'ok' : best.verdict.level,
-      state: isDone ? 'finished' : containerState(best),
-    };
+  const peers = unitsOf(host).flatMap(({ unit, best, peer, networks }): Peer | [] => {
+    const { name, stack, service = name } = peer.subject;
+    const isDeclared = stack === subject.stack && declared.includes(service);
+    if (isDeclared && hasFinished(best) && awaitedJobs(container).includes(service)) return [];
+    if (isDeclared || carrier === best.summary.Id || carrier === name) return { ...peer, isNeeded: true };
+    if (unit === own || !networks.some((network) => shared.includes(network))) return [];
+    return peer.hosts.some((each) => addressed.has(each)) ? { ...peer, isNeeded: true } : peer;
   });
-  return peers.filter((peer) => peer.isNeeded || isDown(peer));
+  return worthKeeping(peers);
 }
 
 /** "healthy", "running", "out of memory", "exited (1)". */

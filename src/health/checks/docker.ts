@@ -36,6 +36,7 @@ function failure(container: ContainerFacts, problem: string, more: Partial<Findi
     evidence: [],
     details: [
       `image ${inspected?.Config.Image ?? summary.Image}`,
+      summary.Portainer?.Agent?.NodeName && `on the node ${summary.Portainer.Agent.NodeName}`,
       `created ${ago(summary.Created)}`,
       inspected && `restart policy ${inspected.HostConfig.RestartPolicy?.Name || 'no'}`,
       inspected?.State.OOMKilled === false && 'not killed for memory',

@@ -71,6 +71,15 @@ export function runChecks<T, Around>(
   return objects.flatMap((object) => checks.flatMap((check) => check(object, around) ?? []));
 }
 
+/** Computes once for each object: a host may have thousands of findings that all ask the same of it. */
+export function remembered<Key extends object, Value>(compute: (key: Key) => Value): (key: Key) => Value {
+  const values = new WeakMap<Key, Value>();
+  return (key) => {
+    if (!values.has(key)) values.set(key, compute(key));
+    return values.get(key) as Value;
+  };
+}
+
 export function ago(moment: string | number | null | undefined): string | undefined {
   const since = age(moment);
   return since && `${since} ago`;

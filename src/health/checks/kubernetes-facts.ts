@@ -31,6 +31,7 @@ export interface WorkloadFacts {
   readonly images: readonly string[];
   /** Newest first. Pods that run well and have not restarted are left out. */
   readonly pods: readonly PodFacts[];
+  readonly podCount: number;
   /** Newest first: a Job itself, or a CronJob's runs. */
   readonly jobs: readonly Workload[];
 }

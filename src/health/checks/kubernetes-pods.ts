@@ -53,7 +53,7 @@ const unschedulable: PodCheck = ({ pod, verdict }) => {
   });
   const causes = [
     ...lacking,
-    isForClaim && `its claim ${claims?.join(' or ')} is ${reason.includes('not found') ? 'missing' : 'not bound'}`,
+    isForClaim && `its claim ${claims?.join(' or ')} is ${reason.includes('" not found') ? 'missing' : 'not bound'}`,
     /affinity|selector/.test(reason) && 'its node selector or affinity rules nodes out',
     /taint|were unschedulable/.test(reason) && 'nodes are tainted or cordoned',
     reason.includes('free ports') && 'its host port is taken',
@@ -162,6 +162,17 @@ const failingProbe: PodCheck = (facts, events) => {
   };
 };
 
+const slowInit: PodCheck = ({ pod, verdict }) => {
+  const init = pod.status?.initContainerStatuses?.find(({ state, ready }) => state?.running && !ready);
+  if (verdict.level !== 'fault' || !verdict.state.startsWith('Init:') || !init) return undefined;
+  return {
+    problem: 'init container does not finish',
+    evidence: [`${init.name} started ${ago(init.state?.running?.startedAt)}`],
+    guess: 'it waits for something',
+    log: { pod, container: init.name },
+  };
+};
+
 /** Whatever else the verdict calls a fault, such as a pod stuck in ContainerCreating or Terminating. */
 const otherFault: PodCheck = ({ verdict }, events) => {
   if (verdict.level !== 'fault') return undefined;
@@ -169,11 +180,13 @@ const otherFault: PodCheck = ({ verdict }, events) => {
   return {
     problem: `pod ${verdict.state}`,
     evidence: [verdict.reason, event?.text],
-    cause: engineCause(`${verdict.reason} ${event?.message}`) ?? 'its node cannot run it',
+    cause:
+      engineCause(`${verdict.reason} ${event?.message}`) ??
+      (verdict.state === 'Terminating' ? 'a finalizer or its node holds it' : 'its node cannot run it'),
   };
 };
 
-const POD_CHECKS = [evicted, unschedulable, imagePull, missingConfig, crash, failingProbe, otherFault];
+const POD_CHECKS = [evicted, unschedulable, imagePull, missingConfig, crash, failingProbe, slowInit, otherFault];
 
 export function podFault(pod: PodFacts, events: readonly EventFacts[]): PodFault | undefined {
   return POD_CHECKS.map((check) => check(pod, events)).find(Boolean);

@@ -1,6 +1,6 @@
 import type { Workload } from '../../portainer/kubernetes/types.ts';
 import { isPod, replicasOf, workloadOf, workloadVerdict } from '../kubernetes.ts';
-import { hostsIn, isDown } from './causes.ts';
+import { hostsIn, worthKeeping } from './causes.ts';
 import { ago, type Check, type Finding, labelOf, type Peer, runChecks } from './finding.ts';
 import {
   type ClusterFacts,
@@ -49,7 +49,6 @@ function podFinding(facts: PodFacts, workload: WorkloadFacts, cluster: ClusterFa
     ...fault,
     problem: isHalfRolledOut(workload) ? `rollout stuck: ${fault.problem}` : fault.problem,
     details: [`pod ${name}`, ...events.slice(0, MOST_EVENTS).map(({ text }) => `event: ${text}`)],
-    peers: peersOf(workload, cluster),
     ...(log && { next: ['logs', { pod: name, namespace, previous: log.previous || undefined }] }),
   });
 }
@@ -64,7 +63,7 @@ function isHalfRolledOut({ object, jobs }: WorkloadFacts): boolean {
 /** The Services that it names in its variables, and any other that is down. */
 function peersOf(workload: WorkloadFacts, { services = [] }: ClusterFacts): Peer[] {
   const addressed = hostsIn(workload.variables);
-  return services
+  const peers = services
     .filter(({ selected, readyEndpoints }) => readyEndpoints !== undefined && !selected.includes(workload))
     .map((service): Peer => {
       const { name, namespace } = service.subject;
@@ -79,8 +78,8 @@ function peersOf(workload: WorkloadFacts, { services = [] }: ClusterFacts): Peer
         level: isUp ? 'ok' : behind?.verdict.level === 'idle' ? 'idle' : 'fault',
         state: !isUp && behind ? workloadState(behind) : serviceState(service),
       };
-    })
-    .filter((peer) => peer.isNeeded || isDown(peer));
+    });
+  return worthKeeping(peers);
 }
 
 const podsOfJob = ({ pods }: WorkloadFacts, job: Workload): PodFacts[] =>
@@ -118,26 +117,29 @@ function hasSuccessor({ metadata }: Workload, { workloads }: ClusterFacts): bool
 /** A pod that failed for good is history once its workload has made up for it. */
 function currentPods(workload: WorkloadFacts): readonly PodFacts[] {
   const { pods, jobs, verdict } = workload;
-  const isOver = ({ pod }: PodFacts): boolean => pod.status?.phase === 'Failed';
-  if (jobs.length === 0)
-    return verdict.level === 'ok' || verdict.level === 'idle' ? pods.filter((pod) => !isOver(pod)) : pods;
+  const isMadeUp = verdict.level !== 'fault' && verdict.state !== 'Degraded';
+  if (jobs.length === 0) return isMadeUp ? pods.filter(({ pod }) => pod.status?.phase !== 'Failed') : pods;
   return jobs
     .filter((job) => workloadVerdict(job).state === 'Running')
     .flatMap((job) => podsOfJob(workload, job).slice(0, 1));
 }
 
-/** For a workload whose pods do not say what is wrong, as when there are none. */
+/** A Deployment says so in its status; other kinds only in events. */
+const cannotCreatePods: WorkloadCheck = (workload, cluster) => {
+  const { object, verdict } = workload;
+  const isShort = verdict.level === 'fault' || verdict.level === 'warning';
+  const isJobWithoutPods = verdict.state === 'Running' && workload.podCount === 0;
+  const event =
+    isShort || isJobWithoutPods ? cluster.eventsOf(object).find(({ reason }) => reason === 'FailedCreate') : undefined;
+  const said = verdict.state === 'FailedCreate' ? verdict.reason : event?.message;
+  if (!said) return undefined;
+  const cause = /quota/i.test(said) ? "the namespace's quota does not allow them" : 'the cluster refuses them';
+  return findingOf(workload, cluster, { problem: 'pods cannot be created', evidence: [said], cause });
+};
+
+/** For a fault that no other check explains. */
 const stalled: WorkloadCheck = (workload, cluster) => {
-  const { object, verdict, jobs, pods } = workload;
-  const refusal =
-    verdict.level === 'idle' || pods.length > 0 || (verdict.level === 'ok' && jobs.length === 0)
-      ? undefined
-      : cluster.eventsOf(jobs[0] ?? object).find(({ reason }) => reason === 'FailedCreate');
-  if (verdict.state === 'FailedCreate' || (refusal && verdict.state !== 'Scheduled')) {
-    const said = verdict.reason ?? refusal?.message ?? '';
-    const cause = /quota/i.test(said) ? "the namespace's quota does not allow them" : 'the cluster refuses them';
-    return findingOf(workload, cluster, { problem: 'pods cannot be created', evidence: [said], cause });
-  }
+  const { verdict, jobs, pods } = workload;
   if (verdict.level !== 'fault' || jobs.length > 0) return undefined;
   if (verdict.state === 'Unavailable')
     return findingOf(workload, cluster, {
@@ -156,7 +158,13 @@ const stalled: WorkloadCheck = (workload, cluster) => {
 const maskInVariables: WorkloadCheck = ({ subject, variables }) => storedMask(subject, variables, inspectCall(subject));
 
 export function checkWorkload(workload: WorkloadFacts, cluster: ClusterFacts): Finding[] {
-  const ofPods = currentPods(workload).flatMap((pod) => podFinding(pod, workload, cluster) ?? []);
-  const checks = [failedJob, maskInVariables, ...(ofPods.length === 0 ? [stalled] : [])];
-  return [...ofPods, ...runChecks(checks, [workload], cluster)];
+  const found = [
+    ...currentPods(workload).flatMap((pod) => podFinding(pod, workload, cluster) ?? []),
+    ...runChecks([failedJob, cannotCreatePods], [workload], cluster),
+  ];
+  const peers = found.length > 0 ? peersOf(workload, cluster) : [];
+  return [
+    ...found.map((finding) => ({ ...finding, peers })),
+    ...runChecks(found.length > 0 ? [maskInVariables] : [stalled, maskInVariables], [workload], cluster),
+  ];
 }

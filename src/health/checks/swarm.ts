@@ -1,7 +1,7 @@
 import { bytes } from '../../output/format.ts';
 import type { Service, SwarmNode, Task } from '../../portainer/docker/types.ts';
 import { hasFailed, isWanted, newestFirst, nodeName, nodeVerdict, type ServiceVerdict } from '../service.ts';
-import { engineCause, exitGuess, hostsIn, isDown } from './causes.ts';
+import { engineCause, exitGuess, hostsIn, worthKeeping } from './causes.ts';
 import type { ContainerFacts } from './docker.ts';
 import { ago, type Check, type Finding, type Peer, runChecks, type Subject } from './finding.ts';
 import { storedMask, type Variables } from './variables.ts';
@@ -71,7 +71,7 @@ function peersOf(facts: ServiceFacts, { services }: Swarm): Peer[] {
     (Spec.TaskTemplate.Networks ?? Spec.Networks ?? []).map(({ Target }) => Target);
   const networks = networksOf(facts);
   const addressed = hostsIn(facts.variables);
-  return services
+  const peers = services
     .filter((other) => other !== facts && networksOf(other).some((id) => networks.includes(id)))
     .map((other): Peer => {
       const hosts = [other.subject.name, other.subject.service ?? []].flat();
@@ -83,8 +83,8 @@ function peersOf(facts: ServiceFacts, { services }: Swarm): Peer[] {
         level: other.verdict.running > 0 && other.verdict.state !== 'restarting' ? 'ok' : other.verdict.level,
         state: serviceState(other),
       };
-    })
-    .filter((peer) => peer.isNeeded || isDown(peer));
+    });
+  return worthKeeping(peers);
 }
 
 const failingTasks: ServiceCheck = (facts, swarm) => {

@@ -16,12 +16,13 @@ import { nameFit } from './thing.ts';
 import { listKind, readRunning } from './workloads.ts';
 
 export async function readCluster(visit: Visit, name: string | undefined): Promise<ClusterFacts> {
-  const [running, ingresses = [], claims = [], nodes = [], releases] = await Promise.all([
+  // Portainer is slow to list releases, so nothing else waits for them.
+  const releases = readReleases(visit);
+  const [running, ingresses = [], claims = [], nodes = []] = await Promise.all([
     readRunning(visit),
     listKind<Ingress>(visit, INGRESSES),
     listKind<Claim>(visit, CLAIMS),
     visit.scope.namespace === undefined ? listKind<Node>(visit, NODES) : [],
-    readReleases(visit),
   ]);
   const suspects = running.workloads.filter(
     ({ verdict, pods }) =>
@@ -46,7 +47,7 @@ export async function readCluster(visit: Visit, name: string | undefined): Promi
     ingresses,
     claims,
     nodes,
-    releases,
+    releases: await releases,
     eventsOf: ({ metadata: { uid } }) => warnings.get(uid) ?? claimEvents.get(uid) ?? [],
     rolloutOf: (workload) => rollouts.get(workload),
   };

@@ -3,8 +3,9 @@ import { isDown } from '../../health/checks/causes.ts';
 import { down, ENVIRONMENT_CHECKS } from '../../health/checks/environment.ts';
 import { type Finding, labelOf, runChecks, type Subject } from '../../health/checks/finding.ts';
 import { environmentVerdict, isEdge } from '../../health/environment.ts';
+import { groupBy } from '../../json.ts';
 import { plural, some, tally } from '../../output/format.ts';
-import { type Result, table } from '../../output/result.ts';
+import { type Result, type Row, table } from '../../output/result.ts';
 import { Timeout } from '../../tool/call.ts';
 import { HttpError } from '../failure.ts';
 import type { Found, Missed } from '../fan-out.ts';
@@ -15,7 +16,7 @@ import { DEPTHS, findingRows } from './report.ts';
 import { snapshotReader } from './snapshot.ts';
 import { FleetStacks } from './stacks.ts';
 import { coverage, type Scope, type Sweep, scopeOf, sweep } from './sweep.ts';
-import { EXACT, nameFit, type Thing } from './thing.ts';
+import { nameFit, PARTIAL, type Thing } from './thing.ts';
 
 export interface Question {
   readonly environment?: string;
@@ -23,97 +24,104 @@ export interface Question {
   readonly name?: string;
 }
 
-/** What is kept of an environment once it has been examined. */
-interface Outcome {
+/** What is kept of an environment when a name was given. */
+interface Narrowed {
   readonly findings: readonly Finding[];
-  readonly count: number;
-  /** With a name: how well the best thing fits it, the things that fit so well, and else the names nearest to it. */
-  readonly fit?: number;
-  readonly named?: readonly string[];
-  readonly near?: readonly string[];
+  /** How well the best thing there fits the name. */
+  readonly fit: number;
+  /** The things that fit so well, with their states; or, where none fits, the nearest names. */
+  readonly names: readonly string[];
 }
 
 export async function diagnose(ctx: Context, { environment, namespace, name }: Question): Promise<Result> {
-  const [scope, server] = await Promise.all([scopeOf(ctx, environment, namespace), serverStatus(ctx)]);
+  const [scope, { Version }] = await Promise.all([scopeOf(ctx, environment, namespace), serverStatus(ctx)]);
   const plan = { name, stacks: new FleetStacks(ctx, scope), readSnapshot: snapshotReader(ctx) };
-  const swept = await sweep(ctx, scope, async (visit): Promise<Outcome> => {
-    const examination = await examine(visit, plan);
-    return name === undefined
-      ? { findings: examination.findings, count: examination.things.length }
-      : narrow(examination, name);
+  if (name !== undefined) {
+    const swept = await sweep(ctx, scope, async (visit) => narrow(await examine(visit, plan), name));
+    return answerAbout(ctx, name, scope, swept, Version);
+  }
+  const swept = await sweep(ctx, scope, async (visit) => {
+    const { findings, things } = await examine(visit, plan);
+    return { findings, count: things.length };
   });
-  const bestFit = Math.max(0, ...new Set(swept.found.map(({ value }) => value.fit ?? 0)));
-  const outcomes = swept.found.filter(({ value }) => (value.fit ?? 0) === bestFit);
-  const findings = [
-    ...environmentFindings(scope, swept, server.Version).filter(
-      ({ value }) => !name || (scope.isNamed && value.severity === 'critical'),
-    ),
-    ...outcomes.flatMap(({ environment, value }) => value.findings.map((each) => ({ environment, value: each }))),
-  ];
-  if (name !== undefined && bestFit === 0 && findings.length === 0) refuseUnseen(ctx, name, scope, swept);
-  const named = outcomes.flatMap(
-    ({ environment, value }) => value.named?.map((each) => `${each} on ${environment.Name}`) ?? [],
-  );
-  const count = outcomes.reduce((sum, { value }) => sum + value.count, 0);
-  if (namespace !== undefined && name === undefined && count === 0 && swept.complete === scope.environments.length)
+  const count = swept.found.reduce((sum, { value }) => sum + value.count, 0);
+  if (namespace !== undefined && count === 0 && swept.complete === scope.environments.length)
     ctx.refuse(`Nothing runs in a namespace named "${namespace.slice(0, 100)}".`, 'See the namespaces with k8s_list.');
-  const depth = name ? DEPTHS.named : environment || namespace ? DEPTHS.narrowed : DEPTHS.fleet;
-  const rows = await findingRows(ctx, findings, depth);
-  const checked = name ? some(named) || 'nothing' : `${plural(count, 'object')} in ${coverage(scope, swept)}`;
+  const findings = [...environmentFindings(scope, swept, Version), ...findingsIn(swept.found)];
+  const rows = await findingRows(ctx, findings, environment || namespace ? DEPTHS.narrowed : DEPTHS.fleet);
+  return answer(
+    rows,
+    `${plural(count, 'object')} in ${coverage(scope, swept)}`,
+    rows.length > 0 && statesNote(scope, swept),
+  );
+}
+
+function answer(rows: readonly Row[], checked: string, note: string | false | undefined): Result {
   return table(rows, {
-    whenEmpty: `No fault found. Checked ${checked}${name && swept.complete < scope.environments.length ? '; not everything could be seen' : ''}.`,
-    notes: [
-      rows.length > 0 && `Checked ${checked}.`,
-      rows.length > 0 && !name && statesNote(scope, swept),
-      name &&
-        bestFit > 0 &&
-        bestFit < EXACT &&
-        `Nothing is named exactly "${name}", so names that contain it were taken.`,
-    ],
+    whenEmpty: `No fault found. Checked ${checked}.`,
+    notes: [rows.length > 0 && `Checked ${checked}.`, note],
   });
 }
 
+const findingsIn = (found: readonly Found<{ findings: readonly Finding[] }>[]): Found<Finding>[] =>
+  found.flatMap(({ environment, value }) => value.findings.map((each) => ({ environment, value: each })));
+
+/** An exact name in any environment shuts out the names that only contain it. */
+async function answerAbout(
+  ctx: Context,
+  name: string,
+  scope: Scope,
+  swept: Sweep<Narrowed>,
+  serverVersion: string,
+): Promise<Result> {
+  const fit = swept.found.reduce((best, { value }) => Math.max(best, value.fit), 0);
+  const fitting = swept.found.filter(({ value }) => fit > 0 && value.fit === fit);
+  const outages = scope.isNamed
+    ? environmentFindings(scope, swept, serverVersion).filter(({ value }) => value.severity === 'critical')
+    : [];
+  if (fit === 0 && outages.length === 0) refuseUnseen(ctx, name, scope, swept);
+  const named = fitting.flatMap(({ environment, value }) =>
+    value.names.map((each) => `${each} on ${environment.Name}`),
+  );
+  return answer(
+    await findingRows(ctx, [...outages, ...findingsIn(fitting)], DEPTHS.named),
+    (some(named) || 'nothing') + (swept.complete < scope.environments.length ? '; not everything could be seen' : ''),
+    fit === PARTIAL && `Nothing is named exactly "${name}", so names that contain it were taken.`,
+  );
+}
+
 /** Keeps the findings about what `name` names, about its stack, and about whatever failing thing it depends on. */
-function narrow({ things, findings }: Examination, name: string): Outcome {
-  const fit = Math.max(0, ...new Set(things.map(({ subject }) => nameFit(subject, name))));
-  if (fit === 0)
-    return {
-      findings: [],
-      count: 0,
-      near: nearest(
-        name,
-        things.map(({ subject }) => subject.name),
-      ),
-    };
+function narrow({ things, findings }: Examination, name: string): Narrowed {
+  const fit = things.reduce((best, { subject }) => Math.max(best, nameFit(subject, name)), 0);
+  if (fit === 0) {
+    const names = things.map(({ subject }) => subject.name);
+    return { findings: [], fit, names: nearest(name, names) };
+  }
   const named = things.filter(({ subject }) => nameFit(subject, name) === fit);
   const keyOf = (subject: Subject): string => `${subject.namespace}/${labelOf(subject)}`;
-  const wanted = new Set(named.map(({ subject }) => keyOf(subject)));
+  const bySubject = groupBy(findings, ({ subject }) => keyOf(subject));
+  const about = (subject: Subject): Finding[] => bySubject.get(keyOf(subject)) ?? [];
   const stacks = new Set(named.map(({ subject }) => subject.stack));
+  const kept = new Set([
+    ...named.flatMap(({ subject, behind = [] }) => [subject, ...behind].flatMap(about)),
+    ...findings.filter(({ subject }) => ['stack', 'release'].includes(subject.kind) && stacks.has(subject.name)),
+  ]);
   // A Set visits what is added to it meanwhile, so this follows dependencies to their end.
-  const kept = new Set(
-    findings.filter(
-      ({ subject }) =>
-        wanted.has(keyOf(subject)) || (['stack', 'release'].includes(subject.kind) && stacks.has(subject.name)),
-    ),
-  );
-  for (const { peers = [] } of kept) {
-    const needed = peers.filter((peer) => peer.isNeeded && isDown(peer)).map(({ subject }) => keyOf(subject));
-    for (const finding of findings) if (needed.includes(keyOf(finding.subject))) kept.add(finding);
-  }
-  return { findings: [...kept], count: named.length, fit, named: named.map(describeThing) };
+  for (const { peers = [] } of kept)
+    for (const peer of peers)
+      if (peer.isNeeded && isDown(peer)) for (const finding of about(peer.subject)) kept.add(finding);
+  return { findings: [...kept], fit, names: named.map(describeThing) };
 }
 
 const describeThing = ({ subject, state }: Thing): string =>
   `${labelOf(subject)}${subject.namespace ? ` in ${subject.namespace}` : ''}${state && ` (${state})`}`;
 
-function refuseUnseen(ctx: Context, name: string, scope: Scope, swept: Sweep<Outcome>): never {
-  const near = nearest(
-    name,
-    swept.found.flatMap(({ value }) => value.near ?? []),
-  );
+function refuseUnseen(ctx: Context, name: string, scope: Scope, swept: Sweep<Narrowed>): never {
+  const names = swept.found.flatMap(({ value }) => value.names);
+  const near = nearest(name, names);
   return ctx.refuse(
     `Nothing named "${name.slice(0, 100)}" was found in ${coverage(scope, swept)}.${near.length > 0 ? ` Nearest: ${near.join(', ')}.` : ''}`,
-    'Check the name, or look for it with fleet_search.',
+    'Check the name, or look for it with fleet_search. An environment or a namespace goes in its own argument.',
   );
 }
 
@@ -124,11 +132,9 @@ function isSilent({ environment, error }: Missed): boolean {
   return error instanceof Timeout || (error instanceof HttpError && error.status >= 500);
 }
 
-function environmentFindings(scope: Scope, { missed }: Sweep<Outcome>, serverVersion: string): Found<Finding>[] {
-  // Only Portainer is asked about an edge device that is not named.
-  const silent = missed.filter((each) => isSilent(each) && (scope.isNamed || !isEdge(each.environment)));
+function environmentFindings(scope: Scope, { missed }: Sweep<unknown>, serverVersion: string): Found<Finding>[] {
   return [
-    ...silent.map(({ environment, reason }) => ({ environment, value: down(environment, reason) })),
+    ...missed.filter(isSilent).map(({ environment, reason }) => ({ environment, value: down(environment, reason) })),
     ...scope.environments.flatMap((environment) =>
       runChecks(ENVIRONMENT_CHECKS, [environment], { serverVersion }).map((value) => ({ environment, value })),
     ),
@@ -136,7 +142,7 @@ function environmentFindings(scope: Scope, { missed }: Sweep<Outcome>, serverVer
 }
 
 /** The totals, where not every environment is up. */
-function statesNote({ environments }: Scope, { missed }: Sweep<Outcome>): string | undefined {
+function statesNote({ environments }: Scope, { missed }: Sweep<unknown>): string | undefined {
   const silence = new Map(missed.map((each) => [each.environment, isSilent(each) ? 'down' : 'unknown']));
   const states = environments.map((each) =>
     isEdge(each) ? environmentVerdict(each).state.replace('_', ' ') : (silence.get(each) ?? 'up'),

@@ -36,9 +36,13 @@ export function snapshotReader(ctx: Context): SnapshotReader {
     return (await hasRoute) ? ((await read) ?? undefined) : undefined;
   }
 
-  return async ({ environment, gaps }) => {
+  return async (visit) => {
+    const { environment, gaps } = visit;
     const snapshot = environment.Snapshots?.[0];
-    const containers = snapshot && platformOf(environment) === 'docker' ? await containersOf(environment) : undefined;
+    const containers =
+      snapshot && platformOf(environment) === 'docker'
+        ? await visit.optional('its snapshot', containersOf(environment))
+        : undefined;
     if (snapshot?.Swarm) gaps.add('Swarm services: not in a snapshot');
     if (containers || snapshot?.ContainerCount === 0) return containers ?? [];
     gaps.add(snapshot ? 'containers: its snapshot gives only counts' : 'workloads: no snapshot of them');

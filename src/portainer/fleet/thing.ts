@@ -18,6 +18,8 @@ export interface Thing {
   /** Volume and claim names, and host paths. */
   readonly volumes?: readonly string[];
   readonly variables?: Variables;
+  /** The workloads that a Kubernetes Service leads to. */
+  readonly behind?: readonly Subject[];
 }
 
 export const EXACT = 2;

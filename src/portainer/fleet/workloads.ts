@@ -130,6 +130,7 @@ function workloadFacts(
     variables: containersOf(spec).flatMap(({ env = [] }) => env.map(({ name, value = '' }) => [name, value] as const)),
     images: [...new Set([...imagesOf(spec), ...seen.flatMap(({ images }) => images)])],
     pods,
+    podCount: seen.length,
     jobs,
   };
 }
@@ -203,6 +204,7 @@ function serviceThing(service: ServiceFacts): Thing {
       ...published('LoadBalancer', spec.type === 'LoadBalancer' ? port : undefined, protocol),
     ]),
     labels: metadata.labels,
+    behind: service.selected.map(({ subject }) => subject),
   };
 }
 

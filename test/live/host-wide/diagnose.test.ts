@@ -14,6 +14,7 @@ import {
   hostWide,
   PORTAINER_URL,
   socket,
+  standardUser,
   startLive,
   uniqueName,
 } from '../../support/live.ts';
@@ -65,6 +66,24 @@ describe('diagnose of the whole fleet', hostWide, () => {
     t.diagnostic(`${tokens(all)} tokens`);
     assert.ok(tokens(all) <= 2000);
     for (const row of rows) await followNext(mcp, row);
+  });
+
+  it("shows a standard user none of the administrator's faults, and does not call the hosts down", async (t) => {
+    const user = await standardUser(t);
+    for (const { Id } of [socket, cluster].filter(Boolean)) {
+      const UserAccessPolicies = (await api('GET', `/endpoints/${Id}`)).UserAccessPolicies ?? {};
+      t.after(() => api('PUT', `/endpoints/${Id}`, { UserAccessPolicies }));
+      await api('PUT', `/endpoints/${Id}`, { UserAccessPolicies: { ...UserAccessPolicies, [user.Id]: { RoleId: 0 } } });
+    }
+    const theirs = await startLive({ PORTAINER_API_KEY: user.apiKey });
+    t.after(() => theirs.close());
+    const { rows, all } = await theirs.ok('diagnose');
+    t.diagnostic(all);
+    assert.deepEqual(
+      rows.filter(({ name, problem }) => name in SEEDED || problem === 'down'),
+      [],
+    );
+    assert.doesNotMatch(all, /Not reached/);
   });
 
   it('finds a host down while its Status still says up', async (t) => {

@@ -211,8 +211,9 @@ export const event = (about, reason, message) =>
 
 /** Serves `objects`, which maps a plural to its items or to a `reply()`. `logs` is by pod name. */
 export function clusterRoutes({ releases = [], logs = {}, ...objects }) {
-  const list = ({ params: { plural, namespace } }) => {
-    const items = objects[plural] ?? [];
+  const stored = releases.map(({ name, status }) => object(name, {}, { labels: { name, status } }));
+  const list = ({ params: { plural, namespace }, query }) => {
+    const items = query.get('labelSelector')?.includes('owner=helm') ? stored : (objects[plural] ?? []);
     return Array.isArray(items)
       ? { items: items.filter(({ metadata }) => !namespace || metadata.namespace === namespace) }
       : items;

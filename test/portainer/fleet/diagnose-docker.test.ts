@@ -84,6 +84,13 @@ describe('diagnose on Docker', () => {
     assert.match(rows[0].evidence, /3 replicas alike/);
   });
 
+  it('does not take a failed job for the old copy of a container with a similar name', async (t) => {
+    const { mcp } = await serveHost(t, {
+      containers: [container('db', { created: 60 }), container('db-backup', { exit: 1 })],
+    });
+    assert.deepEqual(Object.keys(await findings(mcp)), ['container/db-backup']);
+  });
+
   it('names a failing dependency as the cause, and lists it first', async (t) => {
     const looping = { state: 'restarting', exit: 1 };
     const { mcp } = await serveHost(t, {

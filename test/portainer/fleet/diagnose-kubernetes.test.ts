@@ -224,6 +224,29 @@ describe('diagnose on Kubernetes', () => {
     await mcp.fails('diagnose', { namespace: 'prdo' }, /Nothing runs in a namespace named "prdo"/);
   });
 
+  it('follows a named Service to its workload, knows a healthy pod by name, and sees what an init container waits for', async (t) => {
+    const initContainerStatuses = [
+      { name: 'wait', ready: false, restartCount: 0, state: { running: { startedAt: minutesAgo(20) } } },
+    ];
+    const { mcp } = await serveCluster(t, {
+      deployments: [deployment('shop-v2', { wanted: 2, ready: 1 }), deployment('db', { wanted: 0 })],
+      pods: [
+        pod('shop-v2-a', 'Deployment/shop-v2'),
+        pod('shop-v2-b', 'Deployment/shop-v2', {
+          ...waiting('PodInitializing'),
+          status: { phase: 'Pending', initContainerStatuses },
+        }),
+      ],
+      services: [service('shop', 'shop-v2'), service('db')],
+      endpointslices: [endpoints('shop')],
+      logs: { 'shop-v2-b': ['nc: db (10.0.0.9:5432): Connection refused'] },
+    });
+    for (const name of ['shop', 'shop-v2-a'])
+      assert.deepEqual(summary(await findings(mcp, { name })), {
+        'deployment/shop-v2': 'init container does not finish | it depends on deployment/db: ScaledToZero 0/0',
+      });
+  });
+
   it('reports a kind that it may not read as unknown, and draws no conclusion from it', async (t) => {
     const { mcp } = await serveCluster(t, {
       deployments: reply(500, { message: 'etcd is slow' }),
