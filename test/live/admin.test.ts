@@ -12,8 +12,10 @@ import {
   stackBody,
   stored,
 } from '../support/admin.ts';
+import { startGitServer } from '../support/git-server.ts';
 import {
   api,
+  atLeast,
   dockerApi,
   eventually,
   live,
@@ -187,6 +189,20 @@ describe('ownership', { skip: live.skip || !socket }, () => {
     const added = await control();
     await api('DELETE', `/resource_controls/${added.Id}`);
     assert.deepEqual([added.ResourceId, ownersOf(added)], [`${socket.Id}_${stack}`, [a.Id, b.Id]]);
+  });
+
+  it('takes a deleted user off a git source, which keeps its login', { skip: !atLeast('2.43') }, async (t) => {
+    const [a, b, git] = [await makeUser(t), await makeUser(t), await startGitServer({ 'compose.yml': 'services: {}' })];
+    t.after(() => git.close());
+    const authentication = { username: git.username, password: git.password };
+    const body = { name: uniqueName('source'), url: git.url, authentication, userAccesses: [a.Id, b.Id] };
+    const { id } = await api('POST', '/gitops/sources/git', body);
+    t.after(() => api('DELETE', `/gitops/sources/${id}`));
+    // Portainer lists a new source up to 30 s late.
+    await eventually(async () => assert.ok((await api('GET', '/gitops/sources')).some((each) => each.id === id)));
+    await (await connect(t)).ok('user_delete', { name: a.Username });
+    const { access, connection } = await api('GET', `/gitops/sources/${id}`);
+    assert.deepEqual([access.users, connection.authentication.username], [[b.Id], git.username]);
   });
 
   it("changes a stack's owners, and takes a deleted team off it", async (t) => {

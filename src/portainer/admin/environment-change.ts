@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Context } from '../../context.ts';
 import { mergingWrite } from '../../tool/write.ts';
-import type { Environment } from '../types.ts';
+import type { Environment, EnvironmentGroup } from '../types.ts';
 import { pathOf, resourceOf } from './noun.ts';
 import { environments } from './nouns.ts';
 
@@ -27,6 +27,19 @@ export function updateEnvironment(ctx: Context, next: Environment, current: Envi
   const stored = updatable(current);
   const changed = Object.entries(updatable(next)).filter(([key, value]) => !isDeepStrictEqual(value, stored[key]));
   return ctx.portainer.put(pathOf(environments, current), Object.fromEntries(changed));
+}
+
+/** Taking a tag off an environment does nothing while its group carries it. */
+export function noteInheritedTags(
+  ctx: Context,
+  groups: readonly EnvironmentGroup[],
+  environment: Environment,
+  removed: readonly number[],
+): void {
+  const group = groups.find(({ Id }) => Id === environment.GroupId);
+  if (group?.TagIds?.some((id) => removed.includes(id))) {
+    ctx.note(`The group ${group.Name} carries a removed tag, so its environments keep it. See environment_group_save.`);
+  }
 }
 
 export interface Members {

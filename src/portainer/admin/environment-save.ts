@@ -6,8 +6,8 @@ import { refuse, toolError } from '../../tool/errors.ts';
 import { pick } from '../pick.ts';
 import type { Environment } from '../types.ts';
 import { type EdgeInstall, planEdgeInstall } from './edge-install.ts';
-import { inspectEnvironment, UNASSIGNED, updateEnvironment } from './environment-change.ts';
-import { changeMembers } from './members.ts';
+import { inspectEnvironment, noteInheritedTags, UNASSIGNED, updateEnvironment } from './environment-change.ts';
+import { changeMembers, idsOf } from './members.ts';
 import { namer, pathOf } from './noun.ts';
 import { environmentGroups, environments, tags } from './nouns.ts';
 import { type SaveArguments, saveNoun, withDisclosed } from './save.ts';
@@ -41,16 +41,20 @@ export async function saveEnvironment(ctx: Context, args: EnvironmentChange): Pr
   const result = await saveNoun<Environment, Environment>(ctx, environments, args, {
     blank: blankEnvironment(args, install),
     load: (environment) => inspectEnvironment(ctx, environment),
-    merge: (current, Name) => ({
-      ...current,
-      Name,
-      ...(!install && (args.url || args.create) && { URL: addressFor(current, args.url) }),
-      ...(args.public_url !== undefined && { PublicURL: args.public_url }),
-      ...(args.group && { GroupId: pick(allGroups, args.group, environmentGroups).Id }),
-      ...((args.add_tags || args.remove_tags) && {
-        TagIds: changeMembers(current.TagIds, tags, allTags, { add: args.add_tags, remove: args.remove_tags }),
-      }),
-    }),
+    merge(current, Name) {
+      const next = {
+        ...current,
+        Name,
+        ...(!install && (args.url || args.create) && { URL: addressFor(current, args.url) }),
+        ...(args.public_url !== undefined && { PublicURL: args.public_url }),
+        ...(args.group && { GroupId: pick(allGroups, args.group, environmentGroups).Id }),
+        ...((args.add_tags || args.remove_tags) && {
+          TagIds: changeMembers(current.TagIds, tags, allTags, { add: args.add_tags, remove: args.remove_tags }),
+        }),
+      };
+      noteInheritedTags(ctx, allGroups, next, idsOf(tags, allTags, args.remove_tags));
+      return next;
+    },
     describe: (environment) => ({
       name: environment.Name,
       kind: kindOf({ ...environment, Snapshots: [] }),

@@ -39,14 +39,13 @@ const WRITE_ONLY = [
   'SSL.Cert',
   'SSL.Key',
 ];
+/** These hold secrets in clear and cannot be saved by this route. Left out, they cannot be guessed with a dry run. */
+const LEFT_OUT = ['AgentSecret', 'openAMTConfiguration', 'CloudApiKeys'];
 const MAX_VALUES_CHARS = 100_000;
 
 export async function readSettings(ctx: Context): Promise<Settings> {
-  // AgentSecret comes from Portainer's own environment: it cannot be saved, and is left out so that no diff can test a guess.
-  const [{ AgentSecret: _unsettable, ...stored }, SSL] = await Promise.all([
-    ctx.portainer.get<Settings>('/settings'),
-    ctx.portainer.get<Ssl>('/ssl'),
-  ]);
+  const [all, SSL] = await Promise.all([ctx.portainer.get<Settings>('/settings'), ctx.portainer.get<Ssl>('/ssl')]);
+  const stored = Object.fromEntries(Object.entries(all).filter(([key]) => !LEFT_OUT.includes(key))) as Settings;
   return {
     ...stored,
     AuthenticationMethod: AUTHENTICATION_METHODS[Number(stored.AuthenticationMethod) - 1] ?? 'internal',
@@ -74,7 +73,7 @@ export async function saveSettings(ctx: Context, change: SettingsChange): Promis
     refuse('A list of hidden labels would replace the stored one.', 'Use add_hidden_labels or remove_hidden_labels.');
   }
   return mergingWrite<Settings>(ctx, {
-    resource: 'the settings',
+    resource: "Portainer's configuration",
     check: 'settings_inspect',
     alwaysSet: secrets,
     read: () => readWritable(ctx),

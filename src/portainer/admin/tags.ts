@@ -3,9 +3,10 @@ import { some } from '../../output/format.ts';
 import type { Result } from '../../output/result.ts';
 import { refuse } from '../../tool/errors.ts';
 import { orMissing } from '../failure.ts';
+import { pick } from '../pick.ts';
 import type { Tag } from '../types.ts';
 import { deleteNoun } from './delete.ts';
-import { type Members, storeMembers } from './environment-change.ts';
+import { type Members, noteInheritedTags, storeMembers } from './environment-change.ts';
 import { changeMembers } from './members.ts';
 import { namer } from './noun.ts';
 import { environmentGroups, environments, tags } from './nouns.ts';
@@ -32,7 +33,7 @@ export const namesCarrying = (items: readonly Tagged[], tag: Tag): string[] =>
     .sort();
 
 export async function saveTag(ctx: Context, args: TagChange): Promise<Result> {
-  const all = await environments.list(ctx);
+  const [all, groups] = await Promise.all([environments.list(ctx), environmentGroups.list(ctx)]);
   const environmentNames = namer(environments, all);
   const blank = { ID: 0, Name: '', members: [] };
   const attach = (next: Tag & Members, current: Members): Promise<void> =>
@@ -42,14 +43,11 @@ export async function saveTag(ctx: Context, args: TagChange): Promise<Result> {
   return saveNoun<Tag, Tag & Members>(ctx, tags, args, {
     blank,
     load: async (tag) => ({ ...tag, members: carrying(await environments.list(ctx), tag).map(({ Id }) => Id) }),
-    merge: (current, Name) => ({
-      ...current,
-      Name,
-      members: changeMembers(current.members, environments, all, {
-        add: args.add_environments,
-        remove: args.remove_environments,
-      }),
-    }),
+    merge(current, Name) {
+      const { add_environments: add, remove_environments: remove = [] } = args;
+      for (const name of remove) noteInheritedTags(ctx, groups, pick(all, name, environments), [current.ID]);
+      return { ...current, Name, members: changeMembers(current.members, environments, all, { add, remove }) };
+    },
     describe: ({ Name, members }) => ({ name: Name, environments: environmentNames(members) }),
     create: async (next) =>
       attach({ ...next, ID: (await ctx.portainer.post<Tag>(tags.path, { Name: next.Name })).ID }, blank),

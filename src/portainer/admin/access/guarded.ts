@@ -30,6 +30,12 @@ export interface Guarded {
   send(next: Entries, current: Entries): Promise<unknown>;
 }
 
+export interface Search {
+  readonly things: Guarded[];
+  /** False if something could not be asked. A note then names it. */
+  readonly complete: boolean;
+}
+
 export interface Policies {
   UserAccessPolicies?: AccessPolicies | null;
   TeamAccessPolicies?: AccessPolicies | null;
@@ -39,6 +45,13 @@ export const labelOf = ({ kind, name, environment }: Guarded): string =>
   `${kind} ${name}${environment ? ` on ${environment.Name}` : ''}`;
 
 export const takesRole = ({ kind }: Guarded): boolean => kind === environments.noun || kind === environmentGroups.noun;
+
+/** Entries for a list of owners, who have no role. */
+export function owners(ids: readonly number[] = []): AccessPolicies {
+  return Object.fromEntries(ids.map((id) => [id, { RoleId: 0 }]));
+}
+
+export const idsIn = (policies: AccessPolicies): number[] => Object.keys(policies).map(Number);
 
 export function entriesOf(policies: Policies | undefined): Entries {
   return { users: policies?.UserAccessPolicies ?? {}, teams: policies?.TeamAccessPolicies ?? {} };

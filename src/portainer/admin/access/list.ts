@@ -57,7 +57,7 @@ export async function listAccess(ctx: Context, question: Question): Promise<Resu
       whenEmpty: 'No access entry matches. What has none is open to administrators only; access_save grants more.',
       notes: [
         user && `${user.Username}'s teams: ${some(namer(teams, people.teams)(holder?.teamIds), 30) || 'none'}.`,
-        user && `${user.Username}'s API keys are: ${await describeKeys(ctx, user)}.`,
+        user && `${user.Username}'s API keys: ${await describeKeys(ctx, user)}.`,
         user?.Role === ADMINISTRATOR &&
           `${user.Username} is an administrator, and reaches everything without an entry.`,
         holder && 'They also reach what is public on their environments.',

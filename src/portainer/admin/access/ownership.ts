@@ -9,8 +9,8 @@ import type { ContainerSummary, Decorated } from '../../docker/types.ts';
 import { orMissing } from '../../failure.ts';
 import { route } from '../../route.ts';
 import { findProjects, hasStackNamed, type Located, type Project, pickStack, stacksIn } from '../../stacks/find.ts';
-import type { AccessPolicies, Environment, ResourceControl } from '../../types.ts';
-import type { Entries, Guarded } from './guarded.ts';
+import type { Environment, ResourceControl } from '../../types.ts';
+import { type Entries, type Guarded, idsIn, owners } from './guarded.ts';
 
 type Control = ResourceControl & { Type?: number; ResourceId?: string };
 
@@ -43,7 +43,6 @@ const STACK = KINDS.indexOf('stack');
 const stackResourceId = (environmentId: number, name: string): string => `${environmentId}_${name}`;
 
 function entriesIn(control: Control | null | undefined): Entries {
-  const owners = (ids: number[] = []): AccessPolicies => Object.fromEntries(ids.map((id) => [id, { RoleId: 0 }]));
   return {
     users: owners(control?.UserAccesses?.map(({ UserId }) => UserId)),
     teams: owners(control?.TeamAccesses?.map(({ TeamId }) => TeamId)),
@@ -63,7 +62,7 @@ function guarded(ctx: Context, { kind, name, environment, control, resourceId, r
       return entriesIn(stored);
     },
     send(next) {
-      const [Users, Teams] = [Object.keys(next.users).map(Number), Object.keys(next.teams).map(Number)];
+      const [Users, Teams] = [idsIn(next.users), idsIn(next.teams)];
       const body = {
         Users,
         Teams,

@@ -6,8 +6,8 @@ import { mergingWrite } from '../../../tool/write.ts';
 import type { Deletion } from '../delete.ts';
 import { type Noun, pathOf, resourceOf } from '../noun.ts';
 import { readEstate } from './grants.ts';
-import { type Guarded, guardedEnvironment, guardedGroup, labelOf, type Side } from './guarded.ts';
-import { type Search, searchGuarded } from './search.ts';
+import { type Guarded, guardedEnvironment, guardedGroup, labelOf, type Search, type Side } from './guarded.ts';
+import { searchGuarded } from './search.ts';
 
 async function entriesNaming(ctx: Context, side: Side, id: string | number): Promise<Search> {
   const estate = await readEstate(ctx);

@@ -6,25 +6,20 @@ import { messageOf } from '../../../tool/errors.ts';
 import { survey } from '../../fan-out.ts';
 import type { Environment } from '../../types.ts';
 import { registries } from '../registries.ts';
+import { guardedGitSources } from './git-source-access.ts';
 import type { Estate } from './grants.ts';
-import { type Guarded, labelOf } from './guarded.ts';
+import { type Guarded, labelOf, type Search } from './guarded.ts';
 import { grantedNamespaces } from './namespaces.ts';
 import { ownedDockerObjects, ownedStacks, ownedTemplates } from './ownership.ts';
 import { registryGrants } from './registry-access.ts';
 
-export interface Search {
-  /** Registries, stacks, templates, Docker objects and namespaces. */
-  readonly things: Guarded[];
-  /** False if an environment could not be asked. A note then names it. */
-  readonly complete: boolean;
-}
-
 /** What Portainer's own database guards below environments, and what `asked` hold themselves. */
 export async function searchGuarded(ctx: Context, estate: Estate, asked: readonly Environment[]): Promise<Search> {
-  const [allRegistries, stacks, templates, hosted] = await Promise.all([
+  const [allRegistries, stacks, templates, sources, hosted] = await Promise.all([
     registries.list(ctx),
     ownedStacks(ctx),
     ownedTemplates(ctx),
+    guardedGitSources(ctx),
     askEnvironments(ctx, asked),
   ]);
   const known = new Set(stacks.map(labelOf));
@@ -33,9 +28,10 @@ export async function searchGuarded(ctx: Context, estate: Estate, asked: readonl
       ...allRegistries.flatMap((registry) => registryGrants(ctx, registry, estate.environments)),
       ...stacks,
       ...templates,
+      ...sources.things,
       ...hosted.things.filter((each) => !known.has(labelOf(each))),
     ],
-    complete: hosted.complete,
+    complete: hosted.complete && sources.complete,
   };
 }
 
