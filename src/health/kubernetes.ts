@@ -58,6 +58,8 @@ export const statusesOf = ({ status }: Pod): ContainerStatus[] => [
   ...(status?.containerStatuses ?? []),
 ];
 
+export const hasEnded = ({ status }: Pod): boolean => status?.phase === 'Succeeded' || status?.phase === 'Failed';
+
 export const podTemplateOf = ({ spec }: Workload): Workload['spec']['template'] =>
   spec.template ?? spec.jobTemplate?.spec.template;
 

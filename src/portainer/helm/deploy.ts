@@ -28,7 +28,7 @@ import {
   locateRelease,
   objectsOf,
 } from './releases.ts';
-import type { Release, ReleaseName } from './types.ts';
+import type { Release, ReleaseName, ReleaseSummary } from './types.ts';
 
 export const ACTIONS = ['install', 'upgrade', 'rollback'] as const;
 type Action = (typeof ACTIONS)[number];
@@ -57,7 +57,7 @@ export async function deployRelease(ctx: Context, request: Request): Promise<Res
       return (action === 'upgrade' ? planUpgrade : planRollback)(cluster, named, request);
     },
     preview: (plan) => preview(cluster, named, plan),
-    apply: (plan) => carryOut(cluster, named, plan, request.timeout_seconds),
+    apply: (plan, before) => carryOut({ cluster, named }, plan, before, request.timeout_seconds),
   });
 }
 
@@ -147,13 +147,18 @@ async function send(cluster: Cluster, { name, namespace }: ReleaseName, plan: Pl
   return api.post('', plan.payload, BLOCKING);
 }
 
-async function carryOut(cluster: Cluster, named: ReleaseName, plan: Plan, timeoutSeconds?: number): Promise<Result> {
+async function carryOut(
+  { cluster, named }: LocatedRelease,
+  plan: Plan,
+  before?: ReleaseSummary,
+  timeoutSeconds?: number,
+): Promise<Result> {
   const undo = plan.from
     ? `To return, use action: rollback with revision: ${plan.from.version}.`
     : 'To remove it, use helm_uninstall.';
   const release = await send(cluster, named, plan).catch(async (error: unknown) => {
     const now = hasStatus(error, 500) ? await findRelease(cluster, named) : undefined;
-    const hasLeftTraces = now && now.status !== 'deployed';
+    const hasLeftTraces = now && now.revision !== before?.revision;
     return helmFailure(
       error,
       hasLeftTraces

@@ -68,6 +68,7 @@ async function planUninstall(cluster: Cluster, summary: ReleaseSummary): Promise
     return { going: [], lines: ['Goes: its objects, which Portainer cannot list before 2.33.'] };
   }
   const rendered = objectsOf(await getRelease(cluster, summary));
+  guardLifeline(rendered, command);
   const existing = (objects: KubeObject[]): Promise<KubeObject[]> =>
     existingObjects(cluster, objects.map(refOf), namespace);
   // Helm reads the policy from what it rendered, not from the cluster.
@@ -75,7 +76,6 @@ async function planUninstall(cluster: Cluster, summary: ReleaseSummary): Promise
     existing(rendered.filter((each) => !isKept(each))),
     existing(rendered.filter(isKept)),
   ]);
-  guardLifeline(going, command);
   const claimsAmong = (objects: KubeObject[]): Claim[] => objects.filter((each) => isKind(each, CLAIMS)) as Claim[];
   const ownClaims = claimsAmong([...going, ...kept]).map(({ metadata }) => metadata.name);
   const storage = await Promise.all([

@@ -16,7 +16,16 @@ import { resourceOf } from './discovery.ts';
 import { isKind, NAMESPACES, SECRETS } from './kinds.ts';
 import { guardLifeline } from './lifeline.ts';
 import { MANAGER, noteOverwriters, yieldToHelm } from './managers.ts';
-import { type Address, addressesOf, applyAt, awaitsSibling, getAt, parseManifest, rejection } from './manifest.ts';
+import {
+  type Address,
+  addressesOf,
+  applyAt,
+  awaitsSibling,
+  getAt,
+  isRejection,
+  parseManifest,
+  rejection,
+} from './manifest.ts';
 import { contentOf, describeRef, refOf } from './objects.ts';
 import { withOwnedFields } from './owned-fields.ts';
 import { awaitRollouts, describeRollout, waitLimit } from './rollout.ts';
@@ -173,6 +182,8 @@ async function applyAll(cluster: Cluster, plans: readonly Planned[], request: Ap
       lines.push(report(cluster, { ...plan, address }, after));
       applied.push(address);
     } catch (error) {
+      if (!isRejection(error))
+        cluster.ctx.note(`Applied before that: ${some(applied.map(describeRef), 30) || 'nothing'}.`);
       lines.push(`${describeRef(plan.address)}: rejected: ${rejection(error)}`);
     }
   }

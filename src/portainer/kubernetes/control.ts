@@ -7,7 +7,7 @@ import { refuse } from '../../tool/errors.ts';
 import { write } from '../../tool/write.ts';
 import { singleWriterClaim } from './claims.ts';
 import type { Cluster } from './cluster.ts';
-import { restarted, withEnv, withImage } from './edits.ts';
+import { restarted, withEnv, withImage, withTemplate } from './edits.ts';
 import { guardLifeline, kubectl, lifelineRole } from './lifeline.ts';
 import type { Located } from './locate.ts';
 import { noteOverwriters } from './managers.ts';
@@ -17,14 +17,19 @@ import { awaitRollouts, describeRollout, type Rollout, waitLimit } from './rollo
 import { readAgain, sendSpec } from './send-spec.ts';
 import type { PodTemplate, Workload } from './types.ts';
 
-const KINDS_OF = {
-  scale: ['Deployment', 'StatefulSet', 'ReplicaSet'],
-  restart: ROLLING_KINDS,
-  set_image: [...ROLLING_KINDS, 'CronJob'],
-  set_env: [...ROLLING_KINDS, 'CronJob'],
-  rollback: ROLLING_KINDS,
+const ACTIONS = {
+  scale: {
+    kinds: ['Deployment', 'StatefulSet', 'ReplicaSet'],
+    verb: 'scale',
+    done: 'Scaled',
+    command: 'scale --replicas=0',
+  },
+  restart: { kinds: ROLLING_KINDS, verb: 'restart', done: 'Restarted', command: 'rollout restart' },
+  set_image: { kinds: [...ROLLING_KINDS, 'CronJob'], verb: 'change', done: 'Changed', command: 'set image' },
+  set_env: { kinds: [...ROLLING_KINDS, 'CronJob'], verb: 'change', done: 'Changed', command: 'set env' },
+  rollback: { kinds: ROLLING_KINDS, verb: 'roll back', done: 'Rolled back', command: 'rollout undo' },
 };
-export type WorkloadAction = keyof typeof KINDS_OF;
+export type WorkloadAction = keyof typeof ACTIONS;
 
 export interface ControlRequest {
   readonly action: WorkloadAction;
@@ -48,7 +53,7 @@ interface Plan {
 export function controlWorkload(located: Located, request: ControlRequest): Promise<Result> {
   const { cluster, object } = located;
   const named = describeRef(refOf(object));
-  const kinds = KINDS_OF[request.action];
+  const { kinds, verb } = ACTIONS[request.action];
   if (!isWorkload(object) || !kinds.includes(object.kind)) {
     refuse(
       `${request.action} works on a ${kinds.join(', ')}, not on ${named}.`,
@@ -59,15 +64,14 @@ export function controlWorkload(located: Located, request: ControlRequest): Prom
     resource: `${named} on ${cluster.environment.Name}`,
     check: 'k8s_inspect',
     read: () => readAgain<Workload>(located),
-    plan: (workload) => planChange(cluster, workload, request),
-    preview: ({ lines }) => text([`Would ${request.action.replace('_', ' ')}: ${named}`, ...lines].join('\n')),
+    plan: (workload) => (request.action === 'scale' ? planScale : planTemplate)(cluster, workload, request),
+    preview: ({ lines }) => text([`Would ${verb} ${named}`, ...lines].join('\n')),
     apply: (plan, workload) => carryOut({ ...located, object: workload }, plan, request),
   });
 }
 
-async function planChange(cluster: Cluster, workload: Workload, request: ControlRequest): Promise<Plan> {
-  const { action, replicas } = request;
-  if (action === 'scale') return planScale(cluster, workload, replicas ?? refuse('scale needs replicas.', 'Pass it.'));
+async function planTemplate(cluster: Cluster, workload: Workload, request: ControlRequest): Promise<Plan> {
+  const { action } = request;
   const { spec } = workload;
   if (spec.paused && (action === 'restart' || action === 'rollback')) {
     refuse(
@@ -75,37 +79,28 @@ async function planChange(cluster: Cluster, workload: Workload, request: Control
       'Resume it first: k8s_apply with spec.paused: false.',
     );
   }
-  if (action !== 'restart') {
-    guardLifeline(
-      [workload],
-      kubectl({ set_image: 'set image', set_env: 'set env', rollback: 'rollout undo' }[action], workload),
-    );
-    await noteOverwriters(cluster, workload, false);
-  }
-  const current = podTemplateOf(workload) as PodTemplate;
-  const { template, heading } = await nextTemplate(cluster, workload, request);
-  const view = ({ metadata, spec }: PodTemplate): object => ({ ...spec, metadata });
-  const sent = [...(request.set_env?.keys() ?? [])];
-  const changes = action === 'restart' ? [] : maskedChanges(view(current), view(template), cluster.ctx.policy(), sent);
   const surges =
     workload.kind === 'Deployment' && spec.strategy?.type !== 'Recreate' && spec.replicas === 1 && !spec.paused;
   const exclusive = surges ? await singleWriterClaim(cluster, workload) : undefined;
-  if (exclusive && lifelineRole(workload)) guardLifeline([workload], kubectl('rollout restart', workload));
+  // A plain restart is one request, so even Portainer can take it.
+  if (action !== 'restart' || exclusive) guardLifeline([workload], kubectl(ACTIONS[action].command, workload));
+  const { template, heading } = await nextTemplate(cluster, workload, request);
   if (exclusive)
     cluster.ctx.note(`The claim ${exclusive} takes one writer, so the old pod stops before the new one starts.`);
-  const { jobTemplate } = spec;
-  return {
-    spec: jobTemplate
-      ? { ...spec, jobTemplate: { ...jobTemplate, spec: { ...jobTemplate.spec, template } } }
-      : { ...spec, template },
-    lines: heading ? [heading, ...changes] : changes,
-    exclusive,
-  };
+  if (action === 'restart') return { spec: withTemplate(spec, template), lines: [], exclusive };
+  await noteOverwriters(cluster, workload, false);
+  const [before, after] = [podTemplateOf(workload), template].map((each) => ({
+    ...each?.spec,
+    metadata: each?.metadata,
+  }));
+  const changes = maskedChanges(before, after, cluster.ctx.policy(), [...(request.set_env?.keys() ?? [])]);
+  return { spec: withTemplate(spec, template), lines: heading ? [heading, ...changes] : changes, exclusive };
 }
 
-async function planScale(cluster: Cluster, workload: Workload, replicas: number): Promise<Plan> {
+async function planScale(cluster: Cluster, workload: Workload, { replicas }: ControlRequest): Promise<Plan> {
   const { spec } = workload;
-  if (replicas === 0) guardLifeline([workload], kubectl('scale --replicas=0', workload));
+  if (replicas === undefined) refuse('scale needs replicas.', 'Pass it.');
+  if (replicas === 0) guardLifeline([workload], kubectl(ACTIONS.scale.command, workload));
   await noteOverwriters(cluster, workload, true);
   const claim = replicas > 1 && (await singleWriterClaim(cluster, workload));
   if (claim)
@@ -163,7 +158,7 @@ async function carryOut(located: Located<Workload>, plan: Plan, request: Control
   const rollout = await settle();
   const lines = isSame
     ? [`Nothing to change: ${named} is already so.`]
-    : [`Did ${action.replace('_', ' ')}: ${named}`, ...plan.lines];
+    : [`${ACTIONS[action].done} ${named}`, ...plan.lines];
   lines.push(describeRollout(rollout));
   const failed = rollout.outcome === 'failed';
   // An image that cannot be pulled never ran, so going back is safe.

@@ -65,8 +65,8 @@ function comesBack(object: KubeObject): string | undefined {
 
 async function consequences(cluster: Cluster, object: KubeObject): Promise<Lines> {
   if (isKind(object, NAMESPACES)) return ofNamespace(cluster, object);
+  guardLifeline([object], kubectl('delete', object));
   if (isWorkload(object)) {
-    guardLifeline([object], kubectl('delete', object));
     const pods = await podsOf(cluster, object);
     return [pods.length > 0 && `Goes: its ${plural(pods.length, 'pod')}.`, ...(await storageOf(cluster, object))];
   }

@@ -3,7 +3,7 @@ import { containersOf } from '../../health/kubernetes.ts';
 import { parseImage } from '../../image-reference.ts';
 import { refuse } from '../../tool/errors.ts';
 import { pick } from '../pick.ts';
-import type { Container, PodTemplate } from './types.ts';
+import type { Container, PodTemplate, Workload } from './types.ts';
 
 export const pickContainer = (names: readonly string[], wanted: string): string =>
   pick(names, wanted, { noun: 'container of the pod', listTool: 'k8s_inspect', name: String, id: String });
@@ -72,4 +72,11 @@ export function restarted(template: PodTemplate): PodTemplate {
     'kubectl.kubernetes.io/restartedAt': new Date().toISOString(),
   };
   return { ...template, metadata: { ...template.metadata, annotations } };
+}
+
+export function withTemplate(spec: Workload['spec'], template: PodTemplate): Workload['spec'] {
+  const { jobTemplate } = spec;
+  return jobTemplate
+    ? { ...spec, jobTemplate: { ...jobTemplate, spec: { ...jobTemplate.spec, template } } }
+    : { ...spec, template };
 }

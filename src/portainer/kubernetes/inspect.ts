@@ -137,11 +137,10 @@ const isInjected = (item: unknown): boolean =>
   isRecord(item) && (String(item.name).startsWith('kube-api-access-') || item.tolerationSeconds === 300);
 
 const isSpecNoise: IsNoise = (key, value) =>
-  value === null ||
-  DEFAULTS[key] === value ||
-  (/^(resources|securityContext)$/.test(key) && isEmpty(value)) ||
-  isInjected(value) ||
-  (Array.isArray(value) && value.length > 0 && value.every(isInjected));
+  value === null || DEFAULTS[key] === value || (/^(resources|securityContext)$/.test(key) && isEmpty(value));
+
+const isPodNoise: IsNoise = (key, value) =>
+  isSpecNoise(key, value) || isInjected(value) || (Array.isArray(value) && value.every(isInjected));
 
 const isStatusNoise: IsNoise = (key, value) => value === null || isEmpty(value) || STATUS_NOISE.has(key);
 
@@ -151,6 +150,9 @@ function withoutNoise(object: KubeObject): object {
   const isKnown = isPod(object) || isWorkload(object) || isKind(object, SERVICES, NODES);
   const content = contentOf(object);
   const { ownerReferences: _, ...metadata } = content.metadata;
-  const thinned = isKnown && { spec: without(spec, isSpecNoise), status: without(status, isStatusNoise) };
+  const thinned = isKnown && {
+    spec: without(spec, isPod(object) ? isPodNoise : isSpecNoise),
+    status: without(status, isStatusNoise),
+  };
   return { ...content, metadata, status, ...thinned };
 }

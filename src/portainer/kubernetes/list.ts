@@ -5,11 +5,12 @@ import { groupBy } from '../../json.ts';
 import { age, plural, tally } from '../../output/format.ts';
 import { data, type Result, type Row, table } from '../../output/result.ts';
 import { refuse } from '../../tool/errors.ts';
-import { includesText } from '../pick.ts';
-import type { Cluster, Filter } from './cluster.ts';
+import { orMissing } from '../failure.ts';
+import { includesText, nearest } from '../pick.ts';
+import { type Cluster, type Filter, METADATA_ONLY } from './cluster.ts';
 import { concealObject } from './conceal.ts';
 import { lastSeen } from './events.ts';
-import { CONFIG_MAPS, isKind, PODS, REVISIONS, SECRETS } from './kinds.ts';
+import { CONFIG_MAPS, isKind, NAMESPACES, PODS, REVISIONS, SECRETS } from './kinds.ts';
 import { withoutManagedFields } from './objects.ts';
 import type { KubeEvent, KubeObject, Pod, Resource } from './types.ts';
 
@@ -50,7 +51,8 @@ const sorted = <T extends Entry>(entries: readonly T[]): T[] =>
 /** The object's place in the list, or undefined where it is filtered out. */
 function entryOf(object: KubeObject, { level, state }: Verdict, listing: Listing): Entry | undefined {
   const { name, namespace = '' } = object.metadata;
-  const isInState = listing.state === 'problem' ? isProblem({ level }) : includesText(state, listing.state);
+  const wanted = listing.state?.toLowerCase();
+  const isInState = wanted === 'problem' ? isProblem({ level }) : !wanted || state.toLowerCase() === wanted;
   if (!isInState || !includesText(name, listing.name)) return undefined;
   // Events read best newest first.
   const order =
@@ -68,8 +70,25 @@ function answer(
   return table(rows, { whenEmpty: `No ${resource.plural} match${where}. Try fewer filters.`, notes });
 }
 
-export function listObjects(cluster: Cluster, resource: Resource, listing: Listing): Promise<Result> {
-  return isKind(resource, PODS) ? listPods(cluster, listing) : listTable(cluster, resource, listing);
+export async function listObjects(cluster: Cluster, resource: Resource, listing: Listing): Promise<Result> {
+  const result = await (isKind(resource, PODS) ? listPods(cluster, listing) : listTable(cluster, resource, listing));
+  const isEmpty = result.kind === 'table' && result.rows.length === 0;
+  if (isEmpty && resource.namespaced && listing.namespace) await refuseUnknownNamespace(cluster, listing.namespace);
+  return result;
+}
+
+/** The API server lists a namespace that does not exist as empty. */
+async function refuseUnknownNamespace(cluster: Cluster, namespace: string): Promise<void> {
+  const names = await orMissing(
+    cluster.collect(NAMESPACES, {}, ({ metadata }) => metadata.name, METADATA_ONLY),
+    403,
+    404,
+  );
+  if (!names || names.includes(namespace)) return;
+  refuse(
+    `No namespace is named "${namespace.slice(0, 100)}". Nearest: ${nearest(namespace, names).join(', ')}.`,
+    'Use one of those, or leave it out.',
+  );
 }
 
 export async function listFullObjects(cluster: Cluster, resource: Resource, listing: Listing): Promise<Result> {

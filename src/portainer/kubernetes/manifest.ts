@@ -5,7 +5,7 @@ import { own } from '../../secrets/restore.ts';
 import { poll } from '../../tool/call.ts';
 import { messageOf, Refusal, refuse } from '../../tool/errors.ts';
 import { HttpError, hasStatus, orMissing } from '../failure.ts';
-import { type Cluster, REQUESTS_AT_ONCE } from './cluster.ts';
+import { type Cluster, REQUESTS_AT_ONCE, UNROUTABLE } from './cluster.ts';
 import { resourceOf } from './discovery.ts';
 import { groupOf, isKind, NAMESPACES } from './kinds.ts';
 import { describeRef, refOf } from './objects.ts';
@@ -150,11 +150,15 @@ export function awaitsSibling(error: unknown, address: Address, manifest: readon
   });
 }
 
-/** Why the API server turned one object down. Any other failure, such as a lost connection, is thrown on. */
+const statusOf = (error: unknown): unknown =>
+  error instanceof HttpError && own(error.body, 'kind') === 'Status' ? error.body : undefined;
+
+export const isRejection = (error: unknown): boolean => error instanceof Refusal || statusOf(error) !== undefined;
+
+/** Why one object was turned down. Any other failure, such as a lost connection, is thrown on. */
 export function rejection(error: unknown): string {
-  if (error instanceof Refusal) return messageOf(error);
-  if (!(error instanceof HttpError && isRecord(error.body) && error.body.kind === 'Status')) throw error;
-  return withoutDumps(String(error.body.message));
+  if (!isRejection(error)) throw error;
+  return withoutDumps(String(own(statusOf(error), 'message') ?? messageOf(error)));
 }
 
 /** The API server quotes whole specs, variables and all, when it turns a change down. */
@@ -170,6 +174,8 @@ export async function dryRunManifest(cluster: Cluster, text: string, namespace?:
   const objects = parseManifest(text);
   const addresses = await addressesOf(cluster, objects.map(refOf), namespace);
   const problems = await pLimit(REQUESTS_AT_ONCE).map(addresses, async (address, index) => {
+    // Portainer deploys a stack from inside, so it reaches a namespace that we cannot.
+    if (address.namespace === UNROUTABLE) return [];
     try {
       await applyAt(cluster, address, objects[index] as KubeObject, { manager: 'portainer', dryRun: true });
       return [];

@@ -1,6 +1,6 @@
 // k8s_control on a node: cordon, uncordon and drain.
 import pLimit from 'p-limit';
-import { nodeVerdict, podVerdict, workloadOf } from '../../health/kubernetes.ts';
+import { hasEnded, nodeVerdict, workloadOf } from '../../health/kubernetes.ts';
 import { plural, tally } from '../../output/format.ts';
 import { type Result, type Row, table, text } from '../../output/result.ts';
 import { poll } from '../../tool/call.ts';
@@ -32,7 +32,7 @@ interface Resident {
   readonly fate: 'evict' | 'stays' | 'held';
   readonly why?: string;
   readonly localData?: string;
-  readonly budget?: string;
+  readonly budget?: DisruptionBudget;
 }
 
 export function controlNode(located: Located<Node>, request: NodeRequest): Promise<Result> {
@@ -57,7 +57,7 @@ export function controlNode(located: Located<Node>, request: NodeRequest): Promi
       const rows = residents.map((each) => ({
         ...rowOf(each),
         plan: each.fate,
-        budget: each.budget,
+        budget: each.budget && `${each.budget.metadata.name} allows ${each.budget.status?.disruptionsAllowed ?? 0} now`,
         local_data: each.localData,
         why: each.why,
       }));
@@ -112,7 +112,7 @@ async function residentsOf(cluster: Cluster, node: Node, force = false): Promise
       pod,
       ...fateOf(pod, force),
       localData: local?.join(', '),
-      budget: budget && `${budget.metadata.name} allows ${budget.status?.disruptionsAllowed ?? 0} now`,
+      budget,
     };
   });
   return (['held', 'evict', 'stays'] as const).flatMap((fate) => residents.filter((each) => each.fate === fate));
@@ -122,7 +122,7 @@ function fateOf(pod: Pod, force: boolean): Pick<Resident, 'fate' | 'why'> {
   const workload = workloadOf(pod);
   if (workload?.startsWith('daemonset/') || pod.metadata.annotations?.['kubernetes.io/config.mirror'])
     return { fate: 'stays', why: 'it belongs to the node' };
-  if (/Succeeded|Failed/.test(pod.status?.phase ?? '')) return { fate: 'evict', why: 'it has finished' };
+  if (hasEnded(pod)) return { fate: 'evict', why: 'it has finished' };
   const role = lifelineRole(pod);
   if (role) return { fate: 'held', why: `it runs ${role}, which carries this connection: finish with kubectl drain` };
   const loss = !workload
@@ -150,7 +150,7 @@ async function evict(cluster: Cluster, { pod, budget }: Resident): Promise<Evict
     if (hasStatus(error, 429))
       return {
         accepted: false,
-        why: `its disruption budget forbids it${budget ? ` (${budget.split(' ')[0]})` : ''}`,
+        why: `its disruption budget forbids it${budget ? ` (${budget.metadata.name})` : ''}`,
         mayPass: true,
       };
     if (!hasStatus(error, 404, 409)) return { accepted: false, why: rejection(error), mayPass: false };
@@ -224,7 +224,7 @@ async function replacementsOf(
   limitMs: number,
 ): Promise<Map<string, string>> {
   const refs = new Map<string, Ref>();
-  for (const { pod } of gone.filter((each) => podVerdict(each.pod).level !== 'idle')) {
+  for (const { pod } of gone.filter((each) => !hasEnded(each.pod))) {
     const [kind, name = ''] = workloadOf(pod)?.split('/') ?? [];
     const resource = WORKLOADS.find((each) => each.kind.toLowerCase() === kind);
     if (resource)

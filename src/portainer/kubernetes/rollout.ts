@@ -1,6 +1,14 @@
 // Waiting until workloads run what they were told to, or until it is clear why they do not.
 import pLimit from 'p-limit';
-import { isPod, isWorkload, objectVerdict, type PodVerdict, podVerdict, whyHeldBack } from '../../health/kubernetes.ts';
+import {
+  hasEnded,
+  isPod,
+  isWorkload,
+  objectVerdict,
+  type PodVerdict,
+  podVerdict,
+  whyHeldBack,
+} from '../../health/kubernetes.ts';
 import { problemsFirst } from '../../health/verdict.ts';
 import { some } from '../../output/format.ts';
 import { poll, timeLeft } from '../../tool/call.ts';
@@ -113,7 +121,10 @@ async function currentPods(cluster: Cluster, workload: Workload | Pod): Promise<
     workload.kind === 'Job' || (workload.status?.observedGeneration ?? 0) >= (workload.metadata.generation ?? 0);
   if (!isSeen) return [];
   const [pods, [label, value]] = await Promise.all([podsOf(cluster, workload), revisionLabel(cluster, workload)]);
-  return pods.filter(({ metadata }) => !metadata.deletionTimestamp && (!label || metadata.labels?.[label] === value));
+  // An evicted pod lingers long after it was replaced.
+  const isLeftOver = (pod: Pod): boolean =>
+    Boolean(pod.metadata.deletionTimestamp) || (workload.kind !== 'Job' && hasEnded(pod));
+  return pods.filter((pod) => !isLeftOver(pod) && (!label || pod.metadata.labels?.[label] === value));
 }
 
 async function revisionLabel(cluster: Cluster, workload: Workload): Promise<[label?: string, value?: string]> {

@@ -1,6 +1,6 @@
 // Changing an object's spec in place, and the care that some rollouts need.
 import { isDeepStrictEqual } from 'node:util';
-import { podVerdict, whyHeldBack } from '../../health/kubernetes.ts';
+import { hasEnded, podVerdict, whyHeldBack } from '../../health/kubernetes.ts';
 import { own } from '../../secrets/restore.ts';
 import { poll } from '../../tool/call.ts';
 import { refuse, toolError } from '../../tool/errors.ts';
@@ -52,10 +52,8 @@ export async function sendSpec(located: Located<Workload>, spec: Workload['spec'
   if (kind === 'StatefulSet' && spec.template !== before.template) await replaceStuckPods(located, generation);
 }
 
-function awaitController(located: Located<Workload>, generation = 0): Promise<Workload> {
-  const isSeen = ({ status }: Workload): boolean => (status?.observedGeneration ?? 0) >= generation;
-  return poll(() => readAgain<Workload>(located), isSeen, CONTROLLER_LIMIT_MS);
-}
+const hasSeen = (status: Workload['status'], generation = 0): boolean =>
+  (status?.observedGeneration ?? 0) >= generation;
 
 /**
  * A rolling update overlaps old and new pods even without surge, as does deleting a pod: its replacement starts while it
@@ -63,17 +61,14 @@ function awaitController(located: Located<Workload>, generation = 0): Promise<Wo
  */
 async function recreate(located: Located<Workload>, spec: Workload['spec']): Promise<void> {
   const { cluster, object } = located;
-  const old = new Set(
-    (await podsOf(cluster, object))
-      .filter(({ status }) => !/Failed|Succeeded/.test(status?.phase ?? ''))
-      .map(({ metadata }) => metadata.uid),
-  );
   const patched = await patchSpec(located, { ...spec, strategy: { type: 'Recreate' } });
-  await awaitController(located, patched.metadata.generation);
   cluster.ctx.progress('waiting for the old pod to stop');
-  const anyLeft = async (): Promise<boolean> =>
-    (await podsOf(cluster, object)).some(({ metadata }) => old.has(metadata.uid));
-  if (await poll(anyLeft, (left) => !left, OLD_PODS_LIMIT_MS)) {
+  const isClear = async (): Promise<boolean> => {
+    const { status } = await readAgain<Workload>(located);
+    if (!hasSeen(status, patched.metadata.generation)) return false;
+    return Boolean(status?.updatedReplicas) || (await podsOf(cluster, object)).every(hasEnded);
+  };
+  if (!(await poll(isClear, Boolean, OLD_PODS_LIMIT_MS))) {
     toolError('The old pod has not stopped, so the strategy stays Recreate.', 'See why with k8s_inspect.');
   }
   await patchSpec({ ...located, object: patched }, { strategy: object.spec.strategy });
@@ -82,7 +77,11 @@ async function recreate(located: Located<Workload>, spec: Workload['spec']): Pro
 /** A StatefulSet waits for a broken pod to become ready before it replaces it, even once the template is put right. */
 async function replaceStuckPods(located: Located<Workload>, generation?: number): Promise<void> {
   const { cluster } = located;
-  const workload = await awaitController(located, generation);
+  const workload = await poll(
+    () => readAgain<Workload>(located),
+    ({ status }) => hasSeen(status, generation),
+    CONTROLLER_LIMIT_MS,
+  );
   if (whyHeldBack(workload)) return;
   for (const pod of await podsOf(cluster, workload)) {
     const isOld = pod.metadata.labels?.['controller-revision-hash'] !== workload.status?.updateRevision;
