@@ -116,7 +116,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'stack_delete',
     {
       title: 'Delete stack',
-      description: 'Delete a stack and what it runs. Docker volumes remain.',
+      description: 'Delete a stack and what it runs. Volumes remain.',
       effect: 'delete',
       input: { ...target, dry_run: flag },
     },

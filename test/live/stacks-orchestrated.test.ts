@@ -1,7 +1,18 @@
 import assert from 'node:assert/strict';
 import { after, before, describe, test } from 'node:test';
 import { startGitServer } from '../support/git-server.ts';
-import { api, cluster, dockerApi, IMAGE, kubernetesApi, live, REGISTRY, socket, startLive, uniqueName } from '../support/live.ts';
+import {
+  api,
+  cluster,
+  dockerApi,
+  IMAGE,
+  kubernetesApi,
+  live,
+  REGISTRY,
+  socket,
+  startLive,
+  uniqueName,
+} from '../support/live.ts';
 import { composeFile, service, testImage, testStack } from '../support/stacks.ts';
 
 let mcp;
@@ -12,9 +23,13 @@ after(() => mcp?.close());
 
 const isSwarm = socket && (await dockerApi(socket)('GET', '/info')).Swarm.ControlAvailable;
 
-describe('Swarm stacks', { skip: live.skip || (!(isSwarm && REGISTRY) && 'needs a Swarm manager and a registry'), concurrency: 3 }, () => {
+describe('Swarm stacks', {
+  skip: live.skip || (!(isSwarm && REGISTRY) && 'needs a Swarm manager and a registry'),
+  concurrency: 3,
+}, () => {
   const deploy = 'deploy: {endpoint_mode: dnsrr, update_config: {monitor: 1s}, restart_policy: {delay: 1s}}';
-  const swarmService = (name, { more = '', ...rest } = {}) => service(name, { ...rest, more: `${deploy}\n${more}`.trim() });
+  const swarmService = (name, { more = '', ...rest } = {}) =>
+    service(name, { ...rest, more: `${deploy}\n${more}`.trim() });
   const tasksOf = async ({ ID }) => {
     const tasks = await dockerApi(socket)('GET', `/tasks?filters=${JSON.stringify({ service: [ID] })}`);
     return tasks.filter(({ Status }) => Status.State === 'running').map((task) => task.ID);
@@ -26,15 +41,22 @@ describe('Swarm stacks', { skip: live.skip || (!(isSwarm && REGISTRY) && 'needs 
     await ours.publish('latest');
     await theirs.publish('latest');
     const stack = testStack(t, socket, 'swarm');
-    const content = composeFile(swarmService('web', { image: `${ours.repository}:latest`, more: 'environment: ["WORD=${WORD}"]' }), swarmService('db', { image: theirs.repository }));
-    assert.match((await mcp.ok('stack_deploy', { ...stack.target, content, set_env: ['WORD=a'] })).text, /as swarm \(the file has deploy\./);
+    const content = composeFile(
+      swarmService('web', { image: `${ours.repository}:latest`, more: 'environment: ["WORD=${WORD}"]' }),
+      swarmService('db', { image: theirs.repository }),
+    );
+    assert.match(
+      (await mcp.ok('stack_deploy', { ...stack.target, content, set_env: ['WORD=a'] })).text,
+      /as swarm \(the file has deploy\./,
+    );
     const database = await tasksOf((await stack.services()).db);
 
     await mcp.fails('stack_deploy', { ...stack.target, content: composeFile(service('web')) }, /is a swarm stack/);
-    await mcp.ok('stack_update', { ...stack.target, set_env: [`WORD=a$b #c'"`] });
+    assert.match((await mcp.ok('stack_update', { ...stack.target, set_env: [`WORD=a$b #c'"`] })).text, /db: \S+ kept/);
     assert.deepEqual(specOf((await stack.services()).web).Env, [`WORD=a$b #c'"`]);
 
-    const digestOf = async () => (await dockerApi(socket)('GET', `/distribution/${ours.repository}:latest/json`)).Descriptor.digest;
+    const digestOf = async () =>
+      (await dockerApi(socket)('GET', `/distribution/${ours.repository}:latest/json`)).Descriptor.digest;
     const old = await digestOf();
     await ours.publish('latest');
     await theirs.publish('latest');
@@ -50,12 +72,23 @@ describe('Swarm stacks', { skip: live.skip || (!(isSwarm && REGISTRY) && 'needs 
     const content = composeFile(swarmService('web', { more: 'environment: ["WORD=${WORD}"]' }));
     await mcp.ok('stack_deploy', { ...stack.target, content, set_env: ['WORD=a'] });
     const edits = [{ find: '    init:', replace: '    volumes: ["/no/such/folder:/data"]\n    init:' }];
-    await mcp.fails('stack_update', { ...stack.target, edits, set_env: ['WORD=b'] }, /bind source path does not exist.*put back as it was/s);
+    await mcp.fails(
+      'stack_update',
+      { ...stack.target, edits, set_env: ['WORD=b'] },
+      /bind source path does not exist.*put back as it was/s,
+    );
     const { web } = await stack.services();
-    assert.deepEqual([await stack.file(), await stack.variables(), (await stack.record()).Status], [content, { WORD: 'a' }, 1]);
+    assert.deepEqual(
+      [await stack.file(), await stack.variables(), (await stack.record()).Status],
+      [content, { WORD: 'a' }, 1],
+    );
     assert.deepEqual([specOf(web).Mounts, specOf(web).Env, (await tasksOf(web)).length], [undefined, ['WORD=a'], 1]);
 
-    await mcp.fails('stack_update', { ...stack.target, edits: [{ find: 'sleep 3600', replace: '"false"' }] }, /non-zero exit.*not rolled back/s);
+    await mcp.fails(
+      'stack_update',
+      { ...stack.target, edits: [{ find: 'sleep 3600', replace: '"false"' }] },
+      /non-zero exit.*not rolled back/s,
+    );
     assert.deepEqual(specOf((await stack.services()).web).Args, ['false']);
     await mcp.ok('stack_rollback', stack.target);
     assert.deepEqual([await stack.file(), specOf((await stack.services()).web).Args], [content, ['sleep', '3600']]);
@@ -77,7 +110,10 @@ describe('Swarm stacks', { skip: live.skip || (!(isSwarm && REGISTRY) && 'needs 
   });
 });
 
-describe('Kubernetes stacks', { skip: live.skip || (!cluster && 'needs a Kubernetes environment'), concurrency: 2 }, () => {
+describe('Kubernetes stacks', {
+  skip: live.skip || (!cluster && 'needs a Kubernetes environment'),
+  concurrency: 2,
+}, () => {
   const manifest = (name) => `# A comment that must survive
 apiVersion: v1
 kind: ConfigMap
@@ -106,7 +142,13 @@ spec:
     await kube('POST', '/api/v1/namespaces', { metadata: { name: namespace } });
     t.after(() => kube('DELETE', `/api/v1/namespaces/${namespace}`));
     const deployments = async () => (await kube('GET', `/apis/apps/v1/namespaces/${namespace}/deployments`)).items;
-    return { stack, namespace, kube, deployments, container: async () => (await deployments())[0].spec.template.spec.containers[0] };
+    return {
+      stack,
+      namespace,
+      kube,
+      deployments,
+      container: async () => (await deployments())[0].spec.template.spec.containers[0],
+    };
   }
 
   test('deploy, change, a bad image, rollback and delete', async (t) => {
@@ -115,21 +157,39 @@ spec:
     const input = { ...stack.target, namespace, content };
     assert.match((await mcp.ok('stack_deploy', input)).text, /as kubernetes.*1\/1/s);
     assert.match((await mcp.ok('stack_deploy', input)).text, /already deployed/);
-    assert.equal((await mcp.ok('stack_list', { name: stack.name, environment: cluster.Name })).rows[0].status, 'running');
+    assert.equal(
+      (await mcp.ok('stack_list', { name: stack.name, environment: cluster.Name })).rows[0].status,
+      'running',
+    );
 
-    await mcp.fails('stack_update', { ...stack.target, edits: [{ find: 'command:', replace: 'comand:' }] }, /cluster rejects.*comand/);
+    await mcp.fails(
+      'stack_update',
+      { ...stack.target, edits: [{ find: 'command:', replace: 'comand:' }] },
+      /cluster rejects.*comand/,
+    );
     await mcp.ok('stack_update', { ...stack.target, set_env: ['MODE=new'] });
     const changed = content.replace('value: old', 'value: new');
     assert.deepEqual([await stack.file(), (await container()).env[1].value], [changed, 'new']);
-    await mcp.fails('stack_update', { ...stack.target, images: [`app=${IMAGE}-missing`] }, /-missing.*put back as it was/s);
+    await mcp.fails(
+      'stack_update',
+      { ...stack.target, images: [`app=${IMAGE}-missing`] },
+      /-missing.*put back as it was/s,
+    );
     assert.deepEqual([await stack.file(), (await container()).image], [changed, IMAGE]);
     await mcp.ok('stack_rollback', stack.target);
-    assert.deepEqual((await container()).env.map(({ value }) => value), ['CANARY-kubernetes', 'old']);
+    assert.deepEqual(
+      (await container()).env.map(({ value }) => value),
+      ['CANARY-kubernetes', 'old'],
+    );
 
     await kube('POST', '/api/v1/namespaces/default/configmaps', { metadata: { name: stack.name } });
-    await mcp.fails('stack_delete', stack.target, /also delete configmap\/\S+ in default/).finally(() => kube('DELETE', `/api/v1/namespaces/default/configmaps/${stack.name}`));
+    await mcp
+      .fails('stack_delete', stack.target, /also delete configmap\/\S+ in default/)
+      .finally(() => kube('DELETE', `/api/v1/namespaces/default/configmaps/${stack.name}`));
     await mcp.ok('stack_delete', stack.target);
-    const maps = (await kube('GET', `/api/v1/namespaces/${namespace}/configmaps`)).items.filter(({ metadata }) => metadata.name === stack.name);
+    const maps = (await kube('GET', `/api/v1/namespaces/${namespace}/configmaps`)).items.filter(
+      ({ metadata }) => metadata.name === stack.name,
+    );
     assert.deepEqual([await stack.listed(), await deployments(), maps], [undefined, [], []]);
   });
 
@@ -138,14 +198,24 @@ spec:
     const content = manifest(stack.name);
     const git = await startGitServer({ 'app.yaml': content }, { name: stack.name });
     t.after(() => git.close());
-    await mcp.ok('stack_deploy', { stack: stack.name, namespace, repository: git.url, file_path: 'app.yaml', git_username: git.username, git_token: git.password });
+    await mcp.ok('stack_deploy', {
+      stack: stack.name,
+      namespace,
+      repository: git.url,
+      file_path: 'app.yaml',
+      git_username: git.username,
+      git_token: git.password,
+    });
     const { GitSourceId } = await stack.record();
     t.after(() => api('DELETE', `/gitops/sources/${GitSourceId}`).catch(() => {}));
     await mcp.ok('stack_update', { ...stack.target, auto_update: '1h' });
     git.commit({ 'app.yaml': content.replace('value: old', 'value: new') });
     await mcp.ok('stack_update', stack.target);
     const { Name, Status, AutoUpdate } = await stack.record();
-    assert.deepEqual([Name, Status, AutoUpdate.Interval, (await container()).env[1].value], [stack.name, 1, '1h', 'new']);
+    assert.deepEqual(
+      [Name, Status, AutoUpdate.Interval, (await container()).env[1].value],
+      [stack.name, 1, '1h', 'new'],
+    );
 
     git.commit({ 'app.yaml': content.replace(IMAGE, `${IMAGE}-missing`) });
     await mcp.fails('stack_update', stack.target, /-missing.*put back/s);

@@ -24,7 +24,7 @@ import { route } from '../route.ts';
 import type { Environment } from '../types.ts';
 import { refuseClashes } from './clashes.ts';
 import { HostImages } from './host-images.ts';
-import { absentService, byName, type Runtime, type ServiceState } from './runtime.ts';
+import { absentService, byName, type Revive, type Runtime, type ServiceState } from './runtime.ts';
 import { DEPLOY_LIMIT_MS } from './stored.ts';
 
 interface Judged {
@@ -77,6 +77,7 @@ export function composeStates(
         .sort()
         .join(),
       ports: group.flatMap(({ summary }) => publishedPorts(summary)),
+      hasNewerImage: (host?.find(reference)?.Id ?? id) !== id,
       evidence: worst.evidence,
     };
   });
@@ -123,7 +124,7 @@ export class ComposeRuntime implements Runtime {
   }
 
   /** Deploying the old file again would not do: it gives new, empty anonymous volumes, and a git stack has no way to. */
-  async capture(): Promise<() => Promise<void>> {
+  async capture(): Promise<Revive> {
     const [containers, networks] = await Promise.all([this.containers(), this.networks()]);
     const inspected = await pLimit(REQUESTS_AT_ONCE).map(containers, (each) =>
       orMissing(inspectContainer(this.ctx, this.environment, each)),

@@ -57,7 +57,7 @@ async function start(before: Before, session: Session): Promise<Result> {
   const isRunning =
     before.some(({ running }) => running > 0) && before.every(({ running, wanted }) => running >= wanted);
   if (isRunning)
-    return outcome({ done: `The ${label} is running already`, before, after: before, whenUnwell: WHEN_UNWELL });
+    return outcome(ctx, { done: `The ${label} is running already`, before, after: before, whenUnwell: WHEN_UNWELL });
   if (stack.Status !== STATUS.stopped) {
     // Portainer starts only what it stopped itself. A redeploy starts the rest and leaves alone what runs.
     if (!isFromGit(stack))
@@ -71,7 +71,7 @@ async function start(before: Before, session: Session): Promise<Result> {
       `The ${label} did not start: ${failure}\n`,
       'Remove the cause, or change it with stack_update and start: true.',
     );
-  return outcome({
+  return outcome(ctx, {
     done: `Started ${label}`,
     before,
     after: await runtime.settle(source, []),
@@ -96,9 +96,9 @@ async function stop(before: Before, session: Session): Promise<Result> {
   });
 }
 
-async function restart(before: Before, { source, runtime, label }: Session): Promise<Result> {
+async function restart(before: Before, { ctx, source, runtime, label }: Session): Promise<Result> {
   if (!before.some(({ instance }) => instance))
     refuse(`Nothing of the ${label} exists to restart.`, 'Deploy it again with stack_update.');
   await runtime.restart(source);
-  return outcome({ done: `Restarted ${label}`, after: await runtime.settle(source, []), whenUnwell: WHEN_UNWELL });
+  return outcome(ctx, { done: `Restarted ${label}`, after: await runtime.settle(source, []), whenUnwell: WHEN_UNWELL });
 }

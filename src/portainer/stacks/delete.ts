@@ -1,7 +1,5 @@
-import { manifestObjects } from '../../compose/services.ts';
 import type { Context } from '../../context.ts';
 import { isEdge } from '../../health/environment.ts';
-import { isWorkload } from '../../health/kubernetes.ts';
 import { some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { messageOf, refuse, toolError } from '../../tool/errors.ts';
@@ -10,16 +8,16 @@ import { guardStack } from '../docker/lifeline.ts';
 import { environmentsFor } from '../environments.ts';
 import { orMissing } from '../failure.ts';
 import { fanOut } from '../fan-out.ts';
-import { CLAIMS, isKind, NAMESPACES } from '../kubernetes/kinds.ts';
-import { deleteObjects, existingObjects } from '../kubernetes/manifest.ts';
-import { describeRef, refOf, STACK_ID_LABEL } from '../kubernetes/objects.ts';
+import { kubernetes } from '../kubernetes/cluster.ts';
+import { deleteObjects } from '../kubernetes/manifest.ts';
+import { describeRef, refOf } from '../kubernetes/objects.ts';
 import type { KubeObject } from '../kubernetes/types.ts';
 import type { Environment } from '../types.ts';
 import { currentUser } from '../version.ts';
 import { stackAt, swarmIdOf } from './create.ts';
+import { doomedObjects } from './delete-kubernetes.ts';
 import { findStack, projectNamed, type StackName } from './find.ts';
 import { DAYS_DELETED_STACKS_ARE_KEPT } from './history.ts';
-import { KubernetesRuntime } from './kubernetes-runtime.ts';
 import { awaitRemoval, volumesOf } from './remains.ts';
 import { serviceLines } from './report.ts';
 import { onEnvironment } from './requests.ts';
@@ -51,6 +49,10 @@ export async function deleteStack(ctx: Context, args: StackName): Promise<Result
   });
 }
 
+async function planForKubernetes(session: Session): Promise<Deletion> {
+  return { before: await session.runtime.observe(session.source), ...(await doomedObjects(session)) };
+}
+
 async function planForDocker(session: Session): Promise<Deletion> {
   const { ctx, environment, stack, runtime, source } = session;
   await guardStack(ctx, environment, stack.Name, 'remove');
@@ -68,43 +70,6 @@ async function planForDocker(session: Session): Promise<Deletion> {
   };
 }
 
-async function planForKubernetes({ ctx, environment, stack, source, label }: Session): Promise<Deletion> {
-  const runtime = new KubernetesRuntime(ctx, environment, stack);
-  const refs = manifestObjects(source.file);
-  const [before, objects, inDefault] = await Promise.all([
-    runtime.observe(source),
-    runtime.owned(refs),
-    existingObjects(runtime.cluster, refs),
-  ]);
-  // Portainer deletes by name, and looks in "default" for an object that names no namespace, wherever the stack is.
-  const victims = inDefault.filter(({ metadata }) => metadata.labels?.[STACK_ID_LABEL] !== String(stack.Id));
-  if (victims.length > 0)
-    refuse(
-      `Deleting the ${label} would make Portainer also delete ${some(victims.map(refOf).map(describeRef))}, which is not the stack's.`,
-      "Nothing was changed. First write the stack's namespace into those objects' metadata, or take them out of the file, with stack_update.",
-    );
-  const names = (kind: typeof CLAIMS): string =>
-    some(objects.filter((object) => isKind(object, kind)).map(({ metadata }) => metadata.name));
-  const keepers = objects
-    .filter(isWorkload)
-    .filter(
-      ({ spec }) =>
-        spec.volumeClaimTemplates?.length && spec.persistentVolumeClaimRetentionPolicy?.whenDeleted !== 'Delete',
-    );
-  return {
-    before,
-    objects,
-    notes: [
-      names(NAMESPACES) && `The manifest holds the namespace ${names(NAMESPACES)}, which goes with everything in it.`,
-      names(CLAIMS) &&
-        `The manifest holds the volume claims ${names(CLAIMS)}, which go too; their data is lost unless their volumes are set to Retain.`,
-      keepers.length > 0 &&
-        !names(NAMESPACES) &&
-        `The volume claims of ${some(keepers.map(({ metadata }) => metadata.name))} remain, with their data.`,
-    ],
-  };
-}
-
 async function apply({ before, objects, notes }: Deletion, session: Session): Promise<Result> {
   const { ctx, environment, stack, history, label, source } = session;
   const user = await currentUser(ctx);
@@ -116,9 +81,7 @@ async function apply({ before, objects, notes }: Deletion, session: Session): Pr
   );
   const left =
     source.type === 'kubernetes'
-      ? (await deleteObjects(new KubernetesRuntime(ctx, environment, stack).cluster, objects.map(refOf)))
-          .map(refOf)
-          .map(describeRef)
+      ? (await deleteObjects(kubernetes(ctx, environment), objects.map(refOf))).map(refOf).map(describeRef)
       : await awaitRemoval(session);
   await deletedStacks(ctx);
   const removed =

@@ -91,7 +91,7 @@ export async function deployStack(ctx: Context, args: Deploy): Promise<Result> {
     async apply(_, existing) {
       if (existing) return alreadyDeployed(ctx, environment, existing);
       const { after } = await createStack(ctx, wanted, { event: 'deploy', summary: 'deployed' });
-      return outcome({
+      return outcome(ctx, {
         done: `Deployed ${described}`,
         after,
         notes: [reachableAt(ctx, environment, after), ...notes],
@@ -207,7 +207,7 @@ async function alreadyDeployed(ctx: Context, environment: Environment, existing:
     return text(`${done}, and is stopped.`, { notes: ['Start it with stack_control.'] });
   if (error) toolError(`${done}, but its last deploy failed: ${error}\n`, 'Deploy it again with stack_update.');
   const after = await runtimeOf(ctx, environment, typeOf(stack), stack).observe(sourceOf(existing));
-  return outcome({ done, after, notes: [reachableAt(ctx, environment, after)], whenUnwell: WHEN_UNWELL });
+  return outcome(ctx, { done, after, notes: [reachableAt(ctx, environment, after)], whenUnwell: WHEN_UNWELL });
 }
 
 function reachableAt(...place: Parameters<typeof addresses>): string | undefined {

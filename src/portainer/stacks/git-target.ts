@@ -84,7 +84,9 @@ export async function saveGitTarget(
 ): Promise<Repository> {
   const { ctx, stack } = session;
   const unproven = git.isFetched ? undefined : git.references;
-  if (!always && !unproven && !git.git_token && git.autoUpdate === undefined) return git.repository;
+  // From 2.41 a redeploy takes an empty reference, the default branch, to mean "keep the stored one".
+  const isToDefault = git.references?.[0] === '';
+  if (!always && !unproven && !isToDefault && !git.git_token && git.autoUpdate === undefined) return git.repository;
   const references = unproven ?? [git.repository.ReferenceName];
   for (const [index, ReferenceName] of references.entries()) {
     const repository = { ...git.repository, ReferenceName };

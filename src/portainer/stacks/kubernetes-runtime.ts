@@ -7,7 +7,9 @@ import { containersOf, isPod, isWorkload, objectVerdict, podTemplateOf, statuses
 import { some } from '../../output/format.ts';
 import { refuse } from '../../tool/errors.ts';
 import { type Cluster, kubernetes, REQUESTS_AT_ONCE } from '../kubernetes/cluster.ts';
+import { restarted } from '../kubernetes/edits.ts';
 import { CLAIMS, DAEMON_SETS, DEPLOYMENTS, isKind, NAMESPACES, STATEFUL_SETS, VOLUMES } from '../kubernetes/kinds.ts';
+import { guardLifeline } from '../kubernetes/lifeline.ts';
 import {
   addressesOf,
   applyAt,
@@ -21,7 +23,7 @@ import { podsOf } from '../kubernetes/pods.ts';
 import { awaitRollouts, type Rollout } from '../kubernetes/rollout.ts';
 import type { KubeObject, Pod, Ref, Workload } from '../kubernetes/types.ts';
 import type { Environment } from '../types.ts';
-import { type Runtime, type ServiceState, settleLimit, withAbsent } from './runtime.ts';
+import { isWell, type Revive, type Runtime, type ServiceState, settleLimit, withAbsent } from './runtime.ts';
 import type { Stack } from './types.ts';
 
 /** `Id` is absent for a stack that does not exist yet. */
@@ -82,9 +84,7 @@ export class KubernetesRuntime implements Runtime {
   }
 
   async settle(source: StackSource, before: readonly ServiceState[]): Promise<ServiceState[]> {
-    const steady = new Set(
-      before.flatMap(({ instance, level }) => (level === 'ok' || level === 'idle' ? instance : [])),
-    );
+    const steady = new Set(before.filter(isWell).map(({ instance }) => instance));
     const fresh = (await this.workloads(source)).filter((workload) => !steady.has(instanceOf(workload)));
     return this.states(source, await awaitRollouts(this.cluster, fresh.map(refOf), { limitMs: settleLimit() }));
   }
@@ -101,7 +101,8 @@ export class KubernetesRuntime implements Runtime {
       dryRunManifest(this.cluster, source.file, this.namespace),
       existingObjects(this.cluster, refs, this.namespace),
     ]);
-    const foreign = existing.filter((object) => !this.isOurs(object) && !isKind(object, NAMESPACES)).map(refOf);
+    guardLifeline(existing, 'kubectl apply -f <file>');
+    const foreign = existing.filter((object) => !this.isOurs(object) && !isKind(object, NAMESPACES, CLAIMS)).map(refOf);
     if (this.stack.Id === undefined && foreign.length > 0)
       refuse(
         `The stack would overwrite ${some(foreign.map(describeRef))}.`,
@@ -114,7 +115,7 @@ export class KubernetesRuntime implements Runtime {
       );
   }
 
-  async capture(source: StackSource): Promise<(failed: StackSource) => Promise<void>> {
+  async capture(source: StackSource): Promise<Revive> {
     return async (failed) => {
       await this.removeDropped(failed, source);
       // Portainer applies a stored file again when it is put back, but it cannot deploy an earlier commit.
@@ -128,16 +129,13 @@ export class KubernetesRuntime implements Runtime {
   }
 
   async restart(source: StackSource): Promise<void> {
-    const annotations = { 'kubectl.kubernetes.io/restartedAt': new Date().toISOString() };
+    const headers = { 'content-type': 'application/merge-patch+json' };
     for (const workload of await this.workloads(source)) {
       const resource = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS].find((each) => isKind(workload, each));
-      if (!resource) continue;
-      const headers = { 'content-type': 'application/merge-patch+json' };
-      await this.cluster.api.patch(
-        this.cluster.path(resource, workload.metadata),
-        { spec: { template: { metadata: { annotations } } } },
-        { headers },
-      );
+      const template = !isPod(workload) && workload.spec.template;
+      if (!resource || !template) continue;
+      const patch = { spec: { template: { metadata: restarted(template).metadata } } };
+      await this.cluster.api.patch(this.cluster.path(resource, workload.metadata), patch, { headers });
     }
   }
 
@@ -146,7 +144,7 @@ export class KubernetesRuntime implements Runtime {
     return (await existingObjects(this.cluster, refs, this.namespace)).filter((object) => this.isOurs(object));
   }
 
-  private isOurs({ metadata }: KubeObject): boolean {
+  isOurs({ metadata }: KubeObject): boolean {
     return metadata.labels?.[STACK_ID_LABEL] === String(this.stack.Id);
   }
 

@@ -73,7 +73,7 @@ async function migrate(session: Session, target: Environment, note: string): Pro
     event: 'update',
     summary: `moved to ${target.Name}`,
   });
-  return outcome({
+  return outcome(ctx, {
     done: `Moved ${label} to ${target.Name}`,
     before,
     after,

@@ -3,7 +3,10 @@ import type { Context } from '../../context.ts';
 import { problemsFirst } from '../../health/verdict.ts';
 import { canonicalImage } from '../../image-reference.ts';
 import { some } from '../../output/format.ts';
+import { withoutControls } from '../../output/plain.ts';
 import { type Result, text } from '../../output/result.ts';
+import { Cleared } from '../../secrets/mask.ts';
+import { maskText } from '../../secrets/text.ts';
 import { shortImage } from '../docker/engine.ts';
 import type { Environment } from '../types.ts';
 import type { RunningImage } from './history-format.ts';
@@ -63,6 +66,12 @@ export function newFaults(after: readonly ServiceState[], before: readonly Servi
   });
 }
 
+/** A diff is masked already. Masking it again, with the values that the caller sent, could confirm a guess at one. */
+export function withDiff(ctx: Context, headline: string, diff: readonly string[], rest: readonly string[]): Cleared {
+  const mask = (line: string): string => maskText(withoutControls(line), ctx.policy());
+  return new Cleared([mask(headline), ...diff, ...rest.map(mask)].join('\n'));
+}
+
 export interface Outcome {
   /** Such as "Updated stack web on local". */
   readonly done: string;
@@ -75,12 +84,12 @@ export interface Outcome {
 }
 
 /** The answer to a write that Portainer carried out. It is an error if a service came up unwell. */
-export function outcome({ done, lines = [], before, after, notes = [], whenUnwell }: Outcome): Result {
+export function outcome(ctx: Context, { done, lines = [], before, after, notes = [], whenUnwell }: Outcome): Result {
   const names = (states: readonly ServiceState[]): string => some(states.map(({ name }) => name));
   const faults = newFaults(after, before ?? []);
   const undecided = after.filter(({ level }) => level === 'warning');
   const headline = faults.length > 0 ? `${done}, but ${names(faults)} did not come up healthy.` : `${done}.`;
-  return text([headline, ...lines, ...serviceLines(after, before)].join('\n'), {
+  return text(withDiff(ctx, headline, lines, serviceLines(after, before)), {
     failed: faults.length > 0,
     notes: [
       ...notes,

@@ -74,7 +74,7 @@ function runsAgain(after: readonly ServiceState[], before: readonly ServiceState
   );
 }
 
-function hasSameRecord(a: Stored, b: Stored): boolean {
+export function hasSameRecord(a: Stored, b: Stored): boolean {
   const record = ({ stack, content }: Stored): unknown => [stack.Env ?? [], stack.GitConfig?.ReferenceName ?? content];
   return isDeepStrictEqual(record(a), record(b));
 }

@@ -16,10 +16,16 @@ export interface ServiceState {
   /** Changes when the service is recreated. Empty while nothing of it exists. */
   readonly instance: string;
   readonly ports?: readonly string[];
+  /** Its tag means another image on the host by now, which any Compose deploy will run. */
+  readonly hasNewerImage?: boolean;
   readonly evidence?: readonly string[];
   /** It failed before any of its code ran, so going back cannot meet migrated data. */
   readonly isRejected?: boolean;
 }
+
+export type Revive = (failed: StackSource) => Promise<void>;
+
+export const isWell = ({ level }: ServiceState): boolean => level === 'ok' || level === 'idle';
 
 /** The side of a stack that Portainer only drives: containers, Swarm services or Kubernetes objects. */
 export interface Runtime {
@@ -30,7 +36,7 @@ export interface Runtime {
   /** Refuses a file that the environment would turn down. It changes nothing. */
   check(source: StackSource): Promise<void>;
   /** Notes what runs now, and returns the way to bring exactly that back without Portainer's deployer. */
-  capture(source: StackSource): Promise<(failed: StackSource) => Promise<void>>;
+  capture(source: StackSource): Promise<Revive>;
   /** Removes what `from` has and `to` lacks, but no data. */
   removeDropped(from: StackSource, to: StackSource): Promise<void>;
   restart(source: StackSource): Promise<void>;

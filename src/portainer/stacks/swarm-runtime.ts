@@ -13,16 +13,20 @@ import type { Environment } from '../types.ts';
 import { refuseClashes } from './clashes.ts';
 import type { RunningImage } from './history-format.ts';
 import { HostImages } from './host-images.ts';
-import { byName, type Runtime, type ServiceState, settleLimit, withAbsent } from './runtime.ts';
+import { byName, isWell, type Revive, type Runtime, type ServiceState, settleLimit, withAbsent } from './runtime.ts';
 
 /** The image as the file names it. The spec's own may carry a digest that Swarm added. */
 const IMAGE_LABEL = 'com.docker.stack.image';
 const imageOf = ({ Spec }: Service): string => Spec.TaskTemplate.ContainerSpec?.Image ?? '';
 const referenceOf = (service: Service): string => service.Spec.Labels?.[IMAGE_LABEL] ?? imageOf(service);
-const instanceOf = ({ ID, Spec }: Service): string =>
-  createHash('sha256')
-    .update(JSON.stringify([ID, Spec.TaskTemplate, Spec.Mode]))
+
+/** A deploy without a pull drops the image's platforms from the spec, which restarts nothing. */
+function instanceOf({ ID, Spec: { TaskTemplate, Mode } }: Service): string {
+  const Placement = { ...TaskTemplate.Placement, Platforms: undefined };
+  return createHash('sha256')
+    .update(JSON.stringify([ID, { ...TaskTemplate, Placement }, Mode]))
     .digest('hex');
+}
 
 export function swarmState(
   { service, verdict, outcome, evidence }: JudgedService & Partial<Converged>,
@@ -61,9 +65,7 @@ export class SwarmRuntime implements Runtime {
 
   async settle(source: StackSource, before: readonly ServiceState[]): Promise<ServiceState[]> {
     const { ctx, environment } = this;
-    const steady = new Set(
-      before.flatMap(({ instance, level }) => (level === 'ok' || level === 'idle' ? instance : [])),
-    );
+    const steady = new Set(before.filter(isWell).map(({ instance }) => instance));
     // A service that Swarm rolled back by itself looks as it did before.
     const isFresh = (service: Service): boolean =>
       this.isOurs(service) &&
@@ -79,7 +81,7 @@ export class SwarmRuntime implements Runtime {
   }
 
   /** The old spec, digest included, lets the tasks that still run it stay. The old file would restart them all. */
-  async capture(): Promise<() => Promise<void>> {
+  async capture(): Promise<Revive> {
     const old = new Map((await this.services()).map((service) => [service.ID, service]));
     return async () => {
       for (const service of await this.services()) {

@@ -84,7 +84,7 @@ export async function undelete(
       await restoreAccess(ctx, stack, access as ResourceControl | null | undefined);
       const commit = stack.GitConfig?.ConfigHash;
       const isPruning = (last.settings.Option as Stack['Option'])?.Prune;
-      return outcome({
+      return outcome(ctx, {
         done: `Brought back the deleted ${what}`,
         after,
         notes: [

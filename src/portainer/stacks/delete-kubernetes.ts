@@ -1,0 +1,66 @@
+// What deleting a Kubernetes stack takes with it. Portainer deletes by name, without looking at whose an object is.
+import { manifestObjects } from '../../compose/services.ts';
+import { isWorkload } from '../../health/kubernetes.ts';
+import { some } from '../../output/format.ts';
+import { refuse } from '../../tool/errors.ts';
+import { storageOf } from '../kubernetes/delete.ts';
+import { CLAIMS, isKind, NAMESPACES, WORKLOADS } from '../kubernetes/kinds.ts';
+import { guardLifeline } from '../kubernetes/lifeline.ts';
+import { existingObjects } from '../kubernetes/manifest.ts';
+import { describeRef, refOf } from '../kubernetes/objects.ts';
+import type { Claim, KubeObject } from '../kubernetes/types.ts';
+import { KubernetesRuntime } from './kubernetes-runtime.ts';
+import type { Session } from './session.ts';
+
+const holdsData = (object: KubeObject): boolean => isKind(object, CLAIMS) && Boolean((object as Claim).spec.volumeName);
+const listed = (objects: readonly KubeObject[]): string => some(objects.map(refOf).map(describeRef));
+
+/** The stack's objects that are to go: all but its claims on data. Refuses if Portainer would delete more. */
+export async function doomedObjects({
+  ctx,
+  environment,
+  stack,
+  source,
+  label,
+}: Session): Promise<{ objects: KubeObject[]; notes: string[] }> {
+  const runtime = new KubernetesRuntime(ctx, environment, stack);
+  const { cluster } = runtime;
+  const refs = manifestObjects(source.file);
+  // For an object that names no namespace, Portainer looks in "default", wherever the stack is.
+  const [own, targeted] = await Promise.all([runtime.owned(refs), existingObjects(cluster, refs, 'default')]);
+  const namespaces = targeted.filter((object) => isKind(object, NAMESPACES)).map(({ metadata }) => metadata.name);
+  const inside = await Promise.all(
+    namespaces.flatMap((namespace) => [CLAIMS, ...WORKLOADS].map((kind) => cluster.list(kind, { namespace }))),
+  );
+  const hit = [
+    ...targeted,
+    ...inside.flat().filter((object) => !object.metadata.ownerReferences?.length || holdsData(object)),
+  ];
+  guardLifeline([...own, ...hit], 'kubectl delete -f <file>');
+  const claims = hit.filter(holdsData);
+  if (claims.length > 0)
+    refuse(
+      `Deleting the ${label} would make Portainer delete ${listed(claims)}, and perhaps the data with it. Nothing was changed.`,
+      `First take ${namespaces.length > 0 ? 'the Namespace and any claim' : 'the claim'} out of the file with stack_update, which leaves it in the cluster; k8s_delete removes it for good.`,
+    );
+  const foreign = hit.filter((object) => !runtime.isOurs(object));
+  if (foreign.length > 0)
+    refuse(
+      `Deleting the ${label} would make Portainer also delete ${listed(foreign)}, which is not the stack's. Nothing was changed.`,
+      "First, with stack_update, write the stack's namespace into each object's metadata, and take any shared Namespace out of the file.",
+    );
+  const kept = own.filter(holdsData);
+  const storage = await Promise.all(
+    own.filter(isWorkload).map((workload) =>
+      storageOf(
+        cluster,
+        workload,
+        kept.map(({ metadata }) => metadata.name),
+      ),
+    ),
+  );
+  return {
+    objects: own.filter((object) => !holdsData(object)),
+    notes: [...new Set(storage.flat()), ...(kept.length > 0 ? [`Stays, with the data: ${listed(kept)}.`] : [])],
+  };
+}
