@@ -104,6 +104,7 @@ export interface EnvChange {
 
 /** A container's or a service's variables after the change, in their old order. */
 export function mergeEnv(env: readonly string[] | null | undefined, change: EnvChange): string[] {
+  if (!change.set_env?.size && !change.unset_env?.length) return [...(env ?? [])];
   const entries = new Map((env ?? []).map((entry) => [splitEnv(entry)[0], entry]));
   for (const name of change.unset_env ?? []) {
     if (change.set_env?.has(name)) refuse(`${name} is in both set_env and unset_env.`, 'Leave it out of one.');

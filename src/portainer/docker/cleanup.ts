@@ -8,6 +8,7 @@ import { resolveEnvironment } from '../environments.ts';
 import { HttpError } from '../failure.ts';
 import { type Naming, pick } from '../pick.ts';
 import type { Environment } from '../types.ts';
+import { currentUser } from '../version.ts';
 import { CHOICES, type Choice, type HostPlan, type INCLUDES, type Item, planCleanup } from './cleanup-plan.ts';
 import { readDisk } from './disk.ts';
 import { docker, onNode } from './engine.ts';
@@ -23,6 +24,10 @@ export interface Cleanup {
 const sizeOf = (items: readonly Item[]): number => sum(items.map(({ size }) => size ?? 0));
 const isSomething = ({ kind, size }: Item): boolean => kind !== 'build cache' || Boolean(size);
 const shownName = ({ name }: Item): string => (/^[\da-f]{64}$/.test(name) ? shortId(name) : name);
+
+const PARTIAL_VIEW =
+  "Only an administrator's key sees every stack, so this one cannot tell what is unused, and cannot run cleanup.";
+const seesEverything = async (ctx: Context): Promise<boolean> => (await currentUser(ctx)).Role === 1;
 
 export async function diskUsage(ctx: Context, wanted: string | undefined): Promise<Result> {
   const plans = await planCleanup(ctx, await resolveEnvironment(ctx, wanted, 'docker'), true);
@@ -43,6 +48,7 @@ export async function diskUsage(ctx: Context, wanted: string | undefined): Promi
   return table(items.sort((a, b) => rank(a) - rank(b) || (b.size ?? 0) - (a.size ?? 0)).map(row), {
     whenEmpty: 'There is nothing to clean up.',
     notes: [
+      !(await seesEverything(ctx)) && PARTIAL_VIEW,
       `On disk: ${totals(plans)}. Container logs and bind mounts are not counted, and Docker does not tell the free space.`,
       `cleanup frees ${frees('default')} by default. include adds: images ${frees('images')}, containers ${frees('containers')}, ${frees('networks')}. Unused volumes hold ${frees('volumes')}; each goes only when named in volumes.`,
     ],
@@ -72,6 +78,8 @@ const volumeNaming: Naming<Item> = {
 
 export async function cleanUp(ctx: Context, request: Cleanup): Promise<Result> {
   const environment = await resolveEnvironment(ctx, request.environment, 'docker');
+  if (!(await seesEverything(ctx)))
+    refuse(`${PARTIAL_VIEW} Nothing was removed.`, 'Ask an administrator, or name things to docker_remove.');
   const choices: readonly Choice[] = ['default', ...(request.include ?? [])];
   return write(ctx, {
     resource: `the disk of ${environment.Name}`,
@@ -140,7 +148,6 @@ async function sweep(
         isRecord(reply) && 'SpaceReclaimed' in reply ? { ...item, size: Number(reply.SpaceReclaimed) } : item,
       );
     } catch (error) {
-      // The build cache goes first, and only for an administrator: anyone else sees too little to know what is unused.
       if (!(error instanceof HttpError) || [403, 502].includes(error.status)) throw error;
       if (error.status !== 404)
         failures.push(`Not removed: ${item.kind} ${shownName(item)}: ${error.reason || messageOf(error)}`);

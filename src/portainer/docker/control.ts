@@ -43,6 +43,7 @@ interface Step {
 }
 
 interface Report {
+  readonly id: string;
   readonly line: string;
   readonly failed: boolean;
   readonly isPending?: boolean;
@@ -151,7 +152,9 @@ function wavesOf(
     if (action === 'restart' || (action === 'start' && !isUp(owner))) {
       for (const guest of guests) actions.set(guest, 'restart');
       if (unnamed.length > 0)
-        ctx.note(`Restarted after ${containerName(owner)}, as they use its network: ${namesOf(unnamed)}.`);
+        ctx.note(
+          `These use the network of ${containerName(owner)}, so they restart once it is well: ${namesOf(unnamed)}.`,
+        );
     } else if (!bringsUp(action) && unnamed.length > 0) {
       ctx.note(
         `Still running, but cut off until ${containerName(owner)} is back, as they use its network: ${namesOf(unnamed)}.`,
@@ -178,18 +181,24 @@ async function run(
   const reports: Report[] = [];
   const owners = new Set(waves.flat().map(({ owner }) => owner));
   for (const wave of waves) {
-    const errors = await pLimit(REQUESTS_AT_ONCE).map(wave, (step) =>
-      send(ctx, environment, step, request.timeout_seconds).then(() => undefined, messageOf),
+    // Without its owner, a container would not come back, or would run outside the VPN that it relies on.
+    const isHeld = ({ owner }: Step): boolean => reports.some(({ id, failed }) => failed && id === owner?.Id);
+    const held = wave.filter(isHeld).map(({ container }) => ({
+      id: container.Id,
+      line: `${containerName(container)}: left as it was, without a network`,
+      failed: true,
+    }));
+    const limitMs = wave.some(({ container }) => owners.has(container)) ? OWNER_LIMIT_MS : undefined;
+    reports.push(
+      ...held,
+      ...(await runWave(
+        ctx,
+        environment,
+        wave.filter((step) => !isHeld(step)),
+        request,
+        limitMs,
+      )),
     );
-    const containers = wave.map(({ container }) => container);
-    const sent = containers.filter((_, index) => errors[index] === undefined);
-    const limitMs = containers.some((each) => owners.has(each)) ? OWNER_LIMIT_MS : undefined;
-    reports.push(...(await (bringsUp(request.action) ? cameUp(ctx, environment, sent, limitMs) : [])));
-    for (const [index, container] of containers.entries()) {
-      const error = errors[index];
-      if (error !== undefined || !bringsUp(request.action))
-        reports.push(await stateOf(ctx, environment, container, request.action, error));
-    }
   }
   const failed = reports.some((report) => report.failed);
   return text(reports.map(({ line }) => line).join('\n'), {
@@ -199,6 +208,31 @@ async function run(
       failed && 'Look closer with container_inspect and logs.',
     ],
   });
+}
+
+async function runWave(
+  ctx: Context,
+  environment: Environment,
+  wave: readonly Step[],
+  { action, timeout_seconds }: Control,
+  limitMs: number | undefined,
+): Promise<Report[]> {
+  const started: ContainerSummary[] = [];
+  const others = await pLimit(REQUESTS_AT_ONCE).map(wave, async (step): Promise<Report[]> => {
+    const error = await send(ctx, environment, step, timeout_seconds).then(() => undefined, messageOf);
+    if (error !== undefined || !bringsUp(action))
+      return [{ id: step.container.Id, ...(await stateOf(ctx, environment, step.container, action, error)) }];
+    started.push(step.container);
+    return [];
+  });
+  const inOrder = wave.map(({ container }) => container).filter((each) => started.includes(each));
+  const settled = (await settleContainers(ctx, environment, inOrder, limitMs)).map((each, index) => ({
+    id: inOrder[index]?.Id ?? '',
+    line: describeSettled(each),
+    failed: each.outcome === 'failed',
+    isPending: each.outcome === 'pending',
+  }));
+  return [...others.flat(), ...settled];
 }
 
 async function send(ctx: Context, environment: Environment, step: Step, graceSeconds?: number): Promise<void> {
@@ -221,19 +255,6 @@ async function send(ctx: Context, environment: Environment, step: Step, graceSec
   if (after === before) throw new Error('The restart was sent, but it does not answer yet. Do not repeat it.');
 }
 
-async function cameUp(
-  ctx: Context,
-  environment: Environment,
-  containers: readonly ContainerSummary[],
-  limitMs?: number,
-): Promise<Report[]> {
-  return (await settleContainers(ctx, environment, containers, limitMs)).map((each) => ({
-    line: describeSettled(each),
-    failed: each.outcome === 'failed',
-    isPending: each.outcome === 'pending',
-  }));
-}
-
 const STOP_SHOWS_WITHIN_MS = 5000;
 
 async function stateOf(
@@ -242,7 +263,7 @@ async function stateOf(
   container: ContainerSummary,
   action: ContainerAction,
   error: string | undefined,
-): Promise<Report> {
+): Promise<Omit<Report, 'id'>> {
   const name = containerName(container);
   const wanted = action === 'pause' ? /^paused$/ : /^(exited|created|dead)$/;
   try {

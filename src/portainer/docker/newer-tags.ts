@@ -1,8 +1,8 @@
 const numbersOf = (tag: string): number[] => (tag.match(/\d+/g) ?? []).map(Number);
 const formOf = (tag: string): string => tag.replace(/\d+/g, '#');
 
-export const isVersionTag = (tag: string): boolean =>
-  /^([a-z]+[.-]|v)?\d/i.test(tag) && !/[\da-f]*[a-f]\d+[a-f][\da-f]{3}/.test(tag);
+/** A commit hash may start with a digit too. */
+export const isVersionTag = (tag: string): boolean => /^(?!sha-)([a-z]+[.-]|v)?\d+(?![\da-f])/i.test(tag);
 
 /** Where two lists of numbers first differ, and whether the second is higher there. */
 function compare(from: readonly number[], to: readonly number[]): { at: number; isHigher: boolean } {

@@ -30,12 +30,22 @@ export async function registryAuth(
   environment: Environment,
   image: ImageReference,
 ): Promise<Record<string, string>> {
+  const best = await registryFor(ctx, environment, image);
+  return best ? { 'x-registry-auth': Buffer.from(JSON.stringify({ registryId: best.Id })).toString('base64') } : {};
+}
+
+/** The stored registry whose credentials fit the image. */
+export async function registryFor(
+  ctx: Context,
+  environment: Environment,
+  image: ImageReference,
+): Promise<Registry | undefined> {
   // Unlike /registries, this route is open to standard users, and lists what they may use here.
   const load = (): Promise<Registry[] | null> => ctx.portainer.get(`/endpoints/${environment.Id}/registries`);
   const [best] = ((await registries.get(ctx, load, environment.Id)) ?? [])
     .filter(({ Authentication, URL }) => Authentication && registryHost(URL) === image.registry)
     .sort((a, b) => closeness(b, image) - closeness(a, image));
-  return best ? { 'x-registry-auth': Buffer.from(JSON.stringify({ registryId: best.Id })).toString('base64') } : {};
+  return best;
 }
 
 /** Among several accounts on one host, the one that owns the longest part of the image's path is meant. */

@@ -83,19 +83,21 @@ async function withTag<T>(
   holderId: string | undefined,
   work: () => Promise<T>,
 ): Promise<T> {
-  const reference = parseImage(image);
-  if (!reference || reference.digest) return work();
-  const tag = (id: string): Promise<unknown> =>
-    engine.post(route`/images/${id}/tag`, {}, { query: { repo: reference.name, tag: reference.tag } });
-  await tag(wantedId);
+  await tagImage(engine, wantedId, image);
   try {
     return await work();
   } finally {
-    if (holderId) await tag(holderId);
+    if (holderId) await tagImage(engine, holderId, image);
   }
 }
 
-const ownersOf = ({ Public, AdministratorsOnly, UserAccesses, TeamAccesses }: ResourceControl): object => ({
+/** Points the name at the image `id`. A digest or an id cannot be moved, and is left alone. */
+export async function tagImage(engine: Api, id: string, image: string): Promise<void> {
+  const { name, tag, digest } = parseImage(image) ?? {};
+  if (name && !digest) await engine.post(route`/images/${id}/tag`, {}, { query: { repo: name, tag } });
+}
+
+export const ownersOf = ({ Public, AdministratorsOnly, UserAccesses, TeamAccesses }: ResourceControl): object => ({
   Public,
   AdministratorsOnly,
   Users: (UserAccesses ?? []).map(({ UserId }) => UserId),

@@ -13,7 +13,7 @@ import { containerName, isUp, listContainers, networkGuests } from './containers
 import { docker, nodeOf, onNode, owningStack } from './engine.ts';
 import { type Entry, entryNaming, LISTERS } from './entries.ts';
 import { guardContainer, guardService } from './lifeline.ts';
-import { shortId, tagsOf } from './objects.ts';
+import { listImages, shortId, tagsOf } from './objects.ts';
 import type { ContainerSummary, Image, Service, SwarmNode } from './types.ts';
 import { HISTORY } from './usage.ts';
 
@@ -96,6 +96,10 @@ async function refuseInUse(
       'Drain it with docker_save, and run on it: docker swarm leave',
     );
   const users = entry.users.filter((user) => !(force && user === HISTORY));
+  // Docker would take its tags away, and only then refuse.
+  const images = kind === 'image' ? await listImages(ctx, environment, true) : [];
+  if (images.some((each) => each.ParentId === `sha256:${entry.id}` && nodeOf(each) === entry.node))
+    users.push('an image built on it');
   if (users.length === 0) return;
   const next = users.some((user) => user.includes('stack '))
     ? 'Change the stack with stack_update, or remove it with stack_delete.'

@@ -3,23 +3,15 @@ import pLimit from 'p-limit';
 import { interpolate } from '../../compose/interpolation.ts';
 import { servicesOf } from '../../compose/services.ts';
 import { readTree } from '../../compose/tree.ts';
-import { type StackSource, type Variable, variableValues } from '../../compose/variables.ts';
+import { type StackSource, variableValues } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
 import { canonicalImage } from '../../image-reference.ts';
 import { orMissing } from '../failure.ts';
-import { route } from '../route.ts';
+import { listStacks } from '../stacks/find.ts';
+import { readFile, sourceOf } from '../stacks/stored.ts';
+import { STATUS, type Stack } from '../stacks/types.ts';
 import type { Environment } from '../types.ts';
 import { REQUESTS_AT_ONCE } from './containers.ts';
-
-interface Stack {
-  Id: number;
-  Name: string;
-  Type: number;
-  EndpointId: number;
-  Status: number;
-  Env?: Variable[] | null;
-  AdditionalFiles?: string[] | null;
-}
 
 export type Declared = 'volumes' | 'networks' | 'secrets' | 'configs';
 
@@ -31,26 +23,22 @@ export interface StackNeeds extends Readonly<Record<Declared, readonly string[]>
   readonly isComplete: boolean;
 }
 
-const SWARM = 1;
-const ACTIVE = 1;
-
 /** What the environment's stopped stacks need to start again. `present` names those that have containers or services. */
 export async function stoppedStackNeeds(
   ctx: Context,
   environment: Environment,
   present: ReadonlySet<string | undefined>,
 ): Promise<StackNeeds[]> {
-  const stopped = ((await ctx.portainer.get<Stack[] | null>('/stacks')) ?? []).filter(
-    ({ EndpointId, Status, Name }) => EndpointId === environment.Id && (Status !== ACTIVE || !present.has(Name)),
+  const stopped = (await listStacks(ctx)).filter(
+    ({ EndpointId, Status, Name }) => EndpointId === environment.Id && (Status !== STATUS.active || !present.has(Name)),
   );
   return pLimit(REQUESTS_AT_ONCE).map(stopped, async (stack) => {
-    const request = ctx.portainer.get<{ StackFileContent: string }>(route`/stacks/${stack.Id}/file`);
-    const file = (await orMissing(request, 403, 404, 409, 500))?.StackFileContent ?? '';
-    const source = { type: stack.Type === SWARM ? 'swarm' : 'compose', variables: stack.Env ?? [] } as const;
+    const content = (await orMissing(readFile(ctx, stack), 403, 404, 500)) ?? '';
     try {
-      return needsOf(stack, { ...source, file });
+      return needsOf(stack, sourceOf({ stack, content }));
     } catch {
-      return needsOf(stack, { ...source, file: '' });
+      // A file past the parser's limits counts as one that cannot be read.
+      return needsOf(stack, sourceOf({ stack, content: '' }));
     }
   });
 }

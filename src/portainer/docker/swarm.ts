@@ -3,14 +3,15 @@ import type { Context } from '../../context.ts';
 import { isRunning, isUpToDate, type ServiceVerdict, serviceVerdict } from '../../health/service.ts';
 import { groupBy } from '../../json.ts';
 import { poll } from '../../tool/call.ts';
-import { orMissing } from '../failure.ts';
+import { hasStatus, orMissing } from '../failure.ts';
+import { route } from '../route.ts';
 import type { Environment } from '../types.ts';
 import { concealEnv, REQUESTS_AT_ONCE } from './containers.ts';
 import { docker } from './engine.ts';
 import { serviceLog } from './log-sources.ts';
 import { listServices, NOT_A_MANAGER } from './services.ts';
 import { logEvidence, type Outcome, STEADY_AFTER_CRASH_MS, STEADY_MS } from './settle.ts';
-import type { Service, SwarmNode, Task } from './types.ts';
+import type { Service, ServiceSpec, SwarmNode, Task } from './types.ts';
 
 /** Empty on an engine that is not a Swarm manager. `filters` are Docker's, such as { service: [id] }. */
 export async function listTasks(
@@ -24,6 +25,35 @@ export async function listTasks(
 
 export async function listNodes(ctx: Context, environment: Environment): Promise<SwarmNode[]> {
   return (await orMissing(docker(ctx, environment).get<SwarmNode[] | null>('/nodes'), NOT_A_MANAGER)) ?? [];
+}
+
+const MOST_SENDS = 4;
+
+/**
+ * Sends the whole spec that `merge` makes of the service as it is now. Swarm raises the version as it works, and
+ * rejects a stale one without applying anything, so that is safe to repeat.
+ */
+export async function sendSpec(
+  ctx: Context,
+  environment: Environment,
+  id: string,
+  merge: (service: Service) => ServiceSpec,
+  { query, headers }: { query?: Record<string, string>; headers?: Record<string, string> } = {},
+): Promise<void> {
+  const engine = docker(ctx, environment);
+  for (let sends = 1; ; sends++) {
+    const service = await engine.get<Service>(route`/services/${id}`);
+    try {
+      await engine.post(route`/services/${id}/update`, merge(service), {
+        query: { ...query, version: service.Version.Index },
+        headers,
+      });
+      return;
+    } catch (error) {
+      if (sends === MOST_SENDS || !hasStatus(error, 400, 409, 500) || !/out of sequence/.test(error.reason))
+        throw error;
+    }
+  }
 }
 
 export interface JudgedService {

@@ -5,7 +5,6 @@ import { type Result, text } from '../../output/result.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import { messageOf, refuse } from '../../tool/errors.ts';
 import { write } from '../../tool/write.ts';
-import { hasStatus } from '../failure.ts';
 import { route } from '../route.ts';
 import type { Environment } from '../types.ts';
 import { type EnvChange, mergeEnv } from './blueprint.ts';
@@ -16,7 +15,7 @@ import { shortId } from './objects.ts';
 import { inspectImage, pullImage, registryAuth } from './pull.ts';
 import { Registries } from './registry.ts';
 import { locateService } from './services.ts';
-import { convergeServices, describeService } from './swarm.ts';
+import { convergeServices, describeService, sendSpec } from './swarm.ts';
 import type { Service, ServiceSpec } from './types.ts';
 
 export interface ServiceUpdate extends EnvChange {
@@ -28,7 +27,6 @@ export interface ServiceUpdate extends EnvChange {
   readonly action?: 'restart' | 'rollback';
 }
 
-const MOST_SENDS = 4;
 const ENDINGS = { ok: 'is done', finished: 'is done', failed: 'failed', pending: 'is under way' };
 
 const imageOf = ({ TaskTemplate }: ServiceSpec): string => TaskTemplate.ContainerSpec?.Image ?? '';
@@ -78,7 +76,7 @@ export async function updateService(ctx: Context, request: ServiceUpdate): Promi
       const pinned = await pinImage(ctx, environment, service, request, true);
       // Sending the same spec would still replace the one that a rollback returns to.
       const isSame = !request.action && changes(service.Spec, mergeSpec(service, request, pinned)).length === 0;
-      if (!isSame) await send(ctx, environment, request, pinned, read);
+      if (!isSame) await send(ctx, environment, ID, request, pinned);
       const isRollback = isSame || request.action === 'rollback';
       const [now] = await convergeServices(ctx, environment, (each) => each.ID === ID, { isRollback }).catch(
         (error: unknown) => {
@@ -178,30 +176,18 @@ async function pinImage(
   }
 }
 
-/** Swarm raises the version as it works, and rejects a stale one without applying anything, so that is safe to repeat. */
 async function send(
   ctx: Context,
   environment: Environment,
+  id: string,
   request: ServiceUpdate,
   image: string | undefined,
-  read: () => Promise<Service>,
 ): Promise<void> {
+  if (request.action === 'rollback') {
+    const query = { rollback: 'previous', registryAuthFrom: 'previous-spec' };
+    return sendSpec(ctx, environment, id, ({ Spec }) => Spec, { query });
+  }
   const reference = parseImage(image ?? '');
   const headers = reference && (await registryAuth(ctx, environment, reference));
-  const isRollback = request.action === 'rollback';
-  for (let sends = 1; ; sends++) {
-    const service = await read();
-    const query = {
-      version: service.Version.Index,
-      ...(isRollback && { rollback: 'previous', registryAuthFrom: 'previous-spec' }),
-    };
-    const spec = isRollback ? service.Spec : mergeSpec(service, request, image);
-    try {
-      await docker(ctx, environment).post(route`/services/${service.ID}/update`, spec, { query, headers });
-      return;
-    } catch (error) {
-      if (sends === MOST_SENDS || !hasStatus(error, 500, 400, 409) || !/out of sequence/.test(error.reason))
-        throw error;
-    }
-  }
+  return sendSpec(ctx, environment, id, (service) => mergeSpec(service, request, image), { headers });
 }
