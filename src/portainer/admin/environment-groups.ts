@@ -3,7 +3,7 @@ import { some } from '../../output/format.ts';
 import type { Result } from '../../output/result.ts';
 import { refuse } from '../../tool/errors.ts';
 import type { EnvironmentGroup } from '../types.ts';
-import { grantsIn } from './access/grants.ts';
+import { type Estate, grantsIn, readEstate } from './access/grants.ts';
 import { entriesOf } from './access/guarded.ts';
 import { granteeNamer } from './access/list.ts';
 import { deleteNoun } from './delete.ts';
@@ -13,6 +13,7 @@ import { namer, pathOf } from './noun.ts';
 import { environmentGroups, environments, tags } from './nouns.ts';
 import { readPeople } from './people.ts';
 import { type SaveArguments, saveNoun } from './save.ts';
+import { changedIds, noteEdgeMoves } from './tag-selection.ts';
 
 interface GroupChange extends SaveArguments {
   readonly description?: string;
@@ -27,7 +28,8 @@ type Group = EnvironmentGroup & Members;
 const fields = ({ Name, Description, TagIds }: Group): object => ({ Name, Description, TagIDs: TagIds });
 
 export async function saveGroup(ctx: Context, args: GroupChange): Promise<Result> {
-  const [all, allTags] = await Promise.all([environments.list(ctx), tags.list(ctx)]);
+  const [estate, allTags] = await Promise.all([readEstate(ctx), tags.list(ctx)]);
+  const all = estate.environments;
   const [environmentNames, tagNames] = [namer(environments, all), namer(tags, allTags)];
   const blank: Group = { Id: 0, Name: '', members: [] };
   const move = (next: Group, current: Group): Promise<void> =>
@@ -39,7 +41,7 @@ export async function saveGroup(ctx: Context, args: GroupChange): Promise<Result
       TagIds: group.TagIds ?? [],
       members: (await environments.list(ctx)).filter(({ GroupId }) => GroupId === group.Id).map(({ Id }) => Id),
     }),
-    merge(current, Name) {
+    async merge(current, Name) {
       if (current.Id === UNASSIGNED && args.remove_environments?.length) {
         refuse(`An environment leaves ${current.Name} only by joining another group.`, 'Add it to that group.');
       }
@@ -47,18 +49,10 @@ export async function saveGroup(ctx: Context, args: GroupChange): Promise<Result
         add: args.add_environments,
         remove: args.remove_environments,
       });
-      const taken = all.filter(
-        ({ Id, GroupId }) => ![UNASSIGNED, current.Id].includes(GroupId) && members.includes(Id),
-      );
-      if (taken.length > 0)
-        ctx.note(`Leaving another group, and the access that it gives: ${some(taken.map(environments.name))}.`);
-      return {
-        ...current,
-        Name,
-        ...(args.description && { Description: args.description }),
-        TagIds: changeMembers(current.TagIds, tags, allTags, { add: args.add_tags, remove: args.remove_tags }),
-        members,
-      };
+      const TagIds = changeMembers(current.TagIds, tags, allTags, { add: args.add_tags, remove: args.remove_tags });
+      const next = { ...current, Name, ...(args.description && { Description: args.description }), TagIds, members };
+      await noteConsequences(ctx, estate, next, current);
+      return next;
     },
     describe: (group) => ({
       name: group.Name,
@@ -78,18 +72,30 @@ export async function saveGroup(ctx: Context, args: GroupChange): Promise<Result
   });
 }
 
+async function noteConsequences(ctx: Context, estate: Estate, next: Group, current: Group): Promise<void> {
+  const movedIds = new Set(changedIds(current.members, next.members));
+  const moved = estate.environments.filter(({ Id }) => movedIds.has(Id));
+  const taken = moved.filter(({ GroupId }) => ![UNASSIGNED, current.Id].includes(GroupId)).map(environments.name);
+  if (taken.length > 0) ctx.note(`Leaving another group, and the access that it gives: ${some(taken)}.`);
+  const tagsLeft = moved.flatMap(({ GroupId }) => estate.groups.get(GroupId)?.TagIds ?? []);
+  await noteEdgeMoves(ctx, moved, [...tagsLeft, ...(next.TagIds ?? [])]);
+  await noteEdgeMoves(
+    ctx,
+    estate.environments.filter(({ GroupId }) => GroupId === current.Id),
+    changedIds(current.TagIds, next.TagIds),
+  );
+}
+
 export function deleteGroup(ctx: Context, name: string): Promise<Result> {
   return deleteNoun(ctx, environmentGroups, name, {
     async effects(group) {
       if (group.Id === UNASSIGNED) refuse(`${group.Name} is the default group, which always stays.`, 'Name another.');
-      const [all, people, groups] = await Promise.all([
-        environments.list(ctx),
-        readPeople(ctx),
-        environmentGroups.list(ctx),
-      ]);
-      const members = all.filter(({ GroupId }) => GroupId === group.Id).map(environments.name);
+      const [estate, people] = await Promise.all([readEstate(ctx), readPeople(ctx)]);
+      const inside = estate.environments.filter(({ GroupId }) => GroupId === group.Id);
+      const members = inside.map(environments.name);
+      await noteEdgeMoves(ctx, inside, group.TagIds);
       const grantees = (of?: EnvironmentGroup): string => some(grantsIn(entriesOf(of)).map(granteeNamer(people)), 30);
-      const [lost, gained] = [grantees(group), grantees(groups.find(({ Id }) => Id === UNASSIGNED))];
+      const [lost, gained] = [grantees(group), grantees(estate.groups.get(UNASSIGNED))];
       return [
         members.length > 0 && `Environments moved to the default group: ${some(members, 30)}`,
         lost && `Access through it ends for: ${lost}`,

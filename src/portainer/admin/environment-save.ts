@@ -11,6 +11,7 @@ import { changeMembers, idsOf } from './members.ts';
 import { namer, pathOf } from './noun.ts';
 import { environmentGroups, environments, tags } from './nouns.ts';
 import { type SaveArguments, saveNoun, withDisclosed } from './save.ts';
+import { changedIds, noteEdgeMoves } from './tag-selection.ts';
 
 type Connection = 'socket' | 'agent' | 'edge';
 
@@ -37,11 +38,15 @@ export async function saveEnvironment(ctx: Context, args: EnvironmentChange): Pr
   const [allGroups, allTags] = await Promise.all([environmentGroups.list(ctx), tags.list(ctx)]);
   const install = args.type === 'edge' ? await planEdgeInstall(ctx, args.url, args.engine) : undefined;
   const [groupNames, tagNames] = [namer(environmentGroups, allGroups), namer(tags, allTags)];
+  const allTagsOf = ({ TagIds, GroupId }: Environment): number[] => [
+    ...(TagIds ?? []),
+    ...(allGroups.find(({ Id }) => Id === GroupId)?.TagIds ?? []),
+  ];
   let created: Environment | undefined;
   const result = await saveNoun<Environment, Environment>(ctx, environments, args, {
     blank: blankEnvironment(args, install),
     load: (environment) => inspectEnvironment(ctx, environment),
-    merge(current, Name) {
+    async merge(current, Name) {
       const next = {
         ...current,
         Name,
@@ -53,6 +58,7 @@ export async function saveEnvironment(ctx: Context, args: EnvironmentChange): Pr
         }),
       };
       noteInheritedTags(ctx, allGroups, next, idsOf(tags, allTags, args.remove_tags));
+      await noteEdgeMoves(ctx, [next], changedIds(current.Id ? allTagsOf(current) : [], allTagsOf(next)));
       return next;
     },
     describe: (environment) => ({

@@ -2,7 +2,6 @@ import type { Context } from '../../context.ts';
 import { some } from '../../output/format.ts';
 import type { Result } from '../../output/result.ts';
 import { refuse } from '../../tool/errors.ts';
-import { orMissing } from '../failure.ts';
 import { pick } from '../pick.ts';
 import type { Tag } from '../types.ts';
 import { deleteNoun } from './delete.ts';
@@ -11,6 +10,7 @@ import { changeMembers } from './members.ts';
 import { namer } from './noun.ts';
 import { environmentGroups, environments, tags } from './nouns.ts';
 import { type SaveArguments, saveNoun } from './save.ts';
+import { changedIds, edgeGroupsSelecting, noteEdgeMoves } from './tag-selection.ts';
 
 interface TagChange extends SaveArguments {
   readonly add_environments?: string[];
@@ -43,10 +43,17 @@ export async function saveTag(ctx: Context, args: TagChange): Promise<Result> {
   return saveNoun<Tag, Tag & Members>(ctx, tags, args, {
     blank,
     load: async (tag) => ({ ...tag, members: carrying(await environments.list(ctx), tag).map(({ Id }) => Id) }),
-    merge(current, Name) {
+    async merge(current, Name) {
       const { add_environments: add, remove_environments: remove = [] } = args;
       for (const name of remove) noteInheritedTags(ctx, groups, pick(all, name, environments), [current.ID]);
-      return { ...current, Name, members: changeMembers(current.members, environments, all, { add, remove }) };
+      const members = changeMembers(current.members, environments, all, { add, remove });
+      const changed = new Set(changedIds(current.members, members));
+      await noteEdgeMoves(
+        ctx,
+        all.filter(({ Id }) => changed.has(Id)),
+        [current.ID],
+      );
+      return { ...current, Name, members };
     },
     describe: ({ Name, members }) => ({ name: Name, environments: environmentNames(members) }),
     create: async (next) =>
@@ -58,14 +65,11 @@ export async function saveTag(ctx: Context, args: TagChange): Promise<Result> {
 export function deleteTag(ctx: Context, name: string): Promise<Result> {
   return deleteNoun(ctx, tags, name, {
     async effects(tag) {
-      const [all, groups, edgeGroups] = await Promise.all([
+      const [all, groups, selecting] = await Promise.all([
         environments.list(ctx),
         environmentGroups.list(ctx),
-        // 503: edge features are switched off.
-        orMissing(ctx.portainer.get<(Tagged & { Dynamic: boolean })[] | null>('/edge_groups'), 503),
+        edgeGroupsSelecting(ctx, [tag.ID]),
       ]);
-      // Losing a tag changes which devices a dynamic group matches, and so where its edge stacks run.
-      const selecting = namesCarrying(edgeGroups?.filter(({ Dynamic }) => Dynamic) ?? [], tag);
       if (selecting.length > 0) {
         refuse(
           `These edge groups choose their devices by ${tag.Name}, so deleting it could start or remove edge stacks: ${some(selecting)}.`,

@@ -81,6 +81,31 @@ describe('tags', () => {
     assert.deepEqual(sent(), []);
   });
 
+  it('names the edge groups that a change of tags or group can move a device between', async (t) => {
+    const endpoint_groups = [
+      { Id: 1, Name: 'Unassigned' },
+      { Id: 2, Name: 'shops', TagIds: [1] },
+    ];
+    const endpoints = [
+      environment(1, 'prod'),
+      environment(2, 'till', { Type: 4 }),
+      environment(3, 'kiosk', { Type: 4, GroupId: 2 }),
+    ];
+    const { mcp } = await serveAdmin(
+      t,
+      { ...tagged(), endpoint_groups, endpoints },
+      { 'GET /edge_groups': [{ Name: 'pilot', Dynamic: true, TagIds: [1] }] },
+    );
+    const warns = async (tool, args) =>
+      /edge groups.*pilot/.test((await mcp.ok(tool, { ...args, dry_run: true })).notes);
+    assert.ok(await warns('environment_save', { name: 'till', group: 'shops' }));
+    assert.ok(await warns('tag_save', { name: 'eu', add_environments: ['till'] }));
+    assert.ok(await warns('environment_group_save', { name: 'shops', remove_environments: ['kiosk'] }));
+    assert.ok(await warns('environment_group_save', { name: 'shops', remove_tags: ['eu'] }));
+    assert.ok(await warns('environment_group_delete', { name: 'shops' }));
+    assert.ok(!(await warns('environment_save', { name: 'prod', add_tags: ['eu'] })));
+  });
+
   it('says when a removed tag still comes from the group', async (t) => {
     const { mcp } = await serveAdmin(t, tagged());
     assert.match((await mcp.ok('environment_save', { name: 'prod', remove_tags: ['eu'] })).notes, /shops carries/);
