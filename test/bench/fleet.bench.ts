@@ -3,11 +3,12 @@
 import assert from 'node:assert/strict';
 import { setTimeout as delay } from 'node:timers/promises';
 import { startServer } from '../support/client.ts';
-import { environment, fakePortainer, fixture, fixtureBytes, reply } from '../support/fake-portainer.ts';
+import { fakePortainer, fixture, fixtureBytes, reply } from '../support/fake-portainer.ts';
 import { memory, report, timed, tokens } from './measure.ts';
 
 const LATENCY_MS = 50;
 const recorded = fixture('docker-26.1/containers.json');
+const agent = fixture('portainer-2.43/endpoints.json').find(({ Type }) => Type === 2);
 const kindOf = (index) => ['exited1', 'oom'][index] ?? 'shop-web-1';
 const containers = Array.from({ length: 60 }, (_, index) => ({
   ...recorded.find(({ Names }) => Names[0] === `/${kindOf(index)}`),
@@ -24,9 +25,11 @@ const file = bytes({
 });
 
 async function run(count, hanging, tool, args) {
-  const environments = Array.from({ length: count }, (_, index) =>
-    environment(index + 1, `site-${index + 1}`, { Type: 2 }),
-  );
+  const environments = Array.from({ length: count }, (_, index) => ({
+    ...agent,
+    Id: index + 1,
+    Name: `site-${index + 1}`,
+  }));
   const routes = {
     'GET /endpoints': ({ query }) => environments.slice(query.get('start') - 1).slice(0, query.get('limit')),
     'GET /stacks': () => environments.map(({ Id }) => ({ Id, Name: 'shop', Type: 2, EndpointId: Id, Status: 1 })),

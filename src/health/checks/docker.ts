@@ -41,7 +41,8 @@ function failure(container: ContainerFacts, problem: string, more: Partial<Findi
       inspected && `restart policy ${inspected.HostConfig.RestartPolicy?.Name || 'no'}`,
       inspected?.State.OOMKilled === false && 'not killed for memory',
     ],
-    log: { container: summary },
+    // A finding outlives its environment's list, so it keeps no more of it than it needs.
+    log: { container: { Id: summary.Id, Portainer: { Agent: summary.Portainer?.Agent } } },
     next: ['logs', { container: subject.name }],
     replicaOf: subject.service && `${subject.stack}/${subject.service}`,
     ...more,

@@ -1,5 +1,5 @@
 import { age } from '../../output/format.ts';
-import type { ContainerSummary, Service } from '../../portainer/docker/types.ts';
+import type { Decorated, Named, Service } from '../../portainer/docker/types.ts';
 import type { Pod } from '../../portainer/kubernetes/types.ts';
 import type { Verdict } from '../verdict.ts';
 
@@ -29,7 +29,7 @@ export interface Peer extends Verdict {
 }
 
 export type LogOf =
-  | { readonly container: ContainerSummary }
+  | { readonly container: Named & Decorated }
   | { readonly service: Service }
   | { readonly pod: Pod; readonly container: string; readonly previous?: boolean };
 
