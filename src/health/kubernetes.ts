@@ -10,7 +10,7 @@ import type {
   Termination,
   Workload,
 } from '../portainer/kubernetes/types.ts';
-import type { Verdict } from './verdict.ts';
+import { problemsFirst, type Verdict } from './verdict.ts';
 
 export interface KubeVerdict extends Verdict {
   readonly reason?: string;
@@ -86,6 +86,15 @@ export function podVerdict(pod: Pod): PodVerdict {
     restarts: hasStarted ? statuses.reduce((sum, { restartCount }) => sum + restartCount, 0) : undefined,
   };
 }
+
+export const isProblem = ({ level }: Pick<Verdict, 'level'>): boolean => level === 'fault' || level === 'warning';
+
+export const worstPodsFirst = (pods: readonly Pod[]): Pod[] =>
+  problemsFirst(
+    pods,
+    (pod) => podVerdict(pod).level,
+    (pod) => pod.metadata.name,
+  );
 
 const sidecarsOf = ({ spec }: Pod): PodSpec['containers'] =>
   spec.initContainers?.filter(({ restartPolicy }) => restartPolicy === 'Always') ?? [];

@@ -3,7 +3,8 @@ import { after, before, describe, it } from 'node:test';
 import { parse } from 'yaml';
 import { startChartServer } from '../support/chart-server.ts';
 import { api, atLeast, cluster, IMAGE, live, REGISTRY, standardUser, startLive, uniqueName } from '../support/live.ts';
-import { inCluster, isGone, k8s, useNamespace } from '../support/live-cluster.ts';
+import { inCluster, isGone, k8s, mergePatch, useNamespace } from '../support/live-cluster.ts';
+import { manifest, object } from '../support/manifests.ts';
 
 const [, imageName, imageTag] = /^(.*):([^:]+)$/.exec(IMAGE);
 const OTHER = REGISTRY ? { name: `${REGISTRY}/lab/web`, tags: ['1', '2'] } : { name: 'busybox', tags: ['1', 'stable'] };
@@ -80,10 +81,22 @@ describe('Helm', { ...inCluster, skip: inCluster.skip || (!atLeast('2.33') && 'H
 
   it('warns that Helm will overwrite a change made by hand, and it can', async () => {
     await deploy({ name: 'hand', ...source() });
-    const { notes } = await space.ok('k8s_control', { action: 'scale', workload: 'hand', replicas: 0 });
+    const { notes } = await space.ok('k8s_control', { action: 'scale', workload: 'hand', replicas: 3 });
     assert.match(notes, /belongs to the Helm release hand.*helm_deploy/);
     await deploy({ name: 'hand', values: { replicas: 2 } });
     assert.equal((await space.get('deployments', 'hand')).status.readyReplicas, 2);
+  });
+
+  it('upgrades a release that kubectl has changed, or says how to', async () => {
+    await deploy({ name: 'drift', ...source({ replicas: 0 }) });
+    await mergePatch(`${space.path('configmaps', 'drift')}?fieldManager=kubectl`, { data: { colour: 'pink' } });
+    const upgrade = { name: 'drift', values: { colour: 'blue' } };
+    if (atLeast('2.43')) {
+      await space.fails('helm_deploy', upgrade, /conflict with "kubectl".*k8s_apply/);
+      await space.ok('k8s_apply', { content: manifest(object('ConfigMap', 'drift', { data: { colour: 'blue' } })) });
+    }
+    await deploy(upgrade);
+    assert.equal((await space.get('configmaps', 'drift')).data.colour, 'blue');
   });
 
   it("reports a failed upgrade, and does not build on that revision's values", async () => {

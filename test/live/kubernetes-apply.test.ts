@@ -110,6 +110,11 @@ describe('applying and deleting', inCluster, () => {
     );
   });
 
+  it('k8s_apply fails when a pod still fits no node at the end of the wait', async () => {
+    const content = manifest(workload('huge', IMAGE, { container: { resources: { requests: { cpu: '4000' } } } }));
+    await space.fails('k8s_apply', { content, timeout_seconds: 10 }, /deployment\/huge: failed, .*Insufficient cpu/);
+  });
+
   it('k8s_apply makes a namespace and a kind before what needs them', async () => {
     const name = uniqueName('fresh');
     const group = `${name}.example.com`;

@@ -4,7 +4,7 @@ import { isRecord } from '../../json.ts';
 import { some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
-import { refuse, toolError } from '../../tool/errors.ts';
+import { messageOf, refuse, toolError } from '../../tool/errors.ts';
 import { write } from '../../tool/write.ts';
 import { resolveEnvironment } from '../environments.ts';
 import { hasStatus } from '../failure.ts';
@@ -39,6 +39,8 @@ interface Request extends DeployRequest, Where {
 }
 
 const MOST_CHANGES_OF_OBJECT = 8;
+const RESOLVE_CONFLICT =
+  "Helm will not overwrite a field that was changed by hand: put its present value in values, or set it to the chart's with k8s_apply, then call again.";
 
 export async function deployRelease(ctx: Context, request: Request): Promise<Result> {
   const { chart, repository, version, values, revision } = request;
@@ -158,13 +160,10 @@ async function carryOut(
     : 'To remove it, use helm_uninstall.';
   const release = await send(cluster, named, plan).catch(async (error: unknown) => {
     const now = hasStatus(error, 500) ? await findRelease(cluster, named) : undefined;
-    const hasLeftTraces = now && now.revision !== before?.revision;
-    return helmFailure(
-      error,
-      hasLeftTraces
-        ? `Revision ${now.revision} is ${now.status}, and some objects may have changed. ${undo}`
-        : 'The release was not changed. Correct that and call again.',
-    );
+    if (!now || now.revision === before?.revision)
+      return helmFailure(error, 'The release was not changed. Correct that and call again.');
+    const next = /Apply failed with \d+ conflict/.test(messageOf(error)) ? RESOLVE_CONFLICT : undo;
+    return helmFailure(error, `Revision ${now.revision} is ${now.status}, and some objects may have changed. ${next}`);
   });
   concealRelease(cluster.ctx, release);
   const [now, rollouts] = await Promise.all([

@@ -12,7 +12,7 @@ import { existingObjects, withoutDumps } from '../kubernetes/manifest.ts';
 import { kindAndName, refOf } from '../kubernetes/objects.ts';
 import { includesText } from '../pick.ts';
 import { goTime } from './charts.ts';
-import { chartOf, getRelease, hasFullHelm, listReleases, objectsOf, releaseHistory } from './releases.ts';
+import { chartOf, getRelease, hasFullHelm, listReleases, objectsOf, pickRevision, releaseHistory } from './releases.ts';
 import type { ReleaseName } from './types.ts';
 import { storedValues } from './values.ts';
 
@@ -56,7 +56,8 @@ export async function showReleases(ctx: Context, query: ReleaseQuery): Promise<R
 }
 
 async function describe(cluster: Cluster, named: ReleaseName, revision?: number): Promise<object> {
-  const [release, history] = await Promise.all([getRelease(cluster, named, revision), releaseHistory(cluster, named)]);
+  const history = await releaseHistory(cluster, named);
+  const release = await getRelease(cluster, named, revision && pickRevision(history, revision).version);
   const refs = objectsOf(release).filter(isWorkload).map(refOf);
   const live = (await existingObjects(cluster, refs, named.namespace)).filter(isWorkload);
   const workloads = refs.map((ref) => {

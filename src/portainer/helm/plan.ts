@@ -1,5 +1,5 @@
 // What helm_deploy will send: an install, an upgrade over the stored values, or a rollback.
-import { some } from '../../output/format.ts';
+
 import { maskedChanges } from '../../secrets/diff.ts';
 import { restoreData } from '../../secrets/restore.ts';
 import { refuse } from '../../tool/errors.ts';
@@ -9,7 +9,7 @@ import { concealValues, hiddenKeys } from '../kubernetes/conceal.ts';
 import { NAMESPACES } from '../kubernetes/kinds.ts';
 import { guardLifeline } from '../kubernetes/lifeline.ts';
 import { repositoryOf } from './charts.ts';
-import { getRelease, hasFullHelm, objectsOf, releaseHistory } from './releases.ts';
+import { getRelease, hasFullHelm, objectsOf, pickRevision, releaseHistory } from './releases.ts';
 import { checkRepositoryUrl } from './repositories.ts';
 import type { Release, ReleaseName, ReleaseSummary } from './types.ts';
 import { mergeValues, parseValues, refuseDottedPaths, storedValues, type Values } from './values.ts';
@@ -141,15 +141,7 @@ export async function planUpgrade(cluster: Cluster, named: ReleaseName, request:
 
 export async function planRollback(cluster: Cluster, named: ReleaseName, { revision }: DeployRequest): Promise<Plan> {
   const { history } = await currentState(cluster, named, 'rollback');
-  const worked = ({ info }: Release): boolean => info?.status === 'deployed' || info?.status === 'superseded';
-  const target = revision ? history.find(({ version }) => version === revision) : history.slice(1).find(worked);
-  if (!target) {
-    const known = history.map(({ version, info }) => `${version} (${info?.status})`);
-    refuse(
-      `${named.name} has no ${revision ? `revision ${revision}` : 'earlier revision that was deployed'}; it has ${some(known)}.`,
-      'Name one of those in revision.',
-    );
-  }
+  const target = pickRevision(history, revision);
   const [from, to] = await Promise.all([getRelease(cluster, named), getRelease(cluster, named, target.version)]);
   return {
     from,

@@ -1,6 +1,8 @@
 import pLimit from 'p-limit';
 import type { Context } from '../../context.ts';
 import { groupBy } from '../../json.ts';
+import { some } from '../../output/format.ts';
+import { refuse } from '../../tool/errors.ts';
 import type { Api } from '../api.ts';
 import { locate } from '../fan-out.ts';
 import {
@@ -106,6 +108,18 @@ export async function getRelease(
 /** Newest first. */
 export function releaseHistory({ ctx, environment }: Cluster, { name, namespace }: ReleaseName): Promise<Release[]> {
   return helm(ctx, environment).get<Release[]>(route`/${name}/history`, { query: { namespace } });
+}
+
+/** The revision of that number, or else the last one before the newest that was deployed. */
+export function pickRevision(history: readonly Release[], revision: number | undefined): Release {
+  const worked = ({ info }: Release): boolean => info?.status === 'deployed' || info?.status === 'superseded';
+  const found = revision ? history.find(({ version }) => version === revision) : history.slice(1).find(worked);
+  if (found) return found;
+  const known = history.map(({ version, info }) => `${version} (${info?.status})`);
+  return refuse(
+    `The release has no ${revision ? `revision ${revision}` : 'earlier revision that was deployed'}; it has ${some(known)}.`,
+    'Name one of those in revision.',
+  );
 }
 
 const parsed = new WeakMap<Release, KubeObject[]>();

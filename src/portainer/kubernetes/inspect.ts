@@ -1,6 +1,14 @@
 // What k8s_inspect answers: a verdict, what surrounds the object, and the object without its noise.
-import { isPod, isWorkload, objectVerdict, podTemplateOf, podVerdict } from '../../health/kubernetes.ts';
-import { problemsFirst } from '../../health/verdict.ts';
+import {
+  isPod,
+  isProblem,
+  isWorkload,
+  objectVerdict,
+  podTemplateOf,
+  podVerdict,
+  worstPodsFirst,
+} from '../../health/kubernetes.ts';
+
 import { isRecord } from '../../json.ts';
 import { age } from '../../output/format.ts';
 import { orMissing } from '../failure.ts';
@@ -86,15 +94,11 @@ async function behindService(cluster: Cluster, { metadata, spec }: Service): Pro
 }
 
 async function describePods(cluster: Cluster, pods: readonly Pod[]): Promise<string[]> {
-  const worst = problemsFirst(
-    pods,
-    (pod) => podVerdict(pod).level,
-    (pod) => pod.metadata.name,
-  ).slice(0, MOST_PODS);
+  const worst = worstPodsFirst(pods).slice(0, MOST_PODS);
   const lines = await Promise.all(
     worst.map(async (pod) => {
       const { level, state, ready, restarts, reason } = podVerdict(pod);
-      const why = reason ?? (level === 'fault' || level === 'warning' ? await lastWarning(cluster, pod) : undefined);
+      const why = reason ?? (isProblem({ level }) ? await lastWarning(cluster, pod) : undefined);
       return `${pod.metadata.name}: ${state} ${ready}${restarts ? `, ${restarts} restarts` : ''}${why ? `, ${why}` : ''}`;
     }),
   );

@@ -1,5 +1,5 @@
 // What k8s_list answers: kubectl's columns, problems first.
-import { objectVerdict, podVerdict, workloadOf } from '../../health/kubernetes.ts';
+import { isProblem, objectVerdict, podVerdict, workloadOf } from '../../health/kubernetes.ts';
 import { problemsFirst, type Verdict } from '../../health/verdict.ts';
 import { groupBy } from '../../json.ts';
 import { age, plural, tally } from '../../output/format.ts';
@@ -40,7 +40,6 @@ const LONG_LIST = 20;
 const LONGEST_REASON = 200;
 const MOST_FULL_OBJECTS = 5000;
 
-const isProblem = ({ level }: Pick<Verdict, 'level'>): boolean => level === 'fault' || level === 'warning';
 const sorted = <T extends Entry>(entries: readonly T[]): T[] =>
   problemsFirst(
     entries,

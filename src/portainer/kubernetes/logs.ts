@@ -1,6 +1,6 @@
 import type { Context } from '../../context.ts';
-import { containersOf, podVerdict, statusesOf } from '../../health/kubernetes.ts';
-import { problemsFirst } from '../../health/verdict.ts';
+import { containersOf, podVerdict, statusesOf, worstPodsFirst } from '../../health/kubernetes.ts';
+
 import { refuse } from '../../tool/errors.ts';
 import type { LogSource } from '../logs/read.ts';
 import type { Cluster } from './cluster.ts';
@@ -82,9 +82,5 @@ export function podLogs(cluster: Cluster, all: readonly Pod[], { container, prev
 function worstPods(ctx: Context, pods: readonly Pod[]): Pod[] {
   if (pods.length > MOST_PODS)
     ctx.note(`Read ${MOST_PODS} of ${pods.length} pods, problems first. For another, pass pod.`);
-  return problemsFirst(
-    pods,
-    (pod) => podVerdict(pod).level,
-    (pod) => pod.metadata.name,
-  ).slice(0, MOST_PODS);
+  return worstPodsFirst(pods).slice(0, MOST_PODS);
 }

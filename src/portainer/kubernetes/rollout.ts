@@ -3,13 +3,15 @@ import pLimit from 'p-limit';
 import {
   hasEnded,
   isPod,
+  isProblem,
   isWorkload,
   objectVerdict,
   type PodVerdict,
   podVerdict,
   whyHeldBack,
+  worstPodsFirst,
 } from '../../health/kubernetes.ts';
-import { problemsFirst } from '../../health/verdict.ts';
+
 import { some } from '../../output/format.ts';
 import { poll, timeLeft } from '../../tool/call.ts';
 import { lastLines } from '../logs/read.ts';
@@ -52,41 +54,29 @@ export async function awaitRollouts(
   refs: readonly Ref[],
   { namespace, limitMs }: { namespace?: string; limitMs?: number } = {},
 ): Promise<Rollout[]> {
-  const addresses = await addressesOf(
-    cluster,
-    refs.filter((ref) => isWorkload(ref) || isPod(ref)),
-    namespace,
-  );
+  const running = refs.filter((ref) => isWorkload(ref) || isPod(ref));
+  if (running.length === 0) return [];
+  const addresses = await addressesOf(cluster, running, namespace);
   const limit = pLimit(REQUESTS_AT_ONCE);
   let readySince: number | undefined;
-  const readings = await poll(
-    () => limit.map(addresses, (address) => read(cluster, address)),
-    (all) => {
-      const pending = all.filter(({ outcome }) => outcome === 'pending');
-      cluster.ctx.progress(
-        `waiting for ${
-          some(
-            pending.map(({ ref }) => kindAndName(ref)),
-            3,
-          ) || 'the pods to settle'
-        }`,
-      );
-      readySince = pending.length > 0 ? undefined : (readySince ?? Date.now());
-      const isSettled = readySince !== undefined && Date.now() - readySince >= SETTLE_MS;
-      return all.length === 0 || isSettled || all.some(({ outcome }) => outcome === 'failed');
-    },
-    limitMs,
-  );
+  const isOver = (all: readonly Reading[]): boolean => {
+    const pending = all.flatMap(({ outcome, ref }) => (outcome === 'pending' ? kindAndName(ref) : []));
+    cluster.ctx.progress(`waiting for ${some(pending, 3) || 'the pods to settle'}`);
+    readySince = pending.length > 0 ? undefined : (readySince ?? Date.now());
+    return all.some(hasFailed) || (readySince !== undefined && Date.now() - readySince >= SETTLE_MS);
+  };
+  const readings = await poll(() => limit.map(addresses, (address) => read(cluster, address)), isOver, limitMs);
+  const ranItsCourse = !readings.some(hasFailed);
   return limit.map(readings, async (reading) => {
     const { resource: _, ...ref } = reading.ref;
-    return {
-      ref,
-      outcome: reading.outcome,
-      summary: await summarise(cluster, reading),
-      podState: reading.culprit?.verdict.state,
-    };
+    const { level, state } = reading.culprit?.verdict ?? {};
+    // A fault that may pass, such as no room on any node, has had all the time there is.
+    const outcome = ranItsCourse && level === 'fault' ? 'failed' : reading.outcome;
+    return { ref, outcome, summary: await summarise(cluster, reading), podState: state };
   });
 }
+
+const hasFailed = ({ outcome }: Reading): boolean => outcome === 'failed';
 
 async function read(cluster: Cluster, ref: Address): Promise<Reading> {
   const workload = await getAt<Workload | Pod>(cluster, ref);
@@ -94,16 +84,9 @@ async function read(cluster: Cluster, ref: Address): Promise<Reading> {
   if (!workload) return { ref, outcome: ref.kind === 'Job' ? 'ready' : 'failed' };
   const { level, state } = objectVerdict(workload);
   if (level === 'idle' || ref.kind === 'CronJob') return { ref, workload, outcome: 'ready' };
-  const pods = (await currentPods(cluster, workload)).map((pod) => ({ pod, verdict: podVerdict(pod) }));
-  const unwell = pods.filter(({ verdict }) => verdict.level === 'fault' || verdict.level === 'warning');
-  const hopeless = unwell.find(({ verdict }) => isHopeless(verdict));
-  const culprit =
-    hopeless ??
-    problemsFirst(
-      unwell,
-      ({ verdict }) => verdict.level,
-      ({ pod }) => pod.metadata.name,
-    )[0];
+  const pods = worstPodsFirst(await currentPods(cluster, workload)).map((pod) => ({ pod, verdict: podVerdict(pod) }));
+  const hopeless = pods.find(({ verdict }) => isHopeless(verdict));
+  const culprit = hopeless ?? pods.find(({ verdict }) => isProblem(verdict));
   const gaveUp = isPod(workload) ? workload.status?.phase === 'Failed' : state === 'Failed' || state === 'FailedCreate';
   const hasStarted = pods.length > 0 || ref.kind !== 'Job';
   const isReady = level === 'ok' && !culprit && hasStarted;
@@ -144,7 +127,7 @@ async function summarise(cluster: Cluster, { workload, outcome, culprit }: Readi
   const held = isPod(workload) ? undefined : whyHeldBack(workload);
   if (outcome === 'ready') return held ? `${count}, but ${held}` : count;
   const why = culprit ? await explain(cluster, culprit) : (reason ?? held ?? (await lastWarning(cluster, workload)));
-  return `${count}; ${why ?? 'still rolling out'}`;
+  return [ready && count, why ?? (outcome === 'failed' ? state : 'still rolling out')].filter(Boolean).join('; ');
 }
 
 async function explain(cluster: Cluster, { pod, verdict }: NonNullable<Reading['culprit']>): Promise<string> {

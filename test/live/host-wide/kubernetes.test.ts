@@ -16,7 +16,13 @@ describe('the whole cluster', { skip: hostWide.skip || inCluster.skip }, () => {
     assert.equal(rows.find(({ namespace }) => namespace === space.name).plan, 'evict');
     await space.ok('k8s_control', { action: 'cordon', name: spec.nodeName });
     assert.equal((await k8s('GET', path)).spec.unschedulable, true);
-    await space.ok('k8s_control', { action: 'scale', workload: 'app', replicas: 2, timeout_seconds: 2 });
+    await space.mcp.call('k8s_control', {
+      action: 'scale',
+      namespace: space.name,
+      workload: 'app',
+      replicas: 2,
+      timeout_seconds: 2,
+    });
     assert.equal((await space.pods('app')).filter((pod) => pod.spec.nodeName === spec.nodeName).length, 1);
     await space.ok('k8s_control', { action: 'uncordon', name: spec.nodeName });
     assert.equal((await k8s('GET', path)).spec.unschedulable, undefined);
