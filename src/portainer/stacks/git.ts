@@ -156,16 +156,20 @@ async function originOf(
   return { URL, SourceID: another ? undefined : source?.id };
 }
 
+export function cloneAdvice(reason = ''): string | undefined {
+  const isLogin = /git credential|(clone|repository refs).*(authenticat|authoriz)/is.test(reason);
+  return isLogin ? 'Give a working git_username and git_token.' : undefined;
+}
+
 export function gitFailure({ URL }: Repository, references: readonly string[], failure: HttpError | undefined): never {
   if (isUnknownReference(failure))
     refuse(
       `${URL} has no branch or tag ${shortReference(references[0] ?? '')}.`,
       'Nothing was changed. Portainer cannot deploy a commit hash, so name a branch or a tag.',
     );
-  const isLogin = /credential|authenticat|authoriz/i.test(failure?.reason ?? '');
   return toolError(
     `Portainer cannot read ${URL}: ${failure?.reason}.`,
-    `Nothing was changed. ${isLogin ? 'Give a working git_username and git_token.' : 'Check the address, and that Portainer can reach it.'}`,
+    `Nothing was changed. ${cloneAdvice(failure?.reason) ?? 'Check the address, and that Portainer can reach it.'}`,
   );
 }
 

@@ -10,7 +10,7 @@ import { judgeContainers, listContainers, REQUESTS_AT_ONCE } from '../docker/con
 import { COMPOSE_PROJECT, SWARM_STACK } from '../docker/engine.ts';
 import { judgeServices } from '../docker/swarm.ts';
 import { knownEnvironments } from '../environments.ts';
-import { orMissing } from '../failure.ts';
+import { HttpError, orMissing } from '../failure.ts';
 import { survey } from '../fan-out.ts';
 import { kubernetes } from '../kubernetes/cluster.ts';
 import { DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS } from '../kubernetes/kinds.ts';
@@ -79,7 +79,12 @@ export async function listStackRows(ctx: Context, args: Listing): Promise<Result
       environment,
       byEnvironment.get(environment.Id) ?? [],
     ),
-  );
+  ).catch((error: unknown) => {
+    // Portainer's own records are worth showing even when the only environment is down.
+    if (!(error instanceof HttpError) || named.length === 0) throw error;
+    ctx.note(`What runs is unknown. ${error.message}`);
+    return { found: [] };
+  });
   const answered = new Set(found.map(({ environment }) => environment.Id));
   const unseen = named
     .filter(({ stack }) => !answered.has(stack.EndpointId))

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Result, text } from '../../output/result.ts';
 import { messageOf } from '../../tool/errors.ts';
-import { canPreview, fetchFile, repositoryOf } from './git.ts';
+import { canPreview, cloneAdvice, fetchFile, repositoryOf } from './git.ts';
 import { restoreGitSettings } from './git-target.ts';
 import { serviceLines } from './report.ts';
 import { deployFile, deployFromGit, isSwarmTaskFailure, setRunning } from './requests.ts';
@@ -55,7 +55,7 @@ export async function restore(
         now.stack.Status === STATUS.error && 'Portainer shows the stack as failed until its next successful deploy.',
         !isFromGit(stack) && `Its base_revision is now ${baseRevision(now)}.`,
         isBack
-          ? 'Remove the cause and call again.'
+          ? (cloneAdvice(failure.reason) ?? 'Remove the cause and call again.')
           : 'See stack_inspect; stack_rollback with a revision deploys a kept state.',
       ],
     },
