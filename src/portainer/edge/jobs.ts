@@ -69,8 +69,21 @@ export async function saveEdgeJob(ctx: Context, args: JobChanges): Promise<Resul
       script: job.FileContent && MASK,
     }),
     create: (next) => ctx.portainer.post(`${edgeJobs.path}/create/string`, next),
-    update: (next) => ctx.portainer.put(`${edgeJobs.path}/${next.Id}`, next),
+    update: (next, current) => updateJob(ctx, next, current, fleet),
   });
+}
+
+/**
+ * Portainer caches what it tells each device, and a new script or schedule clears that only for the devices that the job
+ * names one by one. Those in its groups would go on with the old job, so they are named for one request.
+ */
+async function updateJob(ctx: Context, next: JobBody, current: JobBody, fleet: Fleet): Promise<void> {
+  const path = `${edgeJobs.path}/${next.Id}`;
+  const inGroups = devicesOf(fleet, next.EdgeGroups).map(({ Id }) => Id);
+  if (inGroups.length > 0 && (next.FileContent || next.CronExpression !== current.CronExpression)) {
+    await ctx.portainer.put(path, { ...next, Endpoints: [...new Set([...next.Endpoints, ...inGroups])] });
+  }
+  await ctx.portainer.put(path, next);
 }
 
 function mergeJob(ctx: Context, current: JobBody, args: JobChanges, fleet: Fleet): JobBody {

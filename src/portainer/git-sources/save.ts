@@ -17,6 +17,7 @@ import {
   listGitSources,
   markChanged,
   readGitSource,
+  repositoryKey,
   requireGitSources,
 } from '../git-sources.ts';
 import { customTemplates, templateRepository } from '../templates.ts';
@@ -114,10 +115,12 @@ export async function saveGitSource(ctx: Context, args: SourceChanges): Promise<
 }
 
 function mergeConnection(current: Stored, args: SourceChanges): Stored {
-  const url = args.repository?.trim() ?? current.url;
-  if (!URL.canParse(url) || !/^https?:/i.test(url))
+  // Portainer stores its own spelling of an address.
+  const given = args.repository?.trim() ?? current.url;
+  const url = repositoryKey(given) === repositoryKey(current.url) ? current.url : given;
+  if (!URL.canParse(given) || !/^https?:/i.test(given))
     refuse('A git source needs an http(s) URL.', 'Give it in repository.');
-  const { username, password, origin } = new URL(url);
+  const { username, password, origin } = new URL(given);
   if (username || password)
     refuse('Portainer drops a login that is part of the URL.', 'Give it in git_username and git_token.');
   const next = {

@@ -12,6 +12,7 @@ import {
   templateType,
   templateVariables,
 } from '../templates.ts';
+import { asPlaceholders, asReferences } from './placeholders.ts';
 
 const LONGEST_SUMMARY = 80;
 
@@ -49,7 +50,7 @@ export async function describeTemplate(ctx: Context, template: Template): Promis
         about: about === name ? undefined : about,
         choices,
       })),
-      file: markValues(maskFile(await templateFile(ctx, template), policy)),
+      file: markValues(asPlaceholders(maskFile(asReferences(await templateFile(ctx, template)), policy))),
     },
     { notes: ['To use it, pass template to stack_deploy, and its inputs in set_env.'] },
   );

@@ -20,6 +20,13 @@ export function replacePlaceholders(file: string, wordFor: (name: string, writte
   return file.replace(PLACEHOLDER, (written, raw: string | undefined, name: string) => wordFor(raw ?? name, written));
 }
 
+/** YAML reads {{ name }} as a map. As a ${REFERENCE}, it passes through masking and edits like any other. */
+export const asReferences = (file: string): string =>
+  replacePlaceholders(file, (_name, written) => `\${PLACEHOLDER_${Buffer.from(written).toString('hex')}}`);
+
+export const asPlaceholders = (text: string): string =>
+  text.replace(/\$\{PLACEHOLDER_([\da-f]+)\}/g, (_all, hex: string) => Buffer.from(hex, 'hex').toString());
+
 /**
  * Fills the placeholders that the template defines. A default goes in as its author wrote it. A given value stays text,
  * whatever it holds. Other braces, such as Swarm's {{.Task.Slot}}, are left alone.

@@ -29,7 +29,7 @@ import {
   templateType,
 } from '../templates.ts';
 import { withDiff } from '../with-diff.ts';
-import { placeholderNames, replacePlaceholders } from './placeholders.ts';
+import { asPlaceholders, asReferences, placeholderNames, replacePlaceholders } from './placeholders.ts';
 import type { CustomTemplate, CustomVariable } from './types.ts';
 
 const LINUX = 1;
@@ -149,10 +149,20 @@ async function mergeFile(
   }
   if (args.reference || args.file_path || args.git_token) refuse('The git arguments need repository.', 'Give it too.');
   if (!current.content && !args.content) refuse('A new template needs a file.', 'Give content or repository.');
-  const source = { type: args.type ?? typeOf(current.template), file: current.content };
-  const { file, notes } = applyChanges(source, args, ctx.policy());
-  for (const note of notes) ctx.note(note);
-  return { content: file, lines: await describeChanges(source, args, ctx.policy()) };
+  const source = { type: args.type ?? typeOf(current.template), file: asReferences(current.content) };
+  const changes = withReferences(args);
+  const { file, notes } = applyChanges(source, changes, ctx.policy());
+  for (const note of notes) ctx.note(asPlaceholders(note));
+  const lines = await describeChanges(source, changes, ctx.policy());
+  return { content: asPlaceholders(file), lines: lines.map(asPlaceholders) };
+}
+
+function withReferences(changes: FileChanges): FileChanges {
+  return {
+    ...changes,
+    content: changes.content && asReferences(changes.content),
+    edits: changes.edits?.map(({ find, replace }) => ({ find: asReferences(find), replace: asReferences(replace) })),
+  };
 }
 
 /** Portainer clones again on every update, so the clone is proved first, with the stored login unless given another. */
