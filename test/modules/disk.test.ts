@@ -172,3 +172,13 @@ test('a standard user, who sees only some stacks, removes nothing', async (t) =>
   await mcp.fails('cleanup', {}, /administrator/);
   assert.equal(images.length, 1);
 });
+
+test("a stopped Swarm stack's image is kept, though Swarm pulled it without its tag", async (t) => {
+  const images = ['db', 'other'].map((name) => image(name, { tagged: false }));
+  const { mcp } = await serve(t, host(images, { 'GET /stacks': [{ ...STOPPED, Type: 1 }] }));
+  await mcp.ok('cleanup');
+  assert.deepEqual(
+    images.map(({ Id }) => Id),
+    [shaOf('db')],
+  );
+});

@@ -3,6 +3,7 @@ import { posix } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { splitEnv } from '../../secrets/env.ts';
 import { refuse } from '../../tool/errors.ts';
+import { owningStack } from './engine.ts';
 import type { Container, ContainerConfig, Image, NetworkAttachment } from './types.ts';
 
 export interface Blueprint {
@@ -32,12 +33,16 @@ function ownConfig({ Id, Config, HostConfig }: Container, defaults: Partial<Cont
   const hasNoEntrypoint = !Config.Entrypoint?.length && Boolean(defaults.Entrypoint?.length);
   const Entrypoint = hasNoEntrypoint ? [''] : own('Entrypoint');
   const borrowsHostname = HostConfig.NetworkMode?.startsWith('container:') || HostConfig.UTSMode === 'host';
+  const composeLabels = Object.fromEntries(
+    Object.entries(Config.Labels ?? {}).filter(([key]) => key.startsWith('com.docker.compose.')),
+  );
   const published = Object.fromEntries(Object.keys(HostConfig.PortBindings ?? {}).map((port) => [port, {}]));
   return {
     ...Config,
     Hostname: borrowsHostname || Config.Hostname === Id.slice(0, 12) ? undefined : Config.Hostname,
     Env: (Config.Env ?? []).filter((entry) => !defaults.Env?.includes(entry)),
-    Labels: without(Config.Labels, defaults.Labels),
+    // Compose labels the images that it builds as it does their containers, and finds its own by them.
+    Labels: { ...without(Config.Labels, defaults.Labels), ...(owningStack(Config.Labels) && composeLabels) },
     Volumes: without(Config.Volumes, defaults.Volumes),
     ExposedPorts: { ...without(Config.ExposedPorts, defaults.ExposedPorts), ...published },
     Healthcheck: own('Healthcheck') && without(Config.Healthcheck, defaults.Healthcheck),

@@ -78,7 +78,9 @@ class Watch {
   }
 
   isCrashing(): boolean {
-    return this.container?.State.Status === 'restarting' || (this.hasRestarted && this.container?.RestartCount !== 1);
+    return (
+      this.container?.State.Status === 'restarting' || (this.hasRestarted && (this.container?.RestartCount ?? 0) > 1)
+    );
   }
 
   outcome(): Outcome {

@@ -19,6 +19,8 @@ export interface StackNeeds extends Readonly<Record<Declared, readonly string[]>
   readonly name: string;
   /** In canonical form. */
   readonly images: readonly string[];
+  /** Swarm pulls by digest, which leaves a stack's images on the host without their tags. */
+  readonly isSwarm: boolean;
   /** False where a part of its definition cannot be read, so that it may need more than this. */
   readonly isComplete: boolean;
 }
@@ -67,6 +69,7 @@ function needsOf({ Name, AdditionalFiles }: Stack, source: StackSource): StackNe
     definitions.some((each) => tree.get(each, 'extends', 'file'));
   return {
     name: Name,
+    isSwarm: source.type === 'swarm',
     images: servicesOf(source).map(({ name, image }) => canonicalImage(image ?? `${Name}-${name}`)),
     volumes: declared('volumes'),
     networks: [...declared('networks'), ...modes],

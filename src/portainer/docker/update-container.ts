@@ -143,7 +143,10 @@ async function imageToRun(
   const present = request.pull ? undefined : await local();
   if (present) return present;
   if (request.pull !== false && !isImageId(image)) {
-    await pullImage(ctx, environment, image, { node: container }).finally(() => ctx.progress('pulled the image'));
+    await pullImage(ctx, environment, image, { node: container }).catch((error: unknown) => {
+      ctx.note(`${plan.current.name} was not touched.`);
+      throw error;
+    });
   }
   return (await local()) ?? refuse(`${environment.Name} has no image ${image}.`, 'Check the name, or pass pull: true.');
 }
@@ -159,6 +162,9 @@ async function recreate(
   const design = { name: current.name, blueprint: next, imageId };
   const settled = await replaceContainer(ctx, environment, container, design, inspected);
   const isNewImage = imageId !== container.Image;
+  const oldName = container.Config.Image;
+  const wayBack =
+    oldName === next.config.Image ? `${shortImage(container.Image)}, until a cleanup removes it` : oldName;
   const lines = [
     `Recreated ${current.name} on ${environment.Name}${container.State.Running ? '' : ', and left it stopped as it was'}.`,
     ...changes(ctx, current.blueprint, next, request),
@@ -168,9 +174,10 @@ async function recreate(
   ];
   return text(lines.join('\n'), {
     notes: [
-      guests.length > 0 && `Recreated with it, as they use its network: ${guests.map(containerName).join(', ')}.`,
+      guests.length > 0 &&
+        `Recreated with it${container.State.Running ? '' : ' and left stopped'}, as they use its network: ${guests.map(containerName).join(', ')}.`,
       LAYER_NOTE,
-      isNewImage && `To go back, pass image: ${shortImage(container.Image)}, until a cleanup removes it.`,
+      isNewImage && `To go back, pass image: ${wayBack}.`,
     ],
   });
 }

@@ -1,6 +1,6 @@
 // What uses each of an environment's images, volumes, networks, secrets and configs.
 import type { Context } from '../../context.ts';
-import { canonicalImage, isImageId } from '../../image-reference.ts';
+import { canonicalImage, isImageId, parseImage } from '../../image-reference.ts';
 import { stackHistory } from '../stacks/history.ts';
 import type { Environment } from '../types.ts';
 import { containerName, listContainers } from './containers.ts';
@@ -49,7 +49,8 @@ export class Usage {
       this.addService(Spec);
       this.add(HISTORY, 'image', [imageKey(PreviousSpec?.TaskTemplate.ContainerSpec?.Image)]);
     }
-    for (const { name, images, volumes, networks, secrets, configs } of stacks) {
+    for (const { name, isSwarm, images, volumes, networks, secrets, configs } of stacks) {
+      if (isSwarm) this.add(`stopped stack ${name}`, 'image', images.map(untaggedKey));
       const needs = { stack: [name], image: images.map(imageKey), volume: volumes, network: networks };
       for (const [kind, names] of Object.entries({ ...needs, secret: secrets, config: configs }))
         this.add(`stopped stack ${name}`, kind, names);
@@ -59,7 +60,9 @@ export class Usage {
   }
 
   ofImage(image: ImageSummary): string[] {
-    return this.find('image', [image.Id, ...tagsOf(image), ...digestsOf(image)].map(imageKey), nodeOf(image));
+    const untagged = tagsOf(image).length === 0 ? digestsOf(image).map(untaggedKey) : [];
+    const keys = [image.Id, ...tagsOf(image), ...digestsOf(image)].map(imageKey);
+    return this.find('image', [...keys, ...untagged], nodeOf(image));
   }
 
   ofVolume(volume: Volume): string[] {
@@ -130,3 +133,5 @@ export class Usage {
 /** A stack's file may give an image as a short id. */
 const imageKey = (image = ''): string =>
   isImageId(image) ? image.replace(/^sha256:/, '').slice(0, 12) : canonicalImage(image);
+
+const untaggedKey = (image: string): string => `untagged ${parseImage(image)?.name}`;
