@@ -31,19 +31,33 @@ export interface CheckOptions {
 
 /** Refuses a file that would fail to deploy, or would deploy with a variable silently empty. */
 export function checkSource(source: StackSource, { before, isPartial, hasUnseenVariables }: CheckOptions = {}): void {
-  const tolerated = new Set(before && problemsOf(before, isPartial).map(({ text }) => text));
-  const problems = problemsOf(source, isPartial).filter(({ text }) => !tolerated.has(text));
+  const problems = onlyNew(
+    (each) => problemsOf(each, isPartial),
+    ({ text }) => text,
+    source,
+    before,
+  );
   if (problems.length > 0) {
     const listed = problems.slice(0, 5).map(({ text, line }) => (line ? `line ${line}: ${text}` : text));
     refuse(`The file would not deploy: ${listed.join('; ')}.`, 'Nothing was changed. Correct it and call again.');
   }
-  const alreadyUnset = new Set(before && unsetVariables(before));
-  const unset = hasUnseenVariables ? [] : unsetVariables(source).filter((name) => !alreadyUnset.has(name));
+  const unset = hasUnseenVariables ? [] : onlyNew(unsetVariables, String, source, before);
   if (unset.length > 0)
     refuse(
       `The file uses ${unset.map((name) => `\${${name}}`).join(', ')}, which would be unset.`,
       `Nothing was changed. Give ${source.variables ? 'a value with set_env, or ' : ''}a default (\${NAME:-value}), or write $$ for a literal $.`,
     );
+}
+
+function onlyNew<T>(
+  find: (source: StackSource) => T[],
+  keyOf: (item: T) => string,
+  source: StackSource,
+  before?: StackSource,
+): T[] {
+  const found = find(source);
+  const old = new Set(before && found.length > 0 ? find(before).map(keyOf) : []);
+  return found.filter((item) => !old.has(keyOf(item)));
 }
 
 function problemsOf(source: StackSource, isPartial = false): Problem[] {

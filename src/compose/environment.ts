@@ -18,23 +18,24 @@ interface Places {
 
 /** `changes` maps a name to its new value, or to null to unset it. `scope` narrows it to some services. */
 export function planEnvironment(source: StackSource, changes: Map<string, string | null>, scope?: Set<string>): Plan {
-  const texts = new Map<string, string | null>();
-  const plan: Plan = { wish: (slot) => texts.get(keyOf(slot)), variables: new Map(), notes: [] };
+  const chosen = new Map<string | undefined, { services: Set<string>; text: string | null }>();
+  const wish = ({ name, service }: Slot): string | null | undefined => {
+    const change = chosen.get(name);
+    return change?.services.has(service) ? change.text : undefined;
+  };
+  const plan: Plan = { wish, variables: new Map(), notes: [] };
   if (changes.size === 0) return plan;
   const planner = new Planner(source, scope);
   for (const [name, value] of changes) {
     const places = value === null ? planner.placesToUnset(name) : planner.placesToSet(name);
     if (places.variable) plan.variables.set(name, value);
-    for (const slot of places.entries) texts.set(keyOf(slot), value === null ? null : literal(value, source));
+    const services = new Set(places.entries.map(({ service }) => service));
+    chosen.set(name, { services, text: value === null ? null : literal(value, source) });
     plan.notes.push(
       ...(value === null ? planner.notesOnUnset(name, places) : planner.notesOnSet(name, places, changes)),
     );
   }
   return plan;
-}
-
-function keyOf({ service, name }: Slot): string {
-  return JSON.stringify([service, name]);
 }
 
 /** Kubernetes expands only `$(NAME)` and `$$`, so other dollars stay readable there. */

@@ -1,4 +1,5 @@
 import { isAlias, isMap, isNode, type Node } from 'yaml';
+import { groupBy } from '../json.ts';
 import { refuse } from '../tool/errors.ts';
 import { type Slot, slotsOf } from './slots.ts';
 import {
@@ -53,14 +54,9 @@ export function rewrite(original: string, type: StackType, wish: Wish): string {
 }
 
 /** Slots that share a definition with another slot, and want something else than it is going to hold. */
-function dissentersAmong(slots: Slot[], wanted: Wish): Slot[] {
-  const sharing = new Map<Node, Slot[]>();
-  for (const slot of slots) {
-    const users = slot.definition && sharing.get(slot.definition);
-    if (users) users.push(slot);
-    else if (slot.definition) sharing.set(slot.definition, [slot]);
-  }
-  return [...sharing].flatMap(([definition, users]) => {
+function dissentersAmong(slots: readonly Slot[], wanted: Wish): Slot[] {
+  return [...groupBy(slots, ({ definition }) => definition)].flatMap(([definition, users]) => {
+    if (!definition || users.length === 1) return [];
     const keeper =
       users.find((slot) => contains(slot.owner, definition)) ??
       users.find((slot) => wanted(slot) === undefined) ??

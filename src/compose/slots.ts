@@ -62,7 +62,15 @@ function containerNodes(tree: Tree, object: unknown): ServiceNode[] {
   });
 }
 
-export function slotsOf(tree: Tree, type: StackType): Slot[] {
+const known = new WeakMap<Tree, { type: StackType; slots: readonly Slot[] }>();
+
+/** One change asks several times, so the answer is kept with the tree. */
+export function slotsOf(tree: Tree, type: StackType): readonly Slot[] {
+  if (known.get(tree)?.type !== type) known.set(tree, { type, slots: findSlots(tree, type) });
+  return known.get(tree)?.slots ?? [];
+}
+
+function findSlots(tree: Tree, type: StackType): Slot[] {
   return serviceNodes(tree, type).flatMap(({ name: service, node: owner }) => {
     const slot = (path: Slot['path'], value: unknown, more: Partial<Slot> = {}): Slot => {
       const node = tree.resolve(value);

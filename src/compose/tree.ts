@@ -95,14 +95,18 @@ export class Tree {
     return [...listed, ...this.entries(node).keys()];
   }
 
-  /** Every scalar value at or under a node. `seen` keeps a shared node from being read twice. */
-  *texts(node: unknown, seen = new Set<Node>()): Generator<string> {
-    const target = this.resolve(node);
-    if (!target || seen.has(target)) return;
-    seen.add(target);
-    if (isScalar(target)) yield this.text(target) ?? '';
-    else for (const child of this.items(target)) yield* this.texts(child, seen);
-    for (const { value } of this.entries(target).values()) yield* this.texts(value, seen);
+  /** Every scalar value at or under a node. A node that is shared is read once. */
+  texts(node: unknown): string[] {
+    const texts: string[] = [];
+    const nodes = new Set([this.resolve(node)]);
+    for (const each of nodes) {
+      if (isScalar(each)) texts.push(each.source ?? '');
+      else if (isCollection(each)) {
+        for (const item of this.items(each)) nodes.add(this.resolve(item));
+        for (const { value } of this.entries(each).values()) nodes.add(this.resolve(value));
+      }
+    }
+    return texts;
   }
 
   lineAt(offset = 0): number {

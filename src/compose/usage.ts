@@ -20,7 +20,7 @@ export class Usage {
       if (isDocker && slot.text === undefined) append(this.readers, slot.name, slot.service);
     }
     for (const { name, node } of isDocker ? serviceNodes(tree, source.type) : []) {
-      for (const used of new Set([...tree.texts(node)].flatMap(referencedNames))) append(this.readers, used, name);
+      for (const used of new Set(tree.texts(node).flatMap(referencedNames))) append(this.readers, used, name);
       if (source.type === 'compose' && loadsStackEnv(tree, node)) this.loadingAll.push(name);
     }
   }
@@ -48,7 +48,7 @@ export class Usage {
 }
 
 function loadsStackEnv(tree: Tree, service: unknown): boolean {
-  return [...tree.texts(tree.get(service, 'env_file'))].some((path) => /(^|\/)stack\.env$/.test(path));
+  return tree.texts(tree.get(service, 'env_file')).some((path) => /(^|\/)stack\.env$/.test(path));
 }
 
 function append<T>(lists: Map<string, T[]>, key: string, item: T): void {

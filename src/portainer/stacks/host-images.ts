@@ -3,10 +3,11 @@ import type { Context } from '../../context.ts';
 import { canonicalImage, parseImage } from '../../image-reference.ts';
 import { messageOf, ToolError, toolError } from '../../tool/errors.ts';
 import { docker } from '../docker/engine.ts';
+import { listImages } from '../docker/objects.ts';
 import { pullImage } from '../docker/pull.ts';
-import type { Image } from '../docker/types.ts';
+import { tagImage } from '../docker/recreate.ts';
+import type { ImageSummary as Image } from '../docker/types.ts';
 import { LostReply } from '../failure.ts';
-import { route } from '../route.ts';
 import type { Environment } from '../types.ts';
 
 /** The images on a host at one moment, by id, tag and digest. */
@@ -20,7 +21,7 @@ export class HostImages {
   }
 
   static async read(ctx: Context, environment: Environment): Promise<HostImages> {
-    return new HostImages((await docker(ctx, environment).get<Image[] | null>('/images/json')) ?? []);
+    return new HostImages(await listImages(ctx, environment));
   }
 
   find(reference: string): Image | undefined {
@@ -62,7 +63,10 @@ export async function pullFor(
   const digests = new Map<string, string>();
   const tried: string[] = [];
   const undo = async (): Promise<void> => {
-    for (const image of tried) await retag(ctx, environment, image, host.find(image));
+    for (const image of tried) {
+      const old = host.find(image);
+      if (old) await tagImage(docker(ctx, environment), old.Id, image);
+    }
   };
   for (const [image, { name, platform }] of new Map(queue.map((service) => [service.image ?? '', service]))) {
     try {
@@ -78,10 +82,4 @@ export async function pullFor(
     }
   }
   return { digests, undo };
-}
-
-async function retag(ctx: Context, environment: Environment, reference: string, old: Image | undefined): Promise<void> {
-  const { name, tag, digest } = parseImage(reference) ?? {};
-  if (!old || digest) return;
-  await docker(ctx, environment).post(route`/images/${old.Id}/tag`, {}, { query: { repo: name, tag } });
 }

@@ -1,7 +1,8 @@
 // What is left of a Docker stack when its containers go.
 import { poll } from '../../tool/call.ts';
 import { listContainers } from '../docker/containers.ts';
-import { COMPOSE_PROJECT, docker, SWARM_STACK } from '../docker/engine.ts';
+import { COMPOSE_PROJECT, SWARM_STACK } from '../docker/engine.ts';
+import { listVolumes } from '../docker/objects.ts';
 import type { Session } from './session.ts';
 
 const ANONYMOUS = /^[\da-f]{64}$/;
@@ -15,15 +16,15 @@ export interface Volumes {
 
 /** The volumes that the stack made or mounts, and the host folders that it writes to. */
 export async function volumesOf({ ctx, environment, stack, source }: Session): Promise<Volumes> {
-  const label = [`${source.type === 'swarm' ? SWARM_STACK : COMPOSE_PROJECT}=${stack.Name}`];
-  const [containers, listed] = await Promise.all([
-    listContainers(ctx, environment, { label }),
-    docker(ctx, environment).get<{ Volumes: { Name: string }[] | null }>('/volumes', {
-      query: { filters: JSON.stringify({ label }) },
-    }),
+  const key = source.type === 'swarm' ? SWARM_STACK : COMPOSE_PROJECT;
+  const [containers, volumes] = await Promise.all([
+    listContainers(ctx, environment, { label: [`${key}=${stack.Name}`] }),
+    listVolumes(ctx, environment),
   ]);
   const mounts = containers.flatMap(({ Mounts }) => Mounts ?? []);
-  const names = [...(listed.Volumes ?? []), ...mounts].flatMap(({ Name }) => Name || []);
+  const names = [...volumes.filter(({ Labels }) => Labels?.[key] === stack.Name), ...mounts].flatMap(
+    ({ Name }) => Name || [],
+  );
   const unique = (words: string[]): string[] => [...new Set(words)].sort();
   return {
     named: unique(names.filter((name) => !ANONYMOUS.test(name))),

@@ -6,7 +6,7 @@ import { groupBy } from '../../json.ts';
 import { listContainers } from '../docker/containers.ts';
 import { docker, SWARM_SERVICE, SWARM_STACK } from '../docker/engine.ts';
 import { listServices, nameInStack } from '../docker/services.ts';
-import { type Converged, convergeServices, type JudgedService, judgeServices } from '../docker/swarm.ts';
+import { type Converged, convergeServices, type JudgedService, judgeServices, sendSpec } from '../docker/swarm.ts';
 import type { Service, ServiceSpec } from '../docker/types.ts';
 import { route } from '../route.ts';
 import type { Environment } from '../types.ts';
@@ -145,10 +145,8 @@ export class SwarmRuntime implements Runtime {
     return (await listServices(this.ctx, this.environment)).filter(this.isOurs);
   }
 
-  private async update({ ID, Version }: Service, spec: ServiceSpec): Promise<void> {
-    await docker(this.ctx, this.environment).post(route`/services/${ID}/update`, spec, {
-      query: { version: Version.Index },
-    });
+  private update({ ID }: Service, spec: ServiceSpec): Promise<void> {
+    return sendSpec(this.ctx, this.environment, ID, () => spec);
   }
 
   private async remove({ ID }: Service): Promise<void> {

@@ -4,6 +4,7 @@ import { age, some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { messageOf, refuse } from '../../tool/errors.ts';
 import { write } from '../../tool/write.ts';
+import { ownersOf } from '../docker/recreate.ts';
 import { findEnvironment, resolveEnvironment } from '../environments.ts';
 import { orMissing } from '../failure.ts';
 import { hasGitSources, readGitSource } from '../git-sources.ts';
@@ -130,14 +131,7 @@ async function restoreAccess(
   was: ResourceControl | null | undefined,
 ): Promise<void> {
   if (!now || !was) return;
-  const { Public, AdministratorsOnly, UserAccesses, TeamAccesses } = was;
-  const body = {
-    Public,
-    AdministratorsOnly,
-    Users: UserAccesses?.map(({ UserId }) => UserId),
-    Teams: TeamAccesses?.map(({ TeamId }) => TeamId),
-  };
   await ctx.portainer
-    .put(route`/resource_controls/${now.Id}`, body)
+    .put(route`/resource_controls/${now.Id}`, ownersOf(was))
     .catch((error) => ctx.note(`Who may use the stack was not restored: ${messageOf(error)}`));
 }
