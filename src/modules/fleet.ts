@@ -17,7 +17,7 @@ export function register(server: ToolServer, ctx: Context): void {
       effect: 'read',
       input: { ...where, name: optional },
     },
-    (args) => diagnose(ctx, args),
+    (args) => diagnose(ctx, { ...args, name: args.name?.trim() || undefined }),
   );
 
   server.registerTool(

@@ -71,3 +71,7 @@ for (const [tool, args] of [
   report(`${tool}, 2,000 environments`, large.seconds, 's', { most: 30 });
   report(`${tool}, 2,000 environments, peak memory`, large.peak, 'MiB', { most: 250 });
 }
+
+const byVariable = await run(200, 0, 'fleet_search', { query: 'PATH', limit: 2 });
+report('fleet_search by variable name, 200 environments', byVariable.seconds, 's');
+report('fleet_search by variable name, 200 environments, peak memory', byVariable.peak, 'MiB');

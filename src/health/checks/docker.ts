@@ -39,7 +39,7 @@ function failure(container: ContainerFacts, problem: string, more: Partial<Findi
       summary.Portainer?.Agent?.NodeName && `on the node ${summary.Portainer.Agent.NodeName}`,
       `created ${ago(summary.Created)}`,
       inspected && `restart policy ${inspected.HostConfig.RestartPolicy?.Name || 'no'}`,
-      inspected?.State.OOMKilled === false && 'not killed for memory',
+      inspected?.State.OOMKilled === false && problem !== 'unhealthy' && 'not killed for memory',
     ],
     // A finding outlives its environment's list, so it keeps no more of it than it needs.
     log: { container: { Id: summary.Id, Portainer: { Agent: summary.Portainer?.Agent } } },

@@ -1,3 +1,4 @@
+import { groupBy } from '../../json.ts';
 import type { Workload } from '../../portainer/kubernetes/types.ts';
 import { isPod, replicasOf, workloadOf, workloadVerdict } from '../kubernetes.ts';
 import { hostsIn, worthKeeping } from './causes.ts';
@@ -43,12 +44,13 @@ function podFinding(facts: PodFacts, workload: WorkloadFacts, cluster: ClusterFa
   const fault = podFault(facts, events);
   if (!fault) return undefined;
   const { name, namespace } = facts.pod.metadata;
+  const newestOfEachReason = [...groupBy(events, ({ reason }) => reason).values()].flatMap(([newest]) => newest ?? []);
   const log = fault.log && 'pod' in fault.log && !fault.cause ? fault.log : undefined;
   return findingOf(workload, cluster, {
     severity: facts.verdict.level === 'fault' ? 'error' : 'warning',
     ...fault,
     problem: isHalfRolledOut(workload) ? `rollout stuck: ${fault.problem}` : fault.problem,
-    details: [`pod ${name}`, ...events.slice(0, MOST_EVENTS).map(({ text }) => `event: ${text}`)],
+    details: [`pod ${name}`, ...newestOfEachReason.slice(0, MOST_EVENTS).map(({ text }) => `event: ${text}`)],
     ...(log && { next: ['logs', { pod: name, namespace, previous: log.previous || undefined }] }),
   });
 }

@@ -121,7 +121,7 @@ function refuseUnseen(ctx: Context, name: string, scope: Scope, swept: Sweep<Nar
   const near = nearest(name, names);
   return ctx.refuse(
     `Nothing named "${name.slice(0, 100)}" was found in ${coverage(scope, swept)}.${near.length > 0 ? ` Nearest: ${near.join(', ')}.` : ''}`,
-    'Check the name, or look for it with fleet_search. An environment or a namespace goes in its own argument.',
+    'Check the name, or look for it with fleet_search. A host or cluster goes in environment.',
   );
 }
 

@@ -25,11 +25,13 @@ export interface Thing {
 export const EXACT = 2;
 export const PARTIAL = 1;
 
-/** How well `name` fits a subject or the stack that it is in: EXACT, PARTIAL or 0. */
+/** How well `name` fits a subject or the stack or namespace that it is in: EXACT, PARTIAL or 0. */
 export function nameFit(subject: Subject, name: string): number {
   const wanted = name.trim().toLowerCase();
   const own = [subject.name, subject.stack].map((each) => each?.toLowerCase());
-  const others = [labelOf(subject), subject.service, ...(subject.aliases ?? [])].map((each) => each?.toLowerCase());
+  const others = [labelOf(subject), subject.service, subject.namespace, ...(subject.aliases ?? [])].map((each) =>
+    each?.toLowerCase(),
+  );
   if (own.includes(wanted) || others.includes(wanted)) return EXACT;
   return own.some((each) => each?.includes(wanted)) ? PARTIAL : 0;
 }

@@ -221,6 +221,7 @@ describe('diagnose on Kubernetes', () => {
     ])
       assert.ok(evidence.includes(part), `${part} in ${evidence}`);
     assert.match(cause, /depends on deployment\/db: CrashLoopBackOff/);
+    for (const name of ['prod', ' ']) assert.ok((await findings(mcp, { name }))['deployment/other'], name);
     await mcp.fails('diagnose', { namespace: 'prdo' }, /Nothing runs in a namespace named "prdo"/);
   });
 
