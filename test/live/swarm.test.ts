@@ -102,6 +102,11 @@ describe('Swarm', { skip: live.skip || needsSwarm.skip, concurrency: true }, () 
     const service = uniqueName('image');
     await publishImage(t, `${REGISTRY}/${service}:2`);
     await runService(t, service, {}, { Mode: { Global: {} } });
+    t.after(() =>
+      eventually(async () =>
+        assert.deepEqual(await docker('GET', `/containers/json?all=true&filters={"name":["${service}"]}`), []),
+      ),
+    );
     removeImagesAfter(t, socket, service);
     await isUp(service);
     await mcp.fails('service_update', { environment, service, image: `${REGISTRY}/${service}:404` }, /:404/);
