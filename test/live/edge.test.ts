@@ -115,6 +115,12 @@ describe('edge', { skip: live.skip || (!edge && 'there is no edge environment'),
     assert.deepEqual(await running(), [[first, 'running', volume]]);
     await mcp.ok('edge_stack_save', { name, images: [`till=${second}`], pilot: [pilot.Name] });
     assert.deepEqual(await running(), [[second, 'running', volume]]);
+    assert.match(
+      (await mcp.ok('edge_stack_save', { name, images: [`till=${first}`], pilot: [edge.Name] })).notes,
+      /pilot is over/,
+    );
+    assert.deepEqual(await running(), [[first, 'running', volume]]);
+    await mcp.ok('edge_stack_save', { name, images: [`till=${second}`], pilot: [pilot.Name] });
     const piloted = await named('/edge_stacks', name);
     assert.deepEqual([piloted.Version, await storedFile(piloted)], [1, fileWith(first)]);
 

@@ -118,6 +118,10 @@ describe('templates, git sources and webhooks', { ...live, concurrency: true }, 
     );
     git.commit({ 'deploy/app.yml': fileWith('    hostname: third\n') }, 'release');
     assert.match((await api('PUT', `${TEMPLATES}/${template.Id}/git_fetch`)).FileContent, /third/);
+    git.changePassword('CANARY-second-password');
+    await mcp.ok('template_save', { name, git_token: 'CANARY-second-password' });
+    sourceIds.add((await named(TEMPLATES, name)).artifact?.files[0].sourceId);
+    assert.match((await api('PUT', `${TEMPLATES}/${template.Id}/git_fetch`)).FileContent, /third/);
     await mcp.fails('template_save', { name, content: fileWith() }, /lives in git/);
     assert.ok(git.url.startsWith((await mcp.ok('template_list', { name })).json.repository));
   });

@@ -38,6 +38,15 @@ describe('edge_stack_list', () => {
     assert.deepEqual(problems, ['pending: shop-3', 'reported running, and offline now: shop-4']);
   });
 
+  it('groups failures whose logs differ only in their times', async (t) => {
+    const crash = (second) =>
+      reports({ Type: 2, Error: `\x01\0\0\0\0\0\x002${new Date(second * 1000).toISOString()} no database\n` });
+    const { mcp } = await serveFleet(t, { stack: { Status: { 1: crash(1), 2: crash(2) } } });
+    assert.deepEqual((await mcp.ok('edge_stack_list', { name: 'till' })).json.problems, [
+      'failed on shop-1, shop-2: no database',
+    ]);
+  });
+
   it('says when edge features are switched off', async (t) => {
     const off = reply(503, { message: 'Edge compute features are disabled' });
     const { mcp } = await serveFleet(t, { routes: { 'GET /edge_stacks': off, 'GET /edge_groups': off } });

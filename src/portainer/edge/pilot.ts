@@ -40,6 +40,8 @@ const TAKEN = new Set(['name', 'pilot', 'images', 'dry_run', 'timeout_seconds'])
 interface Trial {
   /** The image of each service. */
   readonly images: ReadonlyMap<string, string>;
+  /** The `images` that end the pilot. */
+  readonly undo: string[];
   readonly devices: Environment[];
   readonly unreachable: Environment[];
   readonly rest: Environment[];
@@ -77,20 +79,24 @@ export function runPilot(ctx: Context, found: EdgeStack, args: StackChanges): Pr
           group.map(({ device }) => device),
           MOST_DEVICES,
         );
-        return failure === undefined ? `up on ${names}` : `failed on ${names}: ${failure}`;
+        return failure === undefined ? `came up well on ${names}` : `failed on ${names}: ${failure}`;
       });
       const failed = outcomes.some(({ failure }) => failure !== undefined);
-      return text([...headLines(trial, 'Tried'), ...lines].join('\n'), {
-        failed,
-        notes: [
-          "The stack's file is unchanged, and its next deploy ends the pilot. To go back now, repeat this with the earlier images.",
-          failed
-            ? 'Do not roll this out: fix the cause, and try again.'
-            : 'To roll it out to all, repeat this without pilot.',
-        ],
-      });
+      return text([...headLines(trial, 'Tried'), ...lines].join('\n'), { failed, notes: nextSteps(trial, failed) });
     },
   });
+}
+
+/** Compose sees no difference between a pilot's container and the file, so a redeploy does not end a pilot. */
+function nextSteps({ undo }: Trial, failed: boolean): string[] {
+  if (undo.length === 0)
+    return [failed ? 'Fix the cause, and try again.' : "These are the stack's own images, so the pilot is over."];
+  return [
+    `The stack's file is unchanged. A device that took the images keeps them; to go back, repeat this with images ${undo.join(', ')}.`,
+    failed
+      ? 'Do not roll this out: fix the cause, and try again.'
+      : 'To roll it out to all, repeat this without pilot.',
+  ];
 }
 
 function planTrial(ctx: Context, stack: EdgeStack, content: string, fleet: Fleet, args: StackChanges): Trial {
@@ -105,15 +111,7 @@ function planTrial(ctx: Context, stack: EdgeStack, content: string, fleet: Fleet
     ),
   );
 
-  const isGroup = (name: string): boolean =>
-    exactMatches(fleet.environments, name, environments).length === 0 ||
-    exactMatches(fleet.groups, name, edgeGroups).length > 0;
-  const wanted = groupBy(args.pilot ?? [], isGroup);
-  const chosen = devicesOf(
-    fleet,
-    idsOf(edgeGroups, fleet.groups, wanted.get(true)),
-    idsOf(environments, fleet.environments, wanted.get(false)),
-  );
+  const chosen = pilotDevices(fleet, args.pilot ?? []);
   const all = devicesOf(fleet, stack.EdgeGroups);
   const strangers = without(chosen, all);
   if (strangers.length > 0)
@@ -129,7 +127,22 @@ function planTrial(ctx: Context, stack: EdgeStack, content: string, fleet: Fleet
     );
   if (devices.length > MOST_DEVICES)
     refuse(`A pilot takes up to ${MOST_DEVICES} devices, and this has ${devices.length}.`, 'Name fewer.');
-  return { images, devices, unreachable: without(chosen, devices), rest: without(all, devices) };
+  const undo = [...images].flatMap(([name, image]) =>
+    image === before.get(name) ? [] : `${name}=${before.get(name)}`,
+  );
+  return { images, undo, devices, unreachable: without(chosen, devices), rest: without(all, devices) };
+}
+
+function pilotDevices(fleet: Fleet, names: readonly string[]): Environment[] {
+  const isGroup = (name: string): boolean =>
+    exactMatches(fleet.environments, name, environments).length === 0 ||
+    exactMatches(fleet.groups, name, edgeGroups).length > 0;
+  const wanted = groupBy(names, isGroup);
+  return devicesOf(
+    fleet,
+    idsOf(edgeGroups, fleet.groups, wanted.get(true)),
+    idsOf(environments, fleet.environments, wanted.get(false)),
+  );
 }
 
 /** Returns why it failed. A container that does not come up healthy is put back. */

@@ -32,6 +32,8 @@ const REPORTS: Record<number, readonly [RolloutState, string?]> = {
   12: ['failed', 'rolled back'],
   13: ['running', 'ran to completion'],
 };
+/** An agent quotes a container's log raw. Without its frame headers and times, one cause reads the same on every device. */
+const LOG_PREFIX = /\p{Cc}\0{3}.{0,4}?\d{4}-\d\d-\d\dT[\d:.]+Z /gsu;
 const LONGEST_ERROR = 400;
 const MOST_ERRORS = 10;
 const MOST_NAMES = 25;
@@ -44,7 +46,7 @@ export function rolloutOf(stack: EdgeStack, devices: readonly Environment[]): Pr
     const [state, detail] = REPORTS[last?.Type ?? 0] ?? ['pending'];
     if (state === 'pending' && !isOnline(device)) return { device, state: 'offline', detail };
     const error = state === 'failed' && reports.findLast((report) => report.Error)?.Error;
-    return { device, state, detail: error || detail };
+    return { device, state, detail: error ? error.replace(LOG_PREFIX, '') : detail };
   });
 }
 

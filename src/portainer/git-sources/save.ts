@@ -178,7 +178,7 @@ async function tryConnection(ctx: Context, next: Stored, current: Stored): Promi
   const { success, error } = await ctx.portainer.post<{ success: boolean; error?: string }>(path, changes);
   if (!success) {
     refuse(
-      `Portainer cannot read ${next.url} that way: ${error}.`,
+      `Portainer cannot read ${next.url} that way: ${error?.replace(/[:.\s]{1,3}$/, '')}.`,
       'Nothing was changed. Check repository, git_username and git_token.',
     );
   }

@@ -170,11 +170,13 @@ function readFromGit(ctx: Context, known: Repository | undefined, args: Template
   const reference = args.reference ?? (known?.ReferenceName || undefined);
   const file_path = args.file_path ?? known?.ConfigFilePath;
   const repository = args.repository ?? known?.URL ?? '';
-  if (known && !args.git_token && repositoryKey(repository) === repositoryKey(known.URL)) {
-    return fetchFile(ctx, known, reference ? fullReferences(reference) : [''], [file_path ?? '']);
+  if (!known || repositoryKey(repository) !== repositoryKey(known.URL)) {
+    return openRepository(ctx, { ...args, repository, reference, file_path });
   }
-  const git_username = args.git_username ?? (args.git_token && known?.Authentication?.Username);
-  return openRepository(ctx, { ...args, repository, reference, file_path, git_username });
+  if (args.git_username && !args.git_token) refuse('git_username needs git_token.', 'Give both.');
+  const Username = args.git_username ?? known.Authentication?.Username ?? 'git';
+  const login = args.git_token && { SourceID: undefined, Authentication: { Username, Password: args.git_token } };
+  return fetchFile(ctx, { ...known, ...login }, reference ? fullReferences(reference) : [''], [file_path ?? '']);
 }
 
 function mergeSettings(
