@@ -6,12 +6,18 @@ import { isReplaced, peersOf } from './docker-peers.ts';
 import { ago, type Check, type Finding, runChecks, type Subject } from './finding.ts';
 import { storedMask, type Variables } from './variables.ts';
 
+/** The part of Docker's full view that is kept. A search by variable holds thousands at once. */
+export interface Inspected extends Pick<Container, 'State' | 'RestartCount'> {
+  readonly Config: Pick<Container['Config'], 'Image'>;
+  readonly HostConfig: Pick<Container['HostConfig'], 'Memory' | 'RestartPolicy' | 'PortBindings'>;
+}
+
 export interface ContainerFacts {
   readonly subject: Subject;
   readonly summary: ContainerSummary;
   readonly verdict: ContainerVerdict;
   /** Missing where the list said enough, and in a snapshot. */
-  readonly inspected?: Container;
+  readonly inspected?: Inspected;
   readonly variables: Variables;
 }
 

@@ -1,6 +1,6 @@
 // Reads what runs on a Docker or Swarm environment.
 import pLimit from 'p-limit';
-import type { ContainerFacts } from '../../health/checks/docker.ts';
+import type { ContainerFacts, Inspected } from '../../health/checks/docker.ts';
 import { containerState } from '../../health/checks/docker-peers.ts';
 import { type ServiceFacts, serviceState } from '../../health/checks/swarm.ts';
 import { containerVerdict, needsInspection, summaryVerdict } from '../../health/container.ts';
@@ -80,10 +80,15 @@ function containerFacts(summary: SnapshotContainer, inspected?: Container): Cont
       aliases: [summary.Id, summary.Id.slice(0, 12)],
     },
     summary,
-    inspected,
+    inspected: inspected && essentials(inspected),
     verdict: inspected ? containerVerdict(inspected) : summaryVerdict(summary),
     variables: (inspected?.Config.Env ?? summary.Env ?? []).map(splitEnv),
   };
+}
+
+function essentials({ State, RestartCount, Config, HostConfig }: Container): Inspected {
+  const { Memory, RestartPolicy, PortBindings } = HostConfig;
+  return { State, RestartCount, Config: { Image: Config.Image }, HostConfig: { Memory, RestartPolicy, PortBindings } };
 }
 
 function serviceFacts(judged: JudgedService): ServiceFacts {
