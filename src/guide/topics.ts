@@ -29,7 +29,7 @@ Heartbeat is the truth: the last check-in is within two intervals plus 20 s. So 
 LastCheckInDate 0 means never connected: an install that was not finished, not an outage.
 environment_list applies all this: health is up, down or never_connected.
 A live request opens a tunnel, which takes up to two intervals. Async devices have no tunnel, only snapshots.
-Fleet-wide tools do not wake a large edge fleet. Name a device in environment to ask it live.`,
+diagnose and fleet_search wake no edge device, and other lists wake none where there are more than five. Name a device in environment to ask it live.`,
 
   secrets: `Env values, Secret data and credentials show as [REDACTED]; logs and files lose whatever looks like a secret. Names stay visible.
 You never need a hidden value to change something else: writes merge, and keep what you leave out.

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
-import { environmentVerdict } from '../health/environment.ts';
+import { environmentVerdict, hasAgent } from '../health/environment.ts';
 import { problemsFirst } from '../health/verdict.ts';
 import { compareVersions } from '../health/version.ts';
 import { bytes, plural, tally } from '../output/format.ts';
@@ -78,20 +78,21 @@ export function register(server: ToolServer, ctx: Context): void {
       if (args.detail === 'full') return data(matching.map(({ environment }) => environment));
       const others =
         exact.length > 0 ? all.filter((each) => !exact.includes(each) && includesText(each.Name, args.name)) : [];
+      const unknownAgents = named.filter((each) => hasAgent(each) && !each.Agent?.Version).length;
+      const noMatch = version_below
+        ? `No matching agent is older than ${version_below}.`
+        : 'No environment matches. Try fewer filters.';
       return table(
         matching.map(({ environment, row }) => (exact.length > 0 ? { ...row, ...hostDetails(environment) } : row)),
         {
-          whenEmpty:
-            all.length > 0
-              ? 'No environment matches. Try fewer filters.'
-              : 'This key sees no environment. Ask an administrator for access.',
+          whenEmpty: all.length > 0 ? noMatch : 'This key sees no environment. Ask an administrator for access.',
           notes: [
             all.length > 0 &&
               `${plural(all.length, 'environment')} in all: ${tally(all.map((each) => environmentVerdict(each).state))}. Counts, and health other than edge, are from the last snapshot.`,
             others.length > 0 && `${plural(others.length, 'other name')} also contain "${args.name}".`,
-            server &&
-              matching.length > 0 &&
-              `The server is ${server.Version}. By group: ${tally(matching.map(({ row }) => `in ${row.group}`))}.`,
+            server && `The server is ${server.Version}.`,
+            server && matching.length > 0 && `Older, by group: ${tally(matching.map(({ row }) => `in ${row.group}`))}.`,
+            server && unknownAgents > 0 && `${plural(unknownAgents, 'agent')} never reported a version.`,
           ],
         },
       );

@@ -100,6 +100,8 @@ class Masker {
 
   /** Annotations, above all last-applied-configuration, hold whole objects as JSON text. */
   private text(text: string, depth: number): string {
+    // Rancher and k3s keep theirs gzipped and in base64, where nothing can be told apart.
+    if (text.startsWith('H4sI') && text.length > 40 && !this.policy.expose) return MASK;
     const embedded = text.charCodeAt(0) === 123 || text.startsWith('[{') ? tryParseJson(text) : undefined;
     if (embedded === undefined || this.policy.expose) return maskText(text, this.policy);
     const masked = this.any(embedded, depth + 1);
@@ -185,7 +187,14 @@ class Masker {
     if (typeof value === 'string')
       return key === 'Data' || isSecret(parent) ? blank(value, depth, VALUE_MASK) : undefined;
     if (!isRecord(value)) return undefined;
-    if (this.inSecretList || isSecret(parent)) return blank(value, depth, VALUE_MASK);
+    if (this.inSecretList || isSecret(parent)) {
+      // An annotation may repeat a value, encoded or not.
+      for (const item of Object.values(value)) {
+        if (typeof item === 'string')
+          this.env.push(['PASSWORD', item], ['PASSWORD', Buffer.from(item, 'base64').toString()]);
+      }
+      return blank(value, depth, VALUE_MASK);
+    }
     return mapFields(value, (item, name) => {
       if (typeof item !== 'string' || !item.includes('\n')) return this.field(item, name, value, depth + 1);
       return isSecretPair(name, item) ? MASK : maskFile(item, this.policy);

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { gzipSync } from 'node:zlib';
 import { encodePath, guard, parseRawPath } from '../../src/portainer/proxy/guard.ts';
 import { route } from '../../src/portainer/route.ts';
 import { Refusal } from '../../src/tool/errors.ts';
@@ -174,4 +175,23 @@ test('fuzz: a path that passes the guard is the one that Portainer routes, and a
     assert.doesNotMatch(path, /\/containers\/[^/]+\/export\/?$|\/\.\.?(\/|$)|\/\//);
   }
   assert.ok(passed > 1000);
+});
+
+test("a Secret's annotations lose copies of its values, plain or packed", async (t) => {
+  const annotations = {
+    note: 'was CANARY-copy',
+    'objectset.rio.cattle.io/applied': gzipSync('{"data":{"a":"a value that is long enough to pack"}}').toString(
+      'base64',
+    ),
+  };
+  const items = [{ metadata: { name: 'db', annotations }, type: 'Opaque', data: { a: btoa('CANARY-copy') } }];
+  const { mcp } = await serve(t, {
+    ...ROUTES,
+    'GET /endpoints/2/kubernetes/api/v1/secrets': { kind: 'SecretList', items },
+  });
+  const { json } = await mcp.ok('kubernetes_proxy', {
+    path: '/api/v1/secrets',
+    select: 'items[0].metadata.annotations.*',
+  });
+  assert.deepEqual(json, ['was [REDACTED]', '[REDACTED]']);
 });
