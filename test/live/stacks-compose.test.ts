@@ -26,7 +26,7 @@ const app = (image = IMAGE, more = '') =>
   });
 const needsRegistry = { skip: !REGISTRY && 'PORTAINER_TEST_REGISTRY is not set' };
 
-describe('Compose stacks', { ...live, concurrency: 3 }, () => {
+describe('Compose stacks', { ...live, concurrency: 2 }, () => {
   let mcp;
   before(async () => {
     mcp = await startLive();
@@ -202,6 +202,29 @@ describe('Compose stacks', { ...live, concurrency: 3 }, () => {
       assert.doesNotMatch((await mcp.ok('stack_update', stack.target)).text, /recreated/);
     },
   );
+
+  test('a recreated container keeps its anonymous volume, and a renamed service takes over its port', async (t) => {
+    const guest = service('guest', { more: 'network_mode: service:db' });
+    const stack = await deployed(
+      t,
+      socket,
+      'volume',
+      composeFile(db, guest, service('web', { more: `ports: ["${unusedPort()}:80"]` })),
+    );
+    const original = await stack.containers();
+    await mcp.ok('stack_update', {
+      ...stack.target,
+      set_env: ['INLINE=new'],
+      edits: [{ find: '  web:', replace: '  site:' }],
+    });
+    const now = await stack.containers();
+    assert.deepEqual(Object.keys(now).sort(), ['db', 'guest', 'site']);
+    assert.deepEqual([envOf(now.db).INLINE, now.db.Mounts[0].Name], ['new', original.db.Mounts[0].Name]);
+    assert.deepEqual([now.guest.HostConfig.NetworkMode, now.guest.State.Running], [`container:${now.db.Id}`, true]);
+    assert.match((await mcp.ok('stack_update', stack.target)).text, /db: \S+ kept/);
+    await mcp.ok('stack_rollback', stack.target);
+    assert.deepEqual(Object.keys(await stack.containers()).sort(), ['db', 'guest', 'web']);
+  });
 
   test('a failed first deploy leaves no stack', async (t) => {
     const stack = testStack(t, socket, 'never');

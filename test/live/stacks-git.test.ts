@@ -13,7 +13,7 @@ const file = (release, more = '') =>
   );
 
 // Portainer must be able to reach this machine's loopback address.
-describe('git stacks', { ...live, concurrency: 3 }, () => {
+describe('git stacks', { ...live, concurrency: 2 }, () => {
   let mcp;
   before(async () => {
     mcp = await startLive();

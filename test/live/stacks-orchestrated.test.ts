@@ -25,7 +25,7 @@ const isSwarm = socket && (await dockerApi(socket)('GET', '/info')).Swarm.Contro
 
 describe('Swarm stacks', {
   skip: live.skip || (!(isSwarm && REGISTRY) && 'needs a Swarm manager and a registry'),
-  concurrency: 3,
+  concurrency: 2,
 }, () => {
   const deploy = 'deploy: {endpoint_mode: dnsrr, update_config: {monitor: 1s}, restart_policy: {delay: 1s}}';
   const swarmService = (name, { more = '', ...rest } = {}) =>
@@ -94,12 +94,31 @@ describe('Swarm stacks', {
     assert.deepEqual([await stack.file(), specOf((await stack.services()).web).Args], [content, ['sleep', '3600']]);
   });
 
-  test('a deploy whose tasks cannot be placed fails with their reason; restart, stop and delete work', async (t) => {
+  test('from git, a commit whose tasks are rejected leaves the old spec running', async (t) => {
+    const stack = testStack(t, socket, 'swarmgit');
+    const git = await startGitServer(
+      { 'docker-compose.yml': composeFile(swarmService('web')) },
+      { name: stack.name, isPublic: true },
+    );
+    t.after(() => git.close());
+    await mcp.ok('stack_deploy', { ...stack.target, repository: git.url });
+    const { GitSourceId } = await stack.record();
+    t.after(() => api('DELETE', `/gitops/sources/${GitSourceId}`).catch(() => {}));
+    git.commit({
+      'docker-compose.yml': composeFile(swarmService('web', { more: 'volumes: ["/no/such/folder:/data"]' })),
+    });
+    assert.match((await mcp.ok('stack_update', { ...stack.target, dry_run: true })).text, /^\+.*no\/such\/folder/m);
+    await mcp.fails('stack_update', stack.target, /bind source path does not exist.*put back/s);
+    const { web } = await stack.services();
+    assert.deepEqual([specOf(web).Mounts, (await tasksOf(web)).length], [undefined, 1]);
+  });
+
+  test('a deploy whose tasks are rejected fails with their reason; restart, stop and delete work', async (t) => {
     const stack = testStack(t, socket, 'placed');
-    const placement = 'placement: {constraints: [node.labels.none==1]}, ';
-    const content = composeFile(swarmService('web').replace('deploy: {', `deploy: {${placement}`));
-    await mcp.fails('stack_deploy', { ...stack.target, content }, /no suitable node/);
-    await mcp.ok('stack_update', { ...stack.target, edits: [{ find: placement, replace: '' }] });
+    const mount = 'volumes: ["/no/such/folder:/data"]';
+    const content = composeFile(swarmService('web', { more: mount }));
+    await mcp.fails('stack_deploy', { ...stack.target, content }, /bind source path does not exist/);
+    await mcp.ok('stack_update', { ...stack.target, edits: [{ find: mount, replace: '' }] });
     const first = await tasksOf((await stack.services()).web);
     await mcp.ok('stack_control', { ...stack.target, action: 'restart' });
     assert.notDeepEqual(await tasksOf((await stack.services()).web), first);
@@ -191,6 +210,20 @@ spec:
       ({ metadata }) => metadata.name === stack.name,
     );
     assert.deepEqual([await stack.listed(), await deployments(), maps], [undefined, [], []]);
+  });
+
+  test('a bound claim is never deleted with its stack, which can be brought back', async (t) => {
+    const { stack, namespace, kube, deployments } = await inNamespace(t, 'claim');
+    const spec = 'accessModes: [ReadWriteOnce], storageClassName: "", resources: {requests: {storage: 1Mi}}';
+    const claim = `---\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data, namespace: ${namespace}}\nspec: {${spec}, volumeName: ${stack.name}}\n`;
+    await mcp.ok('stack_deploy', { ...stack.target, content: manifest(stack.name) + claim });
+    await mcp.fails('stack_delete', stack.target, /would make Portainer delete persistentvolumeclaim\/data/);
+    await mcp.ok('stack_update', { ...stack.target, edits: [{ find: `, namespace: ${namespace}}`, replace: '}' }] });
+    assert.match((await mcp.ok('stack_delete', stack.target)).notes, /Stays.*persistentvolumeclaim\/data/);
+    const { metadata } = await kube('GET', `/api/v1/namespaces/${namespace}/persistentvolumeclaims/data`);
+    assert.deepEqual([metadata.deletionTimestamp, await deployments()], [undefined, []]);
+    await mcp.ok('stack_rollback', stack.target);
+    assert.equal((await deployments()).length, 1);
   });
 
   test('from git: redeploy, auto-update, a bad commit and restart', async (t) => {

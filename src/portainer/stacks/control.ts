@@ -39,7 +39,10 @@ export async function controlStack(ctx: Context, args: Control): Promise<Result>
   if (action === 'migrate') return migrateStack(ctx, located, target ?? '');
   const steps: Steps<Before> = {
     plan: (session) => plan(session, action),
-    preview: (before, { label }) => text([`Would ${action} ${label}, which runs:`, ...serviceLines(before)].join('\n')),
+    preview: async (before, session) =>
+      text([`Would ${action} ${session.label}, which runs:`, ...serviceLines(before)].join('\n'), {
+        notes: action === 'stop' ? await stopNotes(session) : [],
+      }),
     apply: { start, stop, restart }[action],
   };
   return changeStack(ctx, located, steps);
@@ -80,20 +83,24 @@ async function start(before: Before, session: Session): Promise<Result> {
 }
 
 async function stop(before: Before, session: Session): Promise<Result> {
-  const { ctx, stack, source, history, label } = session;
+  const { ctx, stack, history, label } = session;
   if (stack.Status === STATUS.stopped) return text(`The ${label} is stopped already.`);
   await keep(history, session, before, AS_FOUND);
-  const { anonymous } = await volumesOf(session);
+  const notes = await stopNotes(session);
   await setRunning(ctx, stack, 'stop');
   const left = await awaitRemoval(session);
   if (left.length > 0)
     toolError(`Portainer stopped the ${label}, but ${some(left)} still exist.`, 'See stack_inspect.');
-  return text([`Stopped ${label}.`, ...serviceLines([], before)].join('\n'), {
-    notes: [
-      `Portainer removes a stopped stack's ${source.type === 'swarm' ? 'services' : 'containers'}; its file, variables and named volumes stay.`,
-      anonymous.length > 0 && `Its anonymous volumes stay too, but a start makes new, empty ones: ${some(anonymous)}.`,
-    ],
-  });
+  return text([`Stopped ${label}.`, ...serviceLines([], before)].join('\n'), { notes });
+}
+
+async function stopNotes(session: Session): Promise<(string | false)[]> {
+  const { anonymous } = await volumesOf(session);
+  return [
+    `Portainer removes a stopped stack's ${session.source.type === 'swarm' ? 'services' : 'containers'}; its file, variables and named volumes stay.`,
+    anonymous.length > 0 &&
+      `Its anonymous volumes stay too, but a start makes new, empty ones: ${some(anonymous)}. container_control stops containers without removing them.`,
+  ];
 }
 
 async function restart(before: Before, { ctx, source, runtime, label }: Session): Promise<Result> {

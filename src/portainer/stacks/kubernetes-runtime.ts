@@ -23,7 +23,7 @@ import { podsOf } from '../kubernetes/pods.ts';
 import { awaitRollouts, type Rollout } from '../kubernetes/rollout.ts';
 import type { KubeObject, Pod, Ref, Workload } from '../kubernetes/types.ts';
 import type { Environment } from '../types.ts';
-import { isWell, type Revive, type Runtime, type ServiceState, settleLimit, withAbsent } from './runtime.ts';
+import { type Captured, isWell, type Runtime, type ServiceState, settleLimit, withAbsent } from './runtime.ts';
 import type { Stack } from './types.ts';
 
 /** `Id` is absent for a stack that does not exist yet. */
@@ -115,12 +115,13 @@ export class KubernetesRuntime implements Runtime {
       );
   }
 
-  async capture(source: StackSource): Promise<Revive> {
-    return async (failed) => {
+  async capture(source: StackSource): Promise<Captured> {
+    const revive = async (failed: StackSource): Promise<void> => {
       await this.removeDropped(failed, source);
       // Portainer applies a stored file again when it is put back, but it cannot deploy an earlier commit.
       if (source.isFileFixed) await this.apply(source);
     };
+    return { revive };
   }
 
   async removeDropped(from: StackSource, to: StackSource): Promise<void> {

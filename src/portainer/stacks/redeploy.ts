@@ -15,9 +15,14 @@ import { newFaults, outcome } from './report.ts';
 import { deployFile, deployFromGit, isSwarmTaskFailure } from './requests.ts';
 import { hasSameRecord, restore } from './restore.ts';
 import { AS_FOUND, keep } from './revisions.ts';
-import { byName, isWell, type Revive, type ServiceState } from './runtime.ts';
+import { byName, type Captured, isWell, type ServiceState } from './runtime.ts';
 import type { Session } from './session.ts';
 import { DEPLOY_LIMIT_MS, readStored, type Stored, sourceOf } from './stored.ts';
+
+interface Prepared {
+  readonly captured: Captured;
+  readonly repository?: Repository;
+}
 
 /** How a deploy went. `after` is empty when Portainer gave up before the services were its concern. */
 interface Deployed {
@@ -30,20 +35,20 @@ export async function redeploy(plan: Redeploy, session: Session): Promise<Result
   const { runtime, history, source } = session;
   const base = await keep(history, session, plan.before, AS_FOUND);
   const pulled = await pull(plan, session);
-  const { revive, repository } = await prepare(plan, session).catch(async (error: unknown) => {
+  const prepared = await prepare(plan, session).catch(async (error: unknown) => {
     if (!(error instanceof LostReply)) await pulled.undo();
     throw error;
   });
   const seen = plan.git?.seen ?? plan.source;
   if (takesOverFromDropped(source, seen)) await runtime.removeDropped(source, seen);
-  const deployed = await deploy(plan, session, pulled, repository);
+  const deployed = await deploy(plan, session, pulled, prepared);
   const { stored, after, failure = '' } = deployed;
   const rejected = newFaults(after, plan.before).filter(({ isRejected }) => isRejected);
   if (rejected.length === 0 && (!failure || isSwarmTaskFailure(failure))) return report(plan, session, deployed, base);
   return restore(session, plan, {
     reason: rejected.map(({ name, image, state }) => `${name} (${image?.reference}): ${state}`).join('; ') || failure,
     stored,
-    undo: () => pulled.undo().then(() => revive(plan.git ? sourceOf(stored) : plan.source)),
+    undo: () => pulled.undo().then(() => prepared.captured.revive(plan.git ? sourceOf(stored) : plan.source)),
   });
 }
 
@@ -65,13 +70,13 @@ async function pull({ source, git, pull: wanted = [] }: Redeploy, session: Sessi
   );
 }
 
-async function prepare({ git }: Redeploy, session: Session): Promise<{ revive: Revive; repository?: Repository }> {
+async function prepare({ git }: Redeploy, session: Session): Promise<Prepared> {
   const { ctx, stack, runtime, source, label } = session;
-  const revive = await runtime.capture(source);
+  const captured = await runtime.capture(source);
   // A pull can take minutes, and Portainer has no version check of its own.
   if (!hasSameRecord(await readStored(ctx, stack, DEPLOY_LIMIT_MS), session))
     refuse(`Someone else changed the ${label} just now, so this change was not sent.`, 'Call again.');
-  return { revive, repository: git && (await saveGitTarget(session, git, source)) };
+  return { captured, repository: git && (await saveGitTarget(session, git, source)) };
 }
 
 /** Portainer leaves a renamed service running under its old name, where it holds the port that the new one needs. */
@@ -83,7 +88,12 @@ function takesOverFromDropped(from: StackSource, to: StackSource): boolean {
   return had.some((old) => !has.has(old.name) && [...has.values()].some((fresh) => collide(old, fresh)));
 }
 
-async function deploy(plan: Redeploy, session: Session, pulled: Pulled, repository?: Repository): Promise<Deployed> {
+async function deploy(
+  plan: Redeploy,
+  session: Session,
+  pulled: Pulled,
+  { captured, repository }: Prepared,
+): Promise<Deployed> {
   const { ctx, stack, runtime } = session;
   const { source, git, before, pull: wanted = [] } = plan;
   const send = async (): Promise<Omit<Deployed, 'after'>> => ({
@@ -96,11 +106,20 @@ async function deploy(plan: Redeploy, session: Session, pulled: Pulled, reposito
   if (sent.failure && !isSwarmTaskFailure(sent.failure)) return { ...sent, after: [] };
   const deployed = git ? { ...(git.seen ?? source), file: sent.stored.content } : source;
   if (plan.removesDropped) await runtime.removeDropped(session.source, deployed);
+  const carried = (await captured.carryVolumes?.().catch((error) => volumesLost(session, error))) ?? [];
+  if (carried.length > 0)
+    ctx.note(`${some(carried)} got its anonymous volumes back, which took a second start. A named volume avoids that.`);
   await runtime.runPulled?.(pulled.digests, wanted === 'all' ? before.map(({ name }) => name) : wanted, before);
   const after = await runtime.settle(deployed, before);
   // Portainer may blame a task that failed long ago. Once the services run, the same deploy is accepted and stored.
   const isFalseAlarm = sent.failure && after.every(isWell);
   return { ...(isFalseAlarm ? await send() : sent), after };
+}
+
+function volumesLost({ ctx }: Session, error: unknown): undefined {
+  ctx.note(
+    `Portainer gave recreated containers empty anonymous volumes, and the old ones, which still exist, could not be attached again: ${messageOf(error)}`,
+  );
 }
 
 async function report(

@@ -3,9 +3,8 @@ import { poll } from '../../tool/call.ts';
 import { listContainers } from '../docker/containers.ts';
 import { COMPOSE_PROJECT, SWARM_STACK } from '../docker/engine.ts';
 import { listVolumes } from '../docker/objects.ts';
+import { isAnonymous } from './compose-project.ts';
 import type { Session } from './session.ts';
-
-const ANONYMOUS = /^[\da-f]{64}$/;
 
 export interface Volumes {
   readonly named: string[];
@@ -27,10 +26,10 @@ export async function volumesOf({ ctx, environment, stack, source }: Session): P
   );
   const unique = (words: string[]): string[] => [...new Set(words)].sort();
   return {
-    named: unique(names.filter((name) => !ANONYMOUS.test(name))),
+    named: unique(names.filter((name) => !isAnonymous({ Name: name }))),
     anonymous: unique(
       mounts.flatMap(({ Name = '', Destination }) =>
-        ANONYMOUS.test(Name) ? `${Name.slice(0, 12)} (${Destination})` : [],
+        isAnonymous({ Name }) ? `${Name.slice(0, 12)} (${Destination})` : [],
       ),
     ),
     folders: unique(

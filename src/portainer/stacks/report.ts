@@ -72,6 +72,13 @@ export function withDiff(ctx: Context, headline: string, diff: readonly string[]
   return new Cleared([mask(headline), ...diff, ...rest.map(mask)].join('\n'));
 }
 
+const names = (states: readonly ServiceState[]): string => some(states.map(({ name }) => name));
+
+export function undecided(states: readonly ServiceState[]): string | undefined {
+  const waiting = states.filter(({ level }) => level === 'warning');
+  return waiting.length > 0 ? `Not known to be healthy yet: ${names(waiting)}. See stack_inspect.` : undefined;
+}
+
 export interface Outcome {
   /** Such as "Updated stack web on local". */
   readonly done: string;
@@ -85,17 +92,11 @@ export interface Outcome {
 
 /** The answer to a write that Portainer carried out. It is an error if a service came up unwell. */
 export function outcome(ctx: Context, { done, lines = [], before, after, notes = [], whenUnwell }: Outcome): Result {
-  const names = (states: readonly ServiceState[]): string => some(states.map(({ name }) => name));
   const faults = newFaults(after, before ?? []);
-  const undecided = after.filter(({ level }) => level === 'warning');
   const headline = faults.length > 0 ? `${done}, but ${names(faults)} did not come up healthy.` : `${done}.`;
   return text(withDiff(ctx, headline, lines, serviceLines(after, before)), {
     failed: faults.length > 0,
-    notes: [
-      ...notes,
-      undecided.length > 0 && `Not known to be healthy yet: ${names(undecided)}. See stack_inspect.`,
-      faults.length > 0 && whenUnwell,
-    ],
+    notes: [...notes, undecided(after), faults.length > 0 && whenUnwell],
   });
 }
 

@@ -4,7 +4,7 @@ import { type Result, text } from '../../output/result.ts';
 import { messageOf } from '../../tool/errors.ts';
 import { canPreview, cloneAdvice, fetchFile, repositoryOf } from './git.ts';
 import { restoreGitSettings } from './git-target.ts';
-import { serviceLines } from './report.ts';
+import { serviceLines, undecided } from './report.ts';
 import { deployFile, deployFromGit, isSwarmTaskFailure, setRunning } from './requests.ts';
 import { byName, type ServiceState } from './runtime.ts';
 import type { Session } from './session.ts';
@@ -39,7 +39,8 @@ export async function restore(
     await attempt(setRunning(ctx, stack, 'stop'));
     now = await readStored(ctx, stack, DEPLOY_LIMIT_MS);
   }
-  const after = await runtime.settle(source, before);
+  // A Swarm service or a workload that has its old spec again looks untouched while its tasks are still starting.
+  const after = await runtime.settle(source, source.type === 'compose' ? before : []);
   const isBack = hasSameRecord(now, session) && runsAgain(after, before);
   const verdict = isBack
     ? `It was put back as it was${stack.Status === STATUS.stopped ? ', stopped' : ''}:`
@@ -52,6 +53,7 @@ export async function restore(
         isFromGit(stack) &&
           now.content !== session.content &&
           'Portainer cannot go back a commit, so its checkout stays at the one that failed: revert or fix it in git before the next start or redeploy.',
+        undecided(after),
         now.stack.Status === STATUS.error && 'Portainer shows the stack as failed until its next successful deploy.',
         !isFromGit(stack) && `Its base_revision is now ${baseRevision(now)}.`,
         isBack

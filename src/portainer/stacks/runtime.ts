@@ -23,7 +23,13 @@ export interface ServiceState {
   readonly isRejected?: boolean;
 }
 
-export type Revive = (failed: StackSource) => Promise<void>;
+/** What ran before a deploy. */
+export interface Captured {
+  /** Brings exactly that back, without Portainer's deployer. */
+  revive(failed: StackSource): Promise<void>;
+  /** After a deploy, gives recreated services their anonymous volumes again, and names them. */
+  carryVolumes?(): Promise<string[]>;
+}
 
 export const isWell = ({ level }: ServiceState): boolean => level === 'ok' || level === 'idle';
 
@@ -35,8 +41,7 @@ export interface Runtime {
   settle(source: StackSource, before: readonly ServiceState[]): Promise<ServiceState[]>;
   /** Refuses a file that the environment would turn down. It changes nothing. */
   check(source: StackSource): Promise<void>;
-  /** Notes what runs now, and returns the way to bring exactly that back without Portainer's deployer. */
-  capture(source: StackSource): Promise<Revive>;
+  capture(source: StackSource): Promise<Captured>;
   /** Removes what `from` has and `to` lacks, but no data. */
   removeDropped(from: StackSource, to: StackSource): Promise<void>;
   restart(source: StackSource): Promise<void>;

@@ -13,7 +13,7 @@ import type { Environment } from '../types.ts';
 import { refuseClashes } from './clashes.ts';
 import type { RunningImage } from './history-format.ts';
 import { HostImages } from './host-images.ts';
-import { byName, isWell, type Revive, type Runtime, type ServiceState, settleLimit, withAbsent } from './runtime.ts';
+import { byName, type Captured, isWell, type Runtime, type ServiceState, settleLimit, withAbsent } from './runtime.ts';
 
 /** The image as the file names it. The spec's own may carry a digest that Swarm added. */
 const IMAGE_LABEL = 'com.docker.stack.image';
@@ -81,15 +81,16 @@ export class SwarmRuntime implements Runtime {
   }
 
   /** The old spec, digest included, lets the tasks that still run it stay. The old file would restart them all. */
-  async capture(): Promise<Revive> {
+  async capture(): Promise<Captured> {
     const old = new Map((await this.services()).map((service) => [service.ID, service]));
-    return async () => {
+    const revive = async (): Promise<void> => {
       for (const service of await this.services()) {
         const { Spec } = old.get(service.ID) ?? {};
         if (!Spec) await this.remove(service);
         else if (JSON.stringify(Spec) !== JSON.stringify(service.Spec)) await this.update(service, Spec);
       }
     };
+    return { revive };
   }
 
   async removeDropped(from: StackSource, to: StackSource): Promise<void> {
