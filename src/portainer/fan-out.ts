@@ -89,7 +89,14 @@ export async function survey<T>(
   platform: Platform | undefined,
   ask: (environment: Environment) => Promise<T>,
 ): Promise<Survey<T>> {
-  const all = await environmentsFor(ctx, wanted, platform);
+  return surveyAmong(ctx, await environmentsFor(ctx, wanted, platform), ask);
+}
+
+export async function surveyAmong<T>(
+  ctx: Context,
+  all: readonly Environment[],
+  ask: (environment: Environment) => Promise<T>,
+): Promise<Survey<T>> {
   const [only] = all;
   if (only && all.length === 1 && !whyUnreachable(only)) {
     return { found: [{ environment: only, value: await ask(only) }], missed: [] };

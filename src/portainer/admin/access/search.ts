@@ -3,7 +3,7 @@ import type { Context } from '../../../context.ts';
 import { platformOf } from '../../../health/environment.ts';
 import { currentSignal } from '../../../tool/call.ts';
 import { messageOf } from '../../../tool/errors.ts';
-import { survey } from '../../fan-out.ts';
+import { surveyAmong } from '../../fan-out.ts';
 import type { Environment } from '../../types.ts';
 import { registries } from '../registries.ts';
 import { guardedGitSources } from './git-source-access.ts';
@@ -36,14 +36,11 @@ export async function searchGuarded(ctx: Context, estate: Estate, asked: readonl
 }
 
 async function askEnvironments(ctx: Context, asked: readonly Environment[]): Promise<Search> {
-  const ids = new Set(asked.filter((each) => platformOf(each) !== 'azure').map(({ Id }) => Id));
-  if (ids.size === 0) return { things: [], complete: true };
-  const ask = async (each: Environment): Promise<Guarded[]> => {
-    if (!ids.has(each.Id)) return [];
-    return platformOf(each) === 'docker' ? ownedDockerObjects(ctx, each) : grantedNamespaces(ctx, each);
-  };
+  const hosts = asked.filter((each) => platformOf(each) !== 'azure');
+  const ask = (each: Environment): Promise<Guarded[]> =>
+    platformOf(each) === 'docker' ? ownedDockerObjects(ctx, each) : grantedNamespaces(ctx, each);
   try {
-    const { found, missed } = await survey(ctx, ids.size === 1 ? String([...ids][0]) : undefined, undefined, ask);
+    const { found, missed } = await surveyAmong(ctx, hosts, ask);
     return { things: found.flatMap(({ value }) => value), complete: missed.length === 0 };
   } catch (error) {
     // A host that is down must not keep anyone from seeing or removing the rest.
