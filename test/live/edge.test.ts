@@ -143,16 +143,12 @@ describe('edge', { skip: live.skip || (!edge && 'there is no edge environment'),
     const group = await makeGroup(later, 'failing', [edge]);
     const name = reserve(later, '/edge_stacks', 'broken');
     const content = `services:\n  app:\n    image: ${REGISTRY}/lab/web:absent\n    network_mode: none\n`;
-    await mcp.fails(
-      'edge_stack_save',
-      { name, create: true, content, add_groups: [group.Name] },
-      /1 failed.*\nfailed on .*absent/,
-    );
-    const { rows } = await mcp.ok('edge_stack_list', { name, state: 'failed' });
-    assert.deepEqual(
-      rows.map(({ environment }) => environment),
-      [edge.Name],
-    );
+    await mcp.call('edge_stack_save', { name, create: true, content, add_groups: [group.Name], timeout_seconds: 0 });
+    await eventually(async () => {
+      const [row] = (await mcp.ok('edge_stack_list', { name, state: 'failed' })).rows;
+      assert.equal(row?.environment, edge.Name);
+      assert.match(row.detail, /absent/);
+    }, 90);
   });
 
   it('takes a masked file back, and a file from git, without losing a value', async (t) => {
