@@ -1,4 +1,3 @@
-import { setFlagsFromString } from 'node:v8';
 import { version } from '../package.json';
 import { callTool, listTools } from './cli/commands.ts';
 import { doctor } from './cli/doctor.ts';
@@ -7,9 +6,6 @@ import { loadConfig, SettingError } from './config.ts';
 import { createServer } from './server.ts';
 import { writesFinished } from './tool/run.ts';
 import { serveStdio } from './tool/sdk.ts';
-
-// By default V8 lets the heap grow to four times what is live, which a large fan-out turns into hundreds of MiB.
-setFlagsFromString('--heap-growing-percent=120');
 
 let stopServing: (() => Promise<void>) | undefined;
 
