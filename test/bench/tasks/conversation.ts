@@ -1,0 +1,45 @@
+// One request's calls to one server, with what they cost.
+import assert from 'node:assert/strict';
+import { tryParseJson } from '../../../src/json.ts';
+import { eventually } from '../../support/live.ts';
+import { tokens } from '../measure.ts';
+import { textOf } from '../servers.ts';
+
+/** `call` returns the reply's first block, parsed if it is JSON. With `until`, it polls, and the last call counts. */
+export function conversation(session, title) {
+  const calls = [];
+  async function call(tool, args, { until, mayFail, isLookup } = {}) {
+    const attempt = async () => {
+      const result = await session.call(tool, args);
+      const [reply, first = ''] = [textOf(result), result.content[0]?.text];
+      assert.ok(mayFail || !result.isError, `${title}: ${tool} failed: ${reply}`);
+      const value = tryParseJson(first) ?? first;
+      assert.ok(!until || until(value), `${title}: ${tool} still answers ${reply}`);
+      return { reply, value };
+    };
+    const { reply, value } = await (until ? eventually(attempt) : attempt());
+    const sent = JSON.stringify(args);
+    const cost = tokens(tool) + tokens(sent) + tokens(reply);
+    calls.push({ reply, isLookup, tokens: cost });
+    if (process.env.PORTAINER_BENCH_TRANSCRIPT) console.log(`[${title}] ${cost} tokens\n> ${tool} ${sent}\n${reply}\n`);
+    return value;
+  }
+  return { calls, call, uncounted: session.call };
+}
+
+/** The official server's raw API of an environment whose id is known. */
+export const proxyTo = ({ call }, tool, environment_id) =>
+  Object.assign((path, args, options) => call(tool, { environment_id, path, ...args }, options), {
+    id: environment_id,
+  });
+
+/** The official server takes ids, and a user knows names. The same call brings the field `also`, if one is needed. */
+export async function lookUp(talk, tool, { Name }, also) {
+  const select = also ? `[0].[Id,${also}]` : '[0].Id';
+  const [id] = [await talk.call('EndpointList', { name: Name, select }, { isLookup: true })].flat();
+  return proxyTo(talk, tool, id);
+}
+
+export function assertFacts(replies, ...facts) {
+  for (const fact of facts) assert.match(replies, fact instanceof RegExp ? fact : new RegExp(fact));
+}
