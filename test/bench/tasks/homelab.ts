@@ -125,4 +125,7 @@ export async function plantHomelab(t, words) {
   t.after(() => each(words, removeStack));
   await each(words, (word) => deployStack(word, 'string', { StackFileContent: composeOf(STACKS[word]) }));
   await each(OUTDATED, (word) => publishImage(t, imageOf(word)));
+  const all = await docker('GET', '/containers/json?all=true');
+  const own = all.filter(({ Image }) => Image.includes(REPOSITORY)).length;
+  console.log(`The host holds ${own} planted containers and ${all.length - own} more, which both servers also see.\n`);
 }

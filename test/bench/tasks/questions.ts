@@ -46,7 +46,8 @@ const broken = {
     const proxy = await officialDocker(talk);
     const faults = await proxy('/containers/json', {
       query_params: all,
-      select: "[?contains(Status,'unhealthy')||State!='running'&&!contains(Status,'Exited (0)')].[Names[0],Status]",
+      select:
+        "[?contains(Status,'unhealthy')||State=='restarting'||State=='exited'&&!contains(Status,'(0)')].[Names[0],Status]",
     });
     // The list holds no reason, so each fault takes the one read that gives it.
     for (const [name, status] of faults) {
@@ -125,8 +126,9 @@ const port = {
   async official(talk) {
     const proxy = await officialDocker(talk);
     const { used } = await proxy('/containers/json', {
-      select: '{owner:[?Ports[?PublicPort==`8080`]].Names[0],used:[].Ports[].PublicPort}',
+      select: "{owner:[?Ports[?PublicPort==`8080`]].Names[0],used:[].Ports[?IP!='::'].PublicPort[]}",
     });
+    assert.ok(used.includes(8080));
     let free = 8080;
     while (used.includes(free)) free++;
     return free;
