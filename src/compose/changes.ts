@@ -36,9 +36,20 @@ export interface ChangedSource extends StackSource {
  * is left in the result. Follow it with `checkSource`, which says whether the result would deploy.
  */
 export function applyChanges(stored: StackSource, changes: FileChanges, policy: Policy): ChangedSource {
-  const sent = sentText(stored, changes, policy);
-  const file = sent === undefined ? stored.file : restoreFile(sent, stored.file, policy);
-  const source = { ...stored, file };
+  return changeValues(changeText(stored, changes, policy).source, changes);
+}
+
+/** `sent` is the file as the caller wrote it, masks and all. It is undefined when they sent no text. */
+function changeText(
+  stored: StackSource,
+  { content, edits }: FileChanges,
+  policy: Policy,
+): { source: StackSource; sent?: string } {
+  const sent = edits?.length ? applyEdits(content ?? maskFile(stored.file, policy), edits) : content;
+  return { sent, source: sent === undefined ? stored : { ...stored, file: restoreFile(sent, stored.file, policy) } };
+}
+
+function changeValues(source: StackSource, changes: FileChanges): ChangedSource {
   const names = environmentChanges(source, changes);
   const scope = changes.services?.length
     ? new Set(changes.services.map((name) => resolveService(source, name)))
@@ -50,28 +61,36 @@ export function applyChanges(stored: StackSource, changes: FileChanges, policy: 
   const variables = new Map([...images.variables, ...environment.variables]);
   return {
     ...source,
-    file: rewrite(file, source.type, (slot) => (slot.name === undefined ? images : environment).wish(slot)),
+    file: rewrite(source.file, source.type, (slot) => (slot.name === undefined ? images : environment).wish(slot)),
     variables: source.variables && withValues(source.variables, variables, source.type),
     notes: [...images.notes, ...environment.notes],
   };
 }
 
 /**
- * The masked diff of the file, then a line for each variable. A name in `set_env` shows as set, and its lines in the
- * file are left out, whether it changed or not: otherwise a dry run could test a guess at a secret.
+ * `applyChanges`, with `lines`: the masked diff of the file, then a line for each variable. A name in `set_env` shows
+ * as set, and its lines in the file are left out, whether it changed or not: otherwise a dry run could test a guess.
  */
-export async function describeChanges(stored: StackSource, changes: FileChanges, policy: Policy): Promise<string[]> {
-  const shown = applyChanges(stored, { ...changes, set_env: undefined }, policy);
-  const diff = await maskedFileDiff(stored.file, shown.file, policy, sentText(stored, changes, policy));
+export async function applyAndDescribe(
+  stored: StackSource,
+  changes: FileChanges,
+  policy: Policy,
+): Promise<ChangedSource & { lines: string[] }> {
+  const { source, sent } = changeText(stored, changes, policy);
+  const changed = changeValues(source, changes);
+  const shown = changes.set_env?.size ? changeValues(source, { ...changes, set_env: undefined }) : changed;
+  const diff = await maskedFileDiff(stored.file, shown.file, policy, sent);
   const set = [...(changes.set_env ?? [])].flatMap(([name, value]) =>
     containsMask(value) ? [] : `variable ${name}: set`,
   );
-  return [...(diff ? [diff] : []), ...variableChanges(stored.variables, shown.variables), ...set];
+  return {
+    ...changed,
+    lines: [...(diff ? [diff] : []), ...variableChanges(stored.variables, shown.variables), ...set],
+  };
 }
 
-/** The file as the caller wrote it, masks and all. Undefined when they sent no text. */
-function sentText({ file }: StackSource, { content, edits }: FileChanges, policy: Policy): string | undefined {
-  return edits?.length ? applyEdits(content ?? maskFile(file, policy), edits) : content;
+export async function describeChanges(stored: StackSource, changes: FileChanges, policy: Policy): Promise<string[]> {
+  return (await applyAndDescribe(stored, changes, policy)).lines;
 }
 
 function applyEdits(masked: string, edits: Edit[]): string {

@@ -33,8 +33,16 @@ export interface ManifestObject {
   namespace?: string;
 }
 
+const known = new WeakMap<StackSource, readonly Service[]>();
+
 /** Reads what it can: a file with errors gives fewer services, not a failure. */
-export function servicesOf(source: StackSource): Service[] {
+export function servicesOf(source: StackSource): readonly Service[] {
+  const services = known.get(source) ?? readServices(source);
+  known.set(source, services);
+  return services;
+}
+
+function readServices(source: StackSource): Service[] {
   const tree = readTree(source.file);
   const values = variableValues(source);
   const profiles = (values.get('COMPOSE_PROFILES') ?? '').split(',').map((profile) => profile.trim());

@@ -11,12 +11,12 @@ export interface Variable {
 
 /** What a stack is deployed from. */
 export interface StackSource {
-  type: StackType;
-  file: string;
+  readonly type: StackType;
+  readonly file: string;
   /** Undefined where there is nowhere to store any, as for a Kubernetes stack or a template. */
-  variables?: Variable[];
+  readonly variables?: Variable[];
   /** The file lives in git, so only the variables can change. */
-  isFileFixed?: boolean;
+  readonly isFileFixed?: boolean;
 }
 
 const QUOTED = /^(["'])((?:\\.|(?!\1)[^\\])*)\1/s;

@@ -1,5 +1,5 @@
 import parseDuration from 'parse-duration';
-import { applyChanges, describeChanges, type FileChanges } from '../../compose/changes.ts';
+import { applyAndDescribe, type FileChanges } from '../../compose/changes.ts';
 import { checkSource, unsetVariables } from '../../compose/check.ts';
 import { withWrittenImages } from '../../compose/images.ts';
 import { referencedNames } from '../../compose/interpolation.ts';
@@ -111,7 +111,7 @@ async function fileUpdate(session: Session, args: Update): Promise<Target> {
   const lifted = pinsToLift(pins, args, stored);
   // Text that the caller sends was read with the pins in it.
   const base = args.content !== undefined || args.edits?.length ? stored : lift(stored, lifted);
-  const changed = applyChanges(base, args, ctx.policy());
+  const changed = await applyAndDescribe(base, args, ctx.policy());
   const source = lift(changed, lifted);
   checkSource(source, { before: stored });
   const liftedNames = Object.keys(lifted);
@@ -119,7 +119,7 @@ async function fileUpdate(session: Session, args: Update): Promise<Target> {
     ...common(args, source),
     source,
     pins,
-    lines: await describeChanges(base, args, ctx.policy()),
+    lines: changed.lines,
     notes: [
       ...changed.notes,
       liftedNames.length > 0 && `This lifts the digest that a rollback pinned for ${some(liftedNames)}.`,
@@ -178,11 +178,11 @@ async function gitUpdate(session: Session, args: Update): Promise<Target> {
   const autoUpdate = args.auto_update ? withInterval(stack.AutoUpdate, args.auto_update) : undefined;
   const git = await gitTarget(session, { ...args, references, autoUpdate });
   const base = { ...stored, file: git.file };
-  const source = applyChanges(base, args, ctx.policy());
+  const source = await applyAndDescribe(base, args, ctx.policy());
   if (source.file !== base.file) refuseFileEdit(session, 'A value written in the file, and not taken from a variable,');
   const unset = git.isFetched ? [] : unsetVariables(source).filter((name) => args.unset_env?.includes(name));
   const lines = [
-    ...(await describeChanges(base, args, ctx.policy())),
+    ...source.lines,
     args.reference &&
       `reference: ${shortReference(stack.GitConfig?.ReferenceName ?? '')} -> ${shortReference(args.reference)}`,
     args.auto_update && `auto_update: ${stack.AutoUpdate?.Interval || 'off'} -> ${autoUpdate?.Interval || 'off'}`,
