@@ -113,13 +113,13 @@ const deploy = {
     const proxy = await officialDocker(talk, 'URL');
     const clashes = await proxy('/containers/json', {
       query_params: { all: true },
-      select: "[?contains(Names[0],'kuma')||Ports[?PublicPort==`3001`]].Names",
+      select: `[?contains(Names[0],'${named('kuma')}')||Ports[?PublicPort==\`3001\`]].Names`,
     });
     assert.deepEqual(clashes, []);
     const args = { endpointId: proxy.id, Name: named('kuma'), StackFileContent: content, select: 'Id' };
     await talk.call('StackCreateDockerStandaloneString', args);
     const until = ([found]) => found?.[0].includes('(healthy)');
-    await proxy('/containers/json', matching('kuma', '[Status,Ports[0].PublicPort]'), { until });
+    await proxy('/containers/json', matching(named('kuma'), '[Status,Ports[0].PublicPort]'), { until });
     await talk.uncounted('StackCreateDockerStandaloneString', args);
   },
   async check({ replies }) {
@@ -174,7 +174,7 @@ const redeploy = {
     await eventually(async () => assert.equal((await api('GET', `/stacks/${id}`)).Status, 1));
     const until = (found) => found.length > 0 && found.every(([, status]) => status.includes('(healthy)'));
     const proxy = proxyTo(talk, 'docker_proxy', endpointId);
-    await proxy('/containers/json', matching('monitoring', '[Names[0],Status]'), { until });
+    await proxy('/containers/json', matching(named('monitoring'), '[Names[0],Status]'), { until });
   },
   async check({ replies, old, pushed, username }) {
     assertFacts(replies, old.slice(0, 7), pushed.slice(0, 7), ...MONITORS);
