@@ -1,7 +1,7 @@
 // Requests that change the homelab.
 import assert from 'node:assert/strict';
 import { startGitServer } from '../../support/git-server.ts';
-import { api, eventually } from '../../support/live.ts';
+import { api, atLeast, eventually } from '../../support/live.ts';
 import { inspect, isGone, makeImage, removeImagesAfter } from '../../support/live-docker.ts';
 import { envOf } from '../../support/stacks.ts';
 import { assertFacts, proxyTo } from './conversation.ts';
@@ -140,6 +140,7 @@ function monitoring(RELEASE) {
 }
 const redeploy = {
   request: 'Redeploy monitoring from git',
+  skip: !atLeast('2.41') && 'the official server can keep masked variables only from Portainer 2.41',
   stacks: ['gateway'],
   async prepare(t) {
     const git = await startGitServer(monitoring('none'), { name: named('monitoring') });
@@ -221,4 +222,7 @@ const cleanup = {
   },
 };
 
-export const changes = [restart, vpn, exec, deploy, redeploy, cleanup].map((task) => ({ ...task, skip }));
+export const changes = [restart, vpn, exec, deploy, redeploy, cleanup].map((task) => ({
+  ...task,
+  skip: skip || task.skip,
+}));
