@@ -2,6 +2,7 @@ import { maskedFileDiff } from '../secrets/diff.ts';
 import { maskFile, restoreFile } from '../secrets/file.ts';
 import { containsMask, MASK, type Policy } from '../secrets/mask.ts';
 import { refuse } from '../tool/errors.ts';
+import { withEntriesFor } from './add-entries.ts';
 import { planEnvironment } from './environment.ts';
 import { planImages } from './images.ts';
 import type { Values } from './interpolation.ts';
@@ -49,11 +50,14 @@ function changeText(
   return { sent, source: sent === undefined ? stored : { ...stored, file: restoreFile(sent, stored.file, policy) } };
 }
 
-function changeValues(source: StackSource, changes: FileChanges): ChangedSource {
-  const names = environmentChanges(source, changes);
+function changeValues(given: StackSource, changes: FileChanges): ChangedSource {
+  const names = environmentChanges(given, changes);
   const scope = changes.services?.length
-    ? new Set(changes.services.map((name) => resolveService(source, name)))
+    ? new Set(changes.services.map((name) => resolveService(given, name)))
     : undefined;
+  const set = [...names].flatMap(([name, value]) => (value === null ? [] : name));
+  const source = scope ? withEntriesFor(given, set, scope) : given;
+  const kept = [...(changes.set_env?.keys() ?? [])].filter((name) => !names.has(name));
   const images = planImages(source, changes.images ?? new Map());
   const environment = planEnvironment(source, names, scope);
   const contested = [...images.variables].find(([name, value]) => names.has(name) && names.get(name) !== value);
@@ -63,7 +67,11 @@ function changeValues(source: StackSource, changes: FileChanges): ChangedSource 
     ...source,
     file: rewrite(source.file, source.type, (slot) => (slot.name === undefined ? images : environment).wish(slot)),
     variables: source.variables && withValues(source.variables, variables, source.type),
-    notes: [...images.notes, ...environment.notes],
+    notes: [
+      ...images.notes,
+      ...environment.notes,
+      ...kept.map((name) => `${name} was sent back as its mask, so it was left as it is.`),
+    ],
   };
 }
 

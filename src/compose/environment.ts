@@ -62,7 +62,10 @@ class Planner {
     const entries = this.entriesInScope(name);
     if (!this.source.variables) {
       if (entries.length === 0)
-        refuse(`No environment entry is named ${name}, and this stack has no variables.`, 'Add the entry with edits.');
+        refuse(
+          `No environment entry is named ${name}, and this stack has no variables.`,
+          'Name the services that should get it.',
+        );
       return { entries, variable: false };
     }
     if (this.outsiders(name).length > 0) return this.narrowed(name, entries);

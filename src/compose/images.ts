@@ -1,3 +1,4 @@
+import { isImageId } from '../image-reference.ts';
 import { refuse } from '../tool/errors.ts';
 import { expand, interpolate, parseTemplate, referencedNames, type Values } from './interpolation.ts';
 import { type Plan, rewrite } from './rewrite.ts';
@@ -22,7 +23,12 @@ export function withWrittenImages(source: StackSource, images: Values): StackSou
 export function planImages(source: StackSource, images: Values): Plan {
   const slots = imageSlots(source);
   const values = variableValues(source);
-  const wanted = new Map([...images].map(([name, image]) => [resolveService(source, name), image.trim()]));
+  const textOf = (service: string): string | undefined => slots.find((slot) => slot.service === service)?.text;
+  const wanted = new Map<string, string>();
+  for (const [name, image] of images) {
+    const service = resolveService(source, name);
+    wanted.set(service, withRepository(image.trim(), interpolate(textOf(service) ?? '', values)));
+  }
   const written = new Map<string, string>();
   const plan: Plan = {
     wish: (slot) => (slot.name === undefined ? written.get(slot.service) : undefined),
@@ -32,7 +38,7 @@ export function planImages(source: StackSource, images: Values): Plan {
   for (const [service, image] of wanted) {
     if (!IMAGE_REFERENCE.test(image))
       refuse(`${JSON.stringify(image)} is not an image reference.`, `Give it whole, such as ${service}=nginx:1.27.`);
-    const text = slots.find((slot) => slot.service === service)?.text;
+    const text = textOf(service);
     if (text === undefined) refuse(`${service} has no image: line of its own.`, 'Add one with edits.');
     if (interpolate(text, values) === image) continue;
     const variable = source.variables && variableGiving(image, text, values);
@@ -47,6 +53,13 @@ export function planImages(source: StackSource, images: Values): Plan {
       );
   }
   return plan;
+}
+
+/** A bare tag, such as 2, v2.1.0, latest or :edge, is one of the service's own repository. */
+function withRepository(image: string, current: string): string {
+  const tag = /^(?::(\w[\w.-]*)|(v?\d[\w.-]*|latest|stable))$/.exec(image);
+  const isTag = tag && current && !isImageId(image) && !isImageId(current);
+  return isTag ? `${current.replace(/(:[\w.-]+)?(@.*)?$/, '')}:${tag[1] ?? tag[2]}` : image;
 }
 
 function imageSlots({ file, type }: StackSource): Slot[] {

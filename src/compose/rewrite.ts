@@ -25,7 +25,7 @@ export interface Plan {
 }
 
 /** Each round undoes one level of sharing, and real files have two or three. */
-const MAX_ROUNDS = 16;
+export const MAX_ROUNDS = 16;
 
 /**
  * Changes the slots that `wish` names, and no other. A value that services share through an anchor is changed in
@@ -82,7 +82,7 @@ function unshare(tree: Tree, slots: Slot[], wanted: Wish): Splice[] {
 }
 
 /** Follows the slot's path to where it leaves the service's own text. */
-function ownCopy(tree: Tree, slot: Slot, isRemoval: boolean): Splice | undefined {
+export function ownCopy(tree: Tree, slot: Slot, isRemoval: boolean): Splice | undefined {
   let node: unknown = slot.owner;
   for (const [depth, step] of slot.path.entries()) {
     // A merged key can be overridden but not removed, so a removal needs the entries themselves.

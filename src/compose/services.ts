@@ -20,6 +20,8 @@ export interface Service {
   isPullable: boolean;
   platform?: string;
   containerName?: string;
+  /** The container whose network it joins, by name. */
+  networkOwner?: string;
   /** Containers that should exist: 0 when its profile is off. */
   replicas: number;
   ports: PublishedPorts[];
@@ -56,11 +58,31 @@ function readServices(source: StackSource): Service[] {
       isPullable: !tree.get(node, 'build') && !['never', 'build'].includes(read('pull_policy') ?? ''),
       platform: read('platform'),
       containerName: read('container_name'),
+      networkOwner: /^container:(.+)/.exec(read('network_mode') ?? '')?.[1],
       replicas: isOn ? Number(read('deploy', 'replicas') ?? read('scale') ?? 1) : 0,
       ports: tree.items(tree.get(node, 'ports')).flatMap((port) => publishedPorts(tree, values, port)),
       hasRestartPolicy: Boolean(tree.get(node, 'restart') ?? tree.get(node, 'deploy', 'restart_policy')),
     };
   });
+}
+
+/** The count that a deploy sets, by Swarm service or by workload. One that it leaves alone is left out. */
+export function declaredReplicas(source: StackSource): Map<string, number> {
+  const tree = readTree(source.file);
+  if (source.type === 'kubernetes')
+    return new Map(
+      objectNodes(tree)
+        .filter(
+          (node) =>
+            /^(Deployment|StatefulSet)$/.test(tree.text(node, 'kind') ?? '') && tree.text(node, 'spec', 'replicas'),
+        )
+        .map((node) => [tree.text(node, 'metadata', 'name') ?? '', Number(tree.text(node, 'spec', 'replicas'))]),
+    );
+  const replicated = serviceNodes(tree, source.type).filter(
+    ({ node }) => (tree.text(node, 'deploy', 'mode') ?? 'replicated') === 'replicated',
+  );
+  const names = new Set(replicated.map(({ name }) => name));
+  return new Map(servicesOf(source).flatMap(({ name, replicas }) => (names.has(name) ? [[name, replicas]] : [])));
 }
 
 export function manifestObjects(file: string): ManifestObject[] {

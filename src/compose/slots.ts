@@ -62,6 +62,8 @@ function containerNodes(tree: Tree, object: unknown): ServiceNode[] {
   });
 }
 
+export const environmentKey = (type: StackType): string => (type === 'kubernetes' ? 'env' : 'environment');
+
 const known = new WeakMap<Tree, { type: StackType; slots: readonly Slot[] }>();
 
 /** One change asks several times, so the answer is kept with the tree. */
@@ -84,7 +86,7 @@ function findSlots(tree: Tree, type: StackType): Slot[] {
         ...more,
       };
     };
-    const key = type === 'kubernetes' ? 'env' : 'environment';
+    const key = environmentKey(type);
     const collection = tree.get(owner, key);
     const image = tree.get(owner, 'image');
     const slots = image ? [slot(['image'], image)] : [];

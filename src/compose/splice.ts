@@ -59,6 +59,18 @@ export function insertOverride(file: string, map: YAMLMap, pair: string): Splice
   return { start: at, end: at, text: `${lineBreakOf(file)}${' '.repeat(start - lineStart(file, start))}${pair}` };
 }
 
+/** Adds entries at the end of a map or list; to a block one, a line for each. */
+export function append(file: string, collection: YAMLMap | YAMLSeq, entries: readonly string[]): Splice {
+  const last = collection.items.at(-1);
+  const [start, end] = span(file, last ?? collection);
+  if (!last) return { start: start + 1, end: start + 1, text: entries.join(', ') };
+  if (collection.flow) return { start: end, end, text: `, ${entries.join(', ')}` };
+  const first = isSeq(collection) ? file.lastIndexOf('-', start - 1) : start;
+  const lead = lineBreakOf(file) + ' '.repeat(first - lineStart(file, first)) + (isSeq(collection) ? '- ' : '');
+  const at = lineEnd(file, end);
+  return { start: at, end: at, text: lead + entries.join(lead) };
+}
+
 /** Removes entries with their lines. A collection left with none becomes an empty one, because null is not allowed. */
 export function removeItems(file: string, collection: YAMLMap | YAMLSeq, doomed: ReadonlySet<unknown>): Splice[] {
   const items: unknown[] = collection.items;

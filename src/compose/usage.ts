@@ -34,11 +34,15 @@ export class Usage {
     return [...this.entries.values()].flat();
   }
 
+  /** The services that ask for a variable by name, or for one that is built from it. */
+  readersOf(name: string): string[] {
+    return [...withDependents(name, this.source)].flatMap((used) => this.readers.get(used) ?? []);
+  }
+
   /** The services that a stack variable would reach. */
   reachedBy(name: string): string[] {
     const overriding = new Set(this.entriesNamed(name).map(({ service }) => service));
-    const readers = [...withDependents(name, this.source)].flatMap((used) => this.readers.get(used) ?? []);
-    return [...new Set([...readers, ...this.loadingAll.filter((service) => !overriding.has(service))])];
+    return [...new Set([...this.readersOf(name), ...this.loadingAll.filter((service) => !overriding.has(service))])];
   }
 
   /** Whether the file asks for this variable by name, in a service or anywhere else. */

@@ -39,6 +39,14 @@ describe('images', () => {
     assert.deepEqual(changed.variables, pairs(VARIABLES));
   });
 
+  test("a bare tag is one of the service's own repository", () => {
+    assert.equal(
+      change(MEDIA, { images: { web: '2', job: ':edge' } }).file,
+      MEDIA.replace('1.25', '2').replace('busybox', 'busybox:edge'),
+    );
+    assert.equal(change(MEDIA, { images: { db: 'v17' } }, VARIABLES).variables[0].value, 'v17');
+  });
+
   test('a tag given by a variable changes through the variable', () => {
     const changed = change(MEDIA, { images: { db: 'postgres:17' } }, VARIABLES);
     assert.equal(changed.file, MEDIA);
@@ -113,9 +121,23 @@ describe('set_env', () => {
       change(file, { set_env: { TZ: 'CET' }, services: ['a'] }, { TZ: 'UTC' }).file,
       file.replace('[TZ]', '[TZ=CET]'),
     );
-    assert.throws(
-      () => change(file, { set_env: { TZ: 'CET' }, services: ['c'] }, { TZ: 'UTC' }),
-      /also change for a, b/,
+    const added = change(file, { set_env: { TZ: 'CET' }, services: ['c'] }, { TZ: 'UTC' });
+    assert.deepEqual(
+      [added.file, added.variables],
+      [file.replace('{image: x}', '{image: x, environment: { TZ: CET }}'), pairs({ TZ: 'UTC' })],
+    );
+  });
+
+  test('a service that is named gets the entry that it lacks', () => {
+    const changed = change(MEDIA, { set_env: { NEW: 'v' }, services: ['web', 'db', 'job'] }, VARIABLES);
+    const expected = MEDIA.replace('hunter2-old\n', 'hunter2-old\n      NEW: v\n')
+      .replace('FROM_STACK\n', 'FROM_STACK\n      - NEW=v\n')
+      .replace('HOST}"', 'HOST}", NEW: v');
+    assert.deepEqual([changed.file, changed.variables], [expected, pairs(VARIABLES)]);
+    const bare = 'services:\r\n  a:\r\n    image: x # c\r\n';
+    assert.equal(
+      change(bare, { set_env: { TZ: 'CET' }, services: ['a'] }).file,
+      `${bare}    environment:\r\n      TZ: CET\r\n`,
     );
   });
 
@@ -278,6 +300,10 @@ spec:
     );
     assert.equal(apply({ unset_env: ['LEVEL'] }), file.replace('        - name: LEVEL\n          value: info\n', ''));
     assert.throws(() => apply({ set_env: { TOKEN: 'x' } }), /not a plain value/);
-    assert.throws(() => apply({ set_env: { NEW: 'x' } }), /Add the entry with edits/);
+    assert.throws(() => apply({ set_env: { NEW: 'x' } }), /Name the services/);
+    assert.equal(
+      apply({ set_env: { NEW: '1' }, services: ['proxy'] }),
+      `${file}        env:\n          - { name: NEW, value: "1" }\n`,
+    );
   });
 });

@@ -99,6 +99,7 @@ test('an image edit changes only its line', () => {
 });
 
 test('a change reaches the services it names and no other, whatever they share', () => {
+  let refused = 0;
   for (const seed of SEEDS) {
     const random = seeded(seed);
     const { file } = tangledFile(random);
@@ -107,10 +108,18 @@ test('a change reaches the services it names and no other, whatever they share',
     const value = random.text(`ab $#:'"\\\n{}[],*&`, random.int(0, 6));
     for (const name of services) {
       expected[name].image = 'new:2';
-      if ('TZ' in expected[name].environment) expected[name].environment.TZ = value.split('$').join('$$');
+      expected[name].environment.TZ = value.split('$').join('$$');
     }
     const images = Object.fromEntries(services.map((name) => [name, 'new:2']));
-    const changed = change(file, { images, set_env: { TZ: value }, services });
+    let changed;
+    try {
+      changed = change(file, { images, set_env: { TZ: value }, services });
+    } catch (error) {
+      // Only a new entry may be refused, where other services would inherit it.
+      assert.match(error.message, /would get the entry too/, `seed ${seed}`);
+      assert.ok(++refused < SEEDS.length / 10);
+      continue;
+    }
     assert.deepEqual(meaning(changed), expected, `seed ${seed}`);
     if (!value.includes('#')) assertFormKept(file, changed, seed);
   }

@@ -226,6 +226,25 @@ describe('Compose stacks', { ...live, concurrency: 2 }, () => {
     assert.deepEqual(Object.keys(await stack.containers()).sort(), ['db', 'guest', 'web']);
   });
 
+  test('guests of a recreated container rejoin it: its own at once, those of another stack with one call', async (t) => {
+    const [other, owner] = [testStack(t, socket, 'guest'), uniqueName('vpn')];
+    const joins = `network_mode: container:${owner}`;
+    const vpn = service('vpn', { more: `container_name: ${owner}\nenvironment: ["TZ=\${TZ}"]` });
+    const stack = await deployed(
+      t,
+      socket,
+      'vpn',
+      composeFile(vpn, service('app', { more: `${joins}\ndepends_on: [vpn]` })),
+    );
+    await mcp.ok('stack_deploy', { ...other.target, content: composeFile(service('app', { more: joins })) });
+    const { notes } = await mcp.ok('stack_update', { ...stack.target, set_env: ['TZ=CET'] });
+    assert.match(notes, new RegExp(`${other.name}-app-1 \\(stack_update stack=${other.name}\\)`));
+    await mcp.ok('stack_update', other.target);
+    const { vpn: now, app: own } = await stack.containers();
+    for (const guest of [own, (await other.containers()).app])
+      assert.deepEqual([guest.HostConfig.NetworkMode, guest.State.Running], [`container:${now.Id}`, true]);
+  });
+
   test('a failed first deploy leaves no stack', async (t) => {
     const stack = testStack(t, socket, 'never');
     const content = composeFile(service('app', { more: `ports: ["${await heldPort(t)}:80"]` }));

@@ -94,6 +94,25 @@ describe('Swarm stacks', {
     assert.deepEqual([await stack.file(), specOf((await stack.services()).web).Args], [content, ['sleep', '3600']]);
   });
 
+  test('a service that was scaled keeps its count, until the file gives another', async (t) => {
+    const stack = testStack(t, socket, 'scaled');
+    await mcp.ok('stack_deploy', { ...stack.target, content: composeFile(swarmService('web')) });
+    const { ID, Version, Spec } = (await stack.services()).web;
+    await dockerApi(socket)('POST', `/services/${ID}/update?version=${Version.Index}`, {
+      ...Spec,
+      Mode: { Replicated: { Replicas: 3 } },
+    });
+    assert.match((await mcp.ok('stack_inspect', stack.target)).notes, /web was scaled to 3; the file says 1/);
+    assert.match((await mcp.ok('stack_update', { ...stack.target, dry_run: true })).notes, /keeps the 3 replicas/);
+    await mcp.ok('stack_update', { ...stack.target, set_env: ['A=1'] });
+    assert.equal((await tasksOf({ ID })).length, 3);
+    await mcp.ok('stack_update', {
+      ...stack.target,
+      edits: [{ find: 'deploy: {', replace: 'deploy: {replicas: 2, ' }],
+    });
+    assert.equal((await stack.services()).web.Spec.Mode.Replicated.Replicas, 2);
+  });
+
   test('from git, a commit whose tasks are rejected leaves the old spec running', async (t) => {
     const stack = testStack(t, socket, 'swarmgit');
     const git = await startGitServer(
@@ -142,6 +161,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {name: ${name}}
 spec:
+  replicas: 1
   selector: {matchLabels: {app: ${name}}}
   template:
     metadata: {labels: {app: ${name}}}
@@ -186,7 +206,17 @@ spec:
       { ...stack.target, edits: [{ find: 'command:', replace: 'comand:' }] },
       /cluster rejects.*comand/,
     );
-    await mcp.ok('stack_update', { ...stack.target, set_env: ['MODE=new'] });
+    await kube('PUT', `/apis/apps/v1/namespaces/${namespace}/deployments/${stack.name}/scale`, {
+      apiVersion: 'autoscaling/v1',
+      kind: 'Scale',
+      metadata: { name: stack.name, namespace },
+      spec: { replicas: 2 },
+    });
+    assert.match(
+      (await mcp.ok('stack_update', { ...stack.target, set_env: ['MODE=new'] })).all,
+      /2\/2.*keeps the 2 replicas/s,
+    );
+    assert.equal((await deployments())[0].spec.replicas, 2);
     const changed = content.replace('value: old', 'value: new');
     assert.deepEqual([await stack.file(), (await container()).env[1].value], [changed, 'new']);
     await mcp.fails(
@@ -215,11 +245,11 @@ spec:
   test('a bound claim is never deleted with its stack, which can be brought back', async (t) => {
     const { stack, namespace, kube, deployments } = await inNamespace(t, 'claim');
     const spec = 'accessModes: [ReadWriteOnce], storageClassName: "", resources: {requests: {storage: 1Mi}}';
-    const claim = `---\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data, namespace: ${namespace}}\nspec: {${spec}, volumeName: ${stack.name}}\n`;
-    await mcp.ok('stack_deploy', { ...stack.target, content: manifest(stack.name) + claim });
-    await mcp.fails('stack_delete', stack.target, /would make Portainer delete persistentvolumeclaim\/data/);
-    await mcp.ok('stack_update', { ...stack.target, edits: [{ find: `, namespace: ${namespace}}`, replace: '}' }] });
-    assert.match((await mcp.ok('stack_delete', stack.target)).notes, /Stays.*persistentvolumeclaim\/data/);
+    const claim = `---\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\nspec: {${spec}, volumeName: ${stack.name}}\n`;
+    await mcp.ok('stack_deploy', { ...stack.target, namespace, content: manifest(stack.name) + claim });
+    await mcp.fails('stack_delete', stack.target, /can make Portainer delete persistentvolumeclaim\/data/);
+    await mcp.ok('stack_update', { ...stack.target, edits: [{ find: claim, replace: '' }] });
+    await mcp.ok('stack_delete', stack.target);
     const { metadata } = await kube('GET', `/api/v1/namespaces/${namespace}/persistentvolumeclaims/data`);
     assert.deepEqual([metadata.deletionTimestamp, await deployments()], [undefined, []]);
     await mcp.ok('stack_rollback', stack.target);

@@ -103,6 +103,15 @@ describe('stack_update', { concurrency: 2 }, () => {
     assert.deepEqual(stored.Env, ENV.with(2, { name: 'C', value: 'second' }));
   });
 
+  test('masks alone change nothing and deploy nothing', async (t) => {
+    const { mcp, portainer } = await wiki(t);
+    assert.match(
+      (await mcp.ok('stack_update', { stack, set_env: ['B=[REDACTED]'] })).all,
+      /^Nothing to change.*B was sent back.*left as it is/s,
+    );
+    assert.deepEqual(portainer.writes(), []);
+  });
+
   test('ten changes at once all land', async (t) => {
     const { mcp, stored } = await wiki(t);
     await Promise.all(Array.from({ length: 10 }, (_, n) => mcp.ok('stack_update', { stack, set_env: [`V${n}=${n}`] })));
@@ -255,6 +264,21 @@ describe('stack_rollback', { concurrency: 2 }, () => {
     await mcp.fails('stack_rollback', { stack }, /revision 2 is damaged.*3 \(set B.*1 \(as found/);
     assert.match((await mcp.ok('stack_rollback', { stack, revision: 1 })).text, /variable B: changed/);
     assert.deepEqual(stored.Env, ENV);
+  });
+
+  test('a stack that is brought back keeps its revisions, and a failure to do so names this tool', async (t) => {
+    const { mcp, world } = await wiki(t, { file: `${FILE}    ports: ["80:80"]\n` });
+    await mcp.ok('stack_update', { stack, set_env: ['B=1'] });
+    await mcp.ok('stack_delete', { stack });
+    await mcp.fails('stack_inspect', { stack }, /was deleted.*stack_rollback/);
+    world.containers.push(stackContainer('other', 'web', { Ports: [{ PublicPort: 80, Type: 'tcp' }] }));
+    await mcp.fails('stack_rollback', { stack, dry_run: true }, /Free it, then call stack_rollback/);
+    world.containers = [];
+    await mcp.ok('stack_rollback', { stack });
+    const { notes } = await mcp.ok('stack_rollback', { stack });
+    assert.deepEqual(world.stacks[0].Env, ENV);
+    assert.match(notes, /Another stack_rollback undoes this/);
+    assert.doesNotMatch(notes, /migration/);
   });
 
   test('with history off, updates work and nothing is stored', async (t) => {

@@ -2,6 +2,7 @@ import { hostAddress, type PublishedPorts, portsOverlap, servicesOf } from '../.
 import type { StackSource } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
 import { some } from '../../output/format.ts';
+import { currentCall } from '../../tool/call.ts';
 import { refuse } from '../../tool/errors.ts';
 import { containerName, listContainers } from '../docker/containers.ts';
 import { SWARM_STACK, stackOf } from '../docker/engine.ts';
@@ -61,9 +62,10 @@ export async function refuseClashes(
       ? [`${service.name} has container_name ${service.containerName}, which is taken`]
       : []),
   ]);
+  const { tool } = currentCall();
   if (clashes.length > 0)
     refuse(
       `On ${environment.Name}: ${some(clashes)}.`,
-      'Nothing was changed. Choose another port or name, or remove what holds it.',
+      `Nothing was changed. Free ${tool === 'stack_deploy' || tool === 'stack_update' ? 'it or choose another' : 'it'}, then call ${tool} again.`,
     );
 }

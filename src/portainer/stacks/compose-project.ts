@@ -12,7 +12,7 @@ import { route } from '../route.ts';
 import type { Environment } from '../types.ts';
 import { DEPLOY_LIMIT_MS } from './stored.ts';
 
-type Member = { Id: string; Labels?: Labels | null } & Decorated;
+type Member = { Id: string; Labels?: Labels | null; HostConfig?: { NetworkMode?: string } } & Decorated;
 type Inspected = Container & Member;
 
 interface Network {
@@ -24,14 +24,14 @@ export const serviceOf = ({ Labels }: Member): string => Labels?.[COMPOSE_SERVIC
 export const isServiceContainer = ({ Labels }: ContainerSummary): boolean =>
   Labels?.['com.docker.compose.oneoff'] !== 'True';
 export const isAnonymous = ({ Name = '' }: Pick<Mount, 'Name'>): boolean => /^[\da-f]{64}$/.test(Name);
-const networkOwnerId = ({ HostConfig }: Container): string | undefined =>
-  /^container:(.*)/.exec(HostConfig.NetworkMode ?? '')?.[1];
+export const networkOwnerId = ({ HostConfig }: Member): string | undefined =>
+  /^container:(.*)/.exec(HostConfig?.NetworkMode ?? '')?.[1];
 
 export class ComposeProject {
   constructor(
     private readonly ctx: Context,
     private readonly environment: Environment,
-    private readonly name: string,
+    readonly name: string,
   ) {}
 
   async containers(): Promise<ContainerSummary[]> {
@@ -65,7 +65,7 @@ export class ComposeProject {
       const Id = ids.get(container.Id) ?? (await createAgain(this.ctx, this.environment, { ...container, HostConfig }));
       ids.set(container.Id, Id);
       const isUp = present.some((each) => each.Id === Id && each.State !== 'exited' && each.State !== 'created');
-      if (container.State.Running && !isUp) toStart.push({ ...container, Id });
+      if (container.State.Running && !isUp) toStart.push({ ...container, Id, HostConfig });
     }
     await this.inOrder(toStart, 'start');
   }
@@ -162,10 +162,15 @@ function withDependents<T extends Member>(roots: readonly T[], all: readonly T[]
 
 function startOrder<T extends Member>(containers: readonly T[]): T[] {
   const groups = groupBy(containers, serviceOf);
+  const services = new Map(containers.map((each) => [each.Id, serviceOf(each)]));
+  const needs = (container: T): string[] => [
+    ...dependencies(container),
+    services.get(networkOwnerId(container) ?? '') ?? '',
+  ];
   const visit = (service: string): T[] => {
     const group = groups.get(service) ?? [];
     groups.delete(service);
-    return [...group.flatMap((each) => dependencies(each)).flatMap(visit), ...group];
+    return [...group.flatMap(needs).flatMap(visit), ...group];
   };
   return [...groups.keys()].flatMap(visit);
 }

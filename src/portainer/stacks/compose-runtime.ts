@@ -5,6 +5,7 @@ import type { ContainerVerdict } from '../../health/container.ts';
 import { problemsFirst } from '../../health/verdict.ts';
 import { isImageId } from '../../image-reference.ts';
 import { groupBy } from '../../json.ts';
+import { some } from '../../output/format.ts';
 import { judgeContainers, publishedPorts } from '../docker/containers.ts';
 import { lifelineReason } from '../docker/lifeline.ts';
 import { describeSettled, settleContainers } from '../docker/settle.ts';
@@ -13,6 +14,7 @@ import type { Environment } from '../types.ts';
 import { refuseClashes } from './clashes.ts';
 import { ComposeProject, dependencies, serviceOf } from './compose-project.ts';
 import { HostImages } from './host-images.ts';
+import { rejoinGuests } from './network-guests.ts';
 import { absentService, byName, type Captured, type Runtime, type ServiceState } from './runtime.ts';
 
 interface Judged {
@@ -105,10 +107,23 @@ export class ComposeRuntime implements Runtime {
   }
 
   /** Deploying the old file again would not do: it gives new, empty anonymous volumes, and a git stack has no way to. */
-  async capture(): Promise<Captured> {
-    const { project } = this;
+  async capture(source: StackSource): Promise<Captured> {
+    const { ctx, environment, project } = this;
+    // A guest that was cut off earlier would fail the deploy, and could not be brought back after it.
+    if (servicesOf(source).some(({ networkOwner }) => networkOwner))
+      await rejoinGuests(ctx, environment, project, source);
     const [containers, networks] = await Promise.all([project.inspectAll(), project.networks()]);
-    return { revive: () => project.become(containers, networks), carryVolumes: () => project.carryVolumes(containers) };
+    return {
+      revive: () => project.become(containers, networks),
+      async mend(deployed) {
+        const carried = await project.carryVolumes(containers);
+        if (carried.length > 0)
+          ctx.note(
+            `${some(carried)} got its anonymous volumes back, which took a second start. A named volume avoids that.`,
+          );
+        await rejoinGuests(ctx, environment, project, deployed, containers);
+      },
+    };
   }
 
   async removeDropped(from: StackSource, to: StackSource): Promise<void> {

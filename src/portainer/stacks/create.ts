@@ -2,13 +2,14 @@
 import { servicesOf } from '../../compose/services.ts';
 import type { StackSource } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
+import { currentCall } from '../../tool/call.ts';
 import { messageOf, refuse, toolError } from '../../tool/errors.ts';
 import { docker } from '../docker/engine.ts';
 import { markChanged } from '../git-sources.ts';
 import type { Environment } from '../types.ts';
 import { listStacks, projectNamed } from './find.ts';
 import { type Repository, repositoryFields } from './git.ts';
-import { stackHistory } from './history.ts';
+import { type DeletedStack, stackHistory } from './history.ts';
 import type { RevisionEvent } from './history-format.ts';
 import { pullFor } from './host-images.ts';
 import { blockingFailure, isSwarmTaskFailure, onEnvironment } from './requests.ts';
@@ -88,7 +89,7 @@ export async function createStack(
   ctx: Context,
   plan: NewStack,
   event: RevisionEvent,
-  pins?: Pins,
+  { pins, heirOf }: { pins?: Pins; heirOf?: DeletedStack } = {},
 ): Promise<{ stack: Stack; after: ServiceState[] }> {
   const { environment, name, seen } = plan;
   if (seen.type !== 'kubernetes') await pullFor(ctx, environment, servicesOf(seen), [], seen.type === 'swarm');
@@ -104,10 +105,13 @@ export async function createStack(
   const history = stackHistory(ctx);
   try {
     const release = await history.lock(stack);
-    // Another write may have come first, and has then recorded this state itself.
-    const isFirst = !(await history.latest(stack));
-    const stored = { stack, content: plan.source.file };
-    await (isFirst ? keep(history, stored, after, event, pins) : Promise.resolve()).finally(release);
+    const record = async (): Promise<void> => {
+      // Another write may have come first, and has then recorded this state itself.
+      if (await history.latest(stack)) return;
+      if (heirOf) await history.inherit(heirOf, stack);
+      await keep(history, { stack, content: plan.source.file }, after, event, pins);
+    };
+    await record().finally(release);
   } catch (error) {
     ctx.note(messageOf(error));
   }
@@ -152,5 +156,8 @@ async function giveUp(
     );
   if (stack) await ctx.portainer.delete(stackPath(stack), onEnvironment(environment.Id));
   else await runtimeOf(ctx, environment, source.type, { Name: name }).removeDropped(source, { ...source, file: '' });
-  return toolError(`${problem}No stack was created.`, 'Remove the cause and call stack_deploy again.');
+  return toolError(
+    `${problem}No stack was created.`,
+    `Remove the cause, such as a port in use, and call ${currentCall().tool} again.`,
+  );
 }

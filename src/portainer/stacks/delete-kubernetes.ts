@@ -15,7 +15,7 @@ import type { Session } from './session.ts';
 const holdsData = (object: KubeObject): boolean => isKind(object, CLAIMS) && Boolean((object as Claim).spec.volumeName);
 const listed = (objects: readonly KubeObject[]): string => some(objects.map(refOf).map(describeRef));
 
-/** The stack's objects that are to go: all but its claims on data. Refuses if Portainer would delete more. */
+/** The stack's objects. Refuses if any version of Portainer would delete data, or something that is not the stack's. */
 export async function doomedObjects({
   ctx,
   environment,
@@ -26,8 +26,14 @@ export async function doomedObjects({
   const runtime = new KubernetesRuntime(ctx, environment, stack);
   const { cluster } = runtime;
   const refs = manifestObjects(source.file);
-  // For an object that names no namespace, Portainer looks in "default", wherever the stack is.
-  const [own, targeted] = await Promise.all([runtime.owned(refs), existingObjects(cluster, refs, 'default')]);
+  // For an object that names no namespace, some versions look in the stack's and others in "default".
+  const found = await Promise.all(
+    [...new Set([stack.Namespace || 'default', 'default'])].map((namespace) =>
+      existingObjects(cluster, refs, namespace),
+    ),
+  );
+  const targeted = [...new Map(found.flat().map((object) => [object.metadata.uid, object])).values()];
+  const own = targeted.filter((object) => runtime.isOurs(object));
   const namespaces = targeted.filter((object) => isKind(object, NAMESPACES)).map(({ metadata }) => metadata.name);
   const inside = await Promise.all(
     namespaces.flatMap((namespace) => [CLAIMS, ...WORKLOADS].map((kind) => cluster.list(kind, { namespace }))),
@@ -36,11 +42,11 @@ export async function doomedObjects({
     ...targeted,
     ...inside.flat().filter((object) => !object.metadata.ownerReferences?.length || holdsData(object)),
   ];
-  guardLifeline([...own, ...hit], 'kubectl delete -f <file>');
+  guardLifeline(hit, 'kubectl delete -f <file>');
   const claims = hit.filter(holdsData);
   if (claims.length > 0)
     refuse(
-      `Deleting the ${label} would make Portainer delete ${listed(claims)}, and perhaps the data with it. Nothing was changed.`,
+      `Deleting the ${label} can make Portainer delete ${listed(claims)}, and perhaps the data with it. Nothing was changed.`,
       `First take ${namespaces.length > 0 ? 'the Namespace and any claim' : 'the claim'} out of the file with stack_update, which leaves it in the cluster; k8s_delete removes it for good.`,
     );
   const foreign = hit.filter((object) => !runtime.isOurs(object));
@@ -49,18 +55,6 @@ export async function doomedObjects({
       `Deleting the ${label} would make Portainer also delete ${listed(foreign)}, which is not the stack's. Nothing was changed.`,
       "First, with stack_update, write the stack's namespace into each object's metadata, and take any shared Namespace out of the file.",
     );
-  const kept = own.filter(holdsData);
-  const storage = await Promise.all(
-    own.filter(isWorkload).map((workload) =>
-      storageOf(
-        cluster,
-        workload,
-        kept.map(({ metadata }) => metadata.name),
-      ),
-    ),
-  );
-  return {
-    objects: own.filter((object) => !holdsData(object)),
-    notes: [...new Set(storage.flat()), ...(kept.length > 0 ? [`Stays, with the data: ${listed(kept)}.`] : [])],
-  };
+  const storage = await Promise.all(own.filter(isWorkload).map((workload) => storageOf(cluster, workload)));
+  return { objects: own, notes: [...new Set(storage.flat())] };
 }

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { mkdir, readdir, readFile, rm } from 'node:fs/promises';
+import { mkdir, readdir, readFile, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Context } from '../../context.ts';
 import { tryParseJson } from '../../json.ts';
@@ -105,7 +105,14 @@ export class History {
     return found.sort((a, b) => b.last.savedAt.localeCompare(a.last.savedAt));
   }
 
-  async forget(stack: StackIdentity): Promise<void> {
+  /** Hands a deleted stack's revisions, less the record of its deletion, to the stack that replaces it. */
+  async inherit({ identity, revisions }: DeletedStack, heir: StackIdentity): Promise<void> {
+    for (const { number, event } of revisions)
+      if (event !== 'delete') await rename(this.file(identity, number), this.file(heir, number));
+    await this.forget(identity);
+  }
+
+  private async forget(stack: StackIdentity): Promise<void> {
     await rm(this.folder(stack), { recursive: true, force: true });
   }
 

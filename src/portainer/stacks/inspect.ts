@@ -10,12 +10,14 @@ import { shortImage } from '../docker/engine.ts';
 import { findProjects, hasStackNamed, type Project, pickStack, type StackName, stacksIn } from './find.ts';
 import { stackHistory } from './history.ts';
 import { stackVerdict } from './list.ts';
+import { scaledSince } from './replicas.ts';
 import { sorted } from './report.ts';
 import { revisionRows } from './revisions.ts';
 import type { ServiceState } from './runtime.ts';
 import { runtimeOf } from './runtimes.ts';
 import { baseRevision, readStored, sourceOf } from './stored.ts';
 import { deployError, isFromGit, STATUS, type Stack, typeOf } from './types.ts';
+import { findDeleted } from './undelete.ts';
 
 /** Leaves the rest of the call's time for an environment that is slow to answer. */
 const TIME_FOR_SERVICES_MS = 12_000;
@@ -24,6 +26,8 @@ export async function inspectStack(ctx: Context, args: StackName & { readonly de
   const all = await stacksIn(ctx, args.environment);
   const projects = hasStackNamed(all, args.stack) ? [] : await findProjects(ctx, args);
   if (projects.length > 0) return inspectProject(ctx, projects);
+  const deleted = hasStackNamed(all, args.stack) ? undefined : await findDeleted(ctx, args);
+  if (deleted) refuse(`The stack ${deleted.last.name} was deleted.`, 'stack_rollback can bring it back.');
   const { stack: listed, environment } = pickStack(all, args.stack);
   const stored = await readStored(ctx, listed, Math.max(0, timeLeft() - TIME_FOR_SERVICES_MS));
   const { stack, content } = stored;
@@ -66,6 +70,9 @@ export async function inspectStack(ctx: Context, args: StackName & { readonly de
       notes: [
         stack.Status === STATUS.deploying && 'It is still deploying. Call again to go on waiting.',
         !content && 'Portainer cannot read its checkout. A stack_update clones it again.',
+        ...scaledSince(services ?? [], source).map(
+          ({ name, live, declared }) => `${name} was scaled to ${live}; the file says ${declared}.`,
+        ),
         unset.length > 0 && `The file uses variables that are not set: ${some(unset)}.`,
       ],
     },

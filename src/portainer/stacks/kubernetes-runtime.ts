@@ -23,7 +23,15 @@ import { podsOf } from '../kubernetes/pods.ts';
 import { awaitRollouts, type Rollout } from '../kubernetes/rollout.ts';
 import type { KubeObject, Pod, Ref, Workload } from '../kubernetes/types.ts';
 import type { Environment } from '../types.ts';
-import { type Captured, isWell, type Runtime, type ServiceState, settleLimit, withAbsent } from './runtime.ts';
+import {
+  type Captured,
+  instanceFrom,
+  isWell,
+  type Runtime,
+  type ServiceState,
+  settleLimit,
+  withAbsent,
+} from './runtime.ts';
 import type { Stack } from './types.ts';
 
 /** `Id` is absent for a stack that does not exist yet. */
@@ -33,7 +41,12 @@ const NEVER_STARTED = /ImagePullBackOff|InvalidImageName|ErrImage|CreateContaine
 const runsPods = (object: Ref | KubeObject): object is Workload | Pod => isWorkload(object) || isPod(object);
 const holdsData = (ref: Ref): boolean =>
   isKind(ref, CLAIMS, VOLUMES, NAMESPACES) || ref.kind === 'CustomResourceDefinition';
-const instanceOf = ({ metadata }: KubeObject): string => `${metadata.uid} ${metadata.generation}`;
+const MERGE_PATCH = { headers: { 'content-type': 'application/merge-patch+json' } };
+
+function instanceOf(workload: Workload | Pod): string {
+  const { replicas, ...spec } = workload.spec as Workload['spec'];
+  return instanceFrom([workload.metadata.uid, spec], replicas);
+}
 
 /** A state for each container of a workload. */
 export function workloadStates(workload: Workload | Pod, pods: readonly Pod[] = [], rollout?: Rollout): ServiceState[] {
@@ -130,18 +143,29 @@ export class KubernetesRuntime implements Runtime {
   }
 
   async restart(source: StackSource): Promise<void> {
-    const headers = { 'content-type': 'application/merge-patch+json' };
     for (const workload of await this.workloads(source)) {
       const resource = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS].find((each) => isKind(workload, each));
       const template = !isPod(workload) && workload.spec.template;
       if (!resource || !template) continue;
       const patch = { spec: { template: { metadata: restarted(template).metadata } } };
-      await this.cluster.api.patch(this.cluster.path(resource, workload.metadata), patch, { headers });
+      await this.cluster.api.patch(this.cluster.path(resource, workload.metadata), patch, MERGE_PATCH);
+    }
+  }
+
+  async scale(source: StackSource, name: string, replicas: number): Promise<void> {
+    for (const workload of await this.workloads(source)) {
+      const resource = [DEPLOYMENTS, STATEFUL_SETS].find((each) => isKind(workload, each));
+      if (resource && workload.metadata.name === name)
+        await this.cluster.api.patch(
+          this.cluster.path(resource, workload.metadata, 'scale'),
+          { spec: { replicas } },
+          MERGE_PATCH,
+        );
     }
   }
 
   /** Those of the objects that exist and carry this stack's label. */
-  async owned(refs: readonly Ref[]): Promise<KubeObject[]> {
+  private async owned(refs: readonly Ref[]): Promise<KubeObject[]> {
     return (await existingObjects(this.cluster, refs, this.namespace)).filter((object) => this.isOurs(object));
   }
 

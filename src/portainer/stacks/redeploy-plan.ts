@@ -9,6 +9,7 @@ import { guardStack } from '../docker/lifeline.ts';
 import { orMissing } from '../failure.ts';
 import type { GitTarget } from './git-target.ts';
 import type { RevisionEvent } from './history-format.ts';
+import { keptReplicas, scaledSince } from './replicas.ts';
 import { withDiff } from './report.ts';
 import type { Pins } from './revisions.ts';
 import { byName, type ServiceState } from './runtime.ts';
@@ -87,6 +88,7 @@ export async function previewRedeploy(plan: Redeploy, { ctx, label, source }: Se
     {
       notes: [
         ...plan.notes,
+        ...keptReplicas(scaledSince(plan.before, source, plan.source)),
         plan.hooked?.length
           ? `The container webhook of ${some(plan.hooked)} is lost if its container is recreated.`
           : undefined,

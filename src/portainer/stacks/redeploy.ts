@@ -13,7 +13,7 @@ import { droppedObjects } from './kubernetes-runtime.ts';
 import type { Redeploy } from './redeploy-plan.ts';
 import { newFaults, outcome } from './report.ts';
 import { deployFile, deployFromGit, isSwarmTaskFailure } from './requests.ts';
-import { hasSameRecord, restore } from './restore.ts';
+import { hasSameRecord, mend, restore } from './restore.ts';
 import { AS_FOUND, keep } from './revisions.ts';
 import { byName, type Captured, isWell, type ServiceState } from './runtime.ts';
 import type { Session } from './session.ts';
@@ -48,6 +48,7 @@ export async function redeploy(plan: Redeploy, session: Session): Promise<Result
   return restore(session, plan, {
     reason: rejected.map(({ name, image, state }) => `${name} (${image?.reference}): ${state}`).join('; ') || failure,
     stored,
+    captured: prepared.captured,
     undo: () => pulled.undo().then(() => prepared.captured.revive(plan.git ? sourceOf(stored) : plan.source)),
   });
 }
@@ -106,20 +107,13 @@ async function deploy(
   if (sent.failure && !isSwarmTaskFailure(sent.failure)) return { ...sent, after: [] };
   const deployed = git ? { ...(git.seen ?? source), file: sent.stored.content } : source;
   if (plan.removesDropped) await runtime.removeDropped(session.source, deployed);
-  const carried = (await captured.carryVolumes?.().catch((error) => volumesLost(session, error))) ?? [];
-  if (carried.length > 0)
-    ctx.note(`${some(carried)} got its anonymous volumes back, which took a second start. A named volume avoids that.`);
   await runtime.runPulled?.(pulled.digests, wanted === 'all' ? before.map(({ name }) => name) : wanted, before);
-  const after = await runtime.settle(deployed, before);
+  const unscaled = await mend(session, captured, deployed, before);
+  const after = await runtime.settle(deployed, unscaled);
+  if (!sent.failure || !after.every(isWell)) return { ...sent, after };
   // Portainer may blame a task that failed long ago. Once the services run, the same deploy is accepted and stored.
-  const isFalseAlarm = sent.failure && after.every(isWell);
-  return { ...(isFalseAlarm ? await send() : sent), after };
-}
-
-function volumesLost({ ctx }: Session, error: unknown): undefined {
-  ctx.note(
-    `Portainer gave recreated containers empty anonymous volumes, and the old ones, which still exist, could not be attached again: ${messageOf(error)}`,
-  );
+  const resent = await send();
+  return { ...resent, after: await runtime.settle(deployed, await mend(session, captured, deployed, before)) };
 }
 
 async function report(

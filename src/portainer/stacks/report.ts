@@ -38,7 +38,8 @@ function imageChange(before: RunningImage | undefined, after: RunningImage | und
 function fate(before: ServiceState | undefined, after: ServiceState): string | undefined {
   if (!after.instance) return undefined;
   if (!before?.instance) return 'new';
-  return before.instance === after.instance ? 'kept' : 'recreated';
+  if (before.instance === after.instance) return 'kept';
+  return before.instance.split(' ')[0] === after.instance.split(' ')[0] ? 'scaled' : 'recreated';
 }
 
 /** A line for each service. With `before`, it says which were recreated and how their images changed. */

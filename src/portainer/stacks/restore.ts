@@ -1,12 +1,14 @@
 // Putting a stack back after a deploy that failed. What Portainer leaves behind differs by version and by type.
 import { isDeepStrictEqual } from 'node:util';
+import type { StackSource } from '../../compose/variables.ts';
 import { type Result, text } from '../../output/result.ts';
 import { messageOf } from '../../tool/errors.ts';
 import { canPreview, cloneAdvice, fetchFile, repositoryOf } from './git.ts';
 import { restoreGitSettings } from './git-target.ts';
+import { keptReplicas, scaledSince, workloadName } from './replicas.ts';
 import { serviceLines, undecided } from './report.ts';
 import { deployFile, deployFromGit, isSwarmTaskFailure, setRunning } from './requests.ts';
-import { byName, type ServiceState } from './runtime.ts';
+import { byName, type Captured, type ServiceState } from './runtime.ts';
 import type { Session } from './session.ts';
 import { baseRevision, DEPLOY_LIMIT_MS, readStored, type Stored } from './stored.ts';
 import { isFromGit, STATUS } from './types.ts';
@@ -15,6 +17,7 @@ export interface Failure {
   readonly reason: string;
   /** What Portainer holds after it. */
   readonly stored: Stored;
+  readonly captured: Captured;
   /** Brings back the old image tags and the old services. */
   undo(): Promise<void>;
 }
@@ -34,6 +37,7 @@ export async function restore(
   await attempt(
     isFromGit(stack) ? restoreGit(session, failure.stored) : restoreFile(session, failure.stored, isDamaged),
   );
+  await mend(session, failure.captured, source, before);
   let now = await readStored(ctx, stack, DEPLOY_LIMIT_MS);
   if (stack.Status === STATUS.stopped && now.stack.Status !== STATUS.stopped) {
     await attempt(setRunning(ctx, stack, 'stop'));
@@ -62,6 +66,24 @@ export async function restore(
       ],
     },
   );
+}
+
+/** Repairs what any deploy of `deployed` breaks. Returns `before` without the services that are now scaling back. */
+export async function mend(
+  { ctx, runtime, source }: Session,
+  captured: Captured,
+  deployed: StackSource,
+  before: readonly ServiceState[],
+): Promise<ServiceState[]> {
+  const scaled = scaledSince(before, source, deployed);
+  try {
+    await captured.mend?.(deployed);
+    for (const { name, live } of scaled) await runtime.scale?.(deployed, name, live);
+    for (const note of keptReplicas(scaled)) ctx.note(note);
+  } catch (error) {
+    ctx.note(`Anonymous volumes, shared networks or replica counts may not be as they were: ${messageOf(error)}`);
+  }
+  return before.filter((state) => !scaled.some(({ name }) => name === workloadName(state.name)));
 }
 
 function isMissingAny(now: readonly ServiceState[], before: readonly ServiceState[]): boolean {

@@ -11,7 +11,7 @@ import type { Revision, Snapshot } from './history-format.ts';
 import { pinMovedTags } from './pins.ts';
 import { redeploy } from './redeploy.ts';
 import { planRedeploy, previewRedeploy, type Redeploy, refuseStopped, type Target } from './redeploy-plan.ts';
-import { MIGRATIONS_STAY } from './report.ts';
+import { isSameImage, MIGRATIONS_STAY } from './report.ts';
 import { choices, isSameSource, revisionNumbered, snapshotOf, sourceOfRevision } from './revisions.ts';
 import { changeStack, type Session } from './session.ts';
 import { isFromGit, STATUS } from './types.ts';
@@ -50,6 +50,10 @@ async function planRollback(session: Session, args: Rollback): Promise<Redeploy>
         lines: [await maskedFileDiff(source.file, pinned.source.file, ctx.policy())],
         notes: [],
       };
+  const changesImages = before.some(({ name, image }) => {
+    const then = revision.images[name];
+    return then && !(image && isSameImage(then, image));
+  });
   const target: Target = {
     ...back,
     removesDropped: true,
@@ -60,7 +64,12 @@ async function planRollback(session: Session, args: Rollback): Promise<Redeploy>
       ...back.lines,
       ...variableChanges(source.variables, old.variables),
     ].filter(Boolean),
-    notes: [...back.notes, ...pinned.notes, MIGRATIONS_STAY],
+    notes: [
+      ...back.notes,
+      ...pinned.notes,
+      changesImages && MIGRATIONS_STAY,
+      'Another stack_rollback undoes this; revision goes further back.',
+    ],
   };
   return planRedeploy(session, target, before);
 }

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { Service } from '../../compose/services.ts';
 import type { StackSource } from '../../compose/variables.ts';
 import type { Level } from '../../health/verdict.ts';
@@ -27,8 +28,13 @@ export interface ServiceState {
 export interface Captured {
   /** Brings exactly that back, without Portainer's deployer. */
   revive(failed: StackSource): Promise<void>;
-  /** After a deploy, gives recreated services their anonymous volumes again, and names them. */
-  carryVolumes?(): Promise<string[]>;
+  /** Repairs what Portainer's deploy of `source` breaks although it succeeds, and says so in notes. */
+  mend?(source: StackSource): Promise<void>;
+}
+
+/** The `instance` of a Swarm service or a workload: what it runs, a space, and how many of it. */
+export function instanceFrom(spec: unknown, scale: unknown): string {
+  return `${createHash('sha256').update(JSON.stringify(spec)).digest('hex')} ${JSON.stringify(scale)}`;
 }
 
 export const isWell = ({ level }: ServiceState): boolean => level === 'ok' || level === 'idle';
@@ -45,6 +51,7 @@ export interface Runtime {
   /** Removes what `from` has and `to` lacks, but no data. */
   removeDropped(from: StackSource, to: StackSource): Promise<void>;
   restart(source: StackSource): Promise<void>;
+  scale?(source: StackSource, name: string, replicas: number): Promise<void>;
   /** Moves the services named onto the digests just pulled, where a deploy does not do that itself. */
   runPulled?(
     digests: ReadonlyMap<string, string>,

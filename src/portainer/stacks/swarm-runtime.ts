@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import { type Service as Declared, servicesOf } from '../../compose/services.ts';
 import type { StackSource } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
@@ -13,7 +12,16 @@ import type { Environment } from '../types.ts';
 import { refuseClashes } from './clashes.ts';
 import type { RunningImage } from './history-format.ts';
 import { HostImages } from './host-images.ts';
-import { byName, type Captured, isWell, type Runtime, type ServiceState, settleLimit, withAbsent } from './runtime.ts';
+import {
+  byName,
+  type Captured,
+  instanceFrom,
+  isWell,
+  type Runtime,
+  type ServiceState,
+  settleLimit,
+  withAbsent,
+} from './runtime.ts';
 
 /** The image as the file names it. The spec's own may carry a digest that Swarm added. */
 const IMAGE_LABEL = 'com.docker.stack.image';
@@ -23,9 +31,7 @@ const referenceOf = (service: Service): string => service.Spec.Labels?.[IMAGE_LA
 /** A deploy without a pull drops the image's platforms from the spec, which restarts nothing. */
 function instanceOf({ ID, Spec: { TaskTemplate, Mode } }: Service): string {
   const Placement = { ...TaskTemplate.Placement, Platforms: undefined };
-  return createHash('sha256')
-    .update(JSON.stringify([ID, { ...TaskTemplate, Placement }, Mode]))
-    .digest('hex');
+  return instanceFrom([ID, { ...TaskTemplate, Placement }], Mode);
 }
 
 export function swarmState(
@@ -107,6 +113,12 @@ export class SwarmRuntime implements Runtime {
         TaskTemplate: { ...TaskTemplate, ForceUpdate: (TaskTemplate.ForceUpdate ?? 0) + 1 },
       });
     }
+  }
+
+  async scale(_: StackSource, name: string, Replicas: number): Promise<void> {
+    for (const service of await this.services())
+      if (nameInStack(service) === name && service.Spec.Mode?.Replicated)
+        await this.update(service, { ...service.Spec, Mode: { Replicated: { Replicas } } });
   }
 
   /** A deploy keeps the old digest of an unchanged tag, and Portainer's own pull cannot be limited to some services. */

@@ -49,9 +49,10 @@ export async function findDeleted(ctx: Context, { stack, environment }: StackNam
 
 export async function undelete(
   ctx: Context,
-  { identity, revisions, last }: DeletedStack,
+  deleted: DeletedStack,
   args: { readonly revision?: number; readonly git_token?: string },
 ): Promise<Result> {
+  const { revisions, last } = deleted;
   const revision = args.revision === undefined ? last : revisionNumbered(revisions, args.revision);
   const environment = await resolveEnvironment(ctx, String(last.environmentId));
   const label = stackLabel(last.name, environment);
@@ -80,8 +81,12 @@ export async function undelete(
     },
     preview: ({ notes }) => text(`Would bring back the deleted ${what}.`, { notes }),
     async apply(plan) {
-      const { stack, after } = await createStack(ctx, plan, { event: 'rollback', summary: 'brought back' }, plan.pins);
-      await stackHistory(ctx).forget(identity);
+      const { stack, after } = await createStack(
+        ctx,
+        plan,
+        { event: 'rollback', summary: 'brought back' },
+        { pins: plan.pins, heirOf: deleted },
+      );
       await restoreAccess(ctx, stack, access as ResourceControl | null | undefined);
       const commit = stack.GitConfig?.ConfigHash;
       const isPruning = (last.settings.Option as Stack['Option'])?.Prune;
@@ -94,7 +99,7 @@ export async function undelete(
             commit !== revision.git.commit &&
             `It runs the newest commit, ${shortCommit(commit)}; it ran ${shortCommit(revision.git.commit)}.`,
           isPruning && 'Portainer creates a stack with prune off: switch it on again in its editor.',
-          'Named volumes that were kept are in use again. To undo this, use stack_delete.',
+          'Named volumes that were kept are in use again. Its earlier revisions are kept.',
         ],
         whenUnwell: 'See logs, then fix it with stack_update.',
       });

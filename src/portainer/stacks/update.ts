@@ -9,6 +9,7 @@ import type { StackSource } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
 import { some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
+import { MASK } from '../../secrets/mask.ts';
 import { currentCall } from '../../tool/call.ts';
 import { refuse } from '../../tool/errors.ts';
 import { findStack, type StackName } from './find.ts';
@@ -36,14 +37,35 @@ export interface Update extends FileChanges {
 type Plan = Redeploy & { readonly onlySaves?: boolean };
 
 export async function updateStack(ctx: Context, args: Update & StackName): Promise<Result> {
+  const onlyMasks = sendsOnlyMasks(args);
+  const unchanged = ({ notes }: Plan): Result => text('Nothing to change.', { notes });
   return changeStack<Plan>(ctx, await findStack(ctx, args), {
     plan: (session) => planUpdate(session, args),
-    preview: (plan, session) =>
-      plan.onlySaves
+    preview(plan, session) {
+      if (onlyMasks) return unchanged(plan);
+      return plan.onlySaves
         ? text([`Would save, without deploying, ${session.label}:`, ...plan.lines].join('\n'))
-        : previewRedeploy(plan, session),
-    apply: (plan, session) => (plan.onlySaves ? save(plan, session) : redeploy(plan, session)),
+        : previewRedeploy(plan, session);
+    },
+    apply: async (plan, session) =>
+      onlyMasks ? unchanged(plan) : plan.onlySaves ? save(plan, session) : redeploy(plan, session),
   });
+}
+
+/** Unlike a call with no change at all, this one does not ask for a redeploy. */
+function sendsOnlyMasks({ set_env = new Map(), ...args }: Update): boolean {
+  const others = [
+    args.content,
+    args.edits?.length,
+    args.images?.size,
+    args.unset_env?.length,
+    args.pull,
+    args.start,
+    args.reference,
+    args.auto_update,
+    args.git_token,
+  ];
+  return set_env.size > 0 && [...set_env.values()].every((value) => value === MASK) && !others.some(Boolean);
 }
 
 export async function planUpdate(session: Session, args: Update): Promise<Plan> {
