@@ -18,7 +18,7 @@ const filters = {
   tag: optional,
   group: optional,
   kind: z.enum(['docker', 'swarm', 'podman', 'kubernetes', 'agent', 'edge']).optional(),
-  health: z.enum(['up', 'down', 'never_connected']).optional(),
+  health: z.enum(['up', 'down', 'never_connected', 'problem']).optional(),
   version_below: optional.describe('Agent version, or "server"'),
 };
 
@@ -31,7 +31,7 @@ function passes(
     (!tag || row.tags.some((each) => each.toLowerCase() === tag.toLowerCase())) &&
     (!group || row.group?.toLowerCase() === group.toLowerCase()) &&
     (!kind || kinds.includes(kind)) &&
-    (!health || row.health === health) &&
+    (!health || row.health === health || (health === 'problem' && row.health !== 'up')) &&
     (!version_below || (row.agent !== null && compareVersions(row.agent, version_below) < 0))
   );
 }

@@ -74,9 +74,18 @@ export function shortReason(error: unknown): string {
   return (reason.length > 160 ? reason.slice(0, 160).replace(/\S*$/, '…') : reason).replace(/\.$/, '');
 }
 
+/** A few are named in full. Of many, the count matters and a longer sample would not help. */
 export function describeMissed(missed: readonly Missed[]): string {
   const groups = [...groupBy(missed, ({ reason }) => reason.replace(/ \d+[smhd] ago$/, ' too long ago'))];
-  return some(groups.map(([reason, group]) => `${some(group.map(({ environment }) => environment.Name))} (${reason})`));
+  return some(
+    groups.map(
+      ([reason, group]) =>
+        `${some(
+          group.map(({ environment }) => environment.Name),
+          group.length > 10 ? 3 : 10,
+        )} (${reason})`,
+    ),
+  );
 }
 
 /**

@@ -5,7 +5,7 @@ import { markValues, maskFile } from './file.ts';
 import { removeValues } from './known-values.ts';
 import { maskDescription } from './lines.ts';
 import { Cleared, checkDepth, MASK, type Policy, VALUE_MASK } from './mask.ts';
-import { isHarmless, isSecretPair, remembered, secrecyOf } from './names.ts';
+import { isSecretPair, remembered, secrecyOf } from './names.ts';
 import { secretsOf } from './parts.ts';
 import { scanYaml } from './scan.ts';
 import { maskText, maskUrls } from './text.ts';
@@ -94,7 +94,8 @@ class Masker {
       this.cleared.add(value.text);
       return value.text;
     }
-    const object = value as Json;
+    const object =
+      this.policy.expose || !isSecret(value as Json) ? (value as Json) : withBlankAnnotations(value as Json);
     return mapFields(object, (item, key) => this.field(item, key, object, depth + 1));
   }
 
@@ -188,7 +189,7 @@ class Masker {
       return key === 'Data' || isSecret(parent) ? blank(value, depth, VALUE_MASK) : undefined;
     if (!isRecord(value)) return undefined;
     if (this.inSecretList || isSecret(parent)) {
-      // An annotation may repeat a value, encoded or not.
+      // A label may repeat a value, encoded or not.
       for (const item of Object.values(value)) {
         if (typeof item === 'string')
           this.env.push(['PASSWORD', item], ['PASSWORD', Buffer.from(item, 'base64').toString()]);
@@ -276,10 +277,26 @@ function isSecret(object: Json): boolean {
   return 'SecretType' in object || (typeof object.type === 'string' && ('metadata' in object || 'name' in object));
 }
 
+/** Annotations that tools write, and that hold no value but as JSON, which is masked like any other. */
+const KNOWN_ANNOTATION =
+  /^(?:[\w.-]+\.)?(?:kubernetes\.io|helm\.sh|cert-manager\.io|portainer\.io|argoproj\.io|fluxcd\.io)\/|^io\.portainer\./;
+
+/** Any other annotation of a Secret may be a copy of a value, even where the reply leaves the values out. */
+function withBlankAnnotations(secret: Json): Json {
+  const blanked = (annotations: unknown): unknown =>
+    isRecord(annotations)
+      ? mapFields(annotations, (item, key) => (KNOWN_ANNOTATION.test(key) || item === '' ? item : MASK))
+      : annotations;
+  return mapFields(secret, (item, key) => {
+    if (key === 'metadata' && isRecord(item)) return withBlankAnnotations(item);
+    return /^annotations$/i.test(key) ? blanked(item) : item;
+  });
+}
+
 function blank(value: unknown, depth: number, mask: string): unknown {
   return mapLeaves(value, depth, (leaf) => {
     if (typeof leaf === 'number') return mask === VALUE_MASK ? mask : leaf;
-    return typeof leaf !== 'string' || leaf === '' || (mask === MASK && isHarmless(leaf)) ? leaf : mask;
+    return typeof leaf !== 'string' || leaf === '' ? leaf : mask;
   });
 }
 

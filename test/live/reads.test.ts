@@ -194,6 +194,17 @@ describe('reads', { ...live, concurrency: true }, () => {
     );
   });
 
+  test('a container whose network went with its owner is a fault, and is not stopped by a restart', async (t) => {
+    const [name, environment] = [uniqueName('guest'), socket.Name];
+    const owner = await runContainer(t, socket, `${name}-vpn`);
+    await runContainer(t, socket, name, { HostConfig: { NetworkMode: `container:${owner}` } });
+    assert.match((await mcp.ok('diagnose', { name, environment })).text, /^No fault found/);
+    await dockerApi(socket)('DELETE', `/containers/${owner}?force=true`);
+    assert.equal((await mcp.ok('diagnose', { name, environment })).rows[0].problem, 'no network');
+    await mcp.fails('container_control', { container: name, environment, action: 'restart' }, /could not start again/);
+    assert.equal((await dockerApi(socket)('GET', `/containers/${name}/json`)).State.Running, true);
+  });
+
   test('proxy_write sends what it is given', async (t) => {
     const name = uniqueName('tag');
     const { json } = await mcp.ok('proxy_write', {

@@ -193,5 +193,23 @@ test("a Secret's annotations lose copies of its values, plain or packed", async 
     path: '/api/v1/secrets',
     select: 'items[0].metadata.annotations.*',
   });
-  assert.deepEqual(json, ['was [REDACTED]', '[REDACTED]']);
+  assert.deepEqual(json, ['[REDACTED]', '[REDACTED]']);
+});
+
+test("a pod's log loses a Secret's value, whatever the key and the variable are called", async (t) => {
+  const namespace = '/endpoints/2/kubernetes/api/v1/namespaces/shop';
+  const env = [{ name: 'DB', valueFrom: { secretKeyRef: { name: 'app', key: 'db' } } }];
+  const { mcp } = await serve(t, {
+    ...ROUTES,
+    [`GET ${namespace}/pods/api`]: {
+      metadata: { name: 'api', namespace: 'shop' },
+      spec: { containers: [{ name: 'app', image: 'web', env }] },
+    },
+    [`GET ${namespace}/secrets/app`]: { kind: 'Secret', metadata: { name: 'app' }, data: { db: btoa('CANARY-plain') } },
+    [`GET ${namespace}/pods/api/log`]: 'DB=CANARY-plain',
+  });
+  assert.equal(
+    (await mcp.ok('kubernetes_proxy', { path: '/api/v1/namespaces/shop/pods/api/log' })).text,
+    'DB=[REDACTED]',
+  );
 });

@@ -19,6 +19,7 @@ export interface ContainerFacts {
   /** Missing where the list said enough, and in a snapshot. */
   readonly inspected?: Inspected;
   readonly variables: Variables;
+  readonly hasLostNetwork?: boolean;
 }
 
 export interface DockerHost {
@@ -154,6 +155,20 @@ const heldBack: ContainerCheck = (container, host) => {
   return failure(container, 'never started', { peers, log: undefined });
 };
 
+const lostNetwork: ContainerCheck = (container) => {
+  const { summary, subject, hasLostNetwork } = container;
+  if (!hasLostNetwork) return undefined;
+  return failure(container, summary.State === 'running' ? 'no network' : 'cannot start', {
+    severity: summary.State === 'running' ? 'error' : 'warning',
+    evidence: ['it uses the network of a container that no longer exists'],
+    cause: 'that container was recreated or removed, so this one must be recreated',
+    log: undefined,
+    next: subject.stack
+      ? ['stack_update', { stack: subject.stack }]
+      : ['container_inspect', { container: subject.name }],
+  });
+};
+
 const maskInVariables: ContainerCheck = ({ subject, variables }) =>
   storedMask(subject, variables, ['container_inspect', { container: subject.name }]);
 
@@ -163,7 +178,7 @@ export function checkContainers(host: DockerHost): Finding[] {
   const faulty = containers.filter((each) => isFaulty(each) && !isReplaced(each, host));
   const others = containers.filter((each) => !isFaulty(each));
   return [
-    ...runChecks([...FAULT_CHECKS, maskInVariables], faulty, host),
-    ...runChecks([restartsOften, heldBack, maskInVariables], others, host),
+    ...runChecks([lostNetwork, ...FAULT_CHECKS, maskInVariables], faulty, host),
+    ...runChecks([lostNetwork, restartsOften, heldBack, maskInVariables], others, host),
   ];
 }

@@ -60,6 +60,6 @@ export async function listNoun<T>(
     whenEmpty:
       items.length > 0
         ? `No ${noun.noun} matches. Call ${noun.listTool} without name.`
-        : `This key sees no ${noun.noun}.`,
+        : `There is no ${noun.noun} that this key can see.`,
   });
 }

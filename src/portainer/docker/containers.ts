@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import type { Context } from '../../context.ts';
 import { type ContainerVerdict, containerVerdict, needsInspection, summaryVerdict } from '../../health/container.ts';
 import { ownSecrets, splitEnv } from '../../secrets/env.ts';
-import { orMissing } from '../failure.ts';
+import { hasStatus, orMissing } from '../failure.ts';
 import { type Found, locate } from '../fan-out.ts';
 import type { Naming } from '../pick.ts';
 import { route } from '../route.ts';
@@ -112,6 +112,22 @@ export function networkOwner(
   const owner = /^container:\/?(.+)/.exec(HostConfig?.NetworkMode ?? '')?.[1];
   if (owner === undefined) return undefined;
   return all.find((each) => containerName(each) === owner) ?? all.find(({ Id }) => Id.startsWith(owner));
+}
+
+/** Whether the container whose network this one uses is gone, as after recreating it. No restart can mend that. */
+export async function hasLostNetwork(
+  ctx: Context,
+  environment: Environment,
+  guest: ContainerSummary,
+  all: readonly ContainerSummary[],
+): Promise<boolean> {
+  const ownerId = /^container:([\da-f]{64})$/.exec(guest.HostConfig?.NetworkMode ?? '')?.[1];
+  if (!ownerId || networkOwner(guest, all)) return false;
+  // Portainer may only be hiding the owner from this key's list.
+  return inspectContainer(ctx, environment, { Id: ownerId, Portainer: guest.Portainer }).then(
+    () => false,
+    (error: unknown) => hasStatus(error, 404),
+  );
 }
 
 /** Running, paused or between restarts. */

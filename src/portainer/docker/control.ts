@@ -14,6 +14,7 @@ import {
   type ContainerAction,
   containerName,
   containerNaming,
+  hasLostNetwork,
   inspectContainer,
   isUp,
   listContainers,
@@ -22,7 +23,7 @@ import {
   REQUESTS_AT_ONCE,
   sendAction,
 } from './containers.ts';
-import { nodeOf, SWARM_SERVICE } from './engine.ts';
+import { nodeOf, SWARM_SERVICE, stackOf } from './engine.ts';
 import { guardContainer, lifelineReason } from './lifeline.ts';
 import { describeSettled, settleContainers } from './settle.ts';
 import type { ContainerSummary } from './types.ts';
@@ -131,6 +132,11 @@ async function check(
     );
   if (action === 'start' && target.State === 'paused') refuse(`${name} is paused.`, 'Use action unpause.');
   if (action === 'restart' && networkGuests(target, all).some(isUp)) guardContainer(environment, target, all, action);
+  if (await hasLostNetwork(ctx, environment, target, all))
+    refuse(
+      `${name} uses the network of a container that was recreated or removed, so it could not start again.`,
+      `Recreate it${stackOf(target.Labels) ? ` with stack_update of ${stackOf(target.Labels)}` : ' on the new container'}.`,
+    );
   const owner = networkOwner(target, all);
   if (owner && !isUp(owner) && !targets.includes(owner))
     refuse(`${name} uses the network of ${containerName(owner)}, which is not running.`, 'Name both in container.');

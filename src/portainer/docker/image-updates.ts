@@ -64,8 +64,10 @@ export async function imageUpdates(
   );
   const rows = [...alike.values()].map((users) => {
     const { image, status, newer_tags = [], reason, environment } = users[0] as (typeof judged)[number];
-    const stacks = [...new Set(users.flatMap(({ stack }) => stack ?? []))];
-    const used_by = some(users.map(({ user }) => user));
+    // Nothing follows from a current image, so many users of one are only counted.
+    const isBrief = status === 'current' && newer_tags.length === 0 && users.length > 3;
+    const stacks = isBrief ? [] : [...new Set(users.flatMap(({ stack }) => stack ?? []))];
+    const used_by = isBrief ? `${users.length} workloads` : some(users.map(({ user }) => user));
     return { image: shortImage(image), status, newer_tags, used_by, stacks, reason, ...where(environment) };
   });
   const rank = ({ status, newer_tags }: (typeof rows)[number]): number =>
@@ -77,7 +79,7 @@ export async function imageUpdates(
     whenEmpty: 'No running image matches. Try without stack and image.',
     notes: [
       rows.length > 0 &&
-        `${tally(rows.map(({ status }) => status))}. Status compares each tag with its registry; nothing was pulled.`,
+        `${tally(rows.map(({ status }) => status))}. Status compares each tag with the same tag in its registry, so current does not mean newest.`,
       hasWork &&
         'Update one at a time: stack_update, container_update or service_update, with pull: true or the newer tag.',
       hasWork && own.length > 0 && `Portainer's own can be updated only on the host: ${some([...new Set(own)])}.`,

@@ -63,11 +63,14 @@ export async function saveNode(ctx: Context, request: NodeChange): Promise<Resul
       const spec = { ...node.Spec, Availability, Labels: mergeLabels(node.Spec.Labels, request) };
       return { spec, evicted: await evictedBy(ctx, environment, node, spec) };
     },
-    preview({ spec, evicted }, node) {
+    async preview({ spec, evicted }, node) {
+      const hasRefuge = (await listNodes(ctx, environment)).some(
+        (each) => each.ID !== node.ID && nodeVerdict(each).level === 'ok',
+      );
       const lines = changes(node.Spec, spec);
       const moves = evicted.map(({ Spec }) => {
         const hasData = Spec.TaskTemplate.ContainerSpec?.Mounts?.some(({ Type }) => Type !== 'tmpfs');
-        return `${Spec.Name} would leave it${hasData ? '; its volumes and bind mounts stay behind' : ''}`;
+        return `${Spec.Name} would ${hasRefuge ? 'leave it' : 'stop, as no other node can take it'}${hasData ? '; its volumes and bind mounts stay behind' : ''}`;
       });
       return lines.length > 0 ? text([`Would change ${what}:`, ...lines, ...moves].join('\n')) : unchanged;
     },

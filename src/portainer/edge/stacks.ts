@@ -112,7 +112,12 @@ async function describeStack(ctx: Context, stack: EdgeStack, fleet: Fleet, state
       env: source.variables?.length ? source.variables : undefined,
       file: markValues(maskFile(source.file, ctx.policy())),
     },
-    { notes: [problems.length > 0 && 'Pass state for a row for each device.'] },
+    {
+      notes: [
+        problems.length > 0 && 'Pass state for a row for each device.',
+        "images are the file's. A pilot's show in container_list of its devices.",
+      ],
+    },
   );
 }
 

@@ -80,9 +80,7 @@ async function answerAbout(
     ? environmentFindings(scope, swept, serverVersion).filter(({ value }) => value.severity === 'critical')
     : [];
   if (fit === 0 && outages.length === 0) refuseUnseen(ctx, name, scope, swept);
-  const named = fitting.flatMap(({ environment, value }) =>
-    value.names.map((each) => `${each} on ${environment.Name}`),
-  );
+  const named = fitting.map(({ environment, value }) => `${some(value.names)} on ${environment.Name}`);
   return answer(
     await findingRows(ctx, [...outages, ...findingsIn(fitting)], DEPTHS.named),
     (some(named) || 'nothing') + (swept.complete < scope.environments.length ? '; not everything could be seen' : ''),
@@ -110,11 +108,18 @@ function narrow({ things, findings }: Examination, name: string): Narrowed {
   for (const { peers = [] } of kept)
     for (const peer of peers)
       if (peer.isNeeded && isDown(peer)) for (const finding of about(peer.subject)) kept.add(finding);
-  return { findings: [...kept], fit, names: named.map(describeThing) };
+  return { findings: [...kept], fit, names: describeThings(named) };
 }
 
-const describeThing = ({ subject, state }: Thing): string =>
-  `${labelOf(subject)}${subject.namespace ? ` in ${subject.namespace}` : ''}${state && ` (${state})`}`;
+/** Members of one stack that are in the same state are named together, by their services. */
+function describeThings(things: readonly Thing[]): string[] {
+  const alike = groupBy(
+    things,
+    ({ subject, state }) => `${subject.namespace ? ` in ${subject.namespace}` : ''}${state && ` (${state})`}`,
+  );
+  const nameOf = ({ subject }: Thing): string => (things.length > 1 && subject.service) || labelOf(subject);
+  return [...alike].map(([ending, group]) => some([...new Set(group.map(nameOf))]) + ending);
+}
 
 function refuseUnseen(ctx: Context, name: string, scope: Scope, swept: Sweep<Narrowed>): never {
   const names = swept.found.flatMap(({ value }) => value.names);

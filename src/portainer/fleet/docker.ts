@@ -7,6 +7,7 @@ import { containerVerdict, needsInspection, summaryVerdict } from '../../health/
 import { splitEnv } from '../../secrets/env.ts';
 import {
   containerName,
+  hasLostNetwork,
   inspectContainer,
   listContainers,
   publishedPorts,
@@ -42,10 +43,18 @@ export async function readEngine(
   };
   const readContainers = async (): Promise<ContainerFacts[]> => {
     const limit = pLimit(REQUESTS_AT_ONCE);
-    const listed = (await listContainers(ctx, environment)).map((summary) => containerFacts(summary));
+    const summaries = await listContainers(ctx, environment);
     const isWanted = (each: ContainerFacts): boolean =>
       isTask(each) ? each.verdict.exitCode === KILLED : isWorthInspecting(each);
-    return Promise.all(listed.map((each) => (isWanted(each) ? limit(inspect, each) : each)));
+    return Promise.all(
+      summaries.map(async (summary) => {
+        const listed = containerFacts(summary);
+        const facts = isWanted(listed) ? await limit(inspect, listed) : listed;
+        return (await hasLostNetwork(ctx, environment, summary, summaries))
+          ? { ...facts, hasLostNetwork: true }
+          : facts;
+      }),
+    );
   };
   const [all, judged] = await Promise.all([
     readContainers(),

@@ -104,9 +104,11 @@ function toRow(entry: Entry, log: readonly string[] = [], depth: Depth, policy: 
   const environments = [...new Set(alike.map((each) => each.environment.Name))];
   const isEnvironment = subject.kind === 'environment';
   const isMany = isEnvironment && alike.length > 1;
-  const next: NextCall = blamed
-    ? ['diagnose', { name: blamed.subject.name, namespace: blamed.subject.namespace }]
-    : finding.next;
+  // An answer about one name already holds the findings of what it depends on.
+  const next: NextCall =
+    blamed && !depth.hasDetails
+      ? ['diagnose', { name: blamed.subject.name, namespace: blamed.subject.namespace }]
+      : finding.next;
   return {
     severity: finding.severity,
     environment: isMany ? plural(alike.length, 'environment') : some(environments),

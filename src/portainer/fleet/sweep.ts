@@ -106,7 +106,7 @@ export function snapshotAge({ Snapshots, Kubernetes }: Environment): string | un
 function asleepNote(devices: readonly Environment[]): string {
   const ages = devices.map((each) => `${each.Name} (${snapshotAge(each)?.concat(' old') ?? 'none yet'})`);
   const canWake = devices.some((each) => !whyUnreachable(each));
-  return `${plural(devices.length, 'edge device')} read from snapshots: ${some(ages)}.${canWake ? ' Name one in environment to ask it now.' : ''}`;
+  return `${plural(devices.length, 'edge device')} read from snapshots: ${some(ages, ages.length > 10 ? 3 : 10)}.${canWake ? ' Name one in environment to ask it now.' : ''}`;
 }
 
 /** How many environments an answer covers, and how many of those it cannot vouch for. */

@@ -11,7 +11,7 @@ import type { DataObject, KubeObject } from './types.ts';
 export type Pair = [name: string, value: string];
 
 // Secrets often hold these beside a password, and a log without them cannot be read.
-const ADDRESS_KEY = /(user(name)?|host(name)?|name(space)?|database|db|url|uri|endpoint|region|bucket)$/i;
+const ADDRESS_KEY = /(user(name)?|host(name)?|name(space)?|database|url|uri|endpoint|region|bucket)$/i;
 
 /** What a Secret or ConfigMap holds, decoded. */
 export function entriesOf(object: DataObject): Pair[] {

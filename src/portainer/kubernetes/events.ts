@@ -26,7 +26,7 @@ export async function eventsOf(cluster: Cluster, { kind, metadata }: KubeObject)
 export function describeEvent(event: KubeEvent): string {
   const count = event.series?.count ?? event.count ?? 1;
   const what = `${event.type === 'Warning' ? 'Warning ' : ''}${event.reason}${count > 1 ? ` ×${count}` : ''}`;
-  return `${age(lastSeen(event))} ago ${what}: ${event.message?.trim()}`;
+  return `${age(lastSeen(event))} ago ${what}: ${event.message?.trim().replace(/ in pod \S+\([\da-f-]{36}\)/, '')}`;
 }
 
 /** The newest warning about an object: often the only place that says why it waits. */

@@ -2,6 +2,7 @@
 import type { Context } from '../../context.ts';
 import { containersOf, isPod, workloadOf } from '../../health/kubernetes.ts';
 import { ownSecrets } from '../../secrets/env.ts';
+import { isSecretName } from '../../secrets/names.ts';
 import { type Call, currentCall } from '../../tool/call.ts';
 import { orMissing } from '../failure.ts';
 import type { Environment } from '../types.ts';
@@ -88,7 +89,10 @@ async function variablesFrom(cluster: Cluster, source: Source, namespace?: strin
   const object = await readOnce(cluster, source, namespace);
   const entries = object ? entriesOf(object).filter(([key]) => !source.key || key === source.key) : [];
   const named = entries.map(([key, value]): Pair => [source.as ?? key, value]);
-  return source.resource === SECRETS ? [...named, ...entries.map(asSecret)] : named;
+  // A name such as DB would otherwise vouch for a Secret's value as a public word.
+  return source.resource === SECRETS
+    ? [...named.filter(([name]) => isSecretName(name)), ...entries.map(asSecret)]
+    : named;
 }
 
 /** Hides, in this call's answer, the secret values among a pod's variables and in the Secrets that it reads. */

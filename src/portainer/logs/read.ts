@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import type { Context } from '../../context.ts';
+import { groupBy } from '../../json.ts';
 import { plural, some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { messageOf } from '../../tool/errors.ts';
@@ -35,9 +36,15 @@ const EXTRA_LINES = 60;
 /** A source's last lines, masked, as evidence for a verdict. */
 export async function lastLines(ctx: Context, source: LogSource, count: number): Promise<string[]> {
   const lines = maskLog(parseLog(await source.read({ tail: count + EXTRA_LINES }), source.label), ctx.policy());
-  return foldRepeats(lines.filter((line) => line.text.trim()))
-    .slice(-count)
-    .map(withCount);
+  // A crash loop prints the same few lines on every start.
+  const written = lines.filter((line) => line.text.trim());
+  const repeats = groupBy(written, (line) => line.text);
+  return written
+    .flatMap((line) => {
+      const alike = repeats.get(line.text) ?? [];
+      return alike.at(-1) === line ? withCount({ ...line, count: alike.length > 1 ? alike.length : undefined }) : [];
+    })
+    .slice(-count);
 }
 
 /** The logs of several sources, merged in time order. */

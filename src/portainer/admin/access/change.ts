@@ -184,7 +184,9 @@ async function effectiveAccess(ctx: Context, { change, people, roles }: Plan): P
       });
       return `${environment.Name} (${through.join('; ')})`;
     });
-    return `${name} now reaches ${some(ways, 20) || 'no environment'}.`;
+    return ways.length > 0
+      ? `${name} now reaches ${some(ways, 20)}.`
+      : `${name} reaches no environment, and so nothing that runs in one.`;
   };
   return [
     ...people.users

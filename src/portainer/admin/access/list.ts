@@ -61,6 +61,9 @@ export async function listAccess(ctx: Context, question: Question): Promise<Resu
         user?.Role === ADMINISTRATOR &&
           `${user.Username} is an administrator, and reaches everything without an entry.`,
         holder && 'They also reach what is public on their environments.',
+        holder &&
+          user?.Role !== ADMINISTRATOR &&
+          `An entry counts only in an environment that they reach: ${some(reached(estate, holder).map(({ Name }) => Name)) || 'none'}.`,
         !holder && `Administrators reach everything: ${some(administrators)}.`,
         !holder && !only && 'Name an environment, user or team to include containers, volumes and namespaces.',
         roles.length > 0
