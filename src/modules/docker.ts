@@ -17,7 +17,12 @@ export function register(server: ToolServer, ctx: Context): void {
       title: 'Container stats',
       description: 'Memory, CPU, network and disk use of running containers, highest first, against the host.',
       effect: 'read',
-      input: { environment: optional, container: optional, stack: optional, sort: z.enum(SORTS).optional() },
+      input: {
+        environment: optional,
+        container: optional,
+        stack: optional,
+        sort: z.enum(SORTS).optional().describe('Also shows only that'),
+      },
     },
     (args) => containerStats(ctx, args),
   );

@@ -3,7 +3,7 @@
 // - Each request is a new conversation. Both servers are told the same names; an id has to be looked up.
 // - The official server gets its best case: no guide, filters and a hand-written `select` wherever they help, names in
 //   place of long ids, no wrong turn. Of a poll for readiness, only the read that shows the outcome counts.
-// - Ours is called plainly, with one `limit` (the top ten by memory) and one `select` (environments that are not up).
+// - Ours is called plainly, with one `sort` and `limit` (the top ten by memory) and one `select` (environments that are not up).
 // - Tokens are o200k, of each call's tool name, JSON arguments and reply text. Tool lists are counted elsewhere.
 // - Every outcome is asserted: facts in the replies, and state through Portainer's own API. A failed row adds nothing.
 // Words on the command line choose requests; those that touch only their own things then run on any Portainer.

@@ -36,7 +36,8 @@ test('container_stats reads cgroup v1 and v2, and survives a container that goes
     ['two|400MiB|512MiB|40|10|2MiB|0B|2MiB|0B', 'one|100MiB||10|200|||1MiB|2MiB'],
   );
   assert.match(notes, /no sample on local: gone.*500MiB of 1000MiB \(50%\) and 2.10 of 4 cores/s);
-  assert.equal((await mcp.ok('container_stats', { sort: 'cpu' })).rows[0].name, 'one');
+  const [busiest] = (await mcp.ok('container_stats', { sort: 'cpu' })).rows;
+  assert.deepEqual([busiest.name, 'cpu_percent' in busiest, 'net_in' in busiest], ['one', true, false]);
 });
 
 for (const version of ['20.10', '26.1']) {

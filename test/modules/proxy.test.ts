@@ -205,7 +205,12 @@ test("a pod's log loses a Secret's value, whatever the key and the variable are 
       metadata: { name: 'api', namespace: 'shop' },
       spec: { containers: [{ name: 'app', image: 'web', env }] },
     },
-    [`GET ${namespace}/secrets/app`]: { kind: 'Secret', metadata: { name: 'app' }, data: { db: btoa('CANARY-plain') } },
+    [`GET ${namespace}/secrets/app`]: {
+      apiVersion: 'v1',
+      kind: 'Secret',
+      metadata: { name: 'app' },
+      data: { db: btoa('CANARY-plain') },
+    },
     [`GET ${namespace}/pods/api/log`]: 'DB=CANARY-plain',
   });
   assert.equal(

@@ -84,7 +84,9 @@ export function peersOf(container: ContainerFacts, host: DockerHost): Peer[] {
     const isDeclared = stack === subject.stack && declared.includes(service);
     if (isDeclared && hasFinished(best) && awaitedJobs(container).includes(service)) return [];
     if (isDeclared || carrier === best.summary.Id || carrier === name) return { ...peer, isNeeded: true };
-    if (unit === own || !networks.some((network) => shared.includes(network))) return [];
+    const isNear =
+      (stack !== undefined && stack === subject.stack) || networks.some((network) => shared.includes(network));
+    if (unit === own || !isNear) return [];
     return peer.hosts.some((each) => addressed.has(each)) ? { ...peer, isNeeded: true } : peer;
   });
   return worthKeeping(peers);

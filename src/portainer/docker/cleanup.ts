@@ -45,7 +45,9 @@ export async function diskUsage(ctx: Context, wanted: string | undefined): Promi
     const taken = items.filter((item) => item.choice === choice && !item.keptFor);
     return choice === 'networks' ? plural(taken.length, 'network') : bytes(sizeOf(taken));
   };
-  return table(items.sort((a, b) => rank(a) - rank(b) || (b.size ?? 0) - (a.size ?? 0)).map(row), {
+  // A volume is always listed, since even a small one may hold what matters.
+  const shown = items.filter(({ keptFor, size, kind }) => !keptFor || size !== 0 || kind === 'volume');
+  return table(shown.sort((a, b) => rank(a) - rank(b) || (b.size ?? 0) - (a.size ?? 0)).map(row), {
     whenEmpty: 'There is nothing to clean up.',
     notes: [
       !(await seesEverything(ctx)) && PARTIAL_VIEW,

@@ -158,9 +158,7 @@ function wavesOf(
     if (action === 'restart' || (action === 'start' && !isUp(owner))) {
       for (const guest of guests) actions.set(guest, 'restart');
       if (unnamed.length > 0)
-        ctx.note(
-          `These use the network of ${containerName(owner)}, so they restart once it is well: ${namesOf(unnamed)}.`,
-        );
+        ctx.note(`Those that use the network of ${containerName(owner)} restart once it is well.`);
     } else if (!bringsUp(action) && unnamed.length > 0) {
       ctx.note(
         `Still running, but cut off until ${containerName(owner)} is back, as they use its network: ${namesOf(unnamed)}.`,

@@ -47,6 +47,14 @@ const percent = (part: number, whole: number): number => Math.round((1000 * part
 
 export const SORTS = ['memory', 'cpu', 'network', 'disk'] as const;
 
+/** The columns of each resource, and how to read them. */
+const RESOURCES = {
+  memory: [['memory', 'limit', 'host_memory_percent'], 'Memory leaves out file cache.'],
+  cpu: [['cpu_percent', 'pids'], 'cpu_percent 100 is one core.'],
+  network: [['net_in', 'net_out'], 'Network counts from its start.'],
+  disk: [['disk_read', 'disk_write'], 'Disk counts from its start.'],
+} as const;
+
 export interface StatsRequest {
   readonly environment?: string;
   readonly container?: string;
@@ -69,18 +77,19 @@ export async function containerStats(ctx: Context, request: StatsRequest): Promi
     found.filter(({ value }) => value.length > 0),
     async ({ environment, value }) => ({ environment, ...(await sampleContainers(ctx, environment, value)) }),
   );
+  const asked = request.sort ? [request.sort] : SORTS;
+  const unasked = new Set<string>(SORTS.flatMap((each) => (asked.includes(each) ? [] : RESOURCES[each][0])));
   const rows = hosts
     .flatMap(({ environment, samples }) =>
       samples.map(({ use, row }) => ({ use, row: { ...row, ...where(environment) } })),
     )
     .sort((a, b) => b.use[sort] - a.use[sort])
-    .map(({ row }) => row);
+    .map(({ row }) => Object.fromEntries(Object.entries(row).filter(([column]) => !unasked.has(column))));
   return table(rows, {
     whenEmpty: 'No running container matches. See their states with container_list.',
     notes: [
       ...hosts.slice(0, MOST_TOTALS).map(({ totals }) => totals),
-      rows.length > 0 &&
-        'Memory leaves out file cache. cpu_percent 100 is one core. Network and disk count from its start.',
+      rows.length > 0 && asked.map((each) => RESOURCES[each][1]).join(' '),
     ],
   });
 }

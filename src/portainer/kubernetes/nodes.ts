@@ -235,6 +235,6 @@ async function replacementsOf(
         namespace: pod.metadata.namespace,
       });
   }
-  const rollouts = await awaitRollouts(cluster, [...refs.values()], { limitMs });
+  const rollouts = await awaitRollouts(cluster, [...refs.values()], { limitMs, isNewSpec: false });
   return new Map(rollouts.map((rollout) => [describeRef(rollout.ref), describeRollout(rollout)]));
 }

@@ -52,7 +52,7 @@ const NEEDS_A_FIX = /ImagePullBackOff|InvalidImageName|ErrImageNeverPull|CreateC
 export async function awaitRollouts(
   cluster: Cluster,
   refs: readonly Ref[],
-  { namespace, limitMs }: { namespace?: string; limitMs?: number } = {},
+  { namespace, limitMs, isNewSpec = true }: { namespace?: string; limitMs?: number; isNewSpec?: boolean } = {},
 ): Promise<Rollout[]> {
   const running = refs.filter((ref) => isWorkload(ref) || isPod(ref));
   if (running.length === 0) return [];
@@ -72,7 +72,7 @@ export async function awaitRollouts(
     const { level, state } = reading.culprit?.verdict ?? {};
     // A fault that may pass, such as no room on any node, has had all the time there is.
     const outcome = ranItsCourse && level === 'fault' ? 'failed' : reading.outcome;
-    return { ref, outcome, summary: await summarise(cluster, reading), podState: state };
+    return { ref, outcome, summary: await summarise(cluster, reading, isNewSpec), podState: state };
   });
 }
 
@@ -120,11 +120,15 @@ async function revisionLabel(cluster: Cluster, workload: Workload): Promise<[lab
   return ['pod-template-hash', newest?.hash];
 }
 
-async function summarise(cluster: Cluster, { workload, outcome, culprit }: Reading): Promise<string> {
+async function summarise(
+  cluster: Cluster,
+  { workload, outcome, culprit }: Reading,
+  isNewSpec: boolean,
+): Promise<string> {
   if (!workload) return 'it does not exist';
   const { ready, state, reason } = objectVerdict(workload);
   const count = ready ? `${ready} ready` : state;
-  const held = isPod(workload) ? undefined : whyHeldBack(workload);
+  const held = isPod(workload) || !isNewSpec ? undefined : whyHeldBack(workload);
   if (outcome === 'ready') return held ? `${count}, but ${held}` : count;
   const why = culprit ? await explain(cluster, culprit) : (reason ?? held ?? (await lastWarning(cluster, workload)));
   return [ready && count, why ?? (outcome === 'failed' ? state : 'still rolling out')].filter(Boolean).join('; ');

@@ -91,7 +91,7 @@ const memory = {
   request: 'What is eating my RAM?',
   stacks: ALL_STACKS,
   async ours({ call }) {
-    const rows = rowsOf(await call('container_stats', { environment, limit: 10 }));
+    const rows = rowsOf(await call('container_stats', { environment, sort: 'memory', limit: 10 }));
     return rows.map(({ name, memory, limit }) => [name, Number.parseFloat(memory), Number.parseFloat(limit)]);
   },
   async official(talk) {
