@@ -6,7 +6,7 @@ import { withEntriesFor } from './add-entries.ts';
 import { planEnvironment } from './environment.ts';
 import { planImages } from './images.ts';
 import type { Values } from './interpolation.ts';
-import { rewrite } from './rewrite.ts';
+import { rewrite, type Wish } from './rewrite.ts';
 import { resolveService } from './slots.ts';
 import { lineBreakOf } from './splice.ts';
 import { Usage } from './usage.ts';
@@ -62,10 +62,11 @@ function changeValues(given: StackSource, changes: FileChanges): ChangedSource {
   const environment = planEnvironment(source, names, scope);
   const contested = [...images.variables].find(([name, value]) => names.has(name) && names.get(name) !== value);
   if (contested) refuse(`images and the variable ${contested[0]} ask for different images.`, 'Give only one of them.');
+  const wish: Wish = (slot) => (slot.name === undefined ? images : environment).wish(slot);
   const variables = new Map([...images.variables, ...environment.variables]);
   return {
     ...source,
-    file: rewrite(source.file, source.type, (slot) => (slot.name === undefined ? images : environment).wish(slot)),
+    file: names.size + (changes.images?.size ?? 0) > 0 ? rewrite(source.file, source.type, wish) : source.file,
     variables: source.variables && withValues(source.variables, variables, source.type),
     notes: [
       ...images.notes,

@@ -21,7 +21,7 @@ export function withWrittenImages(source: StackSource, images: Values): StackSou
 
 /** An image given by `${TAG}` changes through that variable, unless this would also change something not asked for. */
 export function planImages(source: StackSource, images: Values): Plan {
-  const slots = imageSlots(source);
+  const slots = images.size > 0 ? imageSlots(source) : [];
   const values = variableValues(source);
   const textOf = (service: string): string | undefined => slots.find((slot) => slot.service === service)?.text;
   const wanted = new Map<string, string>();

@@ -43,7 +43,11 @@ export function rewrite(original: string, type: StackType, wish: Wish): string {
     const slots = slotsOf(tree, type);
     const changing = slots.filter((slot) => wanted(slot) !== undefined);
     if (changing.length === 0) return file;
-    const dissenters = dissentersAmong(slots, wanted);
+    const touched = new Set(changing.map(({ definition }) => definition));
+    const dissenters = dissentersAmong(
+      slots.filter(({ definition }) => touched.has(definition)),
+      wanted,
+    );
     const splices = dissenters.length > 0 ? unshare(tree, dissenters, wanted) : change(tree, changing, wanted);
     file = applySplices(file, splices);
   }

@@ -40,7 +40,8 @@ export async function maskedFileDiff(before: string, after: string, policy: Poli
   const keys = (rows: Row[]): string[] => rows.map(({ real, set }) => (set ? `\0${real}` : real));
   const changes = diffArrays(keys(old), keys(fresh), { maxEditLength: MOST_EDITS });
   const hunks = changes ? hunksOf(changes, old, fresh) : [unorderedHunk(old, fresh)];
-  const [oldPaths, freshPaths] = [pathsOf(old), pathsOf(fresh)];
+  const oldPaths = pathsOf(old, hunks.findLast(({ added }) => added.length === 0)?.removed[0]);
+  const freshPaths = pathsOf(fresh, hunks.findLast(({ added }) => added.length > 0)?.added[0]);
   let heading = '';
   const lines = hunks.flatMap((hunk) => {
     const path =
@@ -97,7 +98,9 @@ function lineEnd(text: string, from: number): number {
   return end < 0 ? text.length : end;
 }
 
-function pathsOf(rows: Row[]): Map<Row, string | undefined> {
+/** The path of each row up to `last`. */
+function pathsOf(all: Row[], last: Row | undefined): Map<Row, string | undefined> {
+  const rows = all.slice(0, last ? all.indexOf(last) + 1 : 0);
   const paths = outline(rows.map(({ shown }) => shown));
   return new Map(rows.map((row, index) => [row, paths[index]]));
 }

@@ -10,6 +10,7 @@ const REFERENCE =
 /** Blanks a value in a file. References stay, since they say where the value comes from; their defaults go. */
 export function blankValue(value: string): string {
   if (value === '' || /^\$(?:[A-Z_][A-Z0-9_]*|\(\w+\))$/.test(value)) return value;
+  if (!value.includes('{')) return MASK;
   let masked = '';
   let copied = 0;
   for (const match of value.matchAll(REFERENCE)) {

@@ -45,6 +45,8 @@ export function stackHistory({ config }: Context): History {
 export class History {
   readonly isEnabled: boolean;
   private readonly root: string;
+  /** A revision never changes, and one write asks for the latest several times. */
+  private lastRead?: { file: string; revision?: Revision };
 
   constructor(private readonly settings: HistorySettings) {
     const instance = createHash('sha256').update(settings.portainerUrl).digest('hex').slice(0, 16);
@@ -61,7 +63,10 @@ export class History {
   /** Undefined when there is none, or its file is damaged. */
   async latest(stack: StackIdentity): Promise<Revision | undefined> {
     const number = (await this.numbers(stack)).at(-1);
-    return number === undefined ? undefined : this.read(stack, number);
+    if (number === undefined) return undefined;
+    const file = this.file(stack, number);
+    if (this.lastRead?.file !== file) this.lastRead = { file, revision: await this.read(stack, number) };
+    return this.lastRead.revision;
   }
 
   /** Waits until no other server that shares the state directory changes this stack. Returns the way to let go. */
