@@ -56,7 +56,13 @@ export async function maskedFileDiff(before: string, after: string, policy: Poli
 type MarkedPart = Part & { set?: boolean };
 
 /** Marks the secrets that did not come back as masks, and prints them as if nothing were stored. */
-function markWritten(parts: readonly Part[], masks: Part[], after: string, sent: string, policy: Policy): MarkedPart[] {
+function markWritten(
+  parts: readonly Part[],
+  masks: readonly Part[],
+  after: string,
+  sent: string,
+  policy: Policy,
+): MarkedPart[] {
   const kept = new Set(masks.map(identityOf));
   let written: Map<string, string> | undefined;
   return parts.map((part) => {

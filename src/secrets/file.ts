@@ -18,19 +18,31 @@ export function markValues(masked: string): Cleared {
 }
 
 let last: { text: string; policy: Policy; parts: Part[] } | undefined;
+let lastSent: { sent: string; against: readonly Part[]; parts: Part[] } | undefined;
 
-/** An edit masks, restores and diffs one stored file in a row, so the last answer is kept. */
+/** A file is read, then masked, restored and diffed for an edit, so the last answer is kept. */
 export function maskedParts(text: string, policy: Policy): readonly Part[] {
-  if (last?.text !== text || last.policy !== policy) {
+  if (last?.text !== text || !isSamePolicy(last.policy, policy)) {
     last = { text, policy, parts: partsOf(text, { policy, byLine: new Set(policy.expose ? [''] : []) }) };
   }
   return last.parts;
 }
 
+function isSamePolicy(a: Policy, b: Policy): boolean {
+  const isSame = (x: readonly string[], y: readonly string[]): boolean =>
+    x.length === y.length && x.every((value, index) => value === y[index]);
+  return a === b || (a.expose === b.expose && isSame(a.concealed, b.concealed) && isSame(a.credentials, b.credentials));
+}
+
 /** The parts of a caller's file that hold a mask, read in the way that `stored` is. */
-export function sentParts(sent: string, stored: string, policy: Policy): Part[] {
-  // Masking can make valid YAML of a text that was not.
-  return partsOf(sent, { policy: undefined, byLine: new Set(maskedParts(stored, policy).map(({ lineOf }) => lineOf)) });
+export function sentParts(sent: string, stored: string, policy: Policy): readonly Part[] {
+  const against = maskedParts(stored, policy);
+  if (lastSent?.sent !== sent || lastSent.against !== against) {
+    // Masking can make valid YAML of a text that was not.
+    const byLine = new Set(against.map(({ lineOf }) => lineOf));
+    lastSent = { sent, against, parts: partsOf(sent, { policy: undefined, byLine }) };
+  }
+  return lastSent.parts;
 }
 
 /** `sent` with each mask replaced by what `stored` holds at the same key. Any other mask is refused. */

@@ -1,6 +1,7 @@
 // Our own time for a stack of 5,000 lines and 500 variables: whole calls through stdio, against a loopback Portainer
-// that answers at once. Each write keeps a revision on disk, and each run makes new text. A write also inspects every
-// container, so the same file is measured with 20 services, where the file is the cost, and with 100.
+// that answers at once. Each write keeps a revision on disk. The stored file is one that the server has just seen, as
+// after an inspect; the changed file is new each time. A write also inspects every container, so the same size is
+// measured with 20 services, where the file is the cost, and with 100.
 import { createHash } from 'node:crypto';
 import { startServer } from '../support/client.ts';
 import { fakePortainer } from '../support/fake-portainer.ts';
