@@ -26,7 +26,7 @@ async function shutDown(): Promise<void> {
 
 async function main([command, ...rest]: readonly string[]): Promise<void> {
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, shutDown);
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, shutDown);
 
   if (command === undefined) return serve();
   if (command === 'call') return callTool(rest);
