@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { after, before, describe, test } from 'node:test';
+import { setTimeout as delay } from 'node:timers/promises';
 import { startGitServer } from '../support/git-server.ts';
 import {
   api,
@@ -254,6 +255,38 @@ spec:
     assert.deepEqual([metadata.deletionTimestamp, await deployments()], [undefined, []]);
     await mcp.ok('stack_rollback', stack.target);
     assert.equal((await deployments()).length, 1);
+  });
+
+  test('a restart never runs two copies on a single-writer claim', async (t) => {
+    const { stack, namespace, kube } = await inNamespace(t, 'writer');
+    const spec = { accessModes: ['ReadWriteOnce'], storageClassName: '' };
+    const volume = { ...spec, capacity: { storage: '1Mi' }, hostPath: { path: `/tmp/${stack.name}` } };
+    await kube('POST', '/api/v1/persistentvolumes', { metadata: { name: stack.name }, spec: volume });
+    t.after(() => kube('DELETE', `/api/v1/persistentvolumes/${stack.name}`));
+    const claim = { ...spec, volumeName: stack.name, resources: { requests: { storage: '1Mi' } } };
+    await kube('POST', `/api/v1/namespaces/${namespace}/persistentvolumeclaims`, {
+      metadata: { name: 'data' },
+      spec: claim,
+    });
+    const content = manifest(stack.name).replace(
+      'Seconds: 0',
+      'Seconds: 3\n      volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]',
+    );
+    await mcp.ok('stack_deploy', { ...stack.target, namespace, content });
+    const [seen, counts] = [new Set(), new Set()];
+    let reply;
+    const restart = mcp.call('stack_control', { ...stack.target, action: 'restart' }).then((answer) => {
+      reply = answer;
+    });
+    while (!reply) {
+      const alive = (await kube('GET', `/api/v1/namespaces/${namespace}/pods`)).items.filter(
+        ({ status }) => !/Succeeded|Failed/.test(status.phase),
+      );
+      for (const { metadata } of alive) seen.add(metadata.name);
+      counts.add(alive.length);
+      await Promise.race([restart, delay(200)]);
+    }
+    assert.deepEqual([reply.isError, seen.size, Math.max(...counts)], [false, 2, 1], reply.all);
   });
 
   test('from git: redeploy, auto-update, a bad commit and restart', async (t) => {

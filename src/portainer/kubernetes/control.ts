@@ -70,7 +70,7 @@ export function controlWorkload(located: Located, request: ControlRequest): Prom
   });
 }
 
-async function planTemplate(cluster: Cluster, workload: Workload, request: ControlRequest): Promise<Plan> {
+export async function planTemplate(cluster: Cluster, workload: Workload, request: ControlRequest): Promise<Plan> {
   const { action } = request;
   const { spec } = workload;
   if (spec.paused && (action === 'restart' || action === 'rollback')) {

@@ -7,7 +7,7 @@ import { containersOf, isPod, isWorkload, objectVerdict, podTemplateOf, statuses
 import { some } from '../../output/format.ts';
 import { refuse } from '../../tool/errors.ts';
 import { type Cluster, kubernetes, REQUESTS_AT_ONCE } from '../kubernetes/cluster.ts';
-import { restarted } from '../kubernetes/edits.ts';
+import { planTemplate } from '../kubernetes/control.ts';
 import { CLAIMS, DAEMON_SETS, DEPLOYMENTS, isKind, NAMESPACES, STATEFUL_SETS, VOLUMES } from '../kubernetes/kinds.ts';
 import { guardLifeline } from '../kubernetes/lifeline.ts';
 import {
@@ -21,6 +21,7 @@ import {
 import { describeRef, kindAndName, refOf, STACK_ID_LABEL } from '../kubernetes/objects.ts';
 import { podsOf } from '../kubernetes/pods.ts';
 import { awaitRollouts, type Rollout } from '../kubernetes/rollout.ts';
+import { sendSpec } from '../kubernetes/send-spec.ts';
 import type { KubeObject, Pod, Ref, Workload } from '../kubernetes/types.ts';
 import type { Environment } from '../types.ts';
 import {
@@ -142,14 +143,18 @@ export class KubernetesRuntime implements Runtime {
     await deleteObjects(this.cluster, (await this.owned(dropped)).map(refOf));
   }
 
+  /** Every workload is planned first, so that one which cannot restart is refused before any does. */
   async restart(source: StackSource): Promise<void> {
-    for (const workload of await this.workloads(source)) {
-      const resource = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS].find((each) => isKind(workload, each));
-      const template = !isPod(workload) && workload.spec.template;
-      if (!resource || !template) continue;
-      const patch = { spec: { template: { metadata: restarted(template).metadata } } };
-      await this.cluster.api.patch(this.cluster.path(resource, workload.metadata), patch, MERGE_PATCH);
-    }
+    const { cluster } = this;
+    const rolling = (await this.workloads(source)).filter(isWorkload).flatMap((object) => {
+      const resource = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS].find((each) => isKind(object, each));
+      return resource ? { cluster, resource, object } : [];
+    });
+    const plans = await pLimit(REQUESTS_AT_ONCE).map(rolling, async (located) => ({
+      located,
+      ...(await planTemplate(cluster, located.object, { action: 'restart' })),
+    }));
+    for (const { located, spec, exclusive } of plans) await sendSpec(located, spec, exclusive !== undefined);
   }
 
   async scale(source: StackSource, name: string, replicas: number): Promise<void> {
