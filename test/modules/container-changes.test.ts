@@ -74,6 +74,17 @@ test('a pull uses the closest stored account, and an error midway changes nothin
   );
 });
 
+test('container_update does not recreate the target of a --link', async (t) => {
+  const routes = fakeEngine([container('db')]);
+  const list = `GET ${DOCKER}/containers/json`;
+  const { mcp, portainer } = await serve(t, {
+    ...routes,
+    [list]: (request) => routes[list](request).map((each) => ({ ...each, Names: ['/app/mysql', '/db'] })),
+  });
+  await mcp.fails('container_update', { container: 'db', set_env: ['A=b'] }, /app would not start again/);
+  assert.deepEqual(portainer.writes(), []);
+});
+
 test('refusals name the way forward, and send nothing', async (t) => {
   const labelled = (name, Labels) => container(name, { Config: { Labels } });
   const { mcp, portainer } = await serve(

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Context } from '../../context.ts';
 import { isImageId, parseImage, requireImage } from '../../image-reference.ts';
+import { some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import { messageOf, refuse, toolError } from '../../tool/errors.ts';
@@ -73,6 +74,7 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
         guardContainer(environment, summary, all, 'recreate');
         if (summary.State === 'paused') refuse(`${name} is paused.`, 'Unpause it first, with container_control.');
       }
+      if (mustRecreate || request.pull || request.image) refuseLinked(summary);
       if (request.pull && !parseImage(next.config.Image))
         refuse(`${name} runs an image id, which cannot be pulled.`, 'Give a name and tag in image.');
       return { container, current, next, mustRecreate, guests: networkGuests(container, all) };
@@ -96,6 +98,16 @@ function refuseManaged(summary: ContainerSummary): void {
     );
   if (service)
     refuse(`${name} is a task of the Swarm service ${service}.`, `Use service_update with service ${service}.`);
+}
+
+/** Docker lists a --link among its target's names, as /app/db, and ties it to the target's id. */
+function refuseLinked(summary: ContainerSummary): void {
+  const linkers = (summary.Names ?? []).flatMap((name) => /^\/([^/]+)\//.exec(name)?.[1] ?? []);
+  if (linkers.length === 0) return;
+  refuse(
+    `${some([...new Set(linkers)])} would not start again: recreating ${containerName(summary)} breaks a --link to it.`,
+    'Move them into one stack with stack_deploy, where they find each other by name.',
+  );
 }
 
 /** A variable that is sent always counts as changed, so that no answer confirms a guess of its value. */
