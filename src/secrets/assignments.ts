@@ -15,7 +15,7 @@ const HINTS = new RegExp(NAME_HINT.source, 'gi');
 const NAME_CHARACTER = /[\w.-]/;
 const NAME_REST = /[\w.-]*/y;
 const SEPARATOR = /(?:\\{0,3}["'])?\]?[ \t]{0,80}(?:=>|:=|=(?!=)|:(?!:)|%3D)[ \t]{0,80}/y;
-const DEFINE = /["'], ?(?=["'])/y;
+const DEFINE = /["'], {0,40}(?=["'])/y;
 /** The rest of {"name":"DB_PASSWORD","value":…}, which Kubernetes quotes in its errors. */
 const PAIRED_VALUE = /\\{0,3}",\s{0,80}\\{0,3}"[vV]alue\\{0,3}": ?/y;
 const SPACES = /[ \t]{1,80}(?:is:? )?/y;
@@ -25,7 +25,11 @@ const QUOTE = /\\{0,3}["'`]/y;
 /** Ends at a space, or where the next field of compact JSON or of a connection string starts. */
 const BARE_VALUE = /\S*?(?=\s|$|\\?["']?,\\?["']|;[A-Za-z][A-Za-z ]{2,30}=)/y;
 const QUERY_VALUE = /[^\s&"'<>]*/y;
+/** Google issues these in four groups, and people paste them so. */
+const APP_PASSWORD = /[a-z]{4}(?: [a-z]{4}){3}(?=[\r\n]|$)/y;
 const LINE = /[^\r\n]*/y;
+/** Up to a comment or the next assignment. */
+const MORE_WORDS = /(?: [^\s#;=]+(?![^\s#;]| =)){0,20}/y;
 const REFERENCE =
   /\$?\$(?:\{\w{1,100}(?::?\?[^}\n]{0,200})?\}(?!\w)|\([^()\n]{1,200}\))|\$?\{\{[^{}\n]{0,200}\}\}|<[a-z]+ /y;
 const DEFAULT_OPENING = /\$?\$\{\w{1,100}:?[-=+]/y;
@@ -34,7 +38,9 @@ const XML_TEXT = /[^<\n]*/y;
 const NEXT_FIELD = /["'\\]|[ \t]{0,80}(?:$|[\r\n,;})\]])/y;
 const NEXT_KEY = / +\w{1,40}[:=]/y;
 const PROSE =
-  /^(?:not|unexpected|unauthorized|forbidden|unknown|malformed|timeout|denied|failed|error|eof|incorrect|wrong|ok|valid|revoked|cannot|unable|too|must|is|the|an?)$/i;
+  /^(?:not|unexpected|unauthorized|forbidden|unknown|malformed|timeout|denied|failed|error|eof|incorrect|wrong|ok|valid|revoked|cannot|unable|too|must|is|the|an?|oauth2:)$/i;
+/** What shells and validators say after the name of a variable that is missing. */
+const MISSING = /unbound variable|parameter (?:null or )?not set|field required|variable is not set/iy;
 
 function matchAt(pattern: RegExp, text: string, at: number): string | undefined {
   pattern.lastIndex = at;
@@ -79,10 +85,11 @@ function candidateOf(text: string, name: Name): Span | undefined {
   const separator = matchAt(SEPARATOR, text, name.end);
   if (separator !== undefined) return assignedValue(text, name, separator);
   const comma = matchAt(DEFINE, text, name.end);
-  const listed = name.text.startsWith('--') || text.slice(Math.max(0, name.start - 9), name.start).includes('define(');
+  const defined = text.slice(Math.max(0, name.start - 9), name.start).includes('define(');
   const paired = matchAt(PAIRED_VALUE, text, name.end);
   if (paired !== undefined) return delimitedAt(text, name.end + paired.length);
-  if (comma !== undefined) return listed ? argumentAt(text, name.end + comma.length) : undefined;
+  if (comma !== undefined && defined) return delimitedAt(text, name.end + comma.length);
+  if (comma !== undefined) return name.text.startsWith('--') ? argumentAt(text, name.end + comma.length) : undefined;
   const spaces = matchAt(SPACES, text, name.end);
   return spaces === undefined ? undefined : spacedValue(text, name, name.end + spaces.length);
 }
@@ -106,16 +113,19 @@ function assignedValue(text: string, name: Name, separator: string): Span | unde
   if (/^(?:[{[(][\s"'{[\]})]|[{[(]$|[|>][-+]?(?:\s|$))/.test(text.slice(at, at + 3))) return undefined;
   if ((before === '?' || before === '&') && !colon) return spanOf(QUERY_VALUE, text, at);
   if (separator.length === 1 && (before === '"' || before === "'")) return quotedRest(text, at, before);
+  if (matchAt(APP_PASSWORD, text, at)) return spanOf(APP_PASSWORD, text, at);
   const word = wordAt(text, at);
   if (scheme !== '' || (!colon && !/\s/.test(separator))) return word;
   if (/cookie$/i.test(name.text) && text.slice(...word).includes('=')) return spanOf(LINE, text, at);
-  if (!colon || separator === ':' || /["']/.test(separator)) return word;
+  if (separator === ':' || /["']/.test(separator)) return word;
+  if (matchAt(MISSING, text, at)) return undefined;
   // A line of a configuration file, whose value may hold spaces.
   const startsLine =
     name.secrecy === 'password' && /(?:^|\n)[ \t]*$/.test(text.slice(Math.max(0, name.start - 40), name.start));
   const first = text.slice(...word);
-  if (startsLine && !PROSE.test(first) && !isHarmless(first) && !readsAsValue(text, name, word))
-    return spanOf(LINE, text, at);
+  const mayHoldSpaces = startsLine && !PROSE.test(first) && !isHarmless(first);
+  if (!colon) return mayHoldSpaces ? [at, spanOf(MORE_WORDS, text, word[1])[1]] : word;
+  if (mayHoldSpaces && !readsAsValue(text, name, word)) return spanOf(LINE, text, at);
   return readsAsValue(text, name, word) ? word : undefined;
 }
 
@@ -123,6 +133,8 @@ function assignedValue(text: string, name: Name, separator: string): Span | unde
 function readsAsValue(text: string, name: Name, span: Span): boolean {
   const word = text.slice(...span).replaceAll(MASK, '');
   if (name.text === 'PASS' || PROSE.test(word) || (word.endsWith(':') && !looksRandom(word))) return false;
+  // `Missing secret: JWT_SECRET` names a variable.
+  if (/^[A-Z]+(?:_[A-Z]+)*_(?:SECRET|KEY|TOKEN|PASSWORD)$/.test(word)) return false;
   if (looksRandom(word) || /^[A-Z0-9]+_[A-Z0-9_]+$/.test(name.text)) return true;
   if (matchAt(NEXT_FIELD, text, span[1]) !== undefined) return true;
   return name.secrecy === 'password' && matchAt(NEXT_KEY, text, span[1]) !== undefined;

@@ -71,6 +71,7 @@ export function maskBuildStep(step: string, policy: Policy): string {
 const SHORT_FLAGS: readonly (readonly [program: RegExp, flag: string])[] = [
   [/(?:redis|valkey)-cli$/, '-a'],
   [/(?:sshpass|mongo[a-z]{0,10}|^login)$/, '-p'],
+  [/(?:sqlcmd|mosquitto_[ps]ub)$/, '-P'],
 ];
 
 /** Masks each argument of a command line, knowing the ones before it. */

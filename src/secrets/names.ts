@@ -8,7 +8,7 @@ const words = (list: string): Set<string> => new Set(list.split(/\s+/));
 const PASSWORD_WORD =
   /(?:password|passwd|passphrase|passcode)$|^(?:db|require|root|admin|user|store|key|smtp|bind)?(?:pass|pwd?)$/;
 const SECRET_WORD =
-  /(?:secret|token|(?:api|access|secret|private|auth|master|license|app|preshared|encryption|signing)key)$|^(?:credentials?|creds|salt|pepper|authorization|cookie|psk|jwt|masterauth|j?sessionid)$/;
+  /(?:secret|token|passwordsalt|(?:api|access|secret|private|auth|master|license|app|preshared|encryption|signing)key)$|^(?:credentials?|creds|salt|pepper|authorization|cookie|psk|jwt|masterauth|j?sessionid)$/;
 /** Endings that leave the meaning alone: SECRET_KEY_BASE, client-key-data. */
 const NEUTRAL_ENDING = words('base b hash value data plain raw string hex encoded');
 /** Endings that describe a secret without holding it: PASSWORD_FILE, token_expiry. */

@@ -1,7 +1,7 @@
 import { maskAssignments } from './assignments.ts';
 import { removeValues } from './known-values.ts';
 import { MASK, type Policy } from './mask.ts';
-import { isHarmless, isLongAndRandom, NAME_HINT } from './names.ts';
+import { isHarmless, isLongAndRandom, isSecretName, NAME_HINT } from './names.ts';
 import { maskPrivateKeys } from './private-keys.ts';
 
 export { isSecretName } from './names.ts';
@@ -22,6 +22,8 @@ const TOKEN = anyOf(
     /\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}|SG\.[\w-]{22}\.[\w-]{43}|AGE-SECRET-KEY-1\w{20,})/,
     // Password hashes, as in a proxy's basic-auth label. Compose doubles each dollar.
     /\$\$?(?:apr1|2[abxy]|argon2i?d?|[156])\$[\w./$=,+]{20,}/,
+    // A bcrypt hash in base64, as Caddy takes it.
+    /\bJDJ[hi5]JD[A-Za-z0-9+/]{70,}=*/,
     // A PEM private key, encoded once more.
     /LS0tLS1CRUdJTiB(?:QUklWQVRF|SU0EgUFJJVkFU|FQyBQUklWQVRF|PUEVOU1NI)[A-Za-z0-9+/=]*/,
   ],
@@ -37,11 +39,18 @@ const LED_SECRETS = [
   /(\b(?:mysql|mariadb)[\w-]{0,10} (?:[^\s|;&]{1,100} ){0,10}?-p["']?)([^\s"']+)/g,
   /(\b(?:redis|valkey)-cli (?:[^\s|;&]{1,100} ){0,10}?-a ["']?)([^\s"']+)/g,
   /(\b(?:sshpass|mongo[a-z]{0,10}|docker login) (?:[^\s|;&]{1,100} ){0,10}?-p ["']?)([^\s"']+)/g,
+  /(\b(?:sqlcmd|mosquitto_[ps]ub) (?:[^\s|;&]{1,100} ){0,14}?-P ["']?)([^\s"']+)/g,
+  // Keys and first passwords that programs announce in words.
+  /(\b(?:api|secret|access|master|encryption|unseal|recovery) key(?: \d{1,2}| is)?: {1,20}["']?)((?=[a-z_-]{0,60}\d)[\w+/=-]{16,})/gi,
+  /(\bpassword is provided for this session: )(\S+)/g,
   /(\bcurl (?:[^\s|;&]{1,200} ){0,10}?(?:-u ?|--user[ =])["']?[^\s:"']{1,100}:)([^\s"']+)/g,
   /((?<![\w.-])[\w.-]{1,64}:)([^\s@:]{1,128})(?=@(?:tcp|unix)\()/g,
 ];
 const LED_HINT =
-  /Bearer |[?&](?:key|sig)=|hooks[./]|telegram|IDENTIFIED |identified |mysql|mariadb|-cli |sshpass|mongo|docker login|curl |@tcp\(|@unix\(/;
+  /Bearer |[?&](?:key|sig)=|hooks[./]|telegram|IDENTIFIED |identified |mysql|mariadb|-cli |sshpass|mongo|docker login|sqlcmd |mosquitto_| [Kk][Ee][Yy][ :]|this session: |curl |@tcp\(|@unix\(/;
+
+/** `password: |` and the lines below it, as when a configuration file is printed. */
+const YAML_BLOCK = /^(( {0,40})([\w.-]{0,60}(?:password|secret|token|key)): [|>][-+]?)((?:\r?\n\2 .*){1,200})/gim;
 
 // A user may be a mail address, and a password may hold "@" and "/". Neither is in host:80/@name or image@sha256.
 const URL_USER = /[^\s:/"'<>[?#,]{0,256}/;
@@ -53,7 +62,7 @@ const URL_USERINFO = new RegExp(
 );
 
 /** Every token form above holds one of these, and is at least this long. */
-const TOKEN_HINT = /eyJ|[_$]|SWM|webhooks|gl[a-z]{2,3}-|xox|hv[sb]\.|pypi-|sk-|tskey|A[KS]IA|AIza|SG\.|AGE-|LS0t/;
+const TOKEN_HINT = /eyJ|[_$]|SWM|webhooks|gl[a-z]{2,3}-|xox|hv[sb]\.|pypi-|sk-|tskey|A[KS]IA|AIza|SG\.|AGE-|LS0t|JDJ/;
 const SHORTEST_TOKEN = 20;
 /** Every other rule needs one of these between a name and its value. */
 const SEPARATOR = /[\s:=>%,]|\.com\/|\.org\//;
@@ -71,7 +80,12 @@ export function maskText(text: string, policy: Policy): string {
   if (tokens) masked = masked.replace(TOKEN, MASK);
   if (!SEPARATOR.test(masked) || !WORDS.test(masked)) return masked;
   if (LED_HINT.test(masked)) for (const pattern of LED_SECRETS) masked = masked.replace(pattern, maskAfterLead);
-  return maskAssignments(masked);
+  return maskAssignments(masked.replace(YAML_BLOCK, maskBlock));
+}
+
+function maskBlock(match: string, head: string, _indent: string, name: string, block: string): string {
+  const maskLine = (line: string): string => (line.startsWith('-----') || isHarmless(line) ? line : MASK);
+  return isSecretName(name) ? head + block.replace(/\S.*/g, maskLine) : match;
 }
 
 function maskAfterLead(match: string, lead: string, secret: string): string {

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { generateKeyPairSync } from 'node:crypto';
 import { test } from 'node:test';
-import { maskEnvValue, ownSecrets, splitEnv } from '../../src/secrets/env.ts';
+import { maskArguments, maskEnvValue, ownSecrets, splitEnv } from '../../src/secrets/env.ts';
 import { containsMask, MASK, VALUE_MASK } from '../../src/secrets/mask.ts';
 import { isSecretName, maskText } from '../../src/secrets/text.ts';
 import { exposed, hidden } from './policies.ts';
@@ -44,6 +44,9 @@ mysql -u root -p«hunter2» app
 redis-cli -h cache -a «hunter2» ping
 redis-server --requirepass «hunter2»
 requirepass «hunter»
+password = «correct horse battery» ; the mailer's
+password = «hunter» user = bob
+SMTP_PASSWORD=«abcd efgh ijkl mnop»
 curl -s -u admin:«hunter2» http://x/
 Authorization: Bearer «abc.def»
 -H "Authorization: Basic «dXNlcjpwYXNz»" -H 'X-Api-Key: «abc»'
@@ -52,7 +55,15 @@ ALTER USER app WITH PASSWORD '«hunter»';
 CREATE USER a IDENTIFIED BY '«hunter»';
 <password>«hunter»</password>
 define('DB_PASSWORD', '«hunter»');
+define( 'AUTH_KEY',         '«-x |a;b»' );
 'secret' => '«hunter»',
+'passwordsalt' => '«hunter»',
+/opt/mssql-tools/bin/sqlcmd -S localhost -U sa -P "«hunter»" -Q "SELECT 1"
+mosquitto_sub -t health -C 1 -u probe -P «hunter»
+Unseal Key 1: «${FILLER}+/=»
+Generated API key: «${FILLER}»
+A temporary password is provided for this session: «hunter»
+basicauth bob «${btoa(`$2a$14$${FILLER}${FILLER.slice(0, 17)}`)}»
 {"auths":{"r":{"auth":"«dXNlcjpwYXNzd29yZA==»"}}}
 //registry.example/:_authToken=«abc»
 ${'${DB_PASSWORD:-«hunter»} and password=${OTHER-«x»}'}
@@ -100,6 +111,11 @@ AUTH failed: WRONGPASS invalid username-password pair or user is disabled.
 github.com/acme/auth.(*Token).Verify(0xc000123456) /src/auth/token.go:42 +0x1d
 Bearer authentication is required; bypass=1 compass: north keyboard=us monkey=see
 The --password flag is deprecated
+/entrypoint.sh: line 4: DB_PASSWORD: unbound variable
+DB_PASSWORD: parameter not set
+Missing required secret: JWT_SECRET
+Missing API key: OPENAI_COMPATIBLE_API_KEY
+failed to refresh token: oauth2: "invalid_grant"
 `);
 
 test('secrets go, and the text around them stays', () => {
@@ -112,6 +128,16 @@ test('secrets go, and the text around them stays', () => {
     masked.map((line) => maskText(line, hidden)),
     masked,
   );
+});
+
+test("a health check's password goes, though its flag is one letter", () => {
+  const argv = ['CMD', '/opt/mssql-tools/bin/sqlcmd', '-U', 'sa', '-P'];
+  assert.deepEqual(maskArguments([...argv, 'hunter'], hidden), [...argv, MASK]);
+});
+
+test('a secret in a YAML block goes when a file is printed', () => {
+  const file = (value) => `app.yml: |\n  jwt_secret: >-\n    ${value}\n    ${value}\n  motd: |\n    hello\n`;
+  assert.equal(maskText(file('hunter'), hidden), file(MASK));
 });
 
 test('ordinary log lines stay as they are', () => {
