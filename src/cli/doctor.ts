@@ -6,7 +6,7 @@ import { compareVersions } from '../health/version.ts';
 import { oneLine } from '../output/plain.ts';
 import { fetchEnvironments } from '../portainer/environments.ts';
 import { fanOut } from '../portainer/fan-out.ts';
-import type { Environment } from '../portainer/types.ts';
+import { ADMINISTRATOR, type Environment } from '../portainer/types.ts';
 import { currentUser, editionOf, serverRelease, serverStatus } from '../portainer/version.ts';
 import { maskText } from '../secrets/text.ts';
 import { readAs } from '../tool/call.ts';
@@ -53,7 +53,7 @@ export async function doctor(): Promise<void> {
   });
   const checkKey = async (): Promise<void> => {
     const { Username, Role } = await currentUser(ctx);
-    print('ok', 'key', `belongs to ${Username}, ${Role === 1 ? 'an administrator' : 'a standard user'}`);
+    print('ok', 'key', `belongs to ${Username}, ${Role === ADMINISTRATOR ? 'an administrator' : 'a standard user'}`);
   };
   if (!isReachable || !(await passes('key', checkKey))) return;
   await passes('edition', async () => print('ok', 'edition', editionOf(await serverRelease(ctx))));

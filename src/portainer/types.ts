@@ -71,6 +71,8 @@ export interface Tag {
   EndpointGroups?: Record<string, boolean> | null;
 }
 
+export const ADMINISTRATOR = 1;
+
 export interface User {
   Id: number;
   Username: string;

@@ -67,6 +67,7 @@ export function stackWorld(stacks, containers = []) {
     },
     'GET /webhooks': [],
     'GET /endpoints/1/registries': [],
+    [`GET ${DOCKER}/info`]: {},
     [`GET ${DOCKER}/containers/json`]: () => world.containers,
     [`GET ${DOCKER}/containers/:id/json`]: ({ params }) =>
       inspected(world.containers.find(({ Id }) => Id === params.id)),

@@ -7,6 +7,8 @@ import { messageOf, refuse, toolError } from '../../tool/errors.ts';
 import { docker } from '../docker/engine.ts';
 import { markChanged } from '../git-sources.ts';
 import type { Environment } from '../types.ts';
+import { ADMINISTRATOR } from '../types.ts';
+import { currentUser } from '../version.ts';
 import { listStacks, projectNamed } from './find.ts';
 import { type Repository, repositoryFields } from './git.ts';
 import { type DeletedStack, stackHistory } from './history.ts';
@@ -75,12 +77,22 @@ export async function refuseTakenName(ctx: Context, place: Place): Promise<void>
     );
 }
 
+/** Portainer deletes a same-named Swarm stack even for a user who may not see it, and so cannot rule it out. */
+async function refuseUnseenClash(ctx: Context, environment: Environment): Promise<void> {
+  if ((await currentUser(ctx)).Role === ADMINISTRATOR || !(await swarmIdOf(ctx, environment))) return;
+  refuse(
+    `${environment.Name} is a Swarm manager, and this key does not see all its stacks. Creating a Compose stack would make Portainer delete any Swarm stack of the same name.`,
+    'Deploy it with type swarm, which Portainer checks itself, or ask an administrator.',
+  );
+}
+
 /** The checks that need the environment. They change nothing. */
 export async function checkNewStack(ctx: Context, plan: NewStack): Promise<void> {
   const { environment, name, namespace, seen } = plan;
   concealVariables(ctx, name, seen);
   await refuseTakenName(ctx, plan);
   if (seen.type === 'swarm') await requireSwarmId(ctx, environment);
+  if (seen.type === 'compose') await refuseUnseenClash(ctx, environment);
   await runtimeOf(ctx, environment, seen.type, { Name: name, Namespace: namespace }).check(seen);
 }
 

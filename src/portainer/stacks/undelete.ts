@@ -10,6 +10,7 @@ import { orMissing } from '../failure.ts';
 import { hasGitSources, readGitSource } from '../git-sources.ts';
 import { route } from '../route.ts';
 import type { ResourceControl } from '../types.ts';
+import { ADMINISTRATOR } from '../types.ts';
 import { currentUser } from '../version.ts';
 import { checkNewStack, createStack, type NewStack } from './create.ts';
 import { listStacks, type StackName } from './find.ts';
@@ -30,7 +31,10 @@ export async function deletedStacks(ctx: Context, environment?: string): Promise
     listStacks(ctx),
     environment === undefined ? undefined : findEnvironment(ctx, environment),
   ]);
-  const deleted = await stackHistory(ctx).deleted({ userId: user.Id, isAdministrator: user.Role === 1 }, living);
+  const deleted = await stackHistory(ctx).deleted(
+    { userId: user.Id, isAdministrator: user.Role === ADMINISTRATOR },
+    living,
+  );
   return deleted.filter(({ last }) => !only || last.environmentId === only.Id);
 }
 
