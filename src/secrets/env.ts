@@ -30,7 +30,8 @@ export function maskEnvValue(name: string, value: string, policy: Policy): strin
  */
 export function ownSecrets(env: Iterable<readonly [string, string]>, publicWords: readonly string[]): string[] {
   const candidates = new Set<string>();
-  const known = [...publicWords];
+  // Many a first password is this word, which every failed login also prints.
+  const known = ['password', ...publicWords];
   for (const [name, value] of env) {
     if (value.length < SHORTEST_SECRET) continue;
     if (isSecretPair(name, value)) candidates.add(value);

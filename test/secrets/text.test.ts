@@ -140,6 +140,11 @@ test('a secret in a YAML block goes when a file is printed', () => {
   assert.equal(maskText(file('hunter'), hidden), file(MASK));
 });
 
+test('a password that is the word itself does not blank that word in a log', () => {
+  assert.deepEqual(ownSecrets([['POSTGRES_PASSWORD', 'password']], ['db']), []);
+  assert.deepEqual(ownSecrets([['POSTGRES_PASSWORD', 'password1']], ['db']), ['password1']);
+});
+
 test('ordinary log lines stay as they are', () => {
   assert.deepEqual(
     ORDINARY.map((line) => maskText(line, hidden)),
