@@ -58,6 +58,14 @@ describe('applying and deleting', inCluster, () => {
     assert.deepEqual([container.env, container.ports, container.workingDir], [[env[0]], undefined, undefined]);
   });
 
+  it('k8s_apply removes a null entry that another tool set, and stores no blank', async () => {
+    await space.create(object('ConfigMap', 'theirs', { data: { a: '1', b: '2' } }));
+    const content = manifest(object('ConfigMap', 'theirs', { data: { a: null, never: null } }));
+    assert.match((await apply(content, { dry_run: true })).text, /data\.a: removed/);
+    await apply(content);
+    assert.deepEqual((await space.get('configmaps', 'theirs')).data, { b: '2' });
+  });
+
   it('k8s_apply restores a mask that was read, refuses any other, and confirms no guess', async () => {
     await apply(manifest(object('Secret', 'masked', { stringData: { a: 'CANARY-a', b: 'CANARY-b' } })));
     const { object: read } = (await space.ok('k8s_inspect', { kind: 'secret', name: 'masked' })).json;

@@ -26,6 +26,7 @@ import {
   parseManifest,
   rejection,
 } from './manifest.ts';
+import { withoutNulled } from './nulled.ts';
 import { contentOf, describeRef, refOf } from './objects.ts';
 import { withOwnedFields } from './owned-fields.ts';
 import { awaitRollouts, describeRollout, waitLimit } from './rollout.ts';
@@ -123,10 +124,12 @@ async function planObject(
   const { address, sent, live } = item;
   if (live) concealObject(cluster.ctx, live);
   const restored = restoreData(sent, live, cluster.ctx.policy()) as KubeObject;
-  const plan = { ...item, ...withOwnedFields(restored, prune ? undefined : live, MANAGER) };
+  const { object, kept } = withOwnedFields(restored, prune ? undefined : live, MANAGER);
+  const trimmed = (each: KubeObject): KubeObject => (live ? withoutNulled(each, sent).rest : each);
+  const plan = { ...item, object: trimmed(object), kept };
   let foreseen: KubeObject;
   try {
-    foreseen = await applyAt(cluster, address, plan.object, { manager: MANAGER, dryRun: true });
+    foreseen = trimmed(await applyAt(cluster, address, plan.object, { manager: MANAGER, dryRun: true }));
   } catch (error) {
     return awaitsSibling(error, address, manifest) ? plan : { ...plan, problem: rejection(error) };
   }
@@ -177,7 +180,7 @@ async function applyAll(cluster: Cluster, plans: readonly Planned[], request: Ap
   for (const plan of plans.toSorted((a, b) => Number(isNeededFirst(b)) - Number(isNeededFirst(a)))) {
     try {
       const address = plan.address.resource ? plan.address : await awaitKind(cluster, plan.address);
-      const after = await applyAt(cluster, address, plan.object, { manager: MANAGER });
+      const after = await store(cluster, address, plan);
       if (address.resource) await yieldToHelm(cluster, address.resource, after);
       lines.push(report(cluster, { ...plan, address }, after));
       applied.push(address);
@@ -198,6 +201,16 @@ async function applyAll(cluster: Cluster, plans: readonly Planned[], request: Ap
         rollouts.some(({ outcome }) => outcome === 'pending') &&
         'The rollout goes on; follow it with k8s_inspect.',
     ],
+  });
+}
+
+async function store(cluster: Cluster, address: Address, { object, sent, live }: Planned): Promise<KubeObject> {
+  const applied = await applyAt(cluster, address, object, { manager: MANAGER });
+  const removals = live ? withoutNulled(applied, sent).pointers.map((path) => ({ op: 'remove', path })) : [];
+  if (removals.length === 0 || !address.resource) return applied;
+  return cluster.api.patch<KubeObject>(cluster.path(address.resource, address), removals, {
+    headers: { 'content-type': 'application/json-patch+json' },
+    query: { fieldManager: MANAGER },
   });
 }
 

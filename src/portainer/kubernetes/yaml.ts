@@ -10,7 +10,15 @@ const OLD_SCALARS: ScalarTag[] = [
   { tag: 'tag:yaml.org,2002:bool', default: true, test: /^(?:[nN]o?|NO|[oO]ff|OFF)$/, resolve: () => false },
 ];
 
-const OPTIONS: SchemaOptions = { merge: true, customTags: (tags) => [...OLD_SCALARS, ...tags] };
+// What is too large for a number is text to them, and Helm stores it unquoted: a commit such as 12e3456, a long hex key.
+const OVERFLOWING: ScalarTag = {
+  tag: 'tag:yaml.org,2002:float',
+  default: true,
+  test: /^(?:\d+[eE]\d+|0x[\da-fA-F]{17,})$/,
+  resolve: (text) => (Number(text) < (text.startsWith('0x') ? 2 ** 64 : Infinity) ? Number(text) : text),
+};
+
+const OPTIONS: SchemaOptions = { merge: true, customTags: (tags) => [...OLD_SCALARS, OVERFLOWING, ...tags] };
 
 /** As much as can be read of a text that is not the caller's to correct. */
 export function readLeniently(text: string): unknown[] {

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { mergeValues, parseValues } from '../../../src/portainer/helm/values.ts';
 import { parseManifest, renderedObjects, withoutDumps } from '../../../src/portainer/kubernetes/manifest.ts';
+import { withoutNulled } from '../../../src/portainer/kubernetes/nulled.ts';
 import { selectorText, selects } from '../../../src/portainer/kubernetes/objects.ts';
 import { withOwnedFields } from '../../../src/portainer/kubernetes/owned-fields.ts';
 
@@ -117,6 +118,23 @@ it('a selector matches, and is written for a query', () => {
     labels.map((each) => selects(selector, each)),
     [true, false, false, false],
   );
+});
+
+it('a stored Helm value that only looks like a number stays text', () => {
+  const key = '0x71C7656EC7ab88b098defB751B7401B5f6d8976F';
+  const stored = parseValues(`tag: 12e3456\nkey: ${key}\nsize: 1e3\nmask: 0xff`);
+  assert.deepEqual(stored, { tag: '12e3456', key, size: 1000, mask: 255 });
+});
+
+it('a null takes an entry out of a map of texts, and touches nothing else', () => {
+  const web = (limits) => ({ name: 'web', resources: { limits } });
+  const proxy = { ...web({ cpu: '2' }), name: 'proxy' };
+  const { rest, pointers } = withoutNulled(
+    { metadata: { labels: { 'a/b': '1' }, annotations: { c: '2' } }, containers: [proxy, web({ cpu: '1' })] },
+    { metadata: { labels: { 'a/b': null, gone: null }, annotations: null }, containers: [web({ cpu: null })] },
+  );
+  assert.deepEqual(rest, { metadata: { labels: {}, annotations: { c: '2' } }, containers: [proxy, web({})] });
+  assert.deepEqual(pointers, ['/metadata/labels/a~1b', '/containers/1/resources/limits/cpu']);
 });
 
 it('Helm values merge maps, replace lists, and drop an override for null', () => {
