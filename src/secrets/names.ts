@@ -1,14 +1,15 @@
 /** Which names announce a secret, and which values cannot be one. */
 
 /** Every secret name holds one of these, so text without them needs no closer look. */
-export const NAME_HINT = /pass|pw|secret|token|key|cred|auth|salt|pepper|cookie|psk|jwt|signature|sessionid/i;
+export const NAME_HINT =
+  /pass|pw|secret|token|key|cred|auth|salt|pepper|cookie|psk|jwt|signature|sessionid|dockerconfigjson/i;
 
 const words = (list: string): Set<string> => new Set(list.split(/\s+/));
 
 const PASSWORD_WORD =
   /(?:password|passwd|passphrase|passcode)$|^(?:db|require|root|admin|user|store|key|smtp|bind)?(?:pass|pwd?)$/;
 const SECRET_WORD =
-  /(?:secret|token|passwordsalt|(?:api|access|secret|private|auth|master|license|app|preshared|encryption|signing)key)$|^(?:credentials?|creds|salt|pepper|authorization|cookie|psk|jwt|masterauth|j?sessionid)$/;
+  /(?:secret|token|passwordsalt|(?:api|access|secret|private|auth|master|license|app|preshared|encryption|signing)key)$|^(?:credentials?|creds|salt|pepper|authorization|cookie|psk|jwt|masterauth|j?sessionid|dockerconfigjson)$/;
 /** Endings that leave the meaning alone: SECRET_KEY_BASE, client-key-data. */
 const NEUTRAL_ENDING = words('base b hash value data plain raw string hex encoded');
 /** Endings that describe a secret without holding it: PASSWORD_FILE, token_expiry. */

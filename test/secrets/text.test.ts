@@ -60,6 +60,7 @@ define( 'AUTH_KEY',         '«-x |a;b»' );
 'passwordsalt' => '«hunter»',
 /opt/mssql-tools/bin/sqlcmd -S localhost -U sa -P "«hunter»" -Q "SELECT 1"
 mosquitto_sub -t health -C 1 -u probe -P «hunter»
+dockerconfigjson: «eyJhdXRocyI6e319»
 Unseal Key 1: «${FILLER}+/=»
 Generated API key: «${FILLER}»
 A temporary password is provided for this session: «hunter»
@@ -113,6 +114,7 @@ Bearer authentication is required; bypass=1 compass: north keyboard=us monkey=se
 The --password flag is deprecated
 /entrypoint.sh: line 4: DB_PASSWORD: unbound variable
 DB_PASSWORD: parameter not set
+regcred kubernetes.io/dockerconfigjson 1 5d
 Missing required secret: JWT_SECRET
 Missing API key: OPENAI_COMPATIBLE_API_KEY
 failed to refresh token: oauth2: "invalid_grant"
