@@ -84,7 +84,8 @@ export function maskArguments(argv: readonly string[], policy: Policy): string[]
     const flag = argv[index - 1] ?? '';
     if (/^--?[\w.-]+$/.test(flag) && !argument.startsWith('--') && !/^-[a-z]$/i.test(argument)) {
       if (isSecretPair(flag, argument) || (shortFlags.includes(flag) && !isHarmless(argument))) return MASK;
-      if ((flag === '-u' || flag === '--user') && /^[^:]+:(?!\d+$)./.test(argument) && argv.some(isCurl)) {
+      const takesLogin = flag === '--auth' || ((flag === '-u' || flag === '--user') && argv.some(isCurl));
+      if (takesLogin && /^[^:]+:(?!\d+$)./.test(argument)) {
         return `${argument.slice(0, argument.indexOf(':'))}:${MASK}`;
       }
     }
@@ -103,4 +104,12 @@ export function maskEntry(entry: string, policy: Policy): string {
   if (name === undefined || !isSecretName(name)) return maskText(entry, policy);
   const value = entry.slice(name.length + 1);
   return isHarmless(value) || /^["'$]|\n/.test(value) ? maskText(entry, policy) : `${name}=${MASK}`;
+}
+
+/** The flags of a command that have a secret's name, with their values, for `ownSecrets`. */
+export function secretFlags(argv: readonly string[]): [string, string][] {
+  return argv.flatMap((argument, index): [string, string][] => {
+    const [, flag, value = argv[index + 1]] = /^(--?[\w.-]+)(?:=(.*))?$/s.exec(argument) ?? [];
+    return flag && value && !value.startsWith('--') && isSecretPair(flag, value) ? [[flag, value]] : [];
+  });
 }

@@ -2,14 +2,14 @@
 
 /** Every secret name holds one of these, so text without them needs no closer look. */
 export const NAME_HINT =
-  /pass|pw|secret|token|key|cred|auth|salt|pepper|cookie|psk|jwt|signature|sessionid|dockerconfigjson/i;
+  /pass|pw|secret|token|key|cred|auth|salt|pepper|cookie|psk|jwt|signature|sessionid|dockerconfigjson|hmacencoded/i;
 
 const words = (list: string): Set<string> => new Set(list.split(/\s+/));
 
 const PASSWORD_WORD =
   /(?:password|passwd|passphrase|passcode)$|^(?:db|require|root|admin|user|store|key|smtp|bind)?(?:pass|pwd?)$/;
 const SECRET_WORD =
-  /(?:secret|token|passwordsalt|(?:api|access|secret|private|auth|master|license|app|preshared|encryption|signing)key)$|^(?:credentials?|creds|salt|pepper|authorization|cookie|psk|jwt|masterauth|j?sessionid|dockerconfigjson)$/;
+  /(?:secret|token|passwordsalt|(?:api|access|secret|private|auth|master|license|app|preshared|encryption|signing)key)$|^(?:credentials?|creds|salt|pepper|authorization|cookie|psk|jwt|masterauth|j?sessionid|dockerconfigjson|hmacencoded)$/;
 /** Endings that leave the meaning alone: SECRET_KEY_BASE, client-key-data. */
 const NEUTRAL_ENDING = words('base b hash value data plain raw string hex encoded');
 /** Endings that describe a secret without holding it: PASSWORD_FILE, token_expiry. */
@@ -19,7 +19,7 @@ const ABOUT_ENDING = words(`file files path dir name names ref id ids url uri en
   encryption authentication provider source store issuer audience user username login command cmd helper version
   rounds strength complexity error status field env namespace location domain secure`);
 /** Words that make the next one ordinary: public_key, proxy_pass, next_token, existingSecret. */
-const ORDINARY_KEY = words(`public pub primary foreign unique sort cache partition routing topology label host row group
+const ORDINARY_KEY = words(`public pub primary foreign unique sort cache partition topology label host row group
   object index idempotency map shard lookup tag by the gpg config annotation selector taint password`);
 const ORDINARY_PASS = words('proxy fastcgi uwsgi grpc scgi memcached first second by');
 const ORDINARY_TOKEN = words('existing pull tls next page continue continuation max has is use no require show');
@@ -64,6 +64,8 @@ function secrecyOfWord(word: string, previous: string | undefined): Secrecy {
   if (word === 'pass' && previous === undefined) return 'secret';
   if (PASSWORD_WORD.test(word)) return word === 'pass' && ORDINARY_PASS.has(previous ?? '') ? undefined : 'password';
   if (SECRET_WORD.test(word)) return 'secret';
+  // A message queue's routing key is a word, and an alerting service's is a credential.
+  if (word === 'key' && previous === 'routing') return 'weak';
   if (word === 'key') return previous === undefined || ORDINARY_KEY.has(previous) ? undefined : 'secret';
   if (word === 'auth') return previous === 'basic' || previous === 'redis' ? 'secret' : 'weak';
   const plural = word === 'passwords' || word === 'tokens' || (word === 'keys' && previous === 'api');

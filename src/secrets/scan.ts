@@ -1,8 +1,9 @@
 /** Lists the scalars of a YAML file with their places, and decides from the structure which hold secrets. */
+
 import { isAlias, isMap, isScalar, isSeq, type Node, type Scalar, type YAMLMap, type YAMLSeq } from 'yaml';
 import { isEnvKey, isPublicName, splitEnv } from './env.ts';
 import { checkDepth, MASK } from './mask.ts';
-import { describesSecret, IDENTIFYING_KEYS, isSecretPair } from './names.ts';
+import { describesSecret, IDENTIFYING_KEYS, isSecretName, isSecretPair } from './names.ts';
 import { parseYaml } from './yaml.ts';
 
 export interface Spot {
@@ -227,7 +228,7 @@ function hidingOf(value: string, { mode, name }: Place, isKey: boolean): Spot['h
   if (mode === 'secret' || (mode === 'variables' && /\n|^[\w.-]+:/.test(value))) return 'value';
   if (mode === 'extension' && /^[A-Z][A-Z0-9_]+=/.test(value)) return 'entry';
   // A default such as ${DB_PASSWORD:-x} is not harmless, and blanking keeps the reference around it.
-  return isSecretPair(name, value) ? 'value' : undefined;
+  return isSecretPair(name, value) || (value === MASK && isSecretName(name)) ? 'value' : undefined;
 }
 
 /** `Secret/shop/db` for a Kubernetes object, so that a mask stays with its object wherever that moves. */

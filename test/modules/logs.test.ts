@@ -95,3 +95,21 @@ test('fuzz: frames give back their payloads, and damaged streams give clean line
       assert.doesNotMatch(text.replaceAll('\t', ''), /\p{Cc}/u, `seed ${seed}`);
   }
 });
+
+test('a secret that was given as a flag is hidden where it is logged bare', async (t) => {
+  const container = fixture('docker-26.1/inspect-shop-db-1.json');
+  container.Config.Cmd = [
+    'serve',
+    '--requirepass',
+    'CANARY-first',
+    '--api-token=CANARY-second',
+    '--name',
+    'ordinary-name',
+  ];
+  const routes = stackWithLogs({ db: [[1, 'CANARY-first and CANARY-second for ordinary-name']] });
+  const { mcp } = await serve(t, { ...routes, [`GET ${DOCKER}/containers/:id/json`]: container });
+  assert.equal(
+    withoutTimes((await mcp.ok('logs', { container: 'db' })).text),
+    '[REDACTED] and [REDACTED] for ordinary-name',
+  );
+});

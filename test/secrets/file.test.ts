@@ -209,3 +209,13 @@ test('the diff of a file rewritten whole is cut short', async () => {
   const file = (word: string) => Array.from({ length: 3000 }, (_, index) => `${word}${index}: 1\n`).join('');
   assert.match(await maskedFileDiff(file('a'), file('b'), hidden), /\n… and 5800 more$/);
 });
+
+test('a secret in a stripped block scalar survives an edit elsewhere', () => {
+  for (const header of ['>-', '|-']) {
+    const stored = `a: 1\njwt_secret: ${header}\n  CANARYcm8\n`;
+    assert.equal(
+      restoreFile(maskFile(stored, hidden).replace('a: 1', 'a: 2'), stored, hidden),
+      stored.replace('a: 1', 'a: 2'),
+    );
+  }
+});

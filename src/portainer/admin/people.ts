@@ -1,10 +1,11 @@
 // Users, teams, and who belongs to which.
+
 import type { Context } from '../../context.ts';
 import { orMissing } from '../failure.ts';
 import type { User } from '../types.ts';
+import { ADMINISTRATOR } from '../types.ts';
 import { type Team, teams, users } from './nouns.ts';
 
-export const ADMINISTRATOR = 1;
 export const STANDARD = 2;
 export const LEADER = 1;
 export const MEMBER = 2;

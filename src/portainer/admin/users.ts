@@ -4,6 +4,7 @@ import type { Result } from '../../output/result.ts';
 import { MASK } from '../../secrets/mask.ts';
 import { refuse } from '../../tool/errors.ts';
 import type { User } from '../types.ts';
+import { ADMINISTRATOR } from '../types.ts';
 import { currentUser } from '../version.ts';
 import { reachedNames, readEstate } from './access/grants.ts';
 import { deletionWithEntries } from './access/removal.ts';
@@ -13,7 +14,6 @@ import { changeMembers } from './members.ts';
 import { namer, pathOf } from './noun.ts';
 import { teams, users } from './nouns.ts';
 import {
-  ADMINISTRATOR,
   listMemberships,
   MEMBER,
   type Membership,

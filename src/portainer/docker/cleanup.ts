@@ -8,6 +8,7 @@ import { resolveEnvironment } from '../environments.ts';
 import { HttpError } from '../failure.ts';
 import { type Naming, pick } from '../pick.ts';
 import type { Environment } from '../types.ts';
+import { ADMINISTRATOR } from '../types.ts';
 import { currentUser } from '../version.ts';
 import { CHOICES, type Choice, type HostPlan, type INCLUDES, type Item, planCleanup } from './cleanup-plan.ts';
 import { readDisk } from './disk.ts';
@@ -27,7 +28,7 @@ const shownName = ({ name }: Item): string => (/^[\da-f]{64}$/.test(name) ? shor
 
 const PARTIAL_VIEW =
   "Only an administrator's key sees every stack, so this one cannot tell what is unused, and cannot run cleanup.";
-const seesEverything = async (ctx: Context): Promise<boolean> => (await currentUser(ctx)).Role === 1;
+const seesEverything = async (ctx: Context): Promise<boolean> => (await currentUser(ctx)).Role === ADMINISTRATOR;
 
 export async function diskUsage(ctx: Context, wanted: string | undefined): Promise<Result> {
   const plans = await planCleanup(ctx, await resolveEnvironment(ctx, wanted, 'docker'), true);

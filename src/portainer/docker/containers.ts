@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import type { Context } from '../../context.ts';
 import { type ContainerVerdict, containerVerdict, needsInspection, summaryVerdict } from '../../health/container.ts';
-import { ownSecrets, splitEnv } from '../../secrets/env.ts';
+import { ownSecrets, secretFlags, splitEnv } from '../../secrets/env.ts';
 import { hasStatus, orMissing } from '../failure.ts';
 import { type Found, locate } from '../fan-out.ts';
 import type { Naming } from '../pick.ts';
@@ -60,13 +60,18 @@ export async function inspectContainer(
   return Agent ? { ...container, Portainer: { ...container.Portainer, Agent } } : container;
 }
 
-/** Hides the secret values among a container's or a service's variables. */
+/** Hides the secret values among a container's or a service's variables and flags. */
 export function concealEnv(
   ctx: Context,
   name: string,
-  spec?: { Image: string; User?: string; Env?: string[] | null },
+  spec?: { Image: string; User?: string; Env?: string[] | null; Cmd?: string[] | null; Args?: string[] | null },
 ): void {
-  ctx.conceal(ownSecrets((spec?.Env ?? []).map(splitEnv), [name, spec?.Image ?? '', spec?.User ?? '']));
+  ctx.conceal(
+    ownSecrets(
+      [...(spec?.Env ?? []).map(splitEnv), ...secretFlags(spec?.Cmd ?? spec?.Args ?? [])],
+      [name, spec?.Image ?? '', spec?.User ?? ''],
+    ),
+  );
 }
 
 export interface JudgedContainer {

@@ -1,7 +1,7 @@
 // A workload's pods, and the secrets that a pod could print.
 import type { Context } from '../../context.ts';
 import { containersOf, isPod, workloadOf } from '../../health/kubernetes.ts';
-import { ownSecrets } from '../../secrets/env.ts';
+import { ownSecrets, secretFlags } from '../../secrets/env.ts';
 import { isSecretName } from '../../secrets/names.ts';
 import { type Call, currentCall } from '../../tool/call.ts';
 import { orMissing } from '../failure.ts';
@@ -104,11 +104,12 @@ export async function concealPodSecrets(
   const cluster = kubernetes(ctx, environment);
   const containers = containersOf(spec);
   const written = containers.flatMap(({ env = [] }) => env.map(({ name, value = '' }): Pair => [name, value]));
+  const flags = containers.flatMap(({ command = [], args = [] }) => secretFlags([...command, ...args]));
   const referenced = await Promise.all(sourcesOf(spec).map((each) => variablesFrom(cluster, each, metadata.namespace)));
   const publicWords = [
     metadata.name,
     metadata.namespace ?? '',
     ...containers.flatMap(({ name, image }) => [name, image]),
   ];
-  ctx.conceal(ownSecrets([...written, ...referenced.flat()], publicWords));
+  ctx.conceal(ownSecrets([...written, ...flags, ...referenced.flat()], publicWords));
 }

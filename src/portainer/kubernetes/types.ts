@@ -72,6 +72,8 @@ export interface EnvVar {
 }
 
 export interface Container {
+  command?: string[];
+  args?: string[];
   name: string;
   image: string;
   env?: EnvVar[];

@@ -1,4 +1,5 @@
 // Granting and revoking. Everyone who is not named keeps their entry, and its role.
+
 import type { Context } from '../../../context.ts';
 import { some } from '../../../output/format.ts';
 import { type Result, text } from '../../../output/result.ts';
@@ -7,10 +8,11 @@ import { refuse } from '../../../tool/errors.ts';
 import { mergingWrite } from '../../../tool/write.ts';
 import type { Naming } from '../../pick.ts';
 import type { AccessPolicies } from '../../types.ts';
+import { ADMINISTRATOR } from '../../types.ts';
 import { type Additions, changeMembers, idsOf } from '../members.ts';
 import { namer } from '../noun.ts';
 import { teams, users } from '../nouns.ts';
-import { ADMINISTRATOR, type People, readPeople, visiblePeople } from '../people.ts';
+import { type People, readPeople, visiblePeople } from '../people.ts';
 import { environmentGrants, type Holder, reached, readEstate } from './grants.ts';
 import { type Entries, type Guarded, labelOf, takesRole } from './guarded.ts';
 import { granteeNamer, holderOf } from './list.ts';

@@ -1,8 +1,9 @@
 // Who reaches which environment, and through what.
+
 import type { Context } from '../../../context.ts';
 import type { Environment, EnvironmentGroup, User } from '../../types.ts';
+import { ADMINISTRATOR } from '../../types.ts';
 import { environmentGroups, environments } from '../nouns.ts';
-import { ADMINISTRATOR } from '../people.ts';
 import { type Entries, entriesOf, type Side } from './guarded.ts';
 
 export interface Estate {

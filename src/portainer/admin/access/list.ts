@@ -1,4 +1,5 @@
 // The answer to "who can reach this?" and "what can they reach, and through what?".
+
 import type { Context } from '../../../context.ts';
 import { groupBy } from '../../../json.ts';
 import { some } from '../../../output/format.ts';
@@ -7,10 +8,11 @@ import { refuse } from '../../../tool/errors.ts';
 import { orMissing } from '../../failure.ts';
 import { includesText, pick } from '../../pick.ts';
 import type { Environment, User } from '../../types.ts';
+import { ADMINISTRATOR } from '../../types.ts';
 import { describeKeys } from '../api-keys.ts';
 import { namer } from '../noun.ts';
 import { environmentGroups, environments, teams, users } from '../nouns.ts';
-import { ADMINISTRATOR, type People, readPeople, teamIds, userIds } from '../people.ts';
+import { type People, readPeople, teamIds, userIds } from '../people.ts';
 import { type Estate, environmentGrants, type Grant, grantsIn, type Holder, reached, readEstate } from './grants.ts';
 import { entriesOf, type Guarded } from './guarded.ts';
 import { enforcedRoles, type Role, roleName, roleNames } from './roles.ts';
