@@ -11,21 +11,41 @@ export interface PlainSchema {
   required?: string[];
 }
 
-/** The published form of a tool's arguments. An argument with two forms names its published one in `.meta()`. */
+/**
+ * The published form of a tool's arguments. An argument with two forms names its published one in `.meta()`.
+ * zod's own conversion gives keywords that some clients reject, and took a sixth of the start.
+ */
 export function plainSchema(shape: Shape): PlainSchema {
-  return keepPlain(z.toJSONSchema(z.object(shape), { io: 'input', unrepresentable: 'any' }) as PlainSchema);
+  const fields = Object.entries(shape);
+  const required = fields.flatMap(([name, field]) => (field._zod.optin ? [] : name));
+  const properties = Object.fromEntries(fields.map(([name, field]) => [name, plainField(field)]));
+  return { type: 'object', properties, ...(required.length > 0 && { required }) };
 }
 
-function keepPlain({ type, description, enum: choices, items, properties, required }: PlainSchema): PlainSchema {
-  const plain: PlainSchema = { type };
-  if (description) plain.description = description;
-  if (choices) plain.enum = choices;
-  if (items) plain.items = keepPlain(items);
-  if (type === 'object') {
-    plain.properties = Object.fromEntries(
-      Object.entries(properties ?? {}).map(([key, each]) => [key, keepPlain(each)]),
-    );
+function plainField(schema: z.core.$ZodType): PlainSchema {
+  const meta = z.globalRegistry.get(schema) as Partial<PlainSchema> | undefined;
+  return meta?.type ? { ...meta, type: meta.type } : { ...plainType(schema as z.core.$ZodTypes), ...meta };
+}
+
+function plainType({ _zod: { def } }: z.core.$ZodTypes): PlainSchema {
+  switch (def.type) {
+    case 'optional':
+    case 'default':
+      return plainField(def.innerType);
+    case 'pipe':
+      return plainField(def.in);
+    case 'string':
+    case 'boolean':
+      return { type: def.type };
+    case 'number':
+      return { type: 'format' in def && def.format === 'safeint' ? 'integer' : 'number' };
+    case 'enum':
+      return { type: 'string', enum: Object.values(def.entries) };
+    case 'array':
+      return { type: 'array', items: plainField(def.element) };
+    case 'object':
+      return plainSchema(def.shape as Shape);
+    default:
+      throw new Error(`A ${def.type} argument has no plain schema: name its published type with .meta()`);
   }
-  if (required?.length) plain.required = required;
-  return plain;
 }

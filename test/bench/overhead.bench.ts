@@ -1,7 +1,6 @@
 // Start-up, memory, tokens before the first answer, and time added to a call, beside the official server if installed.
 // Both get the same loopback Portainer and the same `select`. Time added is the median call less the median direct GET.
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { Agent, get } from 'node:http';
 import { buffer } from 'node:stream/consumers';
@@ -9,7 +8,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { DOCKER, homelab } from '../support/docker-routes.ts';
 import { fakePortainer, reply } from '../support/fake-portainer.ts';
 import { median, memory, report, timed, tokens } from './measure.ts';
-import { OFFICIAL, OURS, overStdio, textOf } from './servers.ts';
+import { OFFICIAL, OURS, overStdio, startUp, textOf } from './servers.ts';
 
 const LIST = `${DOCKER}/containers/json`;
 const portainer = await fakePortainer({}, { record: false });
@@ -35,16 +34,6 @@ async function medianOf(count, work) {
   return median(times);
 }
 
-async function startUp(server) {
-  let session;
-  const ms = await timed(async () => {
-    session = await overStdio(server, settings);
-    await session.request('tools/list');
-  });
-  await session.close();
-  return ms;
-}
-
 async function timeAdded(session, { bytes, calls }) {
   serveList(homelab(Math.round(bytes / JSON.stringify(homelab(1)).length)));
   const agent = new Agent({ keepAlive: true });
@@ -58,7 +47,7 @@ async function timeAdded(session, { bytes, calls }) {
 
 async function measure(server) {
   const figures = {
-    'start to tools/list': [await medianOf(server === OURS ? 21 : 5, () => startUp(server)), 'ms', 20],
+    'start to tools/list': [await medianOf(server === OURS ? 21 : 5, () => startUp(server, settings)), 'ms', 20],
   };
   const session = await overStdio(server, settings);
   const listed = await session.request('tools/list');
@@ -81,13 +70,9 @@ async function measure(server) {
   return figures;
 }
 
-const emptyNode = await medianOf(21, () =>
-  timed(() => once(spawn(process.execPath, ['-e', '0'], { env: {} }), 'exit')),
-);
 const ours = await measure(OURS);
 const BOUNDS = { 'idle memory': { most: 65 }, 'time added at 2 KB': { most: 0.5 } };
 for (const [name, [value, unit]] of Object.entries(ours)) report(name, value, unit, BOUNDS[name]);
-report('start to tools/list', ours['start to tools/list'][0] / emptyNode, '× node -e 0', { most: 2.8 });
 
 serveList(homelab(60));
 const session = await overStdio(OURS, settings);

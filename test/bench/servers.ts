@@ -3,6 +3,7 @@ import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { BUNDLE, scratchDirectory } from '../support/client.ts';
+import { timed } from './measure.ts';
 
 export const OURS = { name: 'ours', command: [process.execPath, BUNDLE] };
 
@@ -60,4 +61,15 @@ export async function overStdio(server, settings) {
       await once(child, 'exit');
     },
   };
+}
+
+/** Milliseconds from spawning the server to its list of tools. */
+export async function startUp(server, settings) {
+  let session;
+  const ms = await timed(async () => {
+    session = await overStdio(server, settings);
+    await session.request('tools/list');
+  });
+  await session.close();
+  return ms;
 }
