@@ -121,7 +121,7 @@ describe('a whole Docker host', hostWide, () => {
     const node = { environment: socket.Name, kind: 'node', name: ID };
     assert.match(
       (await mcp.ok('docker_save', { ...node, availability: 'drain', dry_run: true })).text,
-      new RegExp(`${service} would leave`),
+      new RegExp(`${service} would stop, as no other node`),
     );
     try {
       await mcp.fails(
