@@ -26,3 +26,6 @@ export function report(name, value, unit, { most, least } = {}) {
   const shown = value < 100 ? Number(value.toPrecision(3)) : Math.round(value);
   console.log(`${name}: ${shown} ${unit}${bound ? ` (${bound}: ${met ? 'met' : 'MISSED'})` : ''}`);
 }
+
+/** How long a process's main thread has run so far, in milliseconds. Linux only. */
+export const busyTime = (pid) => Number(readFileSync(`/proc/${pid}/schedstat`, 'utf8').split(' ')[0]) / 1e6;

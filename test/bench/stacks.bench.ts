@@ -1,12 +1,12 @@
-// Our own time for a stack of 5,000 lines and 500 variables: whole calls through stdio, against a loopback Portainer
-// that answers at once. Each write keeps a revision on disk. The stored file is one that the server has just seen, as
-// after an inspect; the changed file is new each time. A write also inspects every container, so the same size is
-// measured with 20 services, where the file is the cost, and with 100.
+// A stack of 5,000 lines and 500 variables, through stdio, against a loopback Portainer that answers at once. Our own
+// time is that of the server's main thread; the whole call adds the client, that Portainer, and syncing a revision to
+// disk. The stored file is one that the server has just seen, as after an inspect; the changed file is new each time.
+// A write also inspects every container, so the same size is measured with 20 services and with 100.
 import { createHash } from 'node:crypto';
 import { startServer } from '../support/client.ts';
 import { fakePortainer } from '../support/fake-portainer.ts';
 import { stackContainer, stackRecord, stackWorld } from '../support/fake-stacks.ts';
-import { median, report, timed } from './measure.ts';
+import { busyTime, median, report, timed } from './measure.ts';
 
 const [LINES, VARIABLES, RUNS] = [5000, 500, 15];
 const range = (count, make) => Array.from({ length: count }, (_, index) => make(index));
@@ -33,10 +33,7 @@ function largeStack(services) {
   );
 }
 
-for (const [services, bound] of [
-  [20, { most: 100 }],
-  [100, {}],
-]) {
+for (const services of [20, 100]) {
   const portainer = await fakePortainer(largeStack(services).routes, { record: false });
   const mcp = await startServer({ PORTAINER_URL: portainer.url, PORTAINER_MCP_LOG_LEVEL: 'error' });
   const update = (args) => mcp.ok('stack_update', { stack: 'large', ...args });
@@ -49,9 +46,14 @@ for (const [services, bound] of [
     'stack_update, an edit': (run) => update({ edits: [{ find: `# service ${run}\n`, replace: '# edited\n' }] }),
   };
   for (const [name, call] of Object.entries(cases)) {
-    const times = [];
-    for (let run = 0; run < RUNS; run++) times.push(await timed(() => call(run)));
-    report(`${name} (5,000 lines, ${services} services)`, median(times), 'ms', bound);
+    const [own, whole] = [[], []];
+    for (let run = 0; run < RUNS; run++) {
+      const before = busyTime(mcp.pid);
+      whole.push(await timed(() => call(run)));
+      own.push(busyTime(mcp.pid) - before);
+    }
+    report(`${name}, ${services} services, our own time`, median(own), 'ms', { most: 100 });
+    report(`${name}, ${services} services, whole call`, median(whole), 'ms');
   }
   await mcp.close();
   portainer.close();
