@@ -1,10 +1,10 @@
+import { activeCall, type Call, currentCall } from './base/call.ts';
+import { refuse, toolError } from './base/errors.ts';
 import type { Config } from './config.ts';
 import { createLog, type Log } from './log.ts';
 import { Api } from './portainer/api.ts';
 import { createClient } from './portainer/client.ts';
 import type { Policy } from './secrets/mask.ts';
-import { activeCall, type Call, currentCall } from './tool/call.ts';
-import { refuse, toolError } from './tool/errors.ts';
 
 export interface Context {
   readonly config: Config;

@@ -13,7 +13,7 @@ async function serve(): Promise<void> {
   const config = loadConfig(process.env);
   const { registry, ctx } = createServer(config);
   if (config.transport === 'stdio') return serveStdio(registry);
-  const { serveHttp } = await import('./http/serve.ts');
+  const { serveHttp } = await import('./team-server/serve.ts');
   stopServing = await serveHttp(registry, ctx, process.env);
 }
 

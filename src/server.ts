@@ -3,15 +3,12 @@ import { type Context, createContext } from './context.ts';
 import * as access from './modules/access.ts';
 import * as activity from './modules/activity.ts';
 import * as backup from './modules/backup.ts';
-import * as containerChanges from './modules/container-changes.ts';
 import * as containers from './modules/containers.ts';
-import * as disk from './modules/disk.ts';
 import * as docker from './modules/docker.ts';
 import * as edge from './modules/edge.ts';
 import * as edgeGroups from './modules/edge-groups.ts';
 import * as edgeJobs from './modules/edge-jobs.ts';
 import * as edgeStacks from './modules/edge-stacks.ts';
-import * as environmentAdmin from './modules/environment-admin.ts';
 import * as environmentGroups from './modules/environment-groups.ts';
 import * as environments from './modules/environments.ts';
 import * as exec from './modules/exec.ts';
@@ -50,9 +47,7 @@ export const MODULES: readonly Module[] = [
   [proxy.register, 'BASE'],
   [exec.register, 'EXEC'],
   [containers.register, 'DOCKER'],
-  [containerChanges.register, 'DOCKER'],
   [docker.register, 'DOCKER'],
-  [disk.register, 'DOCKER'],
   [swarm.register, 'DOCKER'],
   [stacks.register, ...DEPLOYING],
   [templates.register, ...DEPLOYING, 'ADMIN'],
@@ -61,7 +56,7 @@ export const MODULES: readonly Module[] = [
   [gitSources.registerAdmin, 'ADMIN'],
   [kubernetes.register, 'KUBERNETES'],
   [helm.register, 'KUBERNETES'],
-  [environmentAdmin.register, 'ADMIN'],
+  [environments.registerAdmin, 'ADMIN'],
   [environmentGroups.register, 'ADMIN'],
   [tags.register, 'ADMIN'],
   [users.register, 'ADMIN'],

@@ -1,7 +1,7 @@
 // Any tool without a client, for people and scripts.
 import { text } from 'node:stream/consumers';
+import { isRecord, tryParseJson } from '../base/json.ts';
 import { loadConfig, SettingError } from '../config.ts';
-import { isRecord, tryParseJson } from '../json.ts';
 import { createServer } from '../server.ts';
 
 /** Prints the result on stdout, and notes and errors on stderr. */

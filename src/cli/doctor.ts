@@ -1,16 +1,17 @@
 // Checks a setup step by step, and says how to fix the step that fails.
+
+import { readAs } from '../base/call.ts';
+import { ToolError } from '../base/errors.ts';
+import { compareVersions } from '../base/versions.ts';
 import { loadConfig } from '../config.ts';
 import { type Context, createContext } from '../context.ts';
 import { environmentVerdict, isEdge, kindOf, platformOf } from '../health/environment.ts';
-import { compareVersions } from '../health/version.ts';
+import { ADMINISTRATOR, type Environment } from '../model/portainer.ts';
 import { oneLine } from '../output/plain.ts';
 import { fetchEnvironments } from '../portainer/environments.ts';
-import { fanOut } from '../portainer/fan-out.ts';
-import { ADMINISTRATOR, type Environment } from '../portainer/types.ts';
 import { currentUser, editionOf, serverRelease, serverStatus } from '../portainer/version.ts';
 import { maskText } from '../secrets/text.ts';
-import { readAs } from '../tool/call.ts';
-import { ToolError } from '../tool/errors.ts';
+import { fanOut } from '../toolkit/fan-out.ts';
 
 type Print = (outcome: 'ok' | 'warn' | 'FAIL', step: string, detail: string) => void;
 

@@ -1,12 +1,13 @@
 // Giving a service an environment entry that it lacks.
 import { isAlias, isCollection, isMap, isScalar, isSeq } from 'yaml';
-import { refuse } from '../tool/errors.ts';
+import { refuse } from '../base/errors.ts';
+import type { StackType } from '../model/stacks.ts';
 import { MAX_ROUNDS, ownCopy } from './rewrite.ts';
 import { environmentKey, type ServiceNode, serviceNodes, slotsOf } from './slots.ts';
 import { append, applySplices, replaceNode, type Splice, scalarSource } from './splice.ts';
 import { readTree, type Tree } from './tree.ts';
 import { Usage } from './usage.ts';
-import type { StackSource, StackType } from './variables.ts';
+import type { StackSource } from './variables.ts';
 
 /** Stands in the new entry until the change that follows sets its value. */
 const PLACEHOLDER = 'x';

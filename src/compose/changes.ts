@@ -1,7 +1,7 @@
+import { refuse } from '../base/errors.ts';
 import { maskedFileDiff } from '../secrets/diff.ts';
 import { maskFile, restoreFile } from '../secrets/file.ts';
 import { containsMask, MASK, type Policy } from '../secrets/mask.ts';
-import { refuse } from '../tool/errors.ts';
 import { withEntriesFor } from './add-entries.ts';
 import { planEnvironment } from './environment.ts';
 import { planImages } from './images.ts';

@@ -1,6 +1,6 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { isMap } from 'yaml';
-import { refuse } from '../tool/errors.ts';
+import { refuse } from '../base/errors.ts';
 import { interpolate, parseTemplate } from './interpolation.ts';
 import { isManifest, manifestObjects, portsOverlap, servicesOf } from './services.ts';
 import { type Problem, readTree, type Tree } from './tree.ts';

@@ -1,4 +1,4 @@
-import { refuse } from '../tool/errors.ts';
+import { refuse } from '../base/errors.ts';
 import { escapeDollars, interpolate, referencedNames, type Values } from './interpolation.ts';
 import type { Plan } from './rewrite.ts';
 import { servicesOf } from './services.ts';

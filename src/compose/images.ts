@@ -1,5 +1,5 @@
-import { isImageId } from '../image-reference.ts';
-import { refuse } from '../tool/errors.ts';
+import { refuse } from '../base/errors.ts';
+import { isImageId } from '../base/image-reference.ts';
 import { expand, interpolate, parseTemplate, referencedNames, type Values } from './interpolation.ts';
 import { type Plan, rewrite } from './rewrite.ts';
 import { resolveService, type Slot, slotsOf } from './slots.ts';

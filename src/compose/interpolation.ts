@@ -1,4 +1,4 @@
-import { refuse } from '../tool/errors.ts';
+import { refuse } from '../base/errors.ts';
 
 /** `$NAME`, `${NAME}`, or `${NAME<operator>argument}`. */
 export interface Reference {

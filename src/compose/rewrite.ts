@@ -1,6 +1,7 @@
 import { isAlias, isMap, isNode, type Node } from 'yaml';
-import { groupBy } from '../json.ts';
-import { refuse } from '../tool/errors.ts';
+import { groupBy } from '../base/collections.ts';
+import { refuse } from '../base/errors.ts';
+import type { StackType } from '../model/stacks.ts';
 import { type Slot, slotsOf } from './slots.ts';
 import {
   applySplices,
@@ -12,7 +13,6 @@ import {
   scalarSource,
 } from './splice.ts';
 import { readTree, type Tree } from './tree.ts';
-import type { StackType } from './variables.ts';
 
 /** The text that a slot should hold, null to remove it, or undefined to leave it. */
 export type Wish = (slot: Slot) => string | null | undefined;

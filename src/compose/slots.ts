@@ -1,7 +1,8 @@
 import { isMap, isScalar, type Node } from 'yaml';
-import { refuse } from '../tool/errors.ts';
+import { refuse } from '../base/errors.ts';
+import type { StackType } from '../model/stacks.ts';
 import { readTree, type Tree } from './tree.ts';
-import type { StackSource, StackType } from './variables.ts';
+import type { StackSource } from './variables.ts';
 
 /** A value of one service: its image, or one of its environment entries. */
 export interface Slot {

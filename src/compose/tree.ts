@@ -12,7 +12,7 @@ import {
   type YAMLMap,
   type YAMLSeq,
 } from 'yaml';
-import { parseYaml } from '../secrets/yaml.ts';
+import { parseYaml } from '../base/yaml.ts';
 
 /** Something wrong with a file. `line` is apart, so that the same problem is recognised after lines have moved. */
 export interface Problem {

@@ -1,13 +1,6 @@
-import { refuse } from '../tool/errors.ts';
+import { refuse } from '../base/errors.ts';
+import type { StackType, Variable } from '../model/stacks.ts';
 import { escapeDollars, interpolate, referencedNames, type Values } from './interpolation.ts';
-
-export type StackType = 'compose' | 'swarm' | 'kubernetes';
-
-/** A stack variable as Portainer stores it. */
-export interface Variable {
-  name: string;
-  value: string;
-}
 
 /** What a stack is deployed from. */
 export interface StackSource {

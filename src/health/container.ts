@@ -1,4 +1,4 @@
-import type { Container, ContainerState, ContainerSummary } from '../portainer/docker/types.ts';
+import type { Container, ContainerState, ContainerSummary } from '../model/docker.ts';
 import type { Verdict } from './verdict.ts';
 
 export interface ContainerVerdict extends Verdict {

@@ -1,4 +1,4 @@
-import type { Environment } from '../portainer/types.ts';
+import type { Environment } from '../model/portainer.ts';
 import type { Verdict } from './verdict.ts';
 
 export type Platform = 'docker' | 'kubernetes';

@@ -9,7 +9,7 @@ import type {
   PodSpec,
   Termination,
   Workload,
-} from '../portainer/kubernetes/types.ts';
+} from '../model/kubernetes.ts';
 import { problemsFirst, type Verdict } from './verdict.ts';
 
 export interface KubeVerdict extends Verdict {

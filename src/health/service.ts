@@ -1,5 +1,5 @@
-import { groupBy } from '../json.ts';
-import type { Service, SwarmNode, Task } from '../portainer/docker/types.ts';
+import { groupBy } from '../base/collections.ts';
+import type { Service, SwarmNode, Task } from '../model/docker.ts';
 import type { Verdict } from './verdict.ts';
 
 export interface ServiceVerdict extends Verdict {

@@ -1,6 +1,6 @@
 import type { Context } from '../context.ts';
-import { saveAccess } from '../portainer/admin/access/change.ts';
-import { listAccess } from '../portainer/admin/access/list.ts';
+import { saveAccess } from '../operations/access/change.ts';
+import { listAccess } from '../operations/access/list.ts';
 import { flag, names, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 

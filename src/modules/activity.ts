@@ -1,6 +1,6 @@
 import type { Context } from '../context.ts';
+import { AUTHENTICATION_METHODS } from '../operations/settings/settings.ts';
 import { table } from '../output/result.ts';
-import { AUTHENTICATION_METHODS } from '../portainer/admin/settings.ts';
 import { flag, optional, parseSince } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 

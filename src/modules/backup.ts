@@ -1,5 +1,5 @@
 import type { Context } from '../context.ts';
-import { backUpToFile, backUpToS3 } from '../portainer/admin/backup.ts';
+import { backUpToFile, backUpToS3 } from '../operations/settings/backup.ts';
 import { flag, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 

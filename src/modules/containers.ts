@@ -1,6 +1,12 @@
 import * as z from 'zod';
+import { includesText } from '../base/names.ts';
 import type { Context } from '../context.ts';
 import { problemsFirst } from '../health/verdict.ts';
+import { stackOf } from '../model/docker-labels.ts';
+import { controlContainers } from '../operations/containers/control.ts';
+import { containerRow, describeContainer, type Processes } from '../operations/containers/describe.ts';
+import { RESTART_POLICIES } from '../operations/containers/settings.ts';
+import { updateContainer } from '../operations/containers/update.ts';
 import { data, table } from '../output/result.ts';
 import {
   containerName,
@@ -8,16 +14,14 @@ import {
   type JudgedContainer,
   judgeContainers,
   listContainers,
-  locateContainer,
 } from '../portainer/docker/containers.ts';
-import { containerRow, describeContainer, type Processes } from '../portainer/docker/describe.ts';
-import { docker, stackOf } from '../portainer/docker/engine.ts';
+import { docker } from '../portainer/docker/engine.ts';
 import { orMissing } from '../portainer/failure.ts';
-import { survey } from '../portainer/fan-out.ts';
-import { includesText } from '../portainer/pick.ts';
 import { route } from '../portainer/route.ts';
-import { detail, optional, required } from '../tool/inputs.ts';
+import { assignments, detail, flag, names, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { survey } from '../toolkit/fan-out.ts';
+import { locateContainer } from '../toolkit/locate.ts';
 
 const STATES = ['running', 'exited', 'restarting', 'paused', 'created', 'unhealthy', 'problem'] as const;
 
@@ -25,6 +29,9 @@ function isInState({ summary, verdict }: JudgedContainer, state: (typeof STATES)
   if (state === 'problem') return verdict.level === 'fault';
   return !state || [summary.State, verdict.state, verdict.health].includes(state);
 }
+
+const MOST_CONTAINERS = 200;
+const LONGEST_GRACE_SECONDS = 600;
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(
@@ -96,5 +103,47 @@ export function register(server: ToolServer, ctx: Context): void {
       ]);
       return data({ environment: environment.Name, ...describeContainer(container, summary, top) });
     },
+  );
+
+  server.registerTool(
+    'container_control',
+    {
+      title: 'Control containers',
+      description: 'Start, stop or restart containers, and see their health. Those sharing their network restart too.',
+      effect: 'write',
+      input: {
+        container: z.array(required).min(1).max(MOST_CONTAINERS),
+        action: z.enum(['start', 'stop', 'restart', 'kill', 'pause', 'unpause']),
+        environment: optional,
+        timeout_seconds: z.int().min(0).max(LONGEST_GRACE_SECONDS).optional().describe('Grace to stop'),
+        dry_run: flag,
+      },
+    },
+    (args) => controlContainers(ctx, args),
+  );
+
+  server.registerTool(
+    'container_update',
+    {
+      title: 'Update container',
+      description:
+        'Change a standalone container, keeping all else; the old one returns if the new one fails. In a stack: stack_update.',
+      effect: 'write',
+      input: {
+        container: required,
+        environment: optional,
+        image: optional,
+        pull: flag,
+        set_env: assignments.describe('KEY=value'),
+        unset_env: names,
+        add_networks: names.describe('name or name=ip'),
+        remove_networks: names,
+        memory: optional.describe('512m; 0 lifts'),
+        cpus: z.number().min(0).optional(),
+        restart_policy: z.enum(RESTART_POLICIES).optional(),
+        dry_run: flag,
+      },
+    },
+    (args) => updateContainer(ctx, args),
   );
 }

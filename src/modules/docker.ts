@@ -1,10 +1,12 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
-import { imageUpdates } from '../portainer/docker/image-updates.ts';
-import { listObjects } from '../portainer/docker/list.ts';
-import { REMOVABLE, removeObject } from '../portainer/docker/remove.ts';
-import { SAVABLE, saveObject } from '../portainer/docker/save.ts';
-import { containerStats, SORTS } from '../portainer/docker/stats.ts';
+import { containerStats, SORTS } from '../operations/containers/stats.ts';
+import { cleanUp, diskUsage } from '../operations/docker/cleanup.ts';
+import { INCLUDES } from '../operations/docker/cleanup-plan.ts';
+import { listObjects } from '../operations/docker/list.ts';
+import { REMOVABLE, removeObject } from '../operations/docker/remove.ts';
+import { SAVABLE, saveObject } from '../operations/docker/save.ts';
+import { imageUpdates } from '../operations/images/updates.ts';
 import { assignments, detail, flag, names, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
@@ -92,5 +94,28 @@ export function register(server: ToolServer, ctx: Context): void {
       },
     },
     (args) => removeObject(ctx, args),
+  );
+
+  server.registerTool(
+    'disk_usage',
+    {
+      title: 'Disk usage',
+      description: 'What Docker stores, and what each choice of cleanup would free.',
+      effect: 'read',
+      input: { environment: optional },
+    },
+    (args) => diskUsage(ctx, args.environment),
+  );
+
+  server.registerTool(
+    'cleanup',
+    {
+      title: 'Clean up',
+      description:
+        'Free dangling images and build cache; include adds unused ones. Keeps what stopped stacks or rollback need. Volumes go only by name.',
+      effect: 'delete',
+      input: { environment: optional, include: z.array(z.enum(INCLUDES)).optional(), volumes: names, dry_run: flag },
+    },
+    (args) => cleanUp(ctx, args),
   );
 }

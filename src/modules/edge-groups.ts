@@ -1,9 +1,9 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
-import { deleteInputs, saveInputs } from '../portainer/admin/inputs.ts';
-import { deleteEdgeGroup, saveEdgeGroup, showEdgeGroups } from '../portainer/edge/groups.ts';
+import { deleteEdgeGroup, saveEdgeGroup, showEdgeGroups } from '../operations/edge/groups.ts';
 import { flag, names, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { deleteInputs, saveInputs } from '../toolkit/nouns/inputs.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(

@@ -1,9 +1,9 @@
 import type { Context } from '../context.ts';
-import { deleteInputs, saveInputs } from '../portainer/admin/inputs.ts';
-import { collectLogs, showEdgeJobs } from '../portainer/edge/job-results.ts';
-import { deleteEdgeJob, saveEdgeJob } from '../portainer/edge/jobs.ts';
+import { collectLogs, showEdgeJobs } from '../operations/edge/job-results.ts';
+import { deleteEdgeJob, saveEdgeJob } from '../operations/edge/jobs.ts';
 import { count, flag, names, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { deleteInputs, saveInputs } from '../toolkit/nouns/inputs.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(

@@ -1,13 +1,13 @@
 import * as z from 'zod';
-import { fileChangeInputs, MASKED_INPUTS } from '../compose/inputs.ts';
 import type { Context } from '../context.ts';
-import { deleteInputs } from '../portainer/admin/inputs.ts';
-import { ROLLOUT_STATES } from '../portainer/edge/rollout.ts';
-import { saveEdgeStack } from '../portainer/edge/stack-save.ts';
-import { deleteEdgeStack, showEdgeStacks } from '../portainer/edge/stacks.ts';
-import { gitInputs } from '../portainer/stacks/git-inputs.ts';
+import { ROLLOUT_STATES } from '../operations/edge/rollout.ts';
+import { saveEdgeStack } from '../operations/edge/stack-save.ts';
+import { deleteEdgeStack, showEdgeStacks } from '../operations/edge/stacks.ts';
+import { gitInputs } from '../operations/git-sources/inputs.ts';
+import { fileChangeInputs, MASKED_INPUTS } from '../operations/stacks/inputs.ts';
 import { count, flag, names, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { deleteInputs } from '../toolkit/nouns/inputs.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
-import { configurations, updateSchedules, waitingDevices } from '../portainer/edge/overview.ts';
+import { configurations, updateSchedules, waitingDevices } from '../operations/edge/overview.ts';
 import type { ToolServer } from '../tool/types.ts';
 
 const LISTS = { waiting: waitingDevices, update_schedules: updateSchedules, configurations };

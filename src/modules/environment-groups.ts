@@ -1,14 +1,14 @@
+import { groupBy } from '../base/collections.ts';
 import type { Context } from '../context.ts';
-import { groupBy } from '../json.ts';
+import type { EnvironmentGroup } from '../model/portainer.ts';
+import { deleteGroup, saveGroup } from '../operations/environments/groups.ts';
 import { some } from '../output/format.ts';
 import type { Row } from '../output/result.ts';
-import { deleteGroup, saveGroup } from '../portainer/admin/environment-groups.ts';
-import { deleteInputs, saveInputs } from '../portainer/admin/inputs.ts';
-import { listNoun, namer } from '../portainer/admin/noun.ts';
-import { environmentGroups, environments, tags } from '../portainer/admin/nouns.ts';
-import type { EnvironmentGroup } from '../portainer/types.ts';
 import { names, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { environmentGroups, environments, tags } from '../toolkit/nouns/built-in.ts';
+import { deleteInputs, saveInputs } from '../toolkit/nouns/inputs.ts';
+import { listNoun, namer } from '../toolkit/nouns/noun.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(

@@ -1,17 +1,24 @@
 import * as z from 'zod';
+import { exactMatches, includesText } from '../base/names.ts';
+import { compareVersions } from '../base/versions.ts';
 import type { Context } from '../context.ts';
-import { environmentVerdict, hasAgent } from '../health/environment.ts';
+import { environmentVerdict, hasAgent, isEdge } from '../health/environment.ts';
 import { problemsFirst } from '../health/verdict.ts';
-import { compareVersions } from '../health/version.ts';
-import { bytes, plural, tally } from '../output/format.ts';
+import type { Environment } from '../model/portainer.ts';
+import { type EnvironmentRow, environmentDescriber } from '../operations/environments/rows.ts';
+import { saveEnvironment } from '../operations/environments/save.ts';
+import { takeSnapshots } from '../operations/environments/snapshots.ts';
+import { bytes, plural, some, tally } from '../output/format.ts';
 import { data, table } from '../output/result.ts';
-import { type EnvironmentRow, environmentDescriber } from '../portainer/environment-rows.ts';
-import { environmentNaming, fetchEnvironments } from '../portainer/environments.ts';
-import { exactMatches, includesText } from '../portainer/pick.ts';
-import type { Environment } from '../portainer/types.ts';
+import { fetchEnvironments } from '../portainer/environments.ts';
+import { listStacks } from '../portainer/stacks/stored.ts';
 import { serverStatus } from '../portainer/version.ts';
-import { detail, optional } from '../tool/inputs.ts';
+import { detail, names, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { environmentNaming } from '../toolkit/environments.ts';
+import { environments } from '../toolkit/nouns/built-in.ts';
+import { deleteNoun } from '../toolkit/nouns/delete.ts';
+import { deleteInputs, saveInputs } from '../toolkit/nouns/inputs.ts';
 
 const filters = {
   name: optional,
@@ -97,5 +104,61 @@ export function register(server: ToolServer, ctx: Context): void {
         },
       );
     },
+  );
+}
+
+export function registerAdmin(server: ToolServer, ctx: Context): void {
+  server.registerTool(
+    'environment_save',
+    {
+      title: 'Save environment',
+      description: 'Add an environment, or rename, tag or move one. A new edge one returns its install command, once.',
+      effect: 'write',
+      input: {
+        ...saveInputs,
+        type: z.enum(['socket', 'agent', 'edge']).optional(),
+        engine: z.enum(['docker', 'podman', 'kubernetes']).optional(),
+        url: optional.describe("Socket path or host:port; for edge, Portainer's URL as the device sees it"),
+        public_url: optional,
+        group: optional,
+        add_tags: names,
+        remove_tags: names,
+      },
+    },
+    (args) => saveEnvironment(ctx, args),
+  );
+
+  server.registerTool(
+    'environment_snapshot',
+    {
+      title: 'Snapshot environments',
+      description: "Refresh Portainer's health and counts for one environment, or all.",
+      effect: 'write',
+      input: { environment: optional },
+    },
+    ({ environment }) => takeSnapshots(ctx, environment),
+  );
+
+  server.registerTool(
+    'environment_delete',
+    {
+      title: 'Delete environment',
+      description: 'Remove an environment from Portainer. Its workloads keep running.',
+      effect: 'delete',
+      input: deleteInputs,
+    },
+    ({ name }) =>
+      deleteNoun(ctx, environments, name, {
+        async effects(environment) {
+          const stacks = (await listStacks(ctx))
+            .filter(({ EndpointId }) => EndpointId === environment.Id)
+            .map(({ Name }) => Name);
+          return [
+            'Its access entries and registry grants go with it; its workloads and agent keep running.',
+            stacks.length > 0 && `Stacks left orphaned in Portainer: ${some(stacks, 30)}`,
+            isEdge(environment) && 'Its edge key stops working, so the agent must be installed again to come back.',
+          ];
+        },
+      }),
   );
 }

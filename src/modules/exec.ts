@@ -1,19 +1,14 @@
-import { randomBytes } from 'node:crypto';
 import * as z from 'zod';
+import { tryParseJson } from '../base/json.ts';
 import type { Context } from '../context.ts';
-import { tryParseJson } from '../json.ts';
-import { type Result, text } from '../output/result.ts';
-import { type ContainerExec, execInContainer } from '../portainer/docker/exec.ts';
-import { execInPod } from '../portainer/kubernetes/exec.ts';
-import { refuse, toolError } from '../tool/errors.ts';
+import { execCommand } from '../operations/exec/run.ts';
+
 import { optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
-import { write } from '../tool/write.ts';
 
-const DEFAULT_SECONDS = 30;
 const MOST_SECONDS = 3600;
 
-const argv = z.array(z.union([z.string(), z.number().transform(String)])).min(1);
+export const argv = z.array(z.union([z.string(), z.number().transform(String)])).min(1);
 const input = {
   command: z
     .union([required, argv], { error: 'expected a shell line' })
@@ -27,7 +22,6 @@ const input = {
   user: optional,
   timeout_seconds: z.int().min(1).max(MOST_SECONDS).optional(),
 };
-type Arguments = z.output<z.ZodObject<typeof input>>;
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(
@@ -38,61 +32,6 @@ export function register(server: ToolServer, ctx: Context): void {
       effect: 'write',
       input,
     },
-    (args) =>
-      write(ctx, {
-        // Commands do not queue behind each other, so each is a resource of its own.
-        resource: `command ${randomBytes(3).toString('hex')} in ${args.pod ?? args.workload ?? args.container}`,
-        check: 'logs, or another exec',
-        read: async () => undefined,
-        plan: () => runner(ctx, args),
-        apply: async (run) => report(await runCommand(run, args.command), args.timeout_seconds ?? DEFAULT_SECONDS),
-      }),
+    (args) => execCommand(ctx, args),
   );
-}
-
-type Run = (argv: readonly string[]) => Promise<ContainerExec>;
-
-function runner(ctx: Context, args: Arguments): Run {
-  const { container, pod, workload, namespace, user, timeout_seconds = DEFAULT_SECONDS } = args;
-  if (pod || workload) {
-    if (user) refuse('Kubernetes cannot run a command as another user.', 'Leave out user.');
-    return (words) => execInPod(ctx, args, words, timeout_seconds * 1000);
-  }
-  if (!container || namespace)
-    refuse('Nothing was named to run it in.', 'Pass container for Docker, or pod or workload.');
-  return (words) => execInContainer(ctx, { ...args, container }, words, timeout_seconds * 1000);
-}
-
-/** What the runtime prints, in place of the command's output, when it could not start it. */
-function startFailure({ stdout, stderr, exitCode }: ContainerExec): string | undefined {
-  return exitCode === 0 ? undefined : /^(OCI runtime exec failed|unable to find user).*/.exec(stdout + stderr)?.[0];
-}
-
-async function runCommand(run: Run, command: string | string[]): Promise<ContainerExec> {
-  if (typeof command !== 'string') return run(command);
-  const outcome = await run(['sh', '-c', command]);
-  if (!startFailure(outcome)?.includes('"sh"')) return outcome;
-  // Some images have no shell, and plain words need none.
-  if (/^[\w@%+=:,./ -]+$/.test(command)) return run(command.trim().split(/ +/));
-  return toolError(`${outcome.target} has no shell.`, 'Pass command as a JSON array, such as ["app", "--version"].');
-}
-
-function report(outcome: ContainerExec, seconds: number): Result {
-  const { target, stdout, stderr, exitCode, timedOut, wasEnded } = outcome;
-  const failure = startFailure(outcome);
-  if (failure)
-    toolError(`The command did not start in ${target}: ${failure.trim()}.`, 'Check the program and the user.');
-  const head = timedOut
-    ? `Timed out after ${seconds} s in ${target}, and ${wasEnded ? 'was ended' : 'may still be running'}.`
-    : `Exit code ${exitCode ?? 'unknown'} in ${target}.`;
-  // The shorter comes first, so that a cut never hides it.
-  const streams = Object.entries({ stdout, stderr })
-    .filter(([, output]) => output)
-    .sort(([, a], [, b]) => a.length - b.length)
-    .map(([name, output]) => `--- ${name}\n${output.replace(/\r?\n$/, '')}`);
-  return text([head, ...(streams.length > 0 ? streams : ['No output.'])].join('\n'), {
-    failed: timedOut,
-    whenCut: 'Narrow it with grep, head or tail.',
-    notes: [timedOut && 'Raise timeout_seconds, or run it in the background with its output sent to a file.'],
-  });
 }

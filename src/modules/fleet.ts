@@ -1,9 +1,9 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
-import { diagnose } from '../portainer/fleet/diagnose.ts';
-import { FIELDS, parseQuery } from '../portainer/fleet/match.ts';
-import { search } from '../portainer/fleet/search.ts';
-import { where } from '../portainer/kubernetes/inputs.ts';
+import { diagnose } from '../operations/fleet/diagnose.ts';
+import { FIELDS, parseQuery } from '../operations/fleet/match.ts';
+import { search } from '../operations/fleet/search.ts';
+import { where } from '../operations/kubernetes/inputs.ts';
 import { optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 

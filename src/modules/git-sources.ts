@@ -1,9 +1,9 @@
 import type { Context } from '../context.ts';
-import { deleteInputs, saveInputs } from '../portainer/admin/inputs.ts';
-import { showGitSources } from '../portainer/git-sources/describe.ts';
-import { deleteGitSource, saveGitSource } from '../portainer/git-sources/save.ts';
+import { showGitSources } from '../operations/git-sources/describe.ts';
+import { deleteGitSource, saveGitSource } from '../operations/git-sources/save.ts';
 import { flag, names, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { deleteInputs, saveInputs } from '../toolkit/nouns/inputs.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(

@@ -1,9 +1,9 @@
 import type { Context } from '../context.ts';
-import { deleteInputs, saveInputs } from '../portainer/admin/inputs.ts';
-import { listNoun } from '../portainer/admin/noun.ts';
-import { deleteRepository, helmRepositories, saveRepository } from '../portainer/helm/repositories.ts';
+import { deleteRepository, helmRepositories, saveRepository } from '../operations/helm/repositories.ts';
 import { optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { deleteInputs, saveInputs } from '../toolkit/nouns/inputs.ts';
+import { listNoun } from '../toolkit/nouns/noun.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(

@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
-import { searchCharts } from '../portainer/helm/charts.ts';
-import { ACTIONS, deployRelease } from '../portainer/helm/deploy.ts';
-import { showReleases } from '../portainer/helm/list.ts';
-import { locateRelease } from '../portainer/helm/releases.ts';
-import { uninstallRelease } from '../portainer/helm/uninstall.ts';
-import { where } from '../portainer/kubernetes/inputs.ts';
+import { searchCharts } from '../operations/helm/charts.ts';
+import { ACTIONS, deployRelease } from '../operations/helm/deploy.ts';
+import { showReleases } from '../operations/helm/list.ts';
+import { locateRelease } from '../operations/helm/locate.ts';
+import { uninstallRelease } from '../operations/helm/uninstall.ts';
+import { where } from '../operations/kubernetes/inputs.ts';
 import { count, documentText, flag, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 

@@ -1,21 +1,21 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
+import { withoutManagedFields } from '../model/kubernetes-objects.ts';
+import { applyManifest } from '../operations/kubernetes/apply/apply.ts';
+import { controlWorkload } from '../operations/kubernetes/control/control.ts';
+import { controlNode } from '../operations/kubernetes/control/nodes.ts';
+import { deleteObject } from '../operations/kubernetes/delete.ts';
+import { where } from '../operations/kubernetes/inputs.ts';
+import { locateTarget } from '../operations/kubernetes/locate.ts';
+import { describeObject } from '../operations/kubernetes/read/inspect.ts';
+import { listFullObjects, listObjects } from '../operations/kubernetes/read/list.ts';
 import { data } from '../output/result.ts';
-import { resolveEnvironment } from '../portainer/environments.ts';
-import { applyManifest } from '../portainer/kubernetes/apply.ts';
 import { type Cluster, kubernetes } from '../portainer/kubernetes/cluster.ts';
 import { concealObject } from '../portainer/kubernetes/conceal.ts';
-import { controlWorkload } from '../portainer/kubernetes/control.ts';
-import { deleteObject } from '../portainer/kubernetes/delete.ts';
 import { findResource } from '../portainer/kubernetes/discovery.ts';
-import { where } from '../portainer/kubernetes/inputs.ts';
-import { describeObject } from '../portainer/kubernetes/inspect.ts';
-import { listFullObjects, listObjects } from '../portainer/kubernetes/list.ts';
-import { locateTarget } from '../portainer/kubernetes/locate.ts';
-import { controlNode } from '../portainer/kubernetes/nodes.ts';
-import { withoutManagedFields } from '../portainer/kubernetes/objects.ts';
 import { assignments, count, detail, documentText, flag, names, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { resolveEnvironment } from '../toolkit/environments.ts';
 
 /** The arguments that each action of k8s_control takes, beside its target. */
 const OPTIONS: Readonly<Record<string, readonly string[]>> = {

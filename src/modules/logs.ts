@@ -1,10 +1,11 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
-import { where } from '../portainer/kubernetes/inputs.ts';
-import { MOST_LINES, readLogs } from '../portainer/logs/read.ts';
-import { logSources } from '../portainer/logs/sources.ts';
+import { where } from '../operations/kubernetes/inputs.ts';
+import { readLogs } from '../operations/logs/read.ts';
+import { logSources } from '../operations/logs/sources.ts';
 import { flag, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { MOST_LINES } from '../toolkit/logs/read.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(

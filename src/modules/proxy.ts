@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
-import { rawGet, rawWrite } from '../portainer/proxy/raw.ts';
+import { rawGet, rawWrite } from '../operations/proxy/raw.ts';
 import { documentText, optional, queryParams, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 

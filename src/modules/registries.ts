@@ -1,21 +1,16 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
+import type { Registry } from '../model/portainer.ts';
+import { grantedOn } from '../operations/access/registry-access.ts';
+import { describeRegistry, REGISTRY_TYPES, saveRegistry } from '../operations/registries/registries.ts';
 import { some } from '../output/format.ts';
-import { grantedOn } from '../portainer/admin/access/registry-access.ts';
-import { deleteNoun } from '../portainer/admin/delete.ts';
-import { deleteInputs, saveInputs } from '../portainer/admin/inputs.ts';
-import { listNoun } from '../portainer/admin/noun.ts';
-import { environments } from '../portainer/admin/nouns.ts';
-import {
-  describeRegistry,
-  REGISTRY_TYPES,
-  type Registry,
-  registries,
-  saveRegistry,
-} from '../portainer/admin/registries.ts';
-import { pick } from '../portainer/pick.ts';
 import { flag, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { environments, registries } from '../toolkit/nouns/built-in.ts';
+import { deleteNoun } from '../toolkit/nouns/delete.ts';
+import { deleteInputs, saveInputs } from '../toolkit/nouns/inputs.ts';
+import { listNoun } from '../toolkit/nouns/noun.ts';
+import { pick } from '../toolkit/pick.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(

@@ -1,9 +1,9 @@
+import { messageOf } from '../base/errors.ts';
 import type { Context } from '../context.ts';
+import { s3Status } from '../operations/settings/backup.ts';
+import { readSettings, saveSettings } from '../operations/settings/settings.ts';
 import { data } from '../output/result.ts';
-import { s3Status } from '../portainer/admin/backup.ts';
-import { readSettings, saveSettings } from '../portainer/admin/settings.ts';
 import { hasStatus } from '../portainer/failure.ts';
-import { messageOf } from '../tool/errors.ts';
 import { assignments, documentText, flag, names } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 

@@ -1,14 +1,14 @@
 import * as z from 'zod';
-import { fileChangeInputs, MASKED_INPUTS } from '../compose/inputs.ts';
 import type { Context } from '../context.ts';
-import { ACTIONS, controlStack } from '../portainer/stacks/control.ts';
-import { deleteStack } from '../portainer/stacks/delete.ts';
-import { deployStack } from '../portainer/stacks/deploy.ts';
-import { gitInputs } from '../portainer/stacks/git-inputs.ts';
-import { inspectStack } from '../portainer/stacks/inspect.ts';
-import { listStackRows, STATES } from '../portainer/stacks/list.ts';
-import { rollbackStack } from '../portainer/stacks/rollback.ts';
-import { updateStack } from '../portainer/stacks/update.ts';
+import { gitInputs } from '../operations/git-sources/inputs.ts';
+import { fileChangeInputs, MASKED_INPUTS } from '../operations/stacks/inputs.ts';
+import { ACTIONS, controlStack } from '../operations/stacks/lifecycle/control.ts';
+import { deleteStack } from '../operations/stacks/lifecycle/delete.ts';
+import { deployStack } from '../operations/stacks/lifecycle/deploy.ts';
+import { rollbackStack } from '../operations/stacks/lifecycle/rollback.ts';
+import { inspectStack } from '../operations/stacks/read/inspect.ts';
+import { listStackRows, STATES } from '../operations/stacks/read/list.ts';
+import { updateStack } from '../operations/stacks/redeploy/update.ts';
 import { count, detail, flag, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 

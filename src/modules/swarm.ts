@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
-import { updateService } from '../portainer/docker/update-service.ts';
+import { updateService } from '../operations/swarm/update-service.ts';
 import { assignments, flag, names, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 

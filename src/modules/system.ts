@@ -1,9 +1,9 @@
 import type { Context } from '../context.ts';
+import { licence, messageOfTheDay } from '../operations/settings/notices.ts';
 import { data } from '../output/result.ts';
-import { licence, messageOfTheDay } from '../portainer/admin/notices.ts';
-import { roleOf } from '../portainer/admin/people.ts';
 import { currentUser, serverRelease } from '../portainer/version.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { roleOf } from '../toolkit/nouns/people.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(

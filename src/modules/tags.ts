@@ -1,11 +1,11 @@
 import type { Context } from '../context.ts';
+import { deleteTag, namesCarrying, saveTag } from '../operations/environments/tags.ts';
 import { some } from '../output/format.ts';
-import { deleteInputs } from '../portainer/admin/inputs.ts';
-import { listNoun } from '../portainer/admin/noun.ts';
-import { environmentGroups, environments, tags } from '../portainer/admin/nouns.ts';
-import { deleteTag, namesCarrying, saveTag } from '../portainer/admin/tags.ts';
 import { flag, names, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { environmentGroups, environments, tags } from '../toolkit/nouns/built-in.ts';
+import { deleteInputs } from '../toolkit/nouns/inputs.ts';
+import { listNoun } from '../toolkit/nouns/noun.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(

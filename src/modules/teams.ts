@@ -1,15 +1,15 @@
+import { groupBy } from '../base/collections.ts';
 import type { Context } from '../context.ts';
-import { groupBy } from '../json.ts';
+import { reachedNames, readEstate } from '../operations/access/grants.ts';
+import { deleteTeam, saveTeam } from '../operations/people/teams.ts';
 import { some } from '../output/format.ts';
 import type { Row } from '../output/result.ts';
-import { reachedNames, readEstate } from '../portainer/admin/access/grants.ts';
-import { deleteInputs, saveInputs } from '../portainer/admin/inputs.ts';
-import { listNoun, namer } from '../portainer/admin/noun.ts';
-import { type Team, teams, users } from '../portainer/admin/nouns.ts';
-import { leading, userIds, visiblePeople } from '../portainer/admin/people.ts';
-import { deleteTeam, saveTeam } from '../portainer/admin/teams.ts';
 import { names, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { type Team, teams, users } from '../toolkit/nouns/built-in.ts';
+import { deleteInputs, saveInputs } from '../toolkit/nouns/inputs.ts';
+import { listNoun, namer } from '../toolkit/nouns/noun.ts';
+import { leading, userIds, visiblePeople } from '../toolkit/nouns/people.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(

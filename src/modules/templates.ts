@@ -1,15 +1,16 @@
 import * as z from 'zod';
-import { fileChangeInputs, MASKED_INPUTS } from '../compose/inputs.ts';
+import { exactMatches, includesText } from '../base/names.ts';
 import type { Context } from '../context.ts';
+import { gitInputs } from '../operations/git-sources/inputs.ts';
+import { fileChangeInputs, MASKED_INPUTS } from '../operations/stacks/inputs.ts';
+import { appTemplates, templateNaming } from '../operations/templates/catalogue.ts';
+import { aboutTemplate, describeTemplate, templateRow } from '../operations/templates/describe.ts';
+import { deleteTemplate, saveTemplate } from '../operations/templates/save.ts';
 import { table } from '../output/result.ts';
-import { deleteInputs, saveInputs } from '../portainer/admin/inputs.ts';
-import { exactMatches, includesText } from '../portainer/pick.ts';
-import { gitInputs } from '../portainer/stacks/git-inputs.ts';
-import { aboutTemplate, describeTemplate, templateRow } from '../portainer/templates/describe.ts';
-import { deleteTemplate, saveTemplate } from '../portainer/templates/save.ts';
-import { appTemplates, customTemplates, type Template, templateNaming } from '../portainer/templates.ts';
+import { customTemplates, type Template } from '../portainer/templates.ts';
 import { assignments, flag, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { deleteInputs, saveInputs } from '../toolkit/nouns/inputs.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(

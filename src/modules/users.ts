@@ -1,18 +1,18 @@
 import * as z from 'zod';
+import { groupBy } from '../base/collections.ts';
 import type { Context } from '../context.ts';
-import { groupBy } from '../json.ts';
+import type { User } from '../model/portainer.ts';
+import { describeKeys } from '../operations/access/api-keys.ts';
+import { reachedNames, readEstate } from '../operations/access/grants.ts';
+import { holderOf } from '../operations/access/list.ts';
+import { deleteUser, saveUser } from '../operations/people/users.ts';
 import type { Row } from '../output/result.ts';
-import { reachedNames, readEstate } from '../portainer/admin/access/grants.ts';
-import { holderOf } from '../portainer/admin/access/list.ts';
-import { describeKeys } from '../portainer/admin/api-keys.ts';
-import { deleteInputs, saveInputs } from '../portainer/admin/inputs.ts';
-import { listNoun, namer } from '../portainer/admin/noun.ts';
-import { teams, users } from '../portainer/admin/nouns.ts';
-import { leading, readPeople, roleOf, teamIds } from '../portainer/admin/people.ts';
-import { deleteUser, saveUser } from '../portainer/admin/users.ts';
-import type { User } from '../portainer/types.ts';
 import { names, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { teams, users } from '../toolkit/nouns/built-in.ts';
+import { deleteInputs, saveInputs } from '../toolkit/nouns/inputs.ts';
+import { listNoun, namer } from '../toolkit/nouns/noun.ts';
+import { leading, readPeople, roleOf, teamIds } from '../toolkit/nouns/people.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(

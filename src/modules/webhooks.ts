@@ -1,10 +1,10 @@
 import type { Context } from '../context.ts';
-import { deleteNoun } from '../portainer/admin/delete.ts';
-import { showWebhooks } from '../portainer/webhooks/list.ts';
-import { deleteServiceWebhook, saveServiceWebhook, webhooks } from '../portainer/webhooks/services.ts';
-import { deleteStackWebhook, saveStackWebhook } from '../portainer/webhooks/stacks.ts';
+import { showWebhooks } from '../operations/webhooks/list.ts';
+import { deleteServiceWebhook, saveServiceWebhook, webhooks } from '../operations/webhooks/services.ts';
+import { deleteStackWebhook, saveStackWebhook } from '../operations/webhooks/stacks.ts';
 import { count, flag, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
+import { deleteNoun } from '../toolkit/nouns/delete.ts';
 
 const target = { service: optional, stack: optional, environment: optional, dry_run: flag };
 

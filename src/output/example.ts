@@ -1,4 +1,4 @@
-import { isRecord } from '../json.ts';
+import { isRecord } from '../base/json.ts';
 
 const quoted = (key: string): string => (/^[a-z_]\w*$/i.test(key) ? key : JSON.stringify(key));
 

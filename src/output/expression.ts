@@ -1,6 +1,7 @@
 // What a JMESPath syntax tree tells before it runs: how much it can produce, and what it can see.
-import { isRecord } from '../json.ts';
-import { refuse } from '../tool/errors.ts';
+
+import { refuse } from '../base/errors.ts';
+import { isRecord } from '../base/json.ts';
 
 export interface Node {
   type: string;

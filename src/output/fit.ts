@@ -1,5 +1,5 @@
 // Cutting to the size cap without breaking a row or the JSON.
-import { isRecord } from '../json.ts';
+import { isRecord } from '../base/json.ts';
 
 /** How many leading items fit in `room` characters, with one separator each. */
 export function countFitting<T>(items: readonly T[], sizeOf: (item: T) => number, room: number): number {

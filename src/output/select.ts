@@ -1,6 +1,6 @@
 import jmespath from 'jmespath';
-import { isRecord } from '../json.ts';
-import { messageOf, refuse } from '../tool/errors.ts';
+import { messageOf, refuse } from '../base/errors.ts';
+import { isRecord } from '../base/json.ts';
 import { copiesMade, type Node, withoutUnread } from './expression.ts';
 import { some } from './format.ts';
 

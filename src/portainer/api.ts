@@ -1,5 +1,5 @@
+import type { Reply } from './exchange.ts';
 import { notJson } from './failure.ts';
-import type { Reply } from './http.ts';
 import type { Query } from './route.ts';
 
 export type Method = 'GET' | 'HEAD' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';

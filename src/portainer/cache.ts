@@ -1,12 +1,14 @@
 import { LRUCache } from 'lru-cache';
-import type { Context } from '../context.ts';
-import { currentCall } from '../tool/call.ts';
+import { currentCall } from '../base/call.ts';
+import type { Config } from '../config.ts';
+
+type Scope = { readonly config: Config };
 
 export interface Cache<T> {
   /** A recent value for this caller, or else a new one. A write always reads afresh. */
-  get(ctx: Context, load: () => Promise<T>, key?: string | number): Promise<T>;
+  get(ctx: Scope, load: () => Promise<T>, key?: string | number): Promise<T>;
   /** Drops the value, and says whether it was older than this call. */
-  forget(ctx: Context, key?: string | number): boolean;
+  forget(ctx: Scope, key?: string | number): boolean;
 }
 
 let writesSent = 0;
@@ -22,7 +24,7 @@ export function createCache<T>(ttlMs: number): Cache<T> {
     max: 200,
     ttl: ttlMs,
   });
-  const slot = ({ config }: Context, key: string | number = ''): string =>
+  const slot = ({ config }: Scope, key: string | number = ''): string =>
     `${config.url.origin}${config.url.prefix} ${currentCall().apiKey} ${key}`;
   return {
     async get(ctx, load, key) {

@@ -1,12 +1,13 @@
 // The rules for every request to Portainer: credentials, no change from a read, and retries for GETs alone.
+
+import { currentCall, sleep } from '../base/call.ts';
+import { messageOf, refuse, ToolError } from '../base/errors.ts';
 import type { Config } from '../config.ts';
 import type { Log } from '../log.ts';
-import { currentCall, sleep } from '../tool/call.ts';
-import { messageOf, refuse, ToolError } from '../tool/errors.ts';
 import type { Method, RequestOptions, Send } from './api.ts';
 import { forgetCachedReads } from './cache.ts';
+import { exchange, portainerDispatcher, type Reply } from './exchange.ts';
 import { connectionFailure, isDropped, isGatewayTimeout, isWebPage, LostReply, replyFailure } from './failure.ts';
-import { exchange, portainerDispatcher, type Reply } from './http.ts';
 import { searchParams } from './route.ts';
 
 const RETRY_PAUSES_MS = [50, 400];

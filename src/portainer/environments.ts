@@ -1,22 +1,11 @@
 import type { Context } from '../context.ts';
-import { environmentVerdict, isEdge, type Platform, platformOf } from '../health/environment.ts';
-import { age, some } from '../output/format.ts';
-import { refuse, toolError } from '../tool/errors.ts';
+import type { Environment } from '../model/portainer.ts';
 import { parseJson } from './api.ts';
 import { createCache } from './cache.ts';
-import { exactMatches, type Naming, pick } from './pick.ts';
 import type { Query } from './route.ts';
-import type { Environment } from './types.ts';
 
 const PAGE_SIZE = 1000;
-const recent = createCache<Environment[]>(15_000);
-
-export const environmentNaming: Naming<Environment> = {
-  noun: 'environment',
-  listTool: 'environment_list',
-  name: ({ Name }) => Name,
-  id: ({ Id }) => Id,
-};
+export const recent = createCache<Environment[]>(15_000);
 
 /** Every environment that the key can see and that fits Portainer's own filters, read afresh. */
 export async function fetchEnvironments(
@@ -37,69 +26,4 @@ export async function fetchEnvironments(
 /** The environments without their snapshots, for resolving names. A read may get a list that is seconds old. */
 export function knownEnvironments(ctx: Context): Promise<Environment[]> {
   return recent.get(ctx, () => fetchEnvironments(ctx, { excludeSnapshots: true }));
-}
-
-/** The environment that `wanted` names, whatever its platform or state. */
-export async function findEnvironment(ctx: Context, wanted: string): Promise<Environment> {
-  let all = await knownEnvironments(ctx);
-  const [match] = exactMatches(all, wanted, environmentNaming);
-  if ((!match || whyUnreachable(match)) && recent.forget(ctx)) all = await knownEnvironments(ctx);
-  return pick(all, wanted, environmentNaming);
-}
-
-/** The environments that a call is about: the one named, or else all of the platform (by default, of either). */
-export async function environmentsFor(
-  ctx: Context,
-  wanted: string | undefined,
-  platform?: Platform,
-): Promise<Environment[]> {
-  if (wanted !== undefined) return [await resolveEnvironment(ctx, wanted, platform)];
-  const fitting = (await knownEnvironments(ctx)).filter((each) =>
-    platform ? platformOf(each) === platform : platformOf(each) !== 'azure',
-  );
-  if (fitting.length === 0)
-    refuse(
-      `This key sees no ${platform ?? 'Docker or Kubernetes'} environment.`,
-      'See what it does with environment_list.',
-    );
-  return fitting;
-}
-
-/** The one environment to send requests to: the one named, or else the only one of the platform. */
-export async function resolveEnvironment(
-  ctx: Context,
-  wanted: string | undefined,
-  platform?: Platform,
-): Promise<Environment> {
-  const candidates =
-    wanted === undefined ? await environmentsFor(ctx, undefined, platform) : [await findEnvironment(ctx, wanted)];
-  const [environment] = candidates;
-  if (!environment || candidates.length > 1) {
-    refuse(
-      `Several environments fit: ${some(candidates.map(environmentNaming.name), 20)}.`,
-      'Name one in environment.',
-    );
-  }
-  if (platform && platformOf(environment) !== platform) {
-    refuse(
-      `${environment.Name} is a ${platformOf(environment)} environment, not ${platform}.`,
-      `Use the tools for ${platformOf(environment)}, or name another environment.`,
-    );
-  }
-  const reason = whyUnreachable(environment);
-  if (reason)
-    toolError(
-      `The environment ${environment.Name} cannot be asked: ${reason}.`,
-      'See its last snapshot with environment_list.',
-    );
-  return environment;
-}
-
-/** Why no request can reach an edge device. Other environments are always worth trying: their Status may be stale. */
-export function whyUnreachable(environment: Environment): string | undefined {
-  if (!isEdge(environment)) return undefined;
-  if (environment.Edge?.AsyncMode) return 'it is an async edge device, which opens no tunnel';
-  const { state } = environmentVerdict(environment);
-  if (state === 'never_connected') return 'its edge agent has never connected';
-  return state === 'down' ? `its edge agent last checked in ${age(environment.LastCheckInDate)} ago` : undefined;
 }

@@ -1,7 +1,8 @@
 // Turns what went wrong on the wire into a cause and a next step.
-import { isRecord, tryParseJson } from '../json.ts';
-import { messageOf, ToolError } from '../tool/errors.ts';
-import type { Reply } from './http.ts';
+
+import { messageOf, ToolError } from '../base/errors.ts';
+import { isRecord, tryParseJson } from '../base/json.ts';
+import type { Reply } from './exchange.ts';
 
 /** A reply other than 2xx. `reason` is upstream's own message, and `body` its parsed JSON. */
 export class HttpError extends ToolError {

@@ -1,9 +1,12 @@
 // Git sources: repositories with their logins, which stacks and templates share from Portainer 2.43 on.
+
 import { LRUCache } from 'lru-cache';
+import { refuse } from '../base/errors.ts';
+import type { Naming } from '../base/names.ts';
+import { exactMatches } from '../base/names.ts';
 import type { Context } from '../context.ts';
-import { refuse } from '../tool/errors.ts';
+
 import { orMissing } from './failure.ts';
-import { exactMatches, type Naming, NotFound, pick } from './pick.ts';
 import { route } from './route.ts';
 import { isAtLeast, serverStatus } from './version.ts';
 
@@ -32,15 +35,6 @@ export const repositoryKey = (url: string): string =>
     .toLowerCase()
     .replace(/\/\/[^/@]*@/, '//')
     .replace(/(\.git)?\/?$/, '');
-
-export const gitSourceNaming: Naming<GitSource> = {
-  noun: 'git source',
-  listTool: 'git_source_list',
-  name: ({ name }) => name,
-  id: ({ id }) => id,
-  aliases: ({ url }) => ['', '/', '.git', '.git/'].map((ending) => repositoryKey(url) + ending),
-  label: ({ name, id, url }) => `${name} (id ${id}, ${url})`,
-};
 
 export const hasGitSources = (ctx: Context): Promise<boolean> => isAtLeast(ctx, '2.43');
 
@@ -79,15 +73,11 @@ export async function matchingGitSources(ctx: Context, wanted: string): Promise<
   return exactMatches(await listGitSources(ctx), wanted, gitSourceNaming);
 }
 
-/** The one source that a name, id or URL means, read afresh. */
-export async function findGitSource(ctx: Context, wanted: string): Promise<GitSourceDetail> {
-  await requireGitSources(ctx);
-  const byId = /^\d+$/.test(wanted) ? await orMissing(readGitSource(ctx, wanted)) : undefined;
-  if (byId) return byId;
-  try {
-    return await readGitSource(ctx, pick(await listGitSources(ctx), wanted, gitSourceNaming).id);
-  } catch (error) {
-    if (error instanceof NotFound) ctx.note('Portainer lists a new source up to 30 s late; its id works at once.');
-    throw error;
-  }
-}
+export const gitSourceNaming: Naming<GitSource> = {
+  noun: 'git source',
+  listTool: 'git_source_list',
+  name: ({ name }) => name,
+  id: ({ id }) => id,
+  aliases: ({ url }) => ['', '/', '.git', '.git/'].map((ending) => repositoryKey(url) + ending),
+  label: ({ name, id, url }) => `${name} (id ${id}, ${url})`,
+};

@@ -1,4 +1,4 @@
-import { refuse } from '../tool/errors.ts';
+import { refuse } from '../base/errors.ts';
 
 /**
  * A template tag for paths whose values stay text: route`/containers/${name}/json`. Portainer forwards the decoded

@@ -1,7 +1,7 @@
+import { compareVersions } from '../base/versions.ts';
 import type { Context } from '../context.ts';
-import { compareVersions } from '../health/version.ts';
+import type { User } from '../model/portainer.ts';
 import { createCache } from './cache.ts';
-import type { User } from './types.ts';
 
 interface Status {
   Version: string;

@@ -1,5 +1,5 @@
 /** Masks any JSON by the shape and keys of what it holds, with no knowledge of the route that it came from. */
-import { isRecord, tryParseJson } from '../json.ts';
+import { isRecord, tryParseJson } from '../base/json.ts';
 import { isEnvKey, maskArguments, maskBuildStep, maskEnvValue, ownSecrets, splitEnv } from './env.ts';
 import { markValues, maskFile } from './file.ts';
 import { removeValues } from './known-values.ts';

@@ -1,5 +1,5 @@
 /** What a write changes: computed on real values, and printed masked. */
-import { isRecord } from '../json.ts';
+import { isRecord } from '../base/json.ts';
 import { maskData } from './data.ts';
 import { identityOf, maskedParts, sentParts } from './file.ts';
 import { outline } from './lines.ts';

@@ -1,6 +1,6 @@
 /** Masks a Compose file, a manifest or Helm values in place, and puts the real values back when it returns. */
-import { groupBy } from '../json.ts';
-import { refuse } from '../tool/errors.ts';
+import { groupBy } from '../base/collections.ts';
+import { refuse } from '../base/errors.ts';
 import { splitEnv } from './env.ts';
 import { Cleared, containsMask, MASK, type Policy, plainMasks, VALUE_MASK } from './mask.ts';
 import { indentOf, type Part, partsOf, splice } from './parts.ts';

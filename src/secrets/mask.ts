@@ -1,5 +1,5 @@
-import { isRecord } from '../json.ts';
-import { refuse } from '../tool/errors.ts';
+import { refuse } from '../base/errors.ts';
+import { isRecord } from '../base/json.ts';
 
 export const MASK = '[REDACTED]';
 

@@ -1,5 +1,6 @@
-import { groupBy, isRecord } from '../json.ts';
-import { refuse } from '../tool/errors.ts';
+import { groupBy } from '../base/collections.ts';
+import { refuse } from '../base/errors.ts';
+import { isRecord } from '../base/json.ts';
 import { maskData } from './data.ts';
 import { restoreFile } from './file.ts';
 import { checkDepth, containsMask, isBareMask, MASK, type Policy, plainMasks } from './mask.ts';

@@ -1,10 +1,10 @@
 /** Lists the scalars of a YAML file with their places, and decides from the structure which hold secrets. */
 
 import { isAlias, isMap, isScalar, isSeq, type Node, type Scalar, type YAMLMap, type YAMLSeq } from 'yaml';
+import { parseYaml } from '../base/yaml.ts';
 import { isEnvKey, isPublicName, splitEnv } from './env.ts';
 import { checkDepth, MASK } from './mask.ts';
 import { describesSecret, IDENTIFYING_KEYS, isSecretName, isSecretPair } from './names.ts';
-import { parseYaml } from './yaml.ts';
 
 export interface Spot {
   /** The scalar's source. For a block scalar, the lines of its body. */

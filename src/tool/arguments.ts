@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { isRecord, nestsDeeperThan, tryParseJson } from '../json.ts';
+import { refuse } from '../base/errors.ts';
+import { isRecord, nestsDeeperThan, tryParseJson } from '../base/json.ts';
 import { containsMask } from '../secrets/mask.ts';
-import { refuse } from './errors.ts';
 import { type PlainSchema, plainSchema } from './schema.ts';
 import type { Shape } from './types.ts';
 

@@ -1,8 +1,8 @@
 // Arguments that several tools share, so that one word means one thing everywhere.
 import parseDuration from 'parse-duration';
 import * as z from 'zod';
-import { isRecord, tryParseJson } from '../json.ts';
-import { refuse } from './errors.ts';
+import { refuse } from '../base/errors.ts';
+import { isRecord, tryParseJson } from '../base/json.ts';
 
 /** A name or other text that must be given. */
 export const required = z.string().min(1);

@@ -1,11 +1,12 @@
+import type { Effect } from '../base/call.ts';
+import { refuse } from '../base/errors.ts';
+import { nearest } from '../base/names.ts';
 import type { Context } from '../context.ts';
-import { nearest } from '../portainer/pick.ts';
 import { type Arguments, argumentParser } from './arguments.ts';
-import { refuse } from './errors.ts';
 import { view } from './inputs.ts';
 import { type Answer, type Caller, runTool } from './run.ts';
 import { type PlainSchema, plainSchema } from './schema.ts';
-import type { Effect, Handler, Shape, ToolDefinition, ToolServer } from './types.ts';
+import type { Handler, Shape, ToolDefinition, ToolServer } from './types.ts';
 
 export interface ListedTool {
   name: string;

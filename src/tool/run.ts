@@ -1,12 +1,13 @@
 // The life of one call: its guards, deadline, progress and cancellation, and the way out through src/output.
+
+import { type Call, createAborter, runInCall, Timeout } from '../base/call.ts';
+import { messageOf, ToolError } from '../base/errors.ts';
 import type { Context } from '../context.ts';
 import { type Answer, render, renderError, type View } from '../output/render.ts';
 import { type Result, text } from '../output/result.ts';
 import { ownSecrets } from '../secrets/env.ts';
 import { maskText } from '../secrets/text.ts';
 import { type Arguments, refuseMasks } from './arguments.ts';
-import { type Call, createAborter, runInCall, Timeout } from './call.ts';
-import { messageOf, ToolError } from './errors.ts';
 import type { Handler, Shape, ToolDefinition } from './types.ts';
 
 export type { Answer };

@@ -1,7 +1,6 @@
 import type * as z from 'zod';
+import type { Effect } from '../base/call.ts';
 import type { Result } from '../output/result.ts';
-
-export type Effect = 'read' | 'write' | 'delete';
 export type Shape = Readonly<Record<string, z.ZodType>>;
 
 export interface ToolDefinition<Input extends Shape = Shape, Unlisted extends Shape = Shape> {

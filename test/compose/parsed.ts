@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { fileChangeInputs } from '../../src/compose/inputs.ts';
+import { fileChangeInputs } from '../../src/operations/stacks/inputs.ts';
 
 /** Arguments as a handler receives them. */
 export const parsed = (changes) => z.object(fileChangeInputs).parse(changes);

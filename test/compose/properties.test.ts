@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { parse } from 'yaml';
+import { Refusal } from '../../src/base/errors.ts';
 import { applyChanges } from '../../src/compose/changes.ts';
-import { Refusal } from '../../src/tool/errors.ts';
 import { generateCompose } from '../support/compose-generator.ts';
 import { type Random, seeded } from '../support/random.ts';
 import { parsed } from './parsed.ts';

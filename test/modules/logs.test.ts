@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { splitFrames } from '../../src/portainer/docker/frames.ts';
-import { parseLog } from '../../src/portainer/logs/lines.ts';
+import { parseLog } from '../../src/toolkit/logs/lines.ts';
 import { DOCKER, frame, homelab, recordedDocker } from '../support/docker-routes.ts';
 import { fixture, serve } from '../support/fake-portainer.ts';
 import { seeded } from '../support/random.ts';

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
-import { encodePath, guard, parseRawPath } from '../../src/portainer/proxy/guard.ts';
+import { Refusal } from '../../src/base/errors.ts';
+import { encodePath, guard, parseRawPath } from '../../src/operations/proxy/guard.ts';
 import { route } from '../../src/portainer/route.ts';
-import { Refusal } from '../../src/tool/errors.ts';
 import { DOCKER, recordedDocker } from '../support/docker-routes.ts';
 import { environment, fixture, serve } from '../support/fake-portainer.ts';
 import { seeded } from '../support/random.ts';

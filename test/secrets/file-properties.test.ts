@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { parse } from 'yaml';
+import { Refusal } from '../../src/base/errors.ts';
 import { maskedFileDiff } from '../../src/secrets/diff.ts';
 import { maskFile, restoreFile } from '../../src/secrets/file.ts';
 import { containsMask } from '../../src/secrets/mask.ts';
-import { Refusal } from '../../src/tool/errors.ts';
 import { generateCompose } from '../support/compose-generator.ts';
 import { seeded } from '../support/random.ts';
 import { hidden, SEEDS } from './policies.ts';

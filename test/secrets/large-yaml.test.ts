@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { isAlias, isCollection, isPair, isScalar, parseAllDocuments, stringify } from 'yaml';
-import { parseLargeYaml } from '../../src/secrets/large-yaml.ts';
+import { parseLargeYaml } from '../../src/base/large-yaml.ts';
 import { generateCompose } from '../support/compose-generator.ts';
 import { seeded } from '../support/random.ts';
 import { SEEDS } from './policies.ts';

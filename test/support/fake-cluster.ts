@@ -1,5 +1,5 @@
 // A Kubernetes environment for the fake Portainer: it lists, pages, selects and gets the objects that it is given.
-import { BUILT_IN } from '../../src/portainer/kubernetes/kinds.ts';
+import { BUILT_IN } from '../../src/model/kubernetes-kinds.ts';
 import { environment, fixture, reply, serve } from './fake-portainer.ts';
 
 export const K8S = '/endpoints/1/kubernetes';

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { buffer } from 'node:stream/consumers';
-import { tryParseJson } from '../../src/json.ts';
+import { tryParseJson } from '../../src/base/json.ts';
 import { startServer } from './client.ts';
 
 export const fixtureBytes = (name) => readFileSync(new URL(`../fixtures/${name}`, import.meta.url));

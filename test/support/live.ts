@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
-import { compareVersions } from '../../src/health/version.ts';
-import { tryParseJson } from '../../src/json.ts';
+import { tryParseJson } from '../../src/base/json.ts';
+import { compareVersions } from '../../src/base/versions.ts';
 import { startServer } from './client.ts';
 
 export { eventually } from './eventually.ts';

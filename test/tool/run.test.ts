@@ -6,7 +6,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { text } from '../../src/output/result.ts';
 import { flag, optional } from '../../src/tool/inputs.ts';
 import { writesFinished } from '../../src/tool/run.ts';
-import { mergingWrite } from '../../src/tool/write.ts';
+import { mergingWrite } from '../../src/toolkit/merging-write.ts';
 import { BUNDLE } from '../support/client.ts';
 import { fakePortainer, serve } from '../support/fake-portainer.ts';
 import { registryOf } from '../support/in-process.ts';

@@ -1,8 +1,8 @@
 // How the containers of one host relate: which needs which, and which has taken another's place.
-import { groupBy } from '../../json.ts';
+import { groupBy } from '../../base/collections.ts';
 import { LEVELS } from '../verdict.ts';
 import { hostsIn, worthKeeping } from './causes.ts';
-import type { ContainerFacts, DockerHost } from './docker.ts';
+import type { ContainerFacts, DockerHost } from './docker-facts.ts';
 import { type Peer, remembered } from './finding.ts';
 
 const DEPENDS_ON = 'com.docker.compose.depends_on';

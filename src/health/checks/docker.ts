@@ -1,32 +1,10 @@
 import { bytes, plural } from '../../output/format.ts';
-import type { Container, ContainerSummary } from '../../portainer/docker/types.ts';
-import { type ContainerVerdict, CRASH_LOOP_RESTARTS } from '../container.ts';
+import { CRASH_LOOP_RESTARTS } from '../container.ts';
 import { engineCause, exitGuess } from './causes.ts';
+import type { ContainerFacts, DockerHost } from './docker-facts.ts';
 import { isReplaced, peersOf } from './docker-peers.ts';
-import { ago, type Check, type Finding, runChecks, type Subject } from './finding.ts';
-import { storedMask, type Variables } from './variables.ts';
-
-/** The part of Docker's full view that is kept. A search by variable holds thousands at once. */
-export interface Inspected extends Pick<Container, 'State' | 'RestartCount'> {
-  readonly Config: Pick<Container['Config'], 'Image'>;
-  readonly HostConfig: Pick<Container['HostConfig'], 'Memory' | 'RestartPolicy' | 'PortBindings'>;
-}
-
-export interface ContainerFacts {
-  readonly subject: Subject;
-  readonly summary: ContainerSummary;
-  readonly verdict: ContainerVerdict;
-  /** Missing where the list said enough, and in a snapshot. */
-  readonly inspected?: Inspected;
-  readonly variables: Variables;
-  readonly hasLostNetwork?: boolean;
-}
-
-export interface DockerHost {
-  readonly containers: readonly ContainerFacts[];
-  /** What publishes a port of the host. */
-  holderOf(port: number): string | undefined;
-}
+import { ago, type Check, type Finding, runChecks } from './finding.ts';
+import { storedMask } from './variables.ts';
 
 type ContainerCheck = Check<ContainerFacts, DockerHost>;
 

@@ -1,7 +1,7 @@
+import { compareVersions } from '../../base/versions.ts';
+import type { Environment } from '../../model/portainer.ts';
 import { age, plural } from '../../output/format.ts';
-import type { Environment } from '../../portainer/types.ts';
 import { environmentVerdict, hasAgent, isEdge, kindOf, lastContact } from '../environment.ts';
-import { compareVersions } from '../version.ts';
 import { ago, type Check, type Finding, type Subject } from './finding.ts';
 
 const subjectOf = ({ Name }: Environment): Subject => ({ kind: 'environment', name: Name });

@@ -1,6 +1,6 @@
+import type { Decorated, Named, Service } from '../../model/docker.ts';
+import type { Pod } from '../../model/kubernetes.ts';
 import { age } from '../../output/format.ts';
-import type { Decorated, Named, Service } from '../../portainer/docker/types.ts';
-import type { Pod } from '../../portainer/kubernetes/types.ts';
 import type { Verdict } from '../verdict.ts';
 
 /** Worst first: a whole host or node is out, something is broken, something needs a look. */

@@ -1,15 +1,6 @@
 // What the Kubernetes checks look at: objects, already joined to their pods, Services and events.
-import type { ReleaseSummary } from '../../portainer/helm/types.ts';
-import type {
-  Claim,
-  KubeObject,
-  Labels,
-  Node,
-  Pod,
-  PodSpec,
-  Service,
-  Workload,
-} from '../../portainer/kubernetes/types.ts';
+import type { ReleaseSummary } from '../../model/helm.ts';
+import type { Claim, KubeObject, Labels, Node, Pod, PodSpec, Service, Workload } from '../../model/kubernetes.ts';
 import type { PodVerdict, WorkloadVerdict } from '../kubernetes.ts';
 import type { Subject } from './finding.ts';
 import type { Variables } from './variables.ts';

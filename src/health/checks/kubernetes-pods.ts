@@ -1,6 +1,7 @@
 // Why one pod is unwell. The first check that answers is taken.
+
+import type { ContainerStatus } from '../../model/kubernetes.ts';
 import { plural } from '../../output/format.ts';
-import type { ContainerStatus } from '../../portainer/kubernetes/types.ts';
 import { CRASH_LOOP_RESTARTS } from '../container.ts';
 import { containersOf, statusesOf } from '../kubernetes.ts';
 import { engineCause, exitGuess } from './causes.ts';

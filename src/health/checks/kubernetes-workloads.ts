@@ -1,5 +1,5 @@
-import { groupBy } from '../../json.ts';
-import type { Workload } from '../../portainer/kubernetes/types.ts';
+import { groupBy } from '../../base/collections.ts';
+import type { Workload } from '../../model/kubernetes.ts';
 import { isPod, replicasOf, workloadOf, workloadVerdict } from '../kubernetes.ts';
 import { hostsIn, worthKeeping } from './causes.ts';
 import { ago, type Check, type Finding, labelOf, type Peer, runChecks } from './finding.ts';

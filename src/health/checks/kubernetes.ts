@@ -1,4 +1,4 @@
-import type { Claim, Node } from '../../portainer/kubernetes/types.ts';
+import type { Claim, Node } from '../../model/kubernetes.ts';
 import { nodeVerdict, objectVerdict, releaseVerdict } from '../kubernetes.ts';
 import { engineCause } from './causes.ts';
 import { ago, type Check, type Finding, labelOf, runChecks, type Subject } from './finding.ts';

@@ -6,7 +6,7 @@ import type { StackSource } from '../../compose/variables.ts';
 import { some } from '../../output/format.ts';
 import type { Verdict } from '../verdict.ts';
 import { engineCause } from './causes.ts';
-import type { ContainerFacts } from './docker.ts';
+import type { ContainerFacts } from './docker-facts.ts';
 import { awaitedJobs } from './docker-peers.ts';
 import { type Check, type Finding, type NextCall, runChecks, type Subject } from './finding.ts';
 import type { ServiceFacts } from './swarm.ts';

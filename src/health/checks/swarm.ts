@@ -1,8 +1,8 @@
+import type { Service, SwarmNode, Task } from '../../model/docker.ts';
 import { bytes } from '../../output/format.ts';
-import type { Service, SwarmNode, Task } from '../../portainer/docker/types.ts';
 import { hasFailed, isWanted, newestFirst, nodeName, nodeVerdict, type ServiceVerdict } from '../service.ts';
 import { engineCause, exitGuess, hostsIn, worthKeeping } from './causes.ts';
-import type { ContainerFacts } from './docker.ts';
+import type { ContainerFacts } from './docker-facts.ts';
 import { ago, type Check, type Finding, type Peer, runChecks, type Subject } from './finding.ts';
 import { storedMask, type Variables } from './variables.ts';
 

@@ -1,34 +1,18 @@
 import pLimit from 'p-limit';
+import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { Context } from '../../context.ts';
 import { type ContainerVerdict, containerVerdict, needsInspection, summaryVerdict } from '../../health/container.ts';
+import type { Container, ContainerSummary, Decorated, Named } from '../../model/docker.ts';
+import type { Environment } from '../../model/portainer.ts';
 import { ownSecrets, secretFlags, splitEnv } from '../../secrets/env.ts';
 import { hasStatus, orMissing } from '../failure.ts';
-import { type Found, locate } from '../fan-out.ts';
-import type { Naming } from '../pick.ts';
 import { route } from '../route.ts';
-import type { Environment } from '../types.ts';
-import { docker, SWARM_SERVICE, serviceOf } from './engine.ts';
-import type { Container, ContainerSummary, Decorated, Named } from './types.ts';
-
-export const REQUESTS_AT_ONCE = 8;
+import { docker } from './engine.ts';
 
 /** A container linked from another also carries names such as /web/db. */
 export function containerName({ Names, Id }: Named): string {
   return Names?.find((name) => name.lastIndexOf('/') === 0)?.slice(1) ?? Id.slice(0, 12);
 }
-
-export const containerNaming: Naming<ContainerSummary> = {
-  noun: 'container',
-  listTool: 'container_list',
-  name: containerName,
-  id: ({ Id }) => Id,
-  // Swarm keeps a service's dead tasks around, and nobody means those by the service's name.
-  aliases: (container) => [
-    container.Labels?.[SWARM_SERVICE] && !isUp(container) ? undefined : serviceOf(container.Labels),
-    `/${containerName(container)}`,
-  ],
-  label: (container) => `${containerName(container)} (${container.State})`,
-};
 
 /** Stopped ones too. `filters` are Docker's, such as { label: ['a=b'] }. */
 export async function listContainers(
@@ -38,14 +22,6 @@ export async function listContainers(
 ): Promise<ContainerSummary[]> {
   const query = { all: true, filters: filters && JSON.stringify(filters) };
   return (await docker(ctx, environment).get<ContainerSummary[] | null>('/containers/json', { query })) ?? [];
-}
-
-export function locateContainer(
-  ctx: Context,
-  environment: string | undefined,
-  wanted: string,
-): Promise<Found<ContainerSummary>> {
-  return locate(ctx, { environment, platform: 'docker' }, wanted, containerNaming, (each) => listContainers(ctx, each));
 }
 
 /** Docker's full view of a container. From here on, the call's answer hides that container's secrets. */

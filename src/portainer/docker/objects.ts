@@ -1,10 +1,11 @@
 // Listing Docker's images, volumes, networks, secrets and configs. An agent on a Swarm lists those of every node.
 import type { Context } from '../../context.ts';
+import type { Decorated, Image, ImageSummary, Network, SwarmFile, Volume } from '../../model/docker.ts';
+import { nodeOf } from '../../model/docker-labels.ts';
+import type { Environment } from '../../model/portainer.ts';
 import { orMissing } from '../failure.ts';
-import type { Environment } from '../types.ts';
-import { docker, nodeOf } from './engine.ts';
+import { docker } from './engine.ts';
 import { NOT_A_MANAGER } from './services.ts';
-import type { Decorated, Image, ImageSummary, Network, SwarmFile, Volume } from './types.ts';
 
 /** With `all`, also the untagged steps that a classic build leaves under its image. */
 export async function listImages(ctx: Context, environment: Environment, all?: true): Promise<ImageSummary[]> {

@@ -1,14 +1,15 @@
 import { StringDecoder } from 'node:string_decoder';
+import { toolError } from '../../base/errors.ts';
+import { type ImageReference, parseImage, registryHost, requireImage } from '../../base/image-reference.ts';
+import { isRecord, tryParseJson } from '../../base/json.ts';
 import type { Context } from '../../context.ts';
-import { type ImageReference, registryHost, requireImage } from '../../image-reference.ts';
-import { isRecord, tryParseJson } from '../../json.ts';
-import { toolError } from '../../tool/errors.ts';
+import type { Decorated, Image } from '../../model/docker.ts';
+import type { Environment } from '../../model/portainer.ts';
+import type { Api } from '../api.ts';
 import { createCache } from '../cache.ts';
 import { hasStatus, NoSuchRoute, orMissing } from '../failure.ts';
-import { segments } from '../route.ts';
-import type { Environment } from '../types.ts';
+import { route, segments } from '../route.ts';
 import { docker } from './engine.ts';
-import type { Decorated, Image } from './types.ts';
 
 interface Registry {
   Id: number;
@@ -146,4 +147,10 @@ function pullAdvice(reason: string, { registry }: ImageReference, hadCredentials
   return hadCredentials
     ? `Check the name, and the credentials that Portainer stores for ${registry}.`
     : `Check the name. If it is private, add ${registry} to Portainer's registries, with access for this user.`;
+}
+
+/** Points the name at the image `id`. A digest or an id cannot be moved, and is left alone. */
+export async function tagImage(engine: Api, id: string, image: string): Promise<void> {
+  const { name, tag, digest } = parseImage(image) ?? {};
+  if (name && !digest) await engine.post(route`/images/${id}/tag`, {}, { query: { repo: name, tag } });
 }

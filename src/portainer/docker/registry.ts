@@ -1,15 +1,15 @@
 // Asking a registry what a tag stands for now, without pulling.
 import pLimit from 'p-limit';
 import type { Dispatcher } from 'undici';
+import { currentSignal, timeLeft, within } from '../../base/call.ts';
+import { messageOf } from '../../base/errors.ts';
+import type { ImageReference } from '../../base/image-reference.ts';
+import { isRecord, tryParseJson } from '../../base/json.ts';
 import type { Context } from '../../context.ts';
-import type { ImageReference } from '../../image-reference.ts';
-import { isRecord, tryParseJson } from '../../json.ts';
-import { currentSignal, timeLeft, within } from '../../tool/call.ts';
-import { messageOf } from '../../tool/errors.ts';
+import type { Environment } from '../../model/portainer.ts';
+import { createDispatcher, exchange, type Reply } from '../exchange.ts';
 import { HttpError } from '../failure.ts';
-import { createDispatcher, exchange, type Reply } from '../http.ts';
 import { segments } from '../route.ts';
-import type { Environment } from '../types.ts';
 import { docker } from './engine.ts';
 import { needsLogin } from './pull.ts';
 

@@ -1,10 +1,9 @@
 import type { Context } from '../../context.ts';
+import type { Service } from '../../model/docker.ts';
+import { SWARM_STACK } from '../../model/docker-labels.ts';
+import type { Environment } from '../../model/portainer.ts';
 import { orMissing } from '../failure.ts';
-import { type Found, locate } from '../fan-out.ts';
-import type { Naming } from '../pick.ts';
-import type { Environment } from '../types.ts';
-import { docker, SWARM_STACK } from './engine.ts';
-import type { Service } from './types.ts';
+import { docker } from './engine.ts';
 
 export const NOT_A_MANAGER = 503;
 
@@ -14,19 +13,7 @@ export function nameInStack({ Spec }: Service): string {
   return stack && Spec.Name.startsWith(`${stack}_`) ? Spec.Name.slice(stack.length + 1) : Spec.Name;
 }
 
-export const serviceNaming: Naming<Service> = {
-  noun: 'Swarm service',
-  listTool: 'docker_list with kind "services"',
-  name: ({ Spec }) => Spec.Name,
-  id: ({ ID }) => ID,
-  aliases: (service) => [nameInStack(service)],
-};
-
 /** Empty on an engine that is not a Swarm manager. */
 export async function listServices(ctx: Context, environment: Environment): Promise<Service[]> {
   return (await orMissing(docker(ctx, environment).get<Service[] | null>('/services'), NOT_A_MANAGER)) ?? [];
-}
-
-export function locateService(ctx: Context, environment: string | undefined, wanted: string): Promise<Found<Service>> {
-  return locate(ctx, { environment, platform: 'docker' }, wanted, serviceNaming, (each) => listServices(ctx, each));
 }

@@ -1,28 +1,19 @@
 import pLimit from 'p-limit';
+import { groupBy } from '../../base/collections.ts';
+import { refuse } from '../../base/errors.ts';
+import type { Naming } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
-import { groupBy } from '../../json.ts';
+import type { Release, ReleaseName, ReleaseSummary } from '../../model/helm.ts';
+import type { KubeObject } from '../../model/kubernetes.ts';
+import { SECRETS } from '../../model/kubernetes-kinds.ts';
+import type { Environment } from '../../model/portainer.ts';
 import { some } from '../../output/format.ts';
-import { refuse } from '../../tool/errors.ts';
 import type { Api } from '../api.ts';
-import { locate } from '../fan-out.ts';
-import {
-  type Cluster,
-  kubernetes,
-  METADATA_ONLY,
-  REQUESTS_AT_ONCE,
-  refuseUnroutable,
-  UNROUTABLE,
-} from '../kubernetes/cluster.ts';
+import { type Cluster, kubernetes, METADATA_ONLY, REQUESTS_AT_ONCE, UNROUTABLE } from '../kubernetes/cluster.ts';
 import { concealObject, concealValues } from '../kubernetes/conceal.ts';
-import { SECRETS } from '../kubernetes/kinds.ts';
-import type { Where } from '../kubernetes/locate.ts';
 import { renderedObjects } from '../kubernetes/manifest.ts';
-import type { KubeObject } from '../kubernetes/types.ts';
-import type { Naming } from '../pick.ts';
 import { route } from '../route.ts';
-import type { Environment } from '../types.ts';
 import { isAtLeast } from '../version.ts';
-import type { Release, ReleaseName, ReleaseSummary } from './types.ts';
 import { storedValues } from './values.ts';
 
 export function helm(ctx: Context, environment: Environment): Api {
@@ -30,7 +21,7 @@ export function helm(ctx: Context, environment: Environment): Api {
 }
 
 /** Each release's newest revision, from the labels of the Secrets in which Helm keeps them. They do not name the chart. */
-async function storedReleases(cluster: Cluster, namespace?: string): Promise<ReleaseSummary[]> {
+export async function storedReleases(cluster: Cluster, namespace?: string): Promise<ReleaseSummary[]> {
   const summarise = ({ metadata: { labels = {}, namespace = '' } }: KubeObject): ReleaseSummary => ({
     name: labels.name ?? '',
     namespace,
@@ -61,27 +52,13 @@ export async function listReleases(
   return lists.flat();
 }
 
-export interface LocatedRelease {
-  readonly cluster: Cluster;
-  readonly named: ReleaseName;
-}
-
-const naming: Naming<ReleaseName> = {
+export const naming: Naming<ReleaseName> = {
   noun: 'release',
   listTool: 'helm_list',
   name: ({ name }) => name,
   id: ({ name, namespace }) => `${namespace}/${name}`,
   label: ({ name, namespace }) => `${name} in namespace ${namespace}`,
 };
-
-export async function locateRelease(ctx: Context, where: Where, wanted: string): Promise<LocatedRelease> {
-  const found = await locate(ctx, { environment: where.environment, platform: 'kubernetes' }, wanted, naming, (each) =>
-    where.namespace ? listReleases(ctx, each, where.namespace) : storedReleases(kubernetes(ctx, each)),
-  );
-  const { name, namespace } = found.value;
-  if (namespace === UNROUTABLE) refuseUnroutable();
-  return { cluster: kubernetes(ctx, found.environment), named: { name, namespace } };
-}
 
 /** Before 2.33, Portainer can only install, list and delete, and installs for real when asked for a dry run. */
 export const hasFullHelm = (ctx: Context): Promise<boolean> => isAtLeast(ctx, '2.33');
@@ -135,13 +112,6 @@ export function objectsOf(release: Release): KubeObject[] {
 export function concealRelease(ctx: Context, release: Release): void {
   concealValues(ctx, storedValues(release), [release.name, release.namespace, chartOf(release)]);
   for (const object of objectsOf(release)) concealObject(ctx, object);
-}
-
-export async function findRelease(
-  { ctx, environment }: Cluster,
-  { name, namespace }: ReleaseName,
-): Promise<ReleaseSummary | undefined> {
-  return (await listReleases(ctx, environment, namespace)).find((each) => each.name === name);
 }
 
 /** Helm answers once a chart's hooks have run, which Portainer gives 15 minutes. */

@@ -1,14 +1,14 @@
 // One environment's Kubernetes API.
 import pLimit from 'p-limit';
+import { refuse } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
+import type { KubeObject, Resource } from '../../model/kubernetes.ts';
+import { fieldIs } from '../../model/kubernetes-objects.ts';
+import type { Environment } from '../../model/portainer.ts';
 import { some } from '../../output/format.ts';
-import { refuse } from '../../tool/errors.ts';
 import type { Api } from '../api.ts';
 import { hasStatus, NoSuchRoute } from '../failure.ts';
 import { route, segments } from '../route.ts';
-import type { Environment } from '../types.ts';
-import { fieldIs } from './objects.ts';
-import type { KubeObject, Resource } from './types.ts';
 
 export interface Filter {
   /** Left out, all namespaces. */

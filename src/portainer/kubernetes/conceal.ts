@@ -1,12 +1,13 @@
 // The secrets within an object or a chart's values, which annotations, errors and rendered text may repeat.
+
+import { isRecord } from '../../base/json.ts';
 import type { Context } from '../../context.ts';
-import { isRecord } from '../../json.ts';
+import type { DataObject, KubeObject } from '../../model/kubernetes.ts';
+import { isKind, SECRETS } from '../../model/kubernetes-kinds.ts';
 import { maskData } from '../../secrets/data.ts';
 import { ownSecrets } from '../../secrets/env.ts';
 import { containsMask, type Policy } from '../../secrets/mask.ts';
 import { own } from '../../secrets/restore.ts';
-import { isKind, SECRETS } from './kinds.ts';
-import type { DataObject, KubeObject } from './types.ts';
 
 export type Pair = [name: string, value: string];
 

@@ -1,12 +1,12 @@
 // From a kind, as a manifest or a person writes it, to where the API keeps it.
 import pLimit from 'p-limit';
-import { refuse } from '../../tool/errors.ts';
+import { NotFound, refuse } from '../../base/errors.ts';
+import { nearest } from '../../base/names.ts';
+import type { Ref, Resource } from '../../model/kubernetes.ts';
+import { BUILT_IN, groupOf } from '../../model/kubernetes-kinds.ts';
 import { createCache } from '../cache.ts';
 import { orMissing } from '../failure.ts';
-import { NotFound, nearest } from '../pick.ts';
 import { type Cluster, REQUESTS_AT_ONCE, versionPath } from './cluster.ts';
-import { BUILT_IN, groupOf } from './kinds.ts';
-import type { Ref, Resource } from './types.ts';
 
 interface Listed {
   name: string;

@@ -1,9 +1,9 @@
+import type { KubeEvent, KubeObject } from '../../model/kubernetes.ts';
+import { EVENTS } from '../../model/kubernetes-kinds.ts';
+import { fieldIs } from '../../model/kubernetes-objects.ts';
 import { age } from '../../output/format.ts';
 import { orMissing } from '../failure.ts';
 import type { Cluster } from './cluster.ts';
-import { EVENTS } from './kinds.ts';
-import { fieldIs } from './objects.ts';
-import type { KubeEvent, KubeObject } from './types.ts';
 
 export const lastSeen = ({ series, lastTimestamp, eventTime, metadata }: KubeEvent): string =>
   series?.lastObservedTime ?? lastTimestamp ?? eventTime ?? metadata.creationTimestamp ?? '';

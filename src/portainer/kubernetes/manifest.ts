@@ -1,15 +1,15 @@
 // The objects that a manifest names: reading, checking and deleting them.
 import pLimit from 'p-limit';
-import { isRecord } from '../../json.ts';
+import { poll } from '../../base/call.ts';
+import { messageOf, Refusal, refuse } from '../../base/errors.ts';
+import { isRecord } from '../../base/json.ts';
+import type { KubeObject, Ref, Resource } from '../../model/kubernetes.ts';
+import { groupOf, isKind, NAMESPACES } from '../../model/kubernetes-kinds.ts';
+import { describeRef, refOf } from '../../model/kubernetes-objects.ts';
 import { own } from '../../secrets/restore.ts';
-import { poll } from '../../tool/call.ts';
-import { messageOf, Refusal, refuse } from '../../tool/errors.ts';
 import { HttpError, hasStatus, orMissing } from '../failure.ts';
 import { type Cluster, REQUESTS_AT_ONCE, UNROUTABLE } from './cluster.ts';
 import { resourceOf } from './discovery.ts';
-import { groupOf, isKind, NAMESPACES } from './kinds.ts';
-import { describeRef, refOf } from './objects.ts';
-import type { KubeObject, Ref, Resource } from './types.ts';
 import { readDocuments, readLeniently } from './yaml.ts';
 
 /** An object's full address. `resource` is undefined where the cluster does not serve its kind. */

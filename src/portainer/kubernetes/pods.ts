@@ -1,16 +1,17 @@
 // A workload's pods, and the secrets that a pod could print.
+
+import { type Call, currentCall } from '../../base/call.ts';
 import type { Context } from '../../context.ts';
 import { containersOf, isPod, workloadOf } from '../../health/kubernetes.ts';
+import type { DataObject, KubeObject, Pod, PodSpec, Resource, Workload } from '../../model/kubernetes.ts';
+import { CONFIG_MAPS, CRON_JOBS, isKind, JOBS, PODS, SECRETS } from '../../model/kubernetes-kinds.ts';
+import { selectorText } from '../../model/kubernetes-objects.ts';
+import type { Environment } from '../../model/portainer.ts';
 import { ownSecrets, secretFlags } from '../../secrets/env.ts';
 import { isSecretName } from '../../secrets/names.ts';
-import { type Call, currentCall } from '../../tool/call.ts';
 import { orMissing } from '../failure.ts';
-import type { Environment } from '../types.ts';
 import { type Cluster, kubernetes } from './cluster.ts';
 import { asSecret, entriesOf, type Pair } from './conceal.ts';
-import { CONFIG_MAPS, CRON_JOBS, isKind, JOBS, PODS, SECRETS } from './kinds.ts';
-import { selectorText } from './objects.ts';
-import type { DataObject, KubeObject, Pod, PodSpec, Resource, Workload } from './types.ts';
 
 export const isOwnedBy = ({ metadata }: KubeObject, owner: KubeObject): boolean =>
   metadata.ownerReferences?.some(({ uid }) => uid === owner.metadata.uid) ?? false;

@@ -1,8 +1,9 @@
 // The earlier pod templates that the cluster keeps for a workload.
+
+import type { KubeObject, PodTemplate, Workload } from '../../model/kubernetes.ts';
+import { REPLICA_SETS, REVISIONS } from '../../model/kubernetes-kinds.ts';
 import type { Cluster } from './cluster.ts';
-import { REPLICA_SETS, REVISIONS } from './kinds.ts';
 import { ownedBy } from './pods.ts';
-import type { KubeObject, PodTemplate, Workload } from './types.ts';
 
 export interface Revision {
   readonly number: number;

@@ -1,7 +1,7 @@
 // YAML as kubectl and Helm read it.
 import { parseAllDocuments, type ScalarTag, type SchemaOptions } from 'yaml';
+import { messageOf, refuse } from '../../base/errors.ts';
 import { readTree } from '../../compose/tree.ts';
-import { messageOf, refuse } from '../../tool/errors.ts';
 
 // They keep two rules of YAML 1.1: a file mode such as 0644 is octal, and yes and off are booleans.
 const OLD_SCALARS: ScalarTag[] = [

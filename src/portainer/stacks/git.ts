@@ -1,13 +1,11 @@
 import { dirname, join } from 'node:path/posix';
-import { unescape as decode } from 'node:querystring';
+import { refuse, toolError } from '../../base/errors.ts';
 import { unsetVariables } from '../../compose/check.ts';
 import { dotenvVariables, type StackSource } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
-import { refuse, toolError } from '../../tool/errors.ts';
+import type { Stack } from '../../model/stacks.ts';
+import type { GitConfig } from '../../model/templates.ts';
 import { type HttpError, hasStatus } from '../failure.ts';
-import { findGitSource, matchingGitSources } from '../git-sources.ts';
-import type { GitConfig } from '../templates/types.ts';
-import type { Stack } from './types.ts';
 
 /** A file in a repository, and how to get at it. From Portainer 2.43 on, a source holds the address and the login. */
 export type Repository = GitConfig & { readonly SourceID?: number };
@@ -102,58 +100,6 @@ export async function fetchFile(
   if (isMissingFile(failure))
     refuse(`${repository.URL} has no ${paths.join(' or ')}.`, 'Nothing was changed. Check the path of the file.');
   return gitFailure(repository, references, failure);
-}
-
-export interface GitArguments {
-  /** A URL, or the name of a git source. */
-  readonly repository: string;
-  readonly reference?: string;
-  readonly file_path?: string;
-  readonly git_username?: string;
-  readonly git_token?: string;
-}
-
-const COMPOSE_FILES = ['docker-compose.yml', 'compose.yaml', 'compose.yml', 'docker-compose.yaml'];
-
-/** The repository that a person's arguments mean, with its full reference, and the file in it. */
-export async function openRepository(
-  ctx: Context,
-  args: GitArguments,
-): Promise<{ repository: Repository; file: string }> {
-  const repository = { ...(await originOf(ctx, args)), ReferenceName: '', ConfigFilePath: '' };
-  const references = args.reference ? fullReferences(args.reference) : [''];
-  return fetchFile(
-    ctx,
-    repository,
-    references,
-    args.file_path ? [args.file_path.replace(/^\.?\//, '')] : COMPOSE_FILES,
-  );
-}
-
-/** Without a login of its own, a URL uses the git source that Portainer has for it. */
-async function originOf(
-  ctx: Context,
-  args: GitArguments,
-): Promise<Pick<Repository, 'URL' | 'SourceID' | 'Authentication'>> {
-  if (/^(ssh:|git:|[\w.-]+@)/.test(args.repository))
-    refuse('Portainer clones only over HTTP(S).', 'Give the https:// address, with git_token if it is private.');
-  if (!/^https?:\/\//i.test(args.repository)) {
-    const { id, url } = await findGitSource(ctx, args.repository);
-    return { URL: url, SourceID: id };
-  }
-  // Portainer 2.43 drops a login from the URL, so the stack would deploy once and never again.
-  const [, scheme = '', user, password, rest = ''] =
-    /^(\w+:\/\/)(?:([^/:@]*)(?::([^/]*))?@)?(.*?)\/?$/s.exec(args.repository.trim()) ?? [];
-  const URL = scheme + rest;
-  const Password = args.git_token ?? decode(password ?? user ?? '');
-  const Username = args.git_username ?? ((password ?? args.git_token) && user ? decode(user) : 'git');
-  if (Password) {
-    ctx.conceal([Password]);
-    return { URL, Authentication: { Username, Password } };
-  }
-  if (args.git_username) refuse('git_username needs git_token.', 'Give both.');
-  const [source, another] = await matchingGitSources(ctx, URL);
-  return { URL, SourceID: another ? undefined : source?.id };
 }
 
 export function cloneAdvice(reason = ''): string | undefined {

@@ -1,11 +1,11 @@
 // The requests that change a stack. Each route erases what it is not sent, so each is sent everything.
 import type { StackSource } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
+import { type AutoUpdate, carriedFields, deployError, type Stack } from '../../model/stacks.ts';
 import type { RequestOptions } from '../api.ts';
 import { hasStatus } from '../failure.ts';
 import { type Repository, repositoryFields } from './git.ts';
 import { awaitDeploy, DEPLOY_LIMIT_MS, stackPath } from './stored.ts';
-import { type AutoUpdate, carriedFields, deployError, type Stack } from './types.ts';
 
 /** Any other `endpointId` would move the stack, or aim the request at another environment. */
 export function onEnvironment(endpointId: number): RequestOptions {

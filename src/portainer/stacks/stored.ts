@@ -1,14 +1,14 @@
 // What Portainer has stored about one stack.
 import { createHash } from 'node:crypto';
+import { poll } from '../../base/call.ts';
 import { type StackSource, variableValues } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
+import { isFromGit, STATUS, type Stack, typeOf } from '../../model/stacks.ts';
 import { ownSecrets } from '../../secrets/env.ts';
 import { maskFile } from '../../secrets/file.ts';
 import type { Policy } from '../../secrets/mask.ts';
-import { poll } from '../../tool/call.ts';
 import { orMissing } from '../failure.ts';
 import { route } from '../route.ts';
-import { isFromGit, STATUS, type Stack, typeOf } from './types.ts';
 
 /** Portainer ends a deploy after 15 minutes. */
 export const DEPLOY_LIMIT_MS = 16 * 60_000;
@@ -70,4 +70,9 @@ export function baseRevision({ stack, content }: Stored): string {
     maskFile(content, FIXED_POLICY),
   ];
   return createHash('sha256').update(JSON.stringify(visible)).digest('hex').slice(0, 8);
+}
+
+/** Unfiltered, because Portainer's own filter drops Swarm and Kubernetes stacks. */
+export async function listStacks(ctx: Context): Promise<Stack[]> {
+  return (await ctx.portainer.get<Stack[] | null>('/stacks')) ?? [];
 }

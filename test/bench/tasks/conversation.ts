@@ -1,6 +1,6 @@
 // One request's calls to one server, with what they cost.
 import assert from 'node:assert/strict';
-import { tryParseJson } from '../../../src/json.ts';
+import { tryParseJson } from '../../../src/base/json.ts';
 import { eventually } from '../../support/live.ts';
 import { tokens } from '../measure.ts';
 import { textOf } from '../servers.ts';

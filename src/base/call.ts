@@ -1,0 +1,109 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { setMaxListeners } from 'node:events';
+import { setTimeout as delay } from 'node:timers/promises';
+import { ToolError } from './errors.ts';
+
+/** The state of one tool call, which code at any depth reaches through `currentCall`. */
+export interface Call {
+  readonly tool: string;
+  readonly effect: Effect;
+  readonly apiKey: string;
+  readonly user?: string;
+  /** False for a read tool and for a dry run: the client then sends nothing that changes state. */
+  readonly mayWrite: boolean;
+  /** When the answer is due, in epoch milliseconds. */
+  readonly dueAt: number;
+  readonly concealed: Set<string>;
+  readonly notes: Set<string>;
+  /** Set once a change has been sent. From then on, cancelling ends only the waiting. */
+  committed: boolean;
+  doing?: string;
+  /** The read that shows a write's outcome. */
+  check?: string;
+}
+
+/** A time limit of ours ran out. */
+export class Timeout extends ToolError {}
+
+const scopes = new AsyncLocalStorage<{ call: Call; signal: AbortSignal }>();
+
+function currentScope(): { call: Call; signal: AbortSignal } {
+  const scope = scopes.getStore();
+  if (!scope) throw new Error('Portainer can be reached only from within a tool call');
+  return scope;
+}
+
+export const activeCall = (): Call | undefined => scopes.getStore()?.call;
+export const currentCall = (): Call => currentScope().call;
+export const currentSignal = (): AbortSignal => currentScope().signal;
+
+export function runInCall<T>(call: Call, signal: AbortSignal, work: () => T): T {
+  return scopes.run({ call, signal }, work);
+}
+
+/** Runs reads that belong to no tool, such as checking a key. */
+export function readAs<T>(apiKey: string, limitMs: number, work: () => Promise<T>): Promise<T> {
+  const call: Call = {
+    tool: 'portainer-mcp',
+    effect: 'read',
+    apiKey,
+    mayWrite: false,
+    dueAt: Date.now() + limitMs,
+    concealed: new Set(),
+    notes: new Set(),
+    committed: false,
+  };
+  return runInCall(call, new AbortController().signal, () => within(limitMs, work));
+}
+
+/** Runs `work` with a deadline of its own: its requests and sleeps throw a Timeout after `ms`. */
+export async function within<T>(ms: number, work: () => Promise<T>): Promise<T> {
+  const { call, signal } = currentScope();
+  signal.throwIfAborted();
+  const limit = createAborter();
+  const forward = (): void => limit.abort(signal.reason);
+  const expire = (): void => limit.abort(new Timeout(`No answer within ${Math.round(ms / 1000)} s.`, 'Try again.'));
+  const timer = setTimeout(expire, ms);
+  signal.addEventListener('abort', forward);
+  try {
+    return await runInCall(call, limit.signal, work);
+  } finally {
+    clearTimeout(timer);
+    signal.removeEventListener('abort', forward);
+  }
+}
+
+/** An abort controller for work that fans out: hundreds of requests may listen to it at once. */
+export function createAborter(): AbortController {
+  const aborter = new AbortController();
+  setMaxListeners(0, aborter.signal);
+  return aborter;
+}
+
+const TIME_TO_REPORT_MS = 4000;
+
+/** How long the call may still wait, and yet have time to read the state and answer. */
+export const timeLeft = (): number => Math.max(0, currentCall().dueAt - TIME_TO_REPORT_MS - Date.now());
+
+export async function sleep(ms: number): Promise<void> {
+  const signal = currentSignal();
+  await delay(ms, undefined, { signal }).catch(() => signal.throwIfAborted());
+}
+
+/**
+ * Reads until `done`, at growing intervals, and returns the last reading either way. By default it stops in time for the
+ * answer; pass a longer `limitMs` where the next step, such as an undo, depends on the outcome.
+ */
+export async function poll<T>(read: () => Promise<T>, done: (value: T) => boolean, limitMs = timeLeft()): Promise<T> {
+  const end = Date.now() + limitMs;
+  for (let pause = 100; ; pause = Math.min(pause * 1.4, 1000)) {
+    const value = await read();
+    if (done(value) || Date.now() >= end) return value;
+    await sleep(Math.min(pause, end - Date.now()));
+  }
+}
+
+export type Effect = 'read' | 'write' | 'delete';
+
+/** How long a tool waits: `timeout_seconds`, but never past its answer. */
+export const waitLimit = (seconds = Number.POSITIVE_INFINITY): number => Math.min(seconds * 1000, timeLeft());

@@ -1,0 +1,1 @@
+export const REQUESTS_AT_ONCE = 8;

@@ -1,0 +1,23 @@
+// What Compose, Swarm and Portainer's agent write on the objects that they manage.
+import type { Decorated, Labels } from './docker.ts';
+
+/** Set only by an agent that serves a Swarm. */
+export const nodeOf = (object: Decorated | undefined): string | undefined => object?.Portainer?.Agent?.NodeName;
+export const onNode = (NodeName: string | undefined): Decorated => ({ Portainer: { Agent: { NodeName } } });
+
+export const COMPOSE_PROJECT = 'com.docker.compose.project';
+export const COMPOSE_SERVICE = 'com.docker.compose.service';
+export const SWARM_STACK = 'com.docker.stack.namespace';
+export const SWARM_SERVICE = 'com.docker.swarm.service.name';
+
+type Labelled = Labels | null | undefined;
+
+export const stackOf = (labels: Labelled): string | undefined => labels?.[COMPOSE_PROJECT] ?? labels?.[SWARM_STACK];
+export const serviceOf = (labels: Labelled): string | undefined => labels?.[COMPOSE_SERVICE] ?? labels?.[SWARM_SERVICE];
+
+/** The stack that made a container. An image built by Compose passes the project's label on to any container. */
+export function owningStack(labels: Labelled): string | undefined {
+  const oneOff = labels?.['com.docker.compose.oneoff'];
+  const isMadeByCompose = oneOff ? oneOff !== 'True' : labels?.['com.docker.compose.config-hash'];
+  return isMadeByCompose ? stackOf(labels) : labels?.[SWARM_STACK];
+}

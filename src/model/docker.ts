@@ -1,0 +1,236 @@
+// Docker's objects as Portainer's proxy returns them, as far as we read them.
+import type { ResourceControl } from './portainer.ts';
+
+export type Labels = Record<string, string>;
+
+/** What Portainer and its agent add to Docker's objects. */
+export interface Decorated {
+  Portainer?: { ResourceControl?: ResourceControl; Agent?: { NodeName?: string } };
+}
+
+export interface Mount {
+  Type: string;
+  Name?: string;
+  Source?: string;
+  Destination: string;
+  RW?: boolean;
+}
+
+export interface NetworkAttachment {
+  NetworkID?: string;
+  IPAddress?: string;
+  Aliases?: string[] | null;
+  MacAddress?: string;
+  IPAMConfig?: { IPv4Address?: string; IPv6Address?: string } | null;
+  Links?: string[] | null;
+  DriverOpts?: Record<string, string> | null;
+  GwPriority?: number;
+}
+
+export interface Named {
+  Id: string;
+  Names?: string[] | null;
+}
+
+export interface ContainerSummary extends Decorated {
+  Id: string;
+  Names: string[] | null;
+  Image: string;
+  ImageID: string;
+  Command?: string;
+  SizeRw?: number;
+  Created: number;
+  State: string;
+  Status: string;
+  Labels: Labels | null;
+  Ports?: { IP?: string; PrivatePort: number; PublicPort?: number; Type: string }[] | null;
+  Mounts?: Mount[] | null;
+  HostConfig?: { NetworkMode?: string };
+  NetworkSettings?: { Networks?: Record<string, NetworkAttachment> | null } | null;
+}
+
+export interface ContainerState {
+  Status: string;
+  Running: boolean;
+  OOMKilled: boolean;
+  ExitCode: number;
+  Error: string;
+  StartedAt: string;
+  FinishedAt: string;
+  Health?: { Status: string; FailingStreak: number; Log?: { ExitCode: number; Output: string }[] | null };
+}
+
+export type PortBindings = Record<string, { HostIp?: string; HostPort?: string }[] | null>;
+
+export interface ContainerConfig {
+  Image: string;
+  Hostname?: string;
+  User?: string;
+  Env?: string[] | null;
+  Labels?: Labels | null;
+  Tty?: boolean;
+  Cmd?: string[] | null;
+  Entrypoint?: string[] | null;
+  WorkingDir?: string;
+  StopSignal?: string;
+  Healthcheck?: Record<string, unknown> | null;
+  ExposedPorts?: Record<string, object> | null;
+  Volumes?: Record<string, object> | null;
+}
+
+export interface Container extends Decorated {
+  Id: string;
+  Name: string;
+  Created: string;
+  Image: string;
+  Path: string;
+  Args: string[] | null;
+  RestartCount: number;
+  State: ContainerState;
+  Mounts?: Mount[] | null;
+  Config: ContainerConfig;
+  HostConfig: {
+    Binds?: string[] | null;
+    Mounts?: { Type: string; Source?: string; Target: string; ReadOnly?: boolean }[] | null;
+    UTSMode?: string;
+    Memory?: number;
+    MemorySwap?: number;
+    NanoCpus?: number;
+    CpuQuota?: number;
+    CpuPeriod?: number;
+    PidsLimit?: number | null;
+    Privileged?: boolean;
+    AutoRemove?: boolean;
+    NetworkMode?: string;
+    PortBindings?: PortBindings | null;
+    RestartPolicy?: { Name: string; MaximumRetryCount?: number };
+  };
+  NetworkSettings?: { Networks?: Record<string, NetworkAttachment> | null; Ports?: PortBindings | null };
+}
+
+export interface Image {
+  Id: string;
+  RepoTags?: string[] | null;
+  RepoDigests?: string[] | null;
+  Os?: string;
+  Architecture?: string;
+  Variant?: string;
+  Size: number;
+  Config?: Partial<ContainerConfig> | null;
+  RootFS?: { Layers?: string[] | null };
+}
+
+export interface ImageSummary extends Image, Decorated {
+  Created: number;
+  ParentId?: string;
+  /** These two are -1 except in a disk usage report. */
+  SharedSize?: number;
+  Containers?: number;
+}
+
+export interface Volume extends Decorated {
+  Name: string;
+  Driver: string;
+  Mountpoint?: string;
+  CreatedAt?: string;
+  Labels?: Labels | null;
+  Options?: Labels | null;
+  UsageData?: { Size: number; RefCount: number } | null;
+}
+
+export interface Network extends Decorated {
+  Id: string;
+  Name: string;
+  Driver: string;
+  Scope: string;
+  Internal?: boolean;
+  Ingress?: boolean;
+  ConfigOnly?: boolean;
+  IPAM?: { Config?: { Subnet?: string; Gateway?: string }[] | null };
+  Labels?: Labels | null;
+  Options?: Labels | null;
+}
+
+/** A Swarm secret or config. */
+export interface SwarmFile {
+  ID: string;
+  Version: { Index: number };
+  CreatedAt: string;
+  Spec: { Name: string; Labels?: Labels | null };
+}
+
+export interface EngineInfo {
+  NCPU: number;
+  MemTotal: number;
+  SystemTime: string;
+  DriverStatus?: string[][] | null;
+}
+
+export interface ContainerSpec {
+  Image: string;
+  User?: string;
+  Env?: string[] | null;
+  Labels?: Labels | null;
+  Mounts?: { Type: string; Source?: string; Target: string }[] | null;
+  Secrets?: { SecretID: string; SecretName: string }[] | null;
+  Configs?: { ConfigID: string; ConfigName: string }[] | null;
+}
+
+export interface TaskSpec {
+  ContainerSpec?: ContainerSpec;
+  ForceUpdate?: number;
+  Networks?: { Target: string }[] | null;
+  RestartPolicy?: { Condition?: string };
+  Placement?: { Constraints?: string[] | null };
+  Resources?: { Limits?: { MemoryBytes?: number; NanoCPUs?: number } };
+}
+
+export interface ServiceSpec {
+  Name: string;
+  Labels?: Labels | null;
+  TaskTemplate: TaskSpec;
+  Mode?: {
+    Replicated?: { Replicas?: number };
+    Global?: object;
+    ReplicatedJob?: { MaxConcurrent?: number; TotalCompletions?: number };
+    GlobalJob?: object;
+  };
+  Networks?: { Target: string }[] | null;
+}
+
+export interface Service extends Decorated {
+  ID: string;
+  Version: { Index: number };
+  UpdatedAt?: string;
+  Spec: ServiceSpec;
+  PreviousSpec?: ServiceSpec;
+  Endpoint?: { Ports?: { Protocol: string; TargetPort: number; PublishedPort?: number }[] | null };
+  UpdateStatus?: { State?: string; Message?: string };
+  JobStatus?: { JobIteration?: { Index?: number } };
+}
+
+export interface Task {
+  ID: string;
+  ServiceID: string;
+  /** Absent in global mode, where the node takes its place. */
+  Slot?: number;
+  NodeID?: string;
+  CreatedAt: string;
+  DesiredState: string;
+  Spec: TaskSpec;
+  JobIteration?: { Index?: number };
+  Status: { State: string; Timestamp: string; Err?: string; ContainerStatus?: { ContainerID?: string } };
+}
+
+export interface SwarmNode {
+  ID: string;
+  Version: { Index: number };
+  Spec: { Role: string; Availability: string; Labels?: Labels | null };
+  Description?: {
+    Hostname?: string;
+    Engine?: { EngineVersion?: string };
+    Resources?: { NanoCPUs?: number; MemoryBytes?: number };
+  };
+  Status: { State: string; Message?: string; Addr?: string };
+  ManagerStatus?: { Leader?: boolean; Reachability?: string };
+}

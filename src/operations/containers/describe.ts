@@ -1,0 +1,108 @@
+// Containers as a person wants to read them.
+
+import { shortImage } from '../../base/image-reference.ts';
+import { containerVerdict } from '../../health/container.ts';
+import type { Container, ContainerSummary, PortBindings } from '../../model/docker.ts';
+import { serviceOf, stackOf } from '../../model/docker-labels.ts';
+import { age, bytes, plural } from '../../output/format.ts';
+import type { Row } from '../../output/result.ts';
+import { containerName, type JudgedContainer, publishedPorts } from '../../portainer/docker/containers.ts';
+
+export function containerRow({ summary, verdict }: JudgedContainer): Row {
+  return {
+    name: containerName(summary),
+    state: verdict.state,
+    health: verdict.health ?? null,
+    exit_code: verdict.exitCode ?? null,
+    since: sinceOf(summary.Status) ?? null,
+    image: shortImage(summary.Image),
+    ports: publishedPorts(summary),
+    stack: stackOf(summary.Labels) ?? null,
+    node: summary.Portainer?.Agent?.NodeName,
+  };
+}
+
+/** Docker's "Up 3 hours" or "Exited (1) About a minute ago", as "3h" or "1m". */
+function sinceOf(status: string): string | undefined {
+  const [, count = '', unit] = /(\d+|an?) (second|minute|hour|day|week|month|year)/.exec(status) ?? [];
+  return unit && `${Number(count) || 1}${unit === 'month' ? 'mo' : unit[0]}`;
+}
+
+export interface Processes {
+  Titles: string[];
+  Processes: string[][] | null;
+}
+
+const MOST_PROCESSES = 15;
+
+export function describeContainer(container: Container, summary: ContainerSummary, top?: Processes): object {
+  const { State, Config, HostConfig } = container;
+  const verdict = containerVerdict(container);
+  const lastCheck = State.Health?.Log?.at(-1);
+  return {
+    name: container.Name.slice(1),
+    id: container.Id.slice(0, 12),
+    state: verdict.state,
+    since: age(State.Status === 'running' || State.Status === 'paused' ? State.StartedAt : State.FinishedAt),
+    exit_code: verdict.exitCode,
+    out_of_memory: State.OOMKilled || undefined,
+    error: State.Error || undefined,
+    health: verdict.health,
+    failed_checks: (verdict.health && State.Health?.FailingStreak) || undefined,
+    health_output: (verdict.health && lastCheck?.Output.trim()) || undefined,
+    restarts: container.RestartCount,
+    restart_policy: HostConfig.RestartPolicy?.Name || 'no',
+    image: shortImage(Config.Image),
+    stack: stackOf(Config.Labels),
+    service: serviceOf(Config.Labels),
+    node: summary.Portainer?.Agent?.NodeName,
+    command: [container.Path, ...(container.Args ?? [])],
+    user: Config.User || undefined,
+    privileged: HostConfig.Privileged || undefined,
+    limits: limitsOf(HostConfig),
+    ports: unlessEmpty(State.Running ? publishedPorts(summary) : boundPorts(HostConfig.PortBindings)),
+    mounts: unlessEmpty(
+      (container.Mounts ?? []).map(
+        (mount) => `${mount.Name ?? (mount.Source || mount.Type)}:${mount.Destination}${mount.RW ? '' : ':ro'}`,
+      ),
+    ),
+    networks: networksOf(container),
+    processes: top && describeProcesses(top),
+    env: unlessEmpty(Config.Env ?? []),
+  };
+}
+
+export const DEFAULT_CPU_PERIOD = 100_000;
+
+export function limitsOf({ Memory, NanoCpus, CpuQuota = 0, CpuPeriod }: Container['HostConfig']): object {
+  const cpus = NanoCpus ? NanoCpus / 1e9 : Math.max(0, CpuQuota) / (CpuPeriod || DEFAULT_CPU_PERIOD);
+  return { memory: Memory ? bytes(Memory) : 'none', cpus: cpus || 'none' };
+}
+
+const unlessEmpty = <T>(items: T[]): T[] | undefined => (items.length > 0 ? items : undefined);
+
+export function boundPorts(ports: PortBindings | null | undefined): string[] {
+  const Ports = Object.entries(ports ?? {}).flatMap(([port, bindings]) =>
+    (bindings ?? []).map(({ HostIp, HostPort }) => ({
+      IP: HostIp,
+      PublicPort: Number(HostPort),
+      PrivatePort: Number.parseInt(port, 10),
+      Type: port.split('/')[1] ?? 'tcp',
+    })),
+  );
+  return publishedPorts({ Ports });
+}
+
+export function networksOf({ HostConfig, NetworkSettings }: Container): string[] {
+  if (HostConfig.NetworkMode?.startsWith('container:'))
+    return [HostConfig.NetworkMode.replace(/([\da-f]{12})[\da-f]{52}$/, '$1')];
+  return Object.entries(NetworkSettings?.Networks ?? {}).map(([name, { IPAddress }]) =>
+    `${name} ${IPAddress ?? ''}`.trim(),
+  );
+}
+
+function describeProcesses({ Processes }: Processes): string[] {
+  const commands = (Processes ?? []).map((columns) => columns.at(-1) ?? '');
+  const more = commands.length - MOST_PROCESSES;
+  return more > 0 ? [...commands.slice(0, MOST_PROCESSES), `and ${plural(more, 'other')}`] : commands;
+}

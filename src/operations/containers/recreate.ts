@@ -1,0 +1,112 @@
+// Creating a container like an existing one. Portainer's own route for this drops anonymous volumes.
+
+import { isDeepStrictEqual } from 'node:util';
+import { messageOf, toolError } from '../../base/errors.ts';
+import type { Context } from '../../context.ts';
+import type { Container, Decorated } from '../../model/docker.ts';
+import type { Environment, ResourceControl } from '../../model/portainer.ts';
+import { ownersOf } from '../../model/portainer.ts';
+import type { Api } from '../../portainer/api.ts';
+import { docker } from '../../portainer/docker/engine.ts';
+import { inspectImage, tagImage } from '../../portainer/docker/pull.ts';
+import { hasStatus, orMissing } from '../../portainer/failure.ts';
+import { route } from '../../portainer/route.ts';
+import { type Blueprint, blueprintOf, hasOwnNetwork } from './blueprint.ts';
+
+export interface Design {
+  readonly name: string;
+  readonly blueprint: Blueprint;
+  /** The image to run, even if its name has since moved to another. */
+  readonly imageId: string;
+}
+
+export async function designOf(ctx: Context, environment: Environment, container: Container): Promise<Design> {
+  const image = await inspectImage(ctx, environment, container.Image, container);
+  return { name: container.Name.slice(1), blueprint: blueprintOf(container, image), imageId: container.Image };
+}
+
+/** Creates a container that is gone again, from its inspect data: same name, image, volumes and owners. Not started. */
+export async function createAgain(ctx: Context, environment: Environment, container: Container): Promise<string> {
+  return createLike(ctx, environment, container, await designOf(ctx, environment, container));
+}
+
+/** Creates `design` on the node of `original`, with the same owners, and returns its id. A failure leaves nothing. */
+export async function createLike(
+  ctx: Context,
+  environment: Environment,
+  original: Container,
+  { name, blueprint: { config, host, networks }, imageId }: Design,
+): Promise<string> {
+  const engine = docker(ctx, environment, original);
+  // Before Docker 25, a container is created on one network and connected to the others.
+  const [primary, ...others] = primaryFirst(Object.keys(networks), original);
+  const body = {
+    ...config,
+    HostConfig: { ...host, NetworkMode: hasOwnNetwork(host) ? (primary ?? 'none') : host.NetworkMode },
+    NetworkingConfig: { EndpointsConfig: primary ? { [primary]: networks[primary] } : {} },
+  };
+  const create = (): Promise<{ Id: string } & Decorated> =>
+    engine.post('/containers/create', body, { query: { name } });
+  const now = await inspectImage(ctx, environment, config.Image, original);
+  const created = await (now?.Id === imageId ? create() : withTag(engine, config.Image, imageId, now?.Id, create));
+  try {
+    for (const network of others) {
+      const id = await networkId(engine, network);
+      await engine.post(route`/networks/${id}/connect`, { Container: created.Id, EndpointConfig: networks[network] });
+    }
+    await copyOwners(ctx, original, created);
+    return created.Id;
+  } catch (error) {
+    await engine.delete(route`/containers/${created.Id}`).catch(() => {});
+    throw error;
+  }
+}
+
+function primaryFirst(names: readonly string[], { HostConfig, NetworkSettings }: Container): string[] {
+  const mode = HostConfig.NetworkMode === 'default' ? 'bridge' : (HostConfig.NetworkMode ?? '');
+  const isPrimary = (name: string): number =>
+    Number(
+      name === mode || (mode.length >= 12 && NetworkSettings?.Networks?.[name]?.NetworkID?.startsWith(mode) === true),
+    );
+  return names.toSorted((a, b) => isPrimary(b) - isPrimary(a));
+}
+
+/** Portainer keeps a network's owners under its id, and cannot route the name "edge". */
+export async function networkId(engine: Api, name: string): Promise<string> {
+  return (await engine.get<{ Id: string }>(route`/networks/${name}`)).Id;
+}
+
+/** Lends a name to an older image for a moment, so that a change of settings is not also an unasked upgrade. */
+async function withTag<T>(
+  engine: Api,
+  image: string,
+  wantedId: string,
+  holderId: string | undefined,
+  work: () => Promise<T>,
+): Promise<T> {
+  await tagImage(engine, wantedId, image);
+  try {
+    return await work();
+  } finally {
+    if (holderId) await tagImage(engine, holderId, image);
+  }
+}
+
+/** Portainer makes every new container private to its creator. */
+async function copyOwners(ctx: Context, original: Container, created: Decorated): Promise<void> {
+  const given = created.Portainer?.ResourceControl;
+  const wanted: (ResourceControl & { ResourceId?: string }) | undefined = original.Portainer?.ResourceControl;
+  if (!given) return;
+  const path = route`/resource_controls/${given.Id}`;
+  const isInherited = wanted?.ResourceId !== original.Id;
+  try {
+    if (!wanted || isInherited) await orMissing(ctx.portainer.delete(path), 403);
+    else if (!isDeepStrictEqual(ownersOf(wanted), ownersOf(given))) await ctx.portainer.put(path, ownersOf(wanted));
+  } catch (error) {
+    if (!hasStatus(error, 403)) throw error;
+    toolError(
+      `This user may not give the new container the same owners as ${original.Name.slice(1)}. ${messageOf(error)}`,
+      'Ask a Portainer administrator to make the change.',
+    );
+  }
+}

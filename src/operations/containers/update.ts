@@ -1,0 +1,263 @@
+import { isDeepStrictEqual } from 'node:util';
+import { messageOf, refuse, toolError } from '../../base/errors.ts';
+import { isImageId, parseImage, requireImage, shortImage } from '../../base/image-reference.ts';
+import type { Context } from '../../context.ts';
+import type { Container, ContainerSummary } from '../../model/docker.ts';
+import { nodeOf, owningStack, SWARM_SERVICE } from '../../model/docker-labels.ts';
+import type { Environment } from '../../model/portainer.ts';
+import { some } from '../../output/format.ts';
+import { type Result, text } from '../../output/result.ts';
+import { containerName, inspectContainer, listContainers, networkGuests } from '../../portainer/docker/containers.ts';
+import { docker } from '../../portainer/docker/engine.ts';
+import { listNetworks } from '../../portainer/docker/objects.ts';
+import { inspectImage, pullImage } from '../../portainer/docker/pull.ts';
+import { route } from '../../portainer/route.ts';
+import { maskedChanges } from '../../secrets/diff.ts';
+import { guardContainer } from '../../toolkit/lifeline/docker.ts';
+import { containerNaming, locateContainer } from '../../toolkit/locate.ts';
+import { pick } from '../../toolkit/pick.ts';
+import { describeSettled, type Settled, settleContainers } from '../../toolkit/waiting/containers.ts';
+import { write } from '../../toolkit/write.ts';
+import type { Blueprint } from './blueprint.ts';
+import { boundPorts, networksOf } from './describe.ts';
+import { type Design, designOf, networkId } from './recreate.ts';
+import { replaceContainer } from './replace.ts';
+import { describeSettings, hostChanges, type Settings, withSettings } from './settings.ts';
+
+export interface ContainerUpdate extends Settings {
+  readonly container: string;
+  readonly environment?: string;
+  readonly pull?: boolean;
+  /** For a pilot, which means to differ from its stack for a while. */
+  readonly despiteStack?: boolean;
+}
+
+interface Plan {
+  readonly container: Container;
+  readonly current: Design;
+  readonly next: Blueprint;
+  readonly guests: readonly ContainerSummary[];
+  /** Docker changes networks, limits and the restart policy in place. Anything else takes a new container. */
+  readonly mustRecreate: boolean;
+}
+
+const LAYER_NOTE = 'Files outside its volumes and mounts are not carried over to a new container.';
+
+export async function updateContainer(ctx: Context, request: ContainerUpdate): Promise<Result> {
+  if (request.image && !isImageId(request.image)) requireImage(request.image);
+  const { environment, value } = await locateContainer(ctx, request.environment, request.container);
+  const name = containerName(value);
+  let all: ContainerSummary[] = [];
+  let summary = value;
+  return write(ctx, {
+    resource: `container ${name} on ${environment.Name}`,
+    check: 'container_inspect',
+    async read() {
+      // By name, since a write that went first may have replaced it.
+      all = (await listContainers(ctx, environment)).filter((each) => nodeOf(each) === nodeOf(value));
+      summary = pick(all, name, containerNaming);
+      return inspectContainer(ctx, environment, summary);
+    },
+    async plan(container): Promise<Plan> {
+      if (!request.despiteStack) refuseManaged(summary);
+      const changesNetworks = request.add_networks?.length || request.remove_networks?.length;
+      const current = await designOf(ctx, environment, container);
+      const networks = changesNetworks ? await listNetworks(ctx, environment, container) : [];
+      const next = withSettings(current.blueprint, request, networks);
+      const mustRecreate = needsNewContainer(current.blueprint, next, request);
+      if (mustRecreate || request.pull || request.image || !keepsNetworks(current.blueprint, next)) {
+        guardContainer(environment, summary, all, 'recreate');
+        if (summary.State === 'paused') refuse(`${name} is paused.`, 'Unpause it first, with container_control.');
+      }
+      if (mustRecreate || request.pull || request.image) refuseLinked(summary);
+      if (request.pull && !parseImage(next.config.Image))
+        refuse(`${name} runs an image id, which cannot be pulled.`, 'Give a name and tag in image.');
+      return { container, current, next, mustRecreate, guests: networkGuests(container, all) };
+    },
+    preview: (plan) => preview(ctx, plan, request),
+    async apply(plan) {
+      const imageId = await imageToRun(ctx, environment, plan, request);
+      return plan.mustRecreate || imageId !== plan.container.Image
+        ? recreate(ctx, environment, plan, request, imageId)
+        : changeInPlace(ctx, environment, plan, request);
+    },
+  });
+}
+
+function refuseManaged(summary: ContainerSummary): void {
+  const [name, service, stack] = [containerName(summary), summary.Labels?.[SWARM_SERVICE], owningStack(summary.Labels)];
+  if (stack)
+    refuse(
+      `${name} belongs to the stack ${stack}, whose next deploy would undo the change.`,
+      `Use stack_update with stack ${stack}.`,
+    );
+  if (service)
+    refuse(`${name} is a task of the Swarm service ${service}.`, `Use service_update with service ${service}.`);
+}
+
+/** Docker lists a --link among its target's names, as /app/db, and ties it to the target's id. */
+function refuseLinked(summary: ContainerSummary): void {
+  const linkers = (summary.Names ?? []).flatMap((name) => /^\/([^/]+)\//.exec(name)?.[1] ?? []);
+  if (linkers.length === 0) return;
+  refuse(
+    `${some([...new Set(linkers)])} would not start again: recreating ${containerName(summary)} breaks a --link to it.`,
+    'Move them into one stack with stack_deploy, where they find each other by name.',
+  );
+}
+
+/** A variable that is sent always counts as changed, so that no answer confirms a guess of its value. */
+function needsNewContainer(current: Blueprint, next: Blueprint, request: Settings): boolean {
+  const liftsLimit = (['Memory', 'NanoCpus', 'CpuQuota'] as const).some((key) => current.host[key] && !next.host[key]);
+  return liftsLimit || Boolean(request.set_env?.size) || !isDeepStrictEqual(current.config, next.config);
+}
+
+const keepsNetworks = (current: Blueprint, next: Blueprint): boolean =>
+  Object.entries(current.networks).every(([name, each]) => isDeepStrictEqual(each, next.networks[name]));
+
+function changes(ctx: Context, from: Blueprint, to: Blueprint, { set_env }: Settings): string[] {
+  return maskedChanges(describeSettings(from), describeSettings(to), ctx.policy(), [...(set_env?.keys() ?? [])]);
+}
+
+const NOTHING_ASKED = 'Pass image, pull, set_env, networks, a limit or restart_policy.';
+
+function preview(ctx: Context, { current, next, mustRecreate, guests }: Plan, request: ContainerUpdate): Result {
+  const lines = changes(ctx, current.blueprint, next, request);
+  if (lines.length === 0 && !request.pull) return text(`Nothing to change on ${current.name}. ${NOTHING_ASKED}`);
+  const mayRecreate = mustRecreate || request.pull;
+  const how = mustRecreate ? `recreate ${current.name}` : `recreate ${current.name} if that brings a newer image`;
+  const pull = request.pull ? `pull ${shortImage(next.config.Image)}, and ` : '';
+  return text([mayRecreate ? `Would ${pull}${how}.` : `Would change ${current.name} in place.`, ...lines].join('\n'), {
+    notes: [
+      mayRecreate && LAYER_NOTE,
+      mayRecreate &&
+        guests.length > 0 &&
+        `${guests.map(containerName).join(', ')} use its network, and are recreated with it.`,
+    ],
+  });
+}
+
+/** Like `docker run`, it pulls a named image only when the host lacks it, unless asked to. */
+async function imageToRun(
+  ctx: Context,
+  environment: Environment,
+  plan: Plan,
+  request: ContainerUpdate,
+): Promise<string> {
+  const { container, next } = plan;
+  if (!request.image && !request.pull) return container.Image;
+  const image = next.config.Image;
+  const local = async (): Promise<string | undefined> => (await inspectImage(ctx, environment, image, container))?.Id;
+  const present = request.pull ? undefined : await local();
+  if (present) return present;
+  if (request.pull !== false && !isImageId(image)) {
+    await pullImage(ctx, environment, image, { node: container }).catch((error: unknown) => {
+      ctx.note(`${plan.current.name} was not touched.`);
+      throw error;
+    });
+  }
+  return (await local()) ?? refuse(`${environment.Name} has no image ${image}.`, 'Check the name, or pass pull: true.');
+}
+
+async function recreate(
+  ctx: Context,
+  environment: Environment,
+  { container, current, next, guests }: Plan,
+  request: ContainerUpdate,
+  imageId: string,
+): Promise<Result> {
+  const inspected = await Promise.all(guests.map((guest) => inspectContainer(ctx, environment, guest)));
+  const design = { name: current.name, blueprint: next, imageId };
+  const settled = await replaceContainer(ctx, environment, container, design, inspected);
+  const isNewImage = imageId !== container.Image;
+  const oldName = container.Config.Image;
+  const wayBack =
+    oldName === next.config.Image ? `${shortImage(container.Image)}, until a cleanup removes it` : oldName;
+  const lines = [
+    `Recreated ${current.name} on ${environment.Name}${container.State.Running ? '' : ', and left it stopped as it was'}.`,
+    ...changes(ctx, current.blueprint, next, request),
+    ...(isNewImage ? [`image id: ${shortImage(container.Image)} → ${shortImage(imageId)}`] : []),
+    ...reassigned(ctx, container, settled[0]),
+    ...settled.map(describeSettled),
+  ];
+  return text(lines.join('\n'), {
+    notes: [
+      guests.length > 0 &&
+        `Recreated with it${container.State.Running ? '' : ' and left stopped'}, as they use its network: ${guests.map(containerName).join(', ')}.`,
+      LAYER_NOTE,
+      isNewImage && `To go back, pass image: ${wayBack}.`,
+    ],
+  });
+}
+
+/** Addresses and ports that were left to Docker may come out differently. */
+function reassigned(ctx: Context, before: Container, after: Settled | undefined): string[] {
+  const assigned = (container: Container): object => ({
+    addresses: networksOf(container).map((each) => each.replace(' ', '@')),
+    ports: boundPorts(container.NetworkSettings?.Ports),
+  });
+  if (!after?.container || before.State.Status !== 'running') return [];
+  return maskedChanges(assigned(before), assigned(after.container), ctx.policy());
+}
+
+async function changeInPlace(
+  ctx: Context,
+  environment: Environment,
+  plan: Plan,
+  request: ContainerUpdate,
+): Promise<Result> {
+  const { container, current, next } = plan;
+  const { name, blueprint } = current;
+  const isCurrent = request.pull && `${name} already runs the newest ${shortImage(next.config.Image)}.`;
+  if (isDeepStrictEqual(blueprint, next)) return text(isCurrent || `Nothing to change on ${name}. ${NOTHING_ASKED}`);
+  const engine = docker(ctx, environment, container);
+  await moveNetworks(ctx, environment, container, blueprint.networks, next.networks);
+  if (!isDeepStrictEqual(blueprint.host, next.host)) {
+    await engine
+      .post(route`/containers/${container.Id}/update`, hostChanges(blueprint.host, request))
+      .catch(async (error) => {
+        await moveNetworks(ctx, environment, container, next.networks, blueprint.networks);
+        throw error;
+      });
+  }
+  // A lower memory limit can end a process at once.
+  const settled =
+    request.memory && container.State.Running ? await settleContainers(ctx, environment, [container]) : [];
+  const now = await designOf(ctx, environment, await inspectContainer(ctx, environment, container));
+  const failed = settled.some(({ outcome }) => outcome === 'failed');
+  const lines = [...changes(ctx, blueprint, now.blueprint, request), ...settled.map(describeSettled)];
+  return text([`Changed ${name} on ${environment.Name} in place, without a restart.`, ...lines].join('\n'), {
+    failed,
+    notes: [isCurrent, failed && 'If the new limit is the cause, raise memory again.'],
+  });
+}
+
+/** Joins before it leaves where it can, and takes every step back if one fails. */
+async function moveNetworks(
+  ctx: Context,
+  environment: Environment,
+  container: Container,
+  from: Blueprint['networks'],
+  to: Blueprint['networks'],
+): Promise<void> {
+  const engine = docker(ctx, environment, container);
+  const send = async (name: string, EndpointConfig: object | undefined): Promise<unknown> => {
+    const path = route`/networks/${await networkId(engine, name)}/${EndpointConfig ? 'connect' : 'disconnect'}`;
+    return engine.post(path, { Container: container.Id, EndpointConfig });
+  };
+  // A connect that fails can leave its address in the settings, where it breaks the next start. Only one that works replaces it.
+  const leave = async (name: string): Promise<void> => {
+    for (const attachment of [{}, undefined]) await send(name, attachment).catch(() => {});
+  };
+  const undo: (() => Promise<unknown>)[] = [];
+  try {
+    for (const name of new Set([...Object.keys(to), ...Object.keys(from)])) {
+      if (isDeepStrictEqual(from[name], to[name])) continue;
+      if (from[name]) await send(name, undefined).then(() => undo.push(() => send(name, from[name])));
+      if (to[name]) undo.push(() => leave(name));
+      if (to[name]) await send(name, to[name]);
+    }
+  } catch (error) {
+    for (const step of undo.reverse()) await step();
+    toolError(`${messageOf(error)} Its networks are as before.`, 'Check the network with docker_list, and try again.');
+  }
+}

@@ -1,0 +1,168 @@
+import { groupBy, sum } from '../../base/collections.ts';
+import { messageOf, refuse } from '../../base/errors.ts';
+import { isRecord } from '../../base/json.ts';
+import type { Naming } from '../../base/names.ts';
+import type { Context } from '../../context.ts';
+import { onNode } from '../../model/docker-labels.ts';
+import type { Environment } from '../../model/portainer.ts';
+import { ADMINISTRATOR } from '../../model/portainer.ts';
+import { bytes, plural, some } from '../../output/format.ts';
+import { type Result, type Row, table, text } from '../../output/result.ts';
+import { readDisk } from '../../portainer/docker/disk.ts';
+import { docker } from '../../portainer/docker/engine.ts';
+import { shortId } from '../../portainer/docker/objects.ts';
+import { HttpError } from '../../portainer/failure.ts';
+import { currentUser } from '../../portainer/version.ts';
+import { resolveEnvironment } from '../../toolkit/environments.ts';
+import { pick } from '../../toolkit/pick.ts';
+import { write } from '../../toolkit/write.ts';
+import { CHOICES, type Choice, type HostPlan, type INCLUDES, type Item, planCleanup } from './cleanup-plan.ts';
+
+export interface Cleanup {
+  readonly environment?: string;
+  readonly include?: readonly (typeof INCLUDES)[number][];
+  readonly volumes?: readonly string[];
+}
+
+const sizeOf = (items: readonly Item[]): number => sum(items.map(({ size }) => size ?? 0));
+const isSomething = ({ kind, size }: Item): boolean => kind !== 'build cache' || Boolean(size);
+const shownName = ({ name }: Item): string => (/^[\da-f]{64}$/.test(name) ? shortId(name) : name);
+
+const PARTIAL_VIEW =
+  "Only an administrator's key sees every stack, so this one cannot tell what is unused, and cannot run cleanup.";
+const seesEverything = async (ctx: Context): Promise<boolean> => (await currentUser(ctx)).Role === ADMINISTRATOR;
+
+export async function diskUsage(ctx: Context, wanted: string | undefined): Promise<Result> {
+  const plans = await planCleanup(ctx, await resolveEnvironment(ctx, wanted, 'docker'), true);
+  const items = plans.flatMap((plan) => plan.items).filter(isSomething);
+  const rank = ({ keptFor, choice }: Item): number => (keptFor ? CHOICES.length : CHOICES.indexOf(choice));
+  const row = (item: Item): Row => ({
+    cleanup: item.keptFor ? 'kept' : item.choice,
+    kind: item.kind,
+    name: shownName(item),
+    size: item.size === undefined ? null : bytes(item.size),
+    note: item.keptFor ?? item.remark,
+    node: item.node,
+  });
+  const frees = (choice: Choice): string => {
+    const taken = items.filter((item) => item.choice === choice && !item.keptFor);
+    return choice === 'networks' ? plural(taken.length, 'network') : bytes(sizeOf(taken));
+  };
+  // A volume is always listed, since even a small one may hold what matters.
+  const shown = items.filter(({ keptFor, size, kind }) => !keptFor || size !== 0 || kind === 'volume');
+  return table(shown.sort((a, b) => rank(a) - rank(b) || (b.size ?? 0) - (a.size ?? 0)).map(row), {
+    whenEmpty: 'There is nothing to clean up.',
+    notes: [
+      !(await seesEverything(ctx)) && PARTIAL_VIEW,
+      `On disk: ${totals(plans)}. Container logs and bind mounts are not counted, and Docker does not tell the free space.`,
+      `cleanup frees ${frees('default')} by default. include adds: images ${frees('images')}, containers ${frees('containers')}, ${frees('networks')}. Unused volumes hold ${frees('volumes')}; each goes only when named in volumes.`,
+    ],
+  });
+}
+
+function totals(plans: readonly HostPlan[]): string {
+  const disks = plans.map(({ disk }) => disk);
+  const sizes = {
+    images: disks.map(({ imageBytes }) => imageBytes),
+    containers: disks.flatMap(({ containers }) => containers.map(({ SizeRw }) => SizeRw ?? 0)),
+    volumes: disks.flatMap(({ volumes }) => volumes.map(({ UsageData }) => Math.max(0, UsageData?.Size ?? 0))),
+    'build cache': disks.flatMap(({ cache }) => cache.map(({ Size, Shared }) => (Shared ? 0 : Size))),
+  };
+  return Object.entries(sizes)
+    .map(([kind, each]) => `${kind} ${bytes(sum(each))}`)
+    .join(', ');
+}
+
+const volumeNaming: Naming<Item> = {
+  noun: 'volume',
+  listTool: 'disk_usage',
+  name: ({ name }) => name,
+  id: ({ name }) => name,
+  label: ({ name, node }) => `${name} on node ${node}, which docker_remove takes as node`,
+};
+
+export async function cleanUp(ctx: Context, request: Cleanup): Promise<Result> {
+  const environment = await resolveEnvironment(ctx, request.environment, 'docker');
+  if (!(await seesEverything(ctx)))
+    refuse(`${PARTIAL_VIEW} Nothing was removed.`, 'Ask an administrator, or name things to docker_remove.');
+  const choices: readonly Choice[] = ['default', ...(request.include ?? [])];
+  return write(ctx, {
+    resource: `the disk of ${environment.Name}`,
+    check: 'disk_usage',
+    read: () => planCleanup(ctx, environment, choices.includes('images')),
+    plan(plans) {
+      const items = plans.flatMap((plan) => plan.items);
+      const volumes = items.filter(({ kind }) => kind === 'volume');
+      const named = new Set((request.volumes ?? []).map((name) => pick(volumes, name, volumeNaming)));
+      for (const { name, keptFor } of named) {
+        if (keptFor) refuse(`The volume ${name} is ${keptFor}. Nothing was removed.`, 'Leave it out of volumes.');
+      }
+      const chosen = items.filter((item) => choices.includes(item.choice) || named.has(item));
+      const kept = chosen
+        .filter(({ keptFor }) => keptFor)
+        .map((item) => `${item.kind} ${shownName(item)} (${item.keptFor})`);
+      if (kept.length > 0) ctx.note(`Kept: ${some(kept)}.`);
+      return chosen.filter(({ keptFor }) => !keptFor);
+    },
+    preview: (items) =>
+      text([`Would free ${bytes(sizeOf(items))} on ${environment.Name}.`, ...summary(items)].join('\n')),
+    async apply(items, plans) {
+      const outcomes = [];
+      for (const plan of plans)
+        outcomes.push(
+          await sweep(
+            ctx,
+            environment,
+            plan,
+            items.filter(({ node }) => node === plan.node),
+          ),
+        );
+      const freed = sum(outcomes.map((each) => each.freed));
+      const failures = outcomes.flatMap((each) => each.failures);
+      const lines = [...summary(outcomes.flatMap(({ removed }) => removed)), ...failures];
+      return text([`Freed ${bytes(freed)} (${freed} bytes) on ${environment.Name}.`, ...lines].join('\n'), {
+        failed: failures.length > 0,
+        notes: [failures.length > 0 && 'See what is left with disk_usage.'],
+      });
+    },
+  });
+}
+
+function summary(items: readonly Item[]): string[] {
+  return [...groupBy(items.filter(isSomething), ({ kind }) => kind)].map(([kind, group]) => {
+    if (kind === 'build cache') return `build cache, ${bytes(sizeOf(group))}`;
+    const size = kind === 'network' ? '' : `, ${bytes(sizeOf(group))}`;
+    return `${plural(group.length, kind)}${size}: ${some(group.map(shownName), 30)}`;
+  });
+}
+
+/** Removes one thing at a time, by name: Docker's own prune cannot be told what to keep. */
+async function sweep(
+  ctx: Context,
+  environment: Environment,
+  { node, disk }: HostPlan,
+  items: readonly Item[],
+): Promise<{ removed: Item[]; failures: string[]; freed: number }> {
+  const engine = docker(ctx, environment, onNode(node));
+  const [removed, failures]: [Item[], string[]] = [[], []];
+  for (const item of items) {
+    ctx.progress(`removing ${item.kind} ${shownName(item)}`);
+    try {
+      const reply = await item.remove(engine);
+      removed.push(
+        isRecord(reply) && 'SpaceReclaimed' in reply ? { ...item, size: Number(reply.SpaceReclaimed) } : item,
+      );
+    } catch (error) {
+      if (!(error instanceof HttpError) || [403, 502].includes(error.status)) throw error;
+      if (error.status !== 404)
+        failures.push(`Not removed: ${item.kind} ${shownName(item)}: ${error.reason || messageOf(error)}`);
+    }
+  }
+  const [images, others] = [
+    removed.filter(({ kind }) => kind === 'image'),
+    removed.filter(({ kind }) => kind !== 'image'),
+  ];
+  const left =
+    images.length > 0 ? (await readDisk(ctx, environment, onNode(node), 'image')).imageBytes : disk.imageBytes;
+  return { removed, failures, freed: sizeOf(others) + Math.max(0, disk.imageBytes - left) };
+}

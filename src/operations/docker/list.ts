@@ -1,0 +1,59 @@
+import { exactMatches, includesText } from '../../base/names.ts';
+import type { Context } from '../../context.ts';
+import type { Environment } from '../../model/portainer.ts';
+import { data, type Result, table } from '../../output/result.ts';
+import { parseSince } from '../../tool/inputs.ts';
+import { surveyDocker } from '../../toolkit/locate.ts';
+import { type Entry, entryNaming, LISTERS } from './entries.ts';
+import { eventRow, eventSubject, recentEvents } from './events.ts';
+
+export interface Listing {
+  readonly kind: keyof typeof LISTERS | 'events';
+  readonly environment?: string;
+  readonly name?: string;
+  readonly since?: string;
+  readonly detail?: 'summary' | 'full';
+}
+
+const SWARM_KINDS = ['services', 'tasks', 'nodes', 'secrets', 'configs'];
+
+export async function listObjects(ctx: Context, { kind, name, detail, ...request }: Listing): Promise<Result> {
+  const since = parseSince(request.since ?? '24h');
+  const { found, where } = await surveyDocker(ctx, request.environment, (environment) =>
+    kind === 'events' ? eventEntries(ctx, environment, since) : LISTERS[kind](ctx, environment),
+  );
+  const all = found.flatMap(({ environment, value }) =>
+    value.map((entry): Entry => ({ ...entry, row: { ...entry.row, ...where(environment) } })),
+  );
+  if (kind === 'events') all.sort((a, b) => String(b.row.time).localeCompare(String(a.row.time)));
+  const exact = name && kind !== 'events' && kind !== 'tasks' ? exactMatches(all, name, entryNaming(kind)) : [];
+  const [only] = exact.length === 1 ? exact : [];
+  if (only && detail === 'full') return data(only.raw);
+  if (only) return data(withoutBlanks({ ...only.row, ...(only.row.used_by && { used_by: only.users }), ...only.more }));
+  const matching = all.filter(
+    (entry) => exact.includes(entry) || [entry.name, ...(entry.aliases ?? [])].some((each) => includesText(each, name)),
+  );
+  if (detail === 'full') return data(matching.map(({ raw }) => raw));
+  const hint = SWARM_KINDS.includes(kind)
+    ? ' Only a Swarm manager has any.'
+    : kind === 'events'
+      ? ' Try a longer since.'
+      : '';
+  return table(
+    matching.map(({ row }) => row),
+    {
+      whenEmpty: all.length > 0 ? `None of the ${all.length} ${kind} matches. Try without name.` : `No ${kind}.${hint}`,
+    },
+  );
+}
+
+async function eventEntries(ctx: Context, environment: Environment, since: number): Promise<Entry[]> {
+  const events = await recentEvents(ctx, environment, since);
+  return events.map((raw) => ({ name: eventSubject(raw), id: '', users: [], row: eventRow(raw), raw }));
+}
+
+function withoutBlanks(object: object): object {
+  const isBlank = (value: unknown): boolean =>
+    value == null || (typeof value === 'object' && Object.keys(value).length === 0);
+  return Object.fromEntries(Object.entries(object).filter(([key, value]) => key === 'used_by' || !isBlank(value)));
+}

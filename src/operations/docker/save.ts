@@ -1,0 +1,176 @@
+import { refuse, toolError } from '../../base/errors.ts';
+import { requireImage } from '../../base/image-reference.ts';
+import { nearest } from '../../base/names.ts';
+import type { Context } from '../../context.ts';
+import type { SwarmFile } from '../../model/docker.ts';
+import { nodeOf, onNode } from '../../model/docker-labels.ts';
+import type { Environment } from '../../model/portainer.ts';
+import { bytes } from '../../output/format.ts';
+import { type Result, text } from '../../output/result.ts';
+import { docker } from '../../portainer/docker/engine.ts';
+import { listNetworks, listSwarmFiles, listVolumes, shortId } from '../../portainer/docker/objects.ts';
+import { inspectImage, pullImage } from '../../portainer/docker/pull.ts';
+import { route } from '../../portainer/route.ts';
+import { maskedChanges } from '../../secrets/diff.ts';
+import { resolveEnvironment } from '../../toolkit/environments.ts';
+import { mergingWrite } from '../../toolkit/merging-write.ts';
+import { write } from '../../toolkit/write.ts';
+import { type LabelChange, mergeLabels, saveNode } from '../swarm/nodes.ts';
+
+export const SAVABLE = ['image', 'volume', 'network', 'secret', 'config', 'node'] as const;
+type Kind = (typeof SAVABLE)[number];
+type Creatable = Exclude<Kind, 'image' | 'node'>;
+
+export interface Save extends LabelChange {
+  readonly kind: Kind;
+  readonly name: string;
+  readonly environment?: string;
+  readonly node?: string;
+  readonly create?: boolean;
+  readonly content?: string;
+  readonly driver?: string;
+  readonly options?: ReadonlyMap<string, string>;
+  readonly subnet?: string;
+  readonly gateway?: string;
+  readonly internal?: boolean;
+  readonly availability?: 'active' | 'pause' | 'drain';
+}
+
+const APPLIES_TO: Partial<Record<keyof Save, readonly Kind[]>> = {
+  node: ['image', 'volume', 'network'],
+  content: ['secret', 'config'],
+  driver: ['volume', 'network'],
+  options: ['volume', 'network'],
+  subnet: ['network'],
+  gateway: ['network'],
+  internal: ['network'],
+  availability: ['node'],
+  add_labels: ['volume', 'network', 'secret', 'config', 'node'],
+  remove_labels: ['secret', 'config', 'node'],
+};
+
+export async function saveObject(ctx: Context, request: Save): Promise<Result> {
+  const { kind, name } = request;
+  for (const [argument, kinds] of Object.entries(APPLIES_TO)) {
+    if (request[argument as keyof Save] && !kinds.includes(kind))
+      refuse(`${argument} is for kind ${kinds.join(' or ')}, not ${kind}.`, 'Leave it out.');
+  }
+  if (kind === 'node') return saveNode(ctx, request);
+  if (kind === 'image') requireImage(name);
+  if (request.content && kind === 'secret') ctx.conceal([request.content.trim()].filter(({ length }) => length >= 8));
+  const environment = await resolveEnvironment(ctx, request.environment, 'docker');
+  if (kind === 'image') return pull(ctx, environment, request);
+  if (request.create) return create(ctx, environment, kind, request);
+  const existing = await namesOf(ctx, environment, kind, request.node);
+  if (!existing.includes(name)) {
+    const near = nearest(name, existing).join(', ');
+    refuse(
+      `No ${kind} is named "${name.slice(0, 100)}".${near && ` Nearest: ${near}.`}`,
+      'To make one, pass create: true.',
+    );
+  }
+  if (kind === 'volume' || kind === 'network' || request.content !== undefined)
+    refuse(
+      `Docker cannot change ${request.content === undefined ? 'a' : 'the content of a'} ${kind} once it exists.`,
+      'Create one under a new name, and switch its users to that.',
+    );
+  return relabel(ctx, environment, kind, request);
+}
+
+function pull(ctx: Context, environment: Environment, { name, node }: Save): Promise<Result> {
+  const read = (): ReturnType<typeof inspectImage> => inspectImage(ctx, environment, name, onNode(node));
+  return write(ctx, {
+    resource: `image ${name} on ${environment.Name}`,
+    check: 'docker_list with kind "images"',
+    read,
+    plan: () => undefined,
+    preview: (_, before) =>
+      text(`Would pull ${name} on ${environment.Name}, which ${before ? 'has a copy' : 'lacks it'}.`),
+    async apply(_, before) {
+      await pullImage(ctx, environment, name, { node: onNode(node) });
+      const now =
+        (await read()) ?? toolError(`The pull ended, but ${environment.Name} has no ${name}.`, 'Pull it again.');
+      const facts = `${name} on ${environment.Name} (${shortId(now.Id)}, ${bytes(now.Size)})`;
+      if (now.Id === before?.Id) return text(`Already up to date: ${facts}.`);
+      return text(`Pulled ${facts}.`, {
+        notes: [
+          before && 'Containers keep the old image until container_update or stack_update with pull recreates them.',
+        ],
+      });
+    },
+  });
+}
+
+async function namesOf(ctx: Context, environment: Environment, kind: Creatable, node?: string): Promise<string[]> {
+  if (kind === 'secret' || kind === 'config')
+    return (await listSwarmFiles(ctx, environment, kind)).map(({ Spec }) => Spec.Name);
+  const all = await (kind === 'volume' ? listVolumes : listNetworks)(ctx, environment);
+  return all.filter((each) => !node || (nodeOf(each) ?? node) === node).map(({ Name }) => Name);
+}
+
+function creationBody(kind: Creatable, request: Save): object {
+  const { name: Name, driver: Driver, content, subnet, gateway } = request;
+  const Labels = mergeLabels({}, request);
+  const options = Object.fromEntries(request.options ?? []);
+  if (kind === 'volume') return { Name, Labels, Driver, DriverOpts: options };
+  if (kind === 'network') {
+    if (gateway && !subnet) refuse('A gateway needs its subnet.', 'Pass subnet too.');
+    const IPAM = subnet && { Config: [{ Subnet: subnet, Gateway: gateway }] };
+    const features = {
+      Internal: request.internal,
+      Attachable: Driver === 'overlay',
+      EnableIPv6: subnet?.includes(':'),
+    };
+    return { Name, Labels, Driver, Options: options, IPAM, CheckDuplicate: true, ...features };
+  }
+  if (!content) refuse(`A ${kind} needs its content.`, 'Pass content.');
+  return { Name, Labels, Data: Buffer.from(content).toString('base64') };
+}
+
+function create(ctx: Context, environment: Environment, kind: Creatable, request: Save): Promise<Result> {
+  const { name, node, driver, subnet, gateway, internal, options, add_labels } = request;
+  const what = `${kind} ${name} on ${environment.Name}`;
+  const exists = async (): Promise<boolean> => (await namesOf(ctx, environment, kind, node)).includes(name);
+  const shown = {
+    driver,
+    subnet,
+    gateway,
+    internal,
+    options: Object.fromEntries(options ?? []),
+    labels: Object.fromEntries(add_labels ?? []),
+  };
+  const settings = maskedChanges({}, shown, ctx.policy());
+  return write(ctx, {
+    resource: what,
+    check: `docker_list with kind "${kind}s"`,
+    read: exists,
+    plan(isTaken) {
+      if (isTaken) refuse(`The ${what} already exists, and was left as it is.`, 'Use it, or choose another name.');
+      if (!/^[a-z\d][\w.-]*$/i.test(name))
+        refuse(`"${name.slice(0, 100)}" cannot name a ${kind}.`, 'Use letters, digits, dots, dashes and underscores.');
+      return creationBody(kind, request);
+    },
+    preview: () => text([`Would create the ${what}.`, ...settings].join('\n')),
+    async apply(body) {
+      // Portainer checks a new volume's name against this header, not the body.
+      const headers = kind === 'volume' ? { 'x-portainer-volumename': name } : undefined;
+      await docker(ctx, environment, onNode(node)).post(`/${kind}s/create`, body, { headers });
+      if (!(await exists())) toolError(`Docker accepted the ${what}, but does not list it.`, 'Check with docker_list.');
+      return text([`Created the ${what}.`, ...settings].join('\n'));
+    },
+  });
+}
+
+function relabel(ctx: Context, environment: Environment, kind: 'secret' | 'config', request: Save): Promise<Result> {
+  return mergingWrite<SwarmFile>(ctx, {
+    resource: `${kind} ${request.name} on ${environment.Name}`,
+    check: `docker_list with kind "${kind}s"`,
+    read: async () =>
+      (await listSwarmFiles(ctx, environment, kind)).find(({ Spec }) => Spec.Name === request.name) ??
+      refuse(`The ${kind} ${request.name} is gone.`, 'To make it again, pass create: true.'),
+    merge: (file) => ({ ...file, Spec: { ...file.Spec, Labels: mergeLabels(file.Spec.Labels, request) } }),
+    send: ({ ID, Spec, Version }) =>
+      docker(ctx, environment).post(route`/${kind}s/${ID}/update`, Spec, { query: { version: Version.Index } }),
+    describe: ({ Spec }) => ({ labels: Spec.Labels }),
+  });
+}

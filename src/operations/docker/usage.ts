@@ -1,0 +1,138 @@
+// What uses each of an environment's images, volumes, networks, secrets and configs.
+
+import { canonicalImage, isImageId, parseImage } from '../../base/image-reference.ts';
+import type { Context } from '../../context.ts';
+import type {
+  ContainerSummary,
+  ImageSummary,
+  Labels,
+  Network,
+  Service,
+  ServiceSpec,
+  SwarmFile,
+  Volume,
+} from '../../model/docker.ts';
+import { nodeOf, SWARM_SERVICE, stackOf } from '../../model/docker-labels.ts';
+import type { Environment } from '../../model/portainer.ts';
+import { containerName, listContainers } from '../../portainer/docker/containers.ts';
+import { digestsOf, tagsOf } from '../../portainer/docker/objects.ts';
+import { listServices } from '../../portainer/docker/services.ts';
+import { stackHistory } from '../stacks/history/store.ts';
+import { type StackNeeds, stoppedStackNeeds } from './stack-needs.ts';
+
+export const HISTORY = 'rollback history';
+
+export async function readUsage(ctx: Context, environment: Environment): Promise<Usage> {
+  const [containers, services, history] = await Promise.all([
+    listContainers(ctx, environment),
+    listServices(ctx, environment),
+    stackHistory(ctx).imageIds(environment.Id),
+  ]);
+  const present = new Set([...containers, ...services.map(({ Spec }) => Spec)].map(({ Labels }) => stackOf(Labels)));
+  return new Usage(containers, services, await stoppedStackNeeds(ctx, environment, present), history);
+}
+
+/** Each method names the users of one thing, in words. */
+export class Usage {
+  /** From a key such as "volume data" to its users. A container's keys start with its node. */
+  private readonly users = new Map<string, Set<string>>();
+  /** Stopped stacks that may need more than is known. */
+  readonly unreadStacks: readonly string[];
+
+  constructor(
+    readonly containers: readonly ContainerSummary[],
+    services: readonly Service[],
+    stacks: readonly StackNeeds[],
+    history: ReadonlySet<string>,
+  ) {
+    for (const container of containers) this.addContainer(container);
+    for (const { Spec, PreviousSpec } of services) {
+      this.addService(Spec);
+      this.add(HISTORY, 'image', [imageKey(PreviousSpec?.TaskTemplate.ContainerSpec?.Image)]);
+    }
+    for (const { name, isSwarm, images, volumes, networks, secrets, configs } of stacks) {
+      if (isSwarm) this.add(`stopped stack ${name}`, 'image', images.map(untaggedKey));
+      const needs = { stack: [name], image: images.map(imageKey), volume: volumes, network: networks };
+      for (const [kind, names] of Object.entries({ ...needs, secret: secrets, config: configs }))
+        this.add(`stopped stack ${name}`, kind, names);
+    }
+    this.add(HISTORY, 'image', [...history].map(imageKey));
+    this.unreadStacks = stacks.filter(({ isComplete }) => !isComplete).map(({ name }) => name);
+  }
+
+  ofImage(image: ImageSummary): string[] {
+    const untagged = tagsOf(image).length === 0 ? digestsOf(image).map(untaggedKey) : [];
+    const keys = [image.Id, ...tagsOf(image), ...digestsOf(image)].map(imageKey);
+    return this.find('image', [...keys, ...untagged], nodeOf(image));
+  }
+
+  ofVolume(volume: Volume): string[] {
+    return this.find('volume', [volume.Name], nodeOf(volume), volume.Labels);
+  }
+
+  ofNetwork(network: Network): string[] {
+    return this.find('network', [network.Id, network.Name], nodeOf(network), network.Labels);
+  }
+
+  ofFile(kind: 'secret' | 'config', { Spec }: SwarmFile): string[] {
+    return this.find(kind, [Spec.Name], undefined, Spec.Labels);
+  }
+
+  private addContainer(container: ContainerSummary): void {
+    const service = container.Labels?.[SWARM_SERVICE];
+    const user = service ? `service ${service}` : containerName(container);
+    const attached = Object.entries(container.NetworkSettings?.Networks ?? {});
+    const uses = {
+      image: [imageKey(container.ImageID)],
+      volume: (container.Mounts ?? []).map(({ Name }) => Name),
+      network: attached.flatMap(([name, { NetworkID }]) => [name, NetworkID]),
+    };
+    for (const [kind, names] of Object.entries(uses)) this.add(user, `${nodeOf(container) ?? ''}/${kind}`, names);
+    this.add(
+      user,
+      'network',
+      attached.map(([, { NetworkID }]) => NetworkID),
+    );
+  }
+
+  private addService({ Name, Networks, TaskTemplate: { ContainerSpec: spec, Networks: own } }: ServiceSpec): void {
+    const user = `service ${Name}`;
+    this.add(user, 'image', [imageKey(spec?.Image)]);
+    this.add(
+      user,
+      'volume',
+      (spec?.Mounts ?? []).map(({ Source }) => Source),
+    );
+    this.add(
+      user,
+      'network',
+      [...(Networks ?? []), ...(own ?? [])].map(({ Target }) => Target),
+    );
+    this.add(
+      user,
+      'secret',
+      (spec?.Secrets ?? []).map(({ SecretName }) => SecretName),
+    );
+    this.add(
+      user,
+      'config',
+      (spec?.Configs ?? []).map(({ ConfigName }) => ConfigName),
+    );
+  }
+
+  private add(user: string, kind: string, names: readonly (string | undefined)[]): void {
+    for (const key of names.filter(Boolean).map((name) => `${kind} ${name}`))
+      this.users.set(key, (this.users.get(key) ?? new Set<string>()).add(user));
+  }
+
+  private find(kind: string, names: readonly string[], node = '', labels?: Labels | null): string[] {
+    const keys = [...names.map((name) => `${node}/${kind} ${name}`), ...names.map((name) => `${kind} ${name}`)];
+    return [...new Set([...keys, `stack ${stackOf(labels)}`].flatMap((key) => [...(this.users.get(key) ?? [])]))];
+  }
+}
+
+/** A stack's file may give an image as a short id. */
+const imageKey = (image = ''): string =>
+  isImageId(image) ? image.replace(/^sha256:/, '').slice(0, 12) : canonicalImage(image);
+
+const untaggedKey = (image: string): string => `untagged ${parseImage(image)?.name}`;

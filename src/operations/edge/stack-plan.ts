@@ -1,0 +1,209 @@
+// What a save would do to an edge stack, and the refusals that protect its devices.
+
+import { currentCall } from '../../base/call.ts';
+import { refuse } from '../../base/errors.ts';
+import { applyChanges, describeChanges, type FileChanges } from '../../compose/changes.ts';
+import { checkSource } from '../../compose/check.ts';
+import { isManifest, manifestObjects, servicesOf } from '../../compose/services.ts';
+import type { StackSource } from '../../compose/variables.ts';
+import type { Context } from '../../context.ts';
+import { platformOf } from '../../health/environment.ts';
+import type { EdgeStack } from '../../model/edge.ts';
+import type { Environment } from '../../model/portainer.ts';
+import { plural, some } from '../../output/format.ts';
+import { isBusiness } from '../../portainer/version.ts';
+import { changeMembers } from '../../toolkit/nouns/members.ts';
+import { namer } from '../../toolkit/nouns/noun.ts';
+import { type GitArguments, openRepository } from '../git-sources/open.ts';
+import { templateSource } from '../templates/catalogue.ts';
+import { deviceCount, deviceNames, devicesOf, type EdgeDevices, edgeGroups, without } from './devices.ts';
+import { inlineVariables } from './inline.ts';
+import { countsInWords, countsOf, rolloutOf } from './rollout.ts';
+import { concealSecrets, isHelm, problemsOf, refuseAgentUpdate, volumesOnRemoval } from './stacks.ts';
+
+export interface StackChanges extends FileChanges, Partial<GitArguments> {
+  readonly name: string;
+  readonly create?: boolean;
+  readonly template?: string;
+  readonly base_revision?: string;
+  readonly add_groups?: string[];
+  readonly remove_groups?: string[];
+  readonly pilot?: string[];
+  readonly redeploy?: boolean;
+  readonly force?: boolean;
+  readonly timeout_seconds?: number;
+}
+
+export interface Plan {
+  readonly source: StackSource;
+  readonly groups: number[];
+  /** Whether every device deploys again. Otherwise only those that join do. */
+  readonly isNewVersion: boolean;
+  /** Every device that has the stack afterwards. */
+  readonly devices: Environment[];
+  /** Those of them that must deploy. */
+  readonly deploying: Environment[];
+  readonly lines: string[];
+  /** The changes to the file and its variables, masked. */
+  readonly diff: string[];
+}
+
+export async function planCreate(ctx: Context, args: StackChanges, edge: EdgeDevices): Promise<Plan> {
+  const groups = changeMembers([], edgeGroups, edge.groups, { add: args.add_groups, remove: args.remove_groups });
+  if (groups.length === 0)
+    refuse('A new edge stack needs an edge group.', 'Name one in add_groups; see edge_group_list.');
+  const { start, set_env } = await firstSource(ctx, args);
+  const changed = applyChanges(start, { ...args, content: undefined, set_env }, ctx.policy());
+  concealSecrets(ctx, changed);
+  checkSource(changed);
+  const source = changed.variables?.length && !(await isBusiness(ctx)) ? inlineVariables(changed) : changed;
+  if (source !== changed) {
+    checkSource(source);
+    ctx.note('An edge stack has no variables on Community Edition, so their values are written into its file.');
+  }
+  for (const note of changed.notes) ctx.note(note);
+  const devices = devicesOf(edge, groups);
+  refuseWrongPlatform(source, devices);
+  const lines = [
+    `groups: ${some(namer(edgeGroups, edge.groups)(groups))}`,
+    `images: ${some(servicesOf(source).map(({ name, image }) => `${name}=${image}`))}`,
+  ];
+  return { source, groups, isNewVersion: true, devices, deploying: devices, lines, diff: [] };
+}
+
+async function firstSource(ctx: Context, args: StackChanges): Promise<{ start: StackSource } & FileChanges> {
+  if ([args.content, args.template, args.repository].filter(Boolean).length !== 1) {
+    refuse('A new edge stack needs one source.', 'Give content, template or repository.');
+  }
+  if (args.template) {
+    const { type, file, variables, set_env } = await templateSource(ctx, args.template, { set_env: args.set_env });
+    return { start: { type, file, variables }, set_env };
+  }
+  // This refuses a mask, for which a new stack has no stored value.
+  const { file } = applyChanges({ type: 'compose', file: '' }, { content: await contentOf(ctx, args) }, ctx.policy());
+  const start: StackSource = isManifest(file) ? { type: 'kubernetes', file } : { type: 'compose', file, variables: [] };
+  return { start, set_env: args.set_env };
+}
+
+async function contentOf(ctx: Context, args: StackChanges): Promise<string | undefined> {
+  const { repository, content } = args;
+  if (!repository) {
+    if (args.reference || args.file_path || args.git_token)
+      refuse('The git arguments need repository.', 'Give it too.');
+    return content;
+  }
+  if (content) refuse('content and repository both give the file.', 'Give one of them.');
+  ctx.note('The file is copied from git: give repository again to deploy a later commit.');
+  return (await openRepository(ctx, { ...args, repository })).file;
+}
+
+export async function planUpdate(
+  ctx: Context,
+  args: StackChanges,
+  edge: EdgeDevices,
+  stack: EdgeStack,
+  stored: StackSource,
+): Promise<Plan> {
+  refuseUnmanageable(stack);
+  if (args.template) refuse('template only starts a new edge stack.', 'Change this one with images, edits or content.');
+  checkBase(stack, args);
+  const changes = { ...args, content: await contentOf(ctx, args) };
+  const source = applyChanges(stored, changes, ctx.policy());
+  concealSecrets(ctx, source);
+  checkSource(source, { before: stored });
+  for (const note of [...source.notes, ...leftBehind(stack, stored, source)]) ctx.note(note);
+  const diff = await describeChanges(stored, changes, ctx.policy());
+  const isNewVersion = diff.length > 0 || args.redeploy === true;
+
+  const groups = changeMembers(stack.EdgeGroups, edgeGroups, edge.groups, {
+    add: args.add_groups,
+    remove: args.remove_groups,
+  });
+  if (groups.length === 0) refuse('An edge stack needs an edge group.', 'Add another, or use edge_stack_delete.');
+  const [before, devices] = [devicesOf(edge, stack.EdgeGroups), devicesOf(edge, groups)];
+  const [joining, leaving] = [without(devices, before), without(before, devices)];
+  refuseWrongPlatform(source, devices);
+  if (!args.force && isNewVersion && leaving.length > 0) refuseNarrowing(stack, leaving);
+  if (!args.force && diff.length === 0 && joining.length > 0) checkBeforeWidening(ctx, stack, before, joining);
+
+  const groupLine = (sign: string, ids: number[], others: number[]): string | false => {
+    const names = namer(edgeGroups, edge.groups)(ids.filter((id) => !others.includes(id)));
+    return names.length > 0 && `groups: ${sign} ${some(names)}`;
+  };
+  const lines = [
+    groupLine('+', groups, stack.EdgeGroups),
+    groupLine('-', stack.EdgeGroups, groups),
+    leaving.length > 0 && `It leaves ${deviceCount(leaving)}: ${deviceNames(leaving)}. ${volumesOnRemoval(stack)}`,
+  ].flatMap((line) => line || []);
+  return { source, groups, isNewVersion, devices, deploying: isNewVersion ? devices : joining, lines, diff };
+}
+
+function refuseUnmanageable(stack: EdgeStack): void {
+  refuseAgentUpdate(stack);
+  if (!stack.GitConfig && !isHelm(stack)) return;
+  refuse(
+    `The edge stack ${stack.Name} follows ${stack.GitConfig?.URL ?? 'a Helm chart'}, from which this save could detach it.`,
+    'Change it at that source, or in Portainer.',
+  );
+}
+
+/** Whole content would silently undo whatever was changed after it was read. */
+function checkBase({ Name, Version }: EdgeStack, { content, base_revision }: StackChanges): void {
+  if (base_revision !== undefined && base_revision.trim() !== String(Version)) {
+    refuse(
+      `The edge stack ${Name} is now at version ${Version}.`,
+      'Read it again with edge_stack_list, and change that file.',
+    );
+  }
+  if (content === undefined || base_revision !== undefined) return;
+  if (currentCall().mayWrite) {
+    refuse(
+      'content replaces the whole file, so it needs base_revision.',
+      'Pass the version from edge_stack_list, or use edits.',
+    );
+  }
+  currentCall().notes.add(`To apply this, pass base_revision: "${Version}".`);
+}
+
+function refuseWrongPlatform({ type }: StackSource, devices: readonly Environment[]): void {
+  const platform = type === 'kubernetes' ? 'kubernetes' : 'docker';
+  const others = devices.filter((device) => platformOf(device) !== platform);
+  if (others.length === 0) return;
+  refuse(
+    `This is a ${type} stack, which cannot run on ${deviceNames(others)}.`,
+    `Use groups of only ${platform} devices.`,
+  );
+}
+
+/** This looks like a way to try a change on fewer devices, but it takes the application off all the others. */
+function refuseNarrowing({ Name }: EdgeStack, leaving: readonly Environment[]): never {
+  refuse(
+    `That would take ${Name} off ${deviceCount(leaving)}: they would not keep the old version. Nothing was changed.`,
+    'To try new images on some devices first, use pilot. To really remove it from these, pass force: true.',
+  );
+}
+
+function checkBeforeWidening(ctx: Context, stack: EdgeStack, present: Environment[], joining: Environment[]): void {
+  const rollout = rolloutOf(stack, present);
+  const { running, pending, failed } = countsOf(rollout);
+  if (present.length === 0 || (running > 0 && pending + failed === 0)) return;
+  refuse(
+    [
+      `${stack.Name} was not widened to ${plural(joining.length, 'more device')}, as it has not proved itself: ${countsInWords(rollout)}.`,
+      ...problemsOf(ctx, rollout),
+      '',
+    ].join('\n'),
+    `${failed > 0 ? 'Fix it there' : 'Wait for those devices'} first, or pass force: true.`,
+  );
+}
+
+/** An agent removes nothing that has left the file, unless Business Edition tells it to prune. */
+function leftBehind({ DeployerOptions }: EdgeStack, before: StackSource, after: StackSource): string[] {
+  const partsOf = (source: StackSource): string[] =>
+    source.type === 'kubernetes'
+      ? manifestObjects(source.file).map(({ kind, name }) => `${kind}/${name}`)
+      : servicesOf(source).map(({ name }) => name);
+  const kept = new Set(partsOf(after));
+  const dropped = DeployerOptions?.Prune ? [] : partsOf(before).filter((name) => !kept.has(name));
+  return dropped.length > 0 ? [`No longer in the file, but left running on the devices: ${some(dropped)}.`] : [];
+}

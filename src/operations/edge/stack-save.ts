@@ -1,0 +1,146 @@
+// Creating and changing an edge stack, and watching the rollout that follows.
+
+import { poll } from '../../base/call.ts';
+import { NotFound, refuse, toolError } from '../../base/errors.ts';
+import { manifestObjects } from '../../compose/services.ts';
+import type { StackSource } from '../../compose/variables.ts';
+import type { Context } from '../../context.ts';
+import type { EdgeStack } from '../../model/edge.ts';
+import { type Result, text } from '../../output/result.ts';
+import { findNoun, pathOf, resourceOf } from '../../toolkit/nouns/noun.ts';
+import { withDiff } from '../../toolkit/with-diff.ts';
+import { write } from '../../toolkit/write.ts';
+import { newStackName } from '../stacks/find.ts';
+import { deviceCount, edgeStacks, readEdgeDevices, waitLimit } from './devices.ts';
+import { runPilot } from './pilot.ts';
+import { countsInWords, countsOf, rolloutOf } from './rollout.ts';
+import { type Plan, planCreate, planUpdate, type StackChanges } from './stack-plan.ts';
+import { DEPLOYMENT_TYPES, problemsOf, readContent, sourceOf } from './stacks.ts';
+
+/** Business Edition's settings, which an update is assumed to reset unless it is sent them. */
+const CARRIED = [
+  'Webhook',
+  'Registries',
+  'StaggerConfig',
+  'DeployerOptions',
+  'PrePullImage',
+  'RePullImage',
+  'RetryDeploy',
+  'RetryPeriod',
+];
+
+export async function saveEdgeStack(ctx: Context, args: StackChanges): Promise<Result> {
+  if (args.create) return createStack(ctx, args);
+  const stack = await findNoun(ctx, edgeStacks, args.name).catch((error: unknown) => {
+    throw error instanceof NotFound
+      ? new NotFound(error.problem, `${error.next} To make it, pass create: true.`)
+      : error;
+  });
+  return args.pilot?.length ? runPilot(ctx, stack, args) : updateStack(ctx, stack, args);
+}
+
+function createStack(ctx: Context, args: StackChanges): Promise<Result> {
+  if (args.pilot?.length)
+    refuse(
+      'pilot is for a stack that is running.',
+      'Create it with the pilot group in add_groups, and add the rest later.',
+    );
+  const name = newStackName(args.name);
+  const resource = `edge stack ${name}`;
+  return write(ctx, {
+    resource,
+    check: edgeStacks.listTool,
+    read: async () => (await edgeStacks.list(ctx)).find(({ Name }) => Name.toLowerCase() === name),
+    async plan(existing) {
+      if (existing) refuse(`The ${resource} already exists.`, 'Leave out create to change it, or use another name.');
+      return planCreate(ctx, args, await readEdgeDevices(ctx));
+    },
+    preview: (plan) => text([`Would create ${resource} on ${deviceCount(plan.devices)}.`, ...plan.lines].join('\n')),
+    async apply(plan) {
+      const stack = await ctx.portainer.post<EdgeStack>('/edge_stacks/create/string', { Name: name, ...bodyOf(plan) });
+      return watchRollout(ctx, stack, plan, `Created ${resource} on ${deviceCount(plan.devices)}.`, args);
+    },
+  });
+}
+
+function updateStack(ctx: Context, found: EdgeStack, args: StackChanges): Promise<Result> {
+  const [resource, path] = [resourceOf(edgeStacks, found), pathOf(edgeStacks, found)];
+  const isIdle = (plan: Plan): boolean => plan.lines.length === 0 && !plan.isNewVersion;
+  const unchanged = text(`Nothing to change: ${resource} is already so. To deploy it again, pass redeploy: true.`);
+  const scope = ({ isNewVersion, deploying }: Plan, { Version }: EdgeStack): string => {
+    if (isNewVersion) return `version ${Version + 1} goes to ${deviceCount(deploying)}`;
+    return deploying.length > 0
+      ? `version ${Version} also goes to ${deviceCount(deploying)}`
+      : 'no device deploys anything';
+  };
+  return write(ctx, {
+    resource,
+    check: edgeStacks.listTool,
+    async read() {
+      const stack = await ctx.portainer.get<EdgeStack>(path);
+      return { stack, content: await readContent(ctx, stack) };
+    },
+    plan: async ({ stack, content }) =>
+      planUpdate(ctx, args, await readEdgeDevices(ctx), stack, sourceOf(stack, content)),
+    preview: (plan, { stack }) =>
+      isIdle(plan)
+        ? unchanged
+        : withDiff(ctx, text([`Would save ${resource}: ${scope(plan, stack)}.`, ...plan.lines].join('\n')), plan.diff),
+    async apply(plan, { stack }) {
+      if (isIdle(plan)) return unchanged;
+      const carried = Object.fromEntries(Object.entries(stack).filter(([key]) => CARRIED.includes(key)));
+      // Without UpdateVersion, Portainer answers 200 and throws the file away.
+      await ctx.portainer.put(path, { ...carried, ...bodyOf(plan, stack), UpdateVersion: plan.isNewVersion });
+      const now = await ctx.portainer.get<EdgeStack>(path);
+      if (plan.isNewVersion && (now.Version <= stack.Version || (await readContent(ctx, now)) !== plan.source.file)) {
+        toolError(
+          `Portainer accepted the write to ${resource}, but did not store the new version.`,
+          'See edge_stack_list.',
+        );
+      }
+      const heading = `Saved ${resource}: ${scope(plan, stack)}.`;
+      return withDiff(ctx, await watchRollout(ctx, now, plan, heading, args), plan.diff);
+    },
+  });
+}
+
+function bodyOf({ source, groups }: Plan, stack?: EdgeStack): object {
+  return {
+    StackFileContent: source.file,
+    EdgeGroups: groups,
+    DeploymentType: source.type === 'kubernetes' ? DEPLOYMENT_TYPES.kubernetes : DEPLOYMENT_TYPES.compose,
+    UseManifestNamespaces: stack?.UseManifestNamespaces || namesNamespace(source),
+    EnvVars: source.variables ?? stack?.EnvVars,
+  };
+}
+
+/** Unless told otherwise, an agent deploys into the default namespace. */
+function namesNamespace({ type, file }: StackSource): boolean {
+  return type === 'kubernetes' && manifestObjects(file).some(({ namespace }) => namespace && namespace !== 'default');
+}
+
+async function watchRollout(
+  ctx: Context,
+  stack: EdgeStack,
+  plan: Plan,
+  heading: string,
+  args: StackChanges,
+): Promise<Result> {
+  const isSettled = (now: EdgeStack): boolean => {
+    const rollout = rolloutOf(now, plan.deploying);
+    ctx.progress(`rolling out ${stack.Name}: ${countsInWords(rollout)}`);
+    return countsOf(rollout).pending === 0;
+  };
+  const read = (): Promise<EdgeStack> => ctx.portainer.get<EdgeStack>(pathOf(edgeStacks, stack));
+  const now = await poll(read, isSettled, waitLimit(args.timeout_seconds));
+  const rollout = rolloutOf(now, plan.devices);
+  const { failed, pending } = countsOf(rolloutOf(now, plan.deploying));
+  return text([heading, ...plan.lines, `Rollout: ${countsInWords(rollout)}.`, ...problemsOf(ctx, rollout)].join('\n'), {
+    failed: failed > 0,
+    notes: [
+      pending > 0 && 'The rollout goes on: do not repeat this. Follow it with edge_stack_list.',
+      failed > 0 &&
+        'The change is saved, and nothing is undone by itself. Save a correction or the earlier lines, or retry with redeploy: true.',
+    ],
+  });
+}

@@ -1,0 +1,37 @@
+import type { Context } from '../../context.ts';
+import { environmentVerdict, hasAgent, kindOf, lastContact } from '../../health/environment.ts';
+import type { Environment, EnvironmentGroup, Tag } from '../../model/portainer.ts';
+import { age } from '../../output/format.ts';
+
+export type EnvironmentRow = ReturnType<Awaited<ReturnType<typeof environmentDescriber>>>;
+
+/** Fetches the names of groups and tags, and returns what turns an environment into a row. */
+export async function environmentDescriber(ctx: Context) {
+  const [groups, tags] = await Promise.all([
+    ctx.portainer.get<EnvironmentGroup[] | null>('/endpoint_groups'),
+    ctx.portainer.get<Tag[] | null>('/tags'),
+  ]);
+  const groupsById = new Map(groups?.map((group) => [group.Id, group]));
+  const tagNames = new Map(tags?.map((tag) => [tag.ID, tag.Name]));
+  return (environment: Environment) => {
+    const group = groupsById.get(environment.GroupId);
+    const snapshot = environment.Snapshots?.[0];
+    // Portainer's own tag filter counts the group's tags as the environment's.
+    const tagIds = new Set([...(environment.TagIds ?? []), ...(group?.TagIds ?? [])]);
+    return {
+      name: environment.Name,
+      id: environment.Id,
+      kind: kindOf(environment),
+      health: environmentVerdict(environment).state,
+      last_contact: age(lastContact(environment)) ?? null,
+      group: group?.Name ?? null,
+      tags: [...tagIds].map((id) => tagNames.get(id) ?? String(id)),
+      agent: (hasAgent(environment) && environment.Agent?.Version) || null,
+      running: snapshot?.RunningContainerCount ?? null,
+      stopped: snapshot?.StoppedContainerCount ?? null,
+      unhealthy: snapshot?.UnhealthyContainerCount ?? null,
+      stacks: snapshot?.StackCount ?? null,
+      nodes: (snapshot ?? environment.Kubernetes?.Snapshots?.[0])?.NodeCount || null,
+    };
+  };
+}

@@ -1,0 +1,110 @@
+import { randomUUID } from 'node:crypto';
+import { poll } from '../../base/call.ts';
+import { refuse } from '../../base/errors.ts';
+import type { Context } from '../../context.ts';
+import type { Api } from '../../portainer/api.ts';
+import { containerName, inspectContainer } from '../../portainer/docker/containers.ts';
+import { docker } from '../../portainer/docker/engine.ts';
+import { demultiplex } from '../../portainer/docker/frames.ts';
+import { LostReply } from '../../portainer/failure.ts';
+import { route } from '../../portainer/route.ts';
+import { locateContainer } from '../../toolkit/locate.ts';
+import type { PodExec } from './pod.ts';
+
+export interface ContainerTarget {
+  readonly environment?: string;
+  readonly container: string;
+  readonly user?: string;
+}
+
+export interface ContainerExec extends PodExec {
+  /** After a timeout: whether the command is known to have been ended. */
+  readonly wasEnded?: boolean;
+}
+
+interface ExecState {
+  Running: boolean;
+  ExitCode: number | null;
+}
+
+const MOST_OUTPUT_BYTES = 2 ** 20;
+const EXIT_SHOWS_WITHIN_MS = 2000;
+const TIME_TO_END_MS = 8000;
+const MARK = 'PORTAINER_MCP_EXEC';
+// Docker cannot end an exec, so a second one signals each process that inherited the first one's mark.
+const SIGNAL_MARKED = 'for p in /proc/[0-9]*; do grep -qs "$1" "$p/environ" && kill -s "$2" "${p##*/}"; done';
+
+export async function execInContainer(
+  ctx: Context,
+  wanted: ContainerTarget,
+  argv: readonly string[],
+  timeoutMs: number,
+): Promise<ContainerExec> {
+  const { environment, value: container } = await locateContainer(ctx, wanted.environment, wanted.container);
+  const target = `${containerName(container)} on ${environment.Name}`;
+  const { Status } = (await inspectContainer(ctx, environment, container)).State;
+  if (Status !== 'running')
+    refuse(
+      `${target} is ${Status}, so nothing can run in it.`,
+      'See why with container_inspect, or use container_control.',
+    );
+  const engine = docker(ctx, environment, container);
+  const create = async (Cmd: readonly string[], Env?: string[]): Promise<string> => {
+    const body = { Cmd, Env, User: wanted.user, AttachStdout: true, AttachStderr: true };
+    return (await engine.post<{ Id: string }>(route`/containers/${container.Id}/exec`, body)).Id;
+  };
+  const mark = `${MARK}=${randomUUID()}`;
+  const id = await create(argv, [mark]);
+  ctx.progress(`running the command in ${target}`);
+  const ended = (): Promise<ExecState> =>
+    poll(
+      () => engine.get<ExecState>(route`/exec/${id}/json`),
+      ({ Running }) => !Running,
+      EXIT_SHOWS_WITHIN_MS,
+    );
+  const signal = async (name: string): Promise<boolean> => {
+    await attach(ctx, engine, await create(['sh', '-c', SIGNAL_MARKED, 'sh', mark, name]), TIME_TO_END_MS);
+    return !(await ended()).Running;
+  };
+  let ending: Promise<boolean> | undefined;
+  const timer = setTimeout(() => {
+    ending = signal('TERM')
+      .then((isDone) => isDone || signal('KILL'))
+      .catch(() => false);
+  }, timeoutMs);
+  // Portainer holds back short output until the command ends, so the stream stays open while it is being ended.
+  const output = await attach(ctx, engine, id, timeoutMs + TIME_TO_END_MS).finally(() => clearTimeout(timer));
+  if (ending) return { target, ...output, timedOut: true, wasEnded: await ending, exitCode: undefined };
+  // The container may have gone with the command, as after a `kill 1`.
+  const state = await ended().catch(() => undefined);
+  return { target, ...output, timedOut: false, exitCode: state?.ExitCode ?? undefined };
+}
+
+/** Starts the command and reads until it ends or the time is up. Output past the cap is read and dropped. */
+async function attach(
+  ctx: Context,
+  engine: Api,
+  id: string,
+  timeoutMs: number,
+): Promise<Pick<PodExec, 'stdout' | 'stderr'>> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  const onData = (chunk: Buffer): undefined => {
+    if (size < MOST_OUTPUT_BYTES) chunks.push(chunk);
+    size += chunk.length;
+  };
+  const startedAt = Date.now();
+  try {
+    await engine.request('POST', route`/exec/${id}/start`, { body: { Detach: false, Tty: false }, timeoutMs, onData });
+  } catch (error) {
+    // Timers may fire a moment early.
+    if (!(error instanceof LostReply) || Date.now() - startedAt < timeoutMs - 20) throw error;
+  }
+  const kept = Buffer.concat(chunks);
+  const { stdout, stderr } = demultiplex(kept);
+  if (kept.length === size) return { stdout, stderr };
+  ctx.note('Only the first 1 MiB of output was kept.');
+  // Half a secret would pass the masker.
+  const wholeLines = (text: string): string => text.slice(0, text.lastIndexOf('\n') + 1 || -1000);
+  return { stdout: wholeLines(stdout), stderr: wholeLines(stderr) };
+}

@@ -1,0 +1,75 @@
+import { randomBytes } from 'node:crypto';
+import { refuse, toolError } from '../../base/errors.ts';
+import type { Context } from '../../context.ts';
+import type { Result } from '../../output/result.ts';
+import { text } from '../../output/result.ts';
+import { write } from '../../toolkit/write.ts';
+import type { PodTarget } from '../kubernetes/locate.ts';
+import type { ContainerExec } from './container.ts';
+import { execInContainer } from './container.ts';
+import { execInPod } from './pod.ts';
+
+type Run = (argv: readonly string[]) => Promise<ContainerExec>;
+
+export interface Exec extends PodTarget {
+  readonly command: string | string[];
+  readonly user?: string;
+  readonly timeout_seconds?: number;
+}
+
+export function execCommand(ctx: Context, args: Exec): Promise<Result> {
+  return write(ctx, {
+    resource: `command ${randomBytes(3).toString('hex')} in ${args.pod ?? args.workload ?? args.container}`,
+    check: 'logs, or another exec',
+    read: async () => undefined,
+    plan: () => runner(ctx, args),
+    apply: async (run) => report(await runCommand(run, args.command), args.timeout_seconds ?? DEFAULT_SECONDS),
+  });
+}
+
+function runner(ctx: Context, args: Exec): Run {
+  const { container, pod, workload, namespace, user, timeout_seconds = DEFAULT_SECONDS } = args;
+  if (pod || workload) {
+    if (user) refuse('Kubernetes cannot run a command as another user.', 'Leave out user.');
+    return (words) => execInPod(ctx, args, words, timeout_seconds * 1000);
+  }
+  if (!container || namespace)
+    refuse('Nothing was named to run it in.', 'Pass container for Docker, or pod or workload.');
+  return (words) => execInContainer(ctx, { ...args, container }, words, timeout_seconds * 1000);
+}
+
+/** What the runtime prints, in place of the command's output, when it could not start it. */
+function startFailure({ stdout, stderr, exitCode }: ContainerExec): string | undefined {
+  return exitCode === 0 ? undefined : /^(OCI runtime exec failed|unable to find user).*/.exec(stdout + stderr)?.[0];
+}
+
+async function runCommand(run: Run, command: string | string[]): Promise<ContainerExec> {
+  if (typeof command !== 'string') return run(command);
+  const outcome = await run(['sh', '-c', command]);
+  if (!startFailure(outcome)?.includes('"sh"')) return outcome;
+  // Some images have no shell, and plain words need none.
+  if (/^[\w@%+=:,./ -]+$/.test(command)) return run(command.trim().split(/ +/));
+  return toolError(`${outcome.target} has no shell.`, 'Pass command as a JSON array, such as ["app", "--version"].');
+}
+
+function report(outcome: ContainerExec, seconds: number): Result {
+  const { target, stdout, stderr, exitCode, timedOut, wasEnded } = outcome;
+  const failure = startFailure(outcome);
+  if (failure)
+    toolError(`The command did not start in ${target}: ${failure.trim()}.`, 'Check the program and the user.');
+  const head = timedOut
+    ? `Timed out after ${seconds} s in ${target}, and ${wasEnded ? 'was ended' : 'may still be running'}.`
+    : `Exit code ${exitCode ?? 'unknown'} in ${target}.`;
+  // The shorter comes first, so that a cut never hides it.
+  const streams = Object.entries({ stdout, stderr })
+    .filter(([, output]) => output)
+    .sort(([, a], [, b]) => a.length - b.length)
+    .map(([name, output]) => `--- ${name}\n${output.replace(/\r?\n$/, '')}`);
+  return text([head, ...(streams.length > 0 ? streams : ['No output.'])].join('\n'), {
+    failed: timedOut,
+    whenCut: 'Narrow it with grep, head or tail.',
+    notes: [timedOut && 'Raise timeout_seconds, or run it in the background with its output sent to a file.'],
+  });
+}
+
+const DEFAULT_SECONDS = 30;

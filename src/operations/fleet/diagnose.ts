@@ -1,0 +1,156 @@
+import { Timeout } from '../../base/call.ts';
+import { groupBy } from '../../base/collections.ts';
+import { nearest } from '../../base/names.ts';
+import type { Context } from '../../context.ts';
+import { isDown } from '../../health/checks/causes.ts';
+import { down, ENVIRONMENT_CHECKS } from '../../health/checks/environment.ts';
+import { type Finding, labelOf, runChecks, type Subject } from '../../health/checks/finding.ts';
+import { environmentVerdict, isEdge } from '../../health/environment.ts';
+import { plural, some, tally } from '../../output/format.ts';
+import { type Result, type Row, table } from '../../output/result.ts';
+import { HttpError } from '../../portainer/failure.ts';
+import { serverStatus } from '../../portainer/version.ts';
+import type { Found, Missed } from '../../toolkit/fan-out.ts';
+import { type Examination, examine } from './examine.ts';
+import { DEPTHS, findingRows } from './report.ts';
+import { snapshotReader } from './snapshot.ts';
+import { FleetStacks } from './stacks.ts';
+import { coverage, type Scope, type Sweep, scopeOf, sweep } from './sweep.ts';
+import { nameFit, PARTIAL, type Thing } from './thing.ts';
+
+export interface Question {
+  readonly environment?: string;
+  readonly namespace?: string;
+  readonly name?: string;
+}
+
+/** What is kept of an environment when a name was given. */
+interface Narrowed {
+  readonly findings: readonly Finding[];
+  /** How well the best thing there fits the name. */
+  readonly fit: number;
+  /** The things that fit so well, with their states; or, where none fits, the nearest names. */
+  readonly names: readonly string[];
+}
+
+export async function diagnose(ctx: Context, { environment, namespace, name }: Question): Promise<Result> {
+  const [scope, { Version }] = await Promise.all([scopeOf(ctx, environment, namespace), serverStatus(ctx)]);
+  const plan = { name, stacks: new FleetStacks(ctx, scope), readSnapshot: snapshotReader(ctx) };
+  if (name !== undefined) {
+    const swept = await sweep(ctx, scope, async (visit) => narrow(await examine(visit, plan), name));
+    return answerAbout(ctx, name, scope, swept, Version);
+  }
+  const swept = await sweep(ctx, scope, async (visit) => {
+    const { findings, things } = await examine(visit, plan);
+    return { findings, count: things.length };
+  });
+  const count = swept.found.reduce((sum, { value }) => sum + value.count, 0);
+  if (namespace !== undefined && count === 0 && swept.complete === scope.environments.length)
+    ctx.refuse(`Nothing runs in a namespace named "${namespace.slice(0, 100)}".`, 'See the namespaces with k8s_list.');
+  const findings = [...environmentFindings(scope, swept, Version), ...findingsIn(swept.found)];
+  const rows = await findingRows(ctx, findings, environment || namespace ? DEPTHS.narrowed : DEPTHS.fleet);
+  return answer(
+    rows,
+    `${plural(count, 'object')} in ${coverage(scope, swept)}`,
+    rows.length > 0 && statesNote(scope, swept),
+  );
+}
+
+function answer(rows: readonly Row[], checked: string, note: string | false | undefined): Result {
+  return table(rows, {
+    whenEmpty: `No fault found. Checked ${checked}.`,
+    notes: [rows.length > 0 && `Checked ${checked}.`, note],
+  });
+}
+
+const findingsIn = (found: readonly Found<{ findings: readonly Finding[] }>[]): Found<Finding>[] =>
+  found.flatMap(({ environment, value }) => value.findings.map((each) => ({ environment, value: each })));
+
+/** An exact name in any environment shuts out the names that only contain it. */
+async function answerAbout(
+  ctx: Context,
+  name: string,
+  scope: Scope,
+  swept: Sweep<Narrowed>,
+  serverVersion: string,
+): Promise<Result> {
+  const fit = swept.found.reduce((best, { value }) => Math.max(best, value.fit), 0);
+  const fitting = swept.found.filter(({ value }) => fit > 0 && value.fit === fit);
+  const outages = scope.isNamed
+    ? environmentFindings(scope, swept, serverVersion).filter(({ value }) => value.severity === 'critical')
+    : [];
+  if (fit === 0 && outages.length === 0) refuseUnseen(ctx, name, scope, swept);
+  const named = fitting.map(({ environment, value }) => `${some(value.names)} on ${environment.Name}`);
+  return answer(
+    await findingRows(ctx, [...outages, ...findingsIn(fitting)], DEPTHS.named),
+    (some(named) || 'nothing') + (swept.complete < scope.environments.length ? '; not everything could be seen' : ''),
+    fit === PARTIAL && `Nothing is named exactly "${name}", so names that contain it were taken.`,
+  );
+}
+
+/** Keeps the findings about what `name` names, about its stack, and about whatever failing thing it depends on. */
+function narrow({ things, findings }: Examination, name: string): Narrowed {
+  const fit = things.reduce((best, { subject }) => Math.max(best, nameFit(subject, name)), 0);
+  if (fit === 0) {
+    const names = things.map(({ subject }) => subject.name);
+    return { findings: [], fit, names: nearest(name, names) };
+  }
+  const named = things.filter(({ subject }) => nameFit(subject, name) === fit);
+  const keyOf = (subject: Subject): string => `${subject.namespace}/${labelOf(subject)}`;
+  const bySubject = groupBy(findings, ({ subject }) => keyOf(subject));
+  const about = (subject: Subject): Finding[] => bySubject.get(keyOf(subject)) ?? [];
+  const stacks = new Set(named.map(({ subject }) => subject.stack));
+  const kept = new Set([
+    ...named.flatMap(({ subject, behind = [] }) => [subject, ...behind].flatMap(about)),
+    ...findings.filter(({ subject }) => ['stack', 'release'].includes(subject.kind) && stacks.has(subject.name)),
+  ]);
+  // A Set visits what is added to it meanwhile, so this follows dependencies to their end.
+  for (const { peers = [] } of kept)
+    for (const peer of peers)
+      if (peer.isNeeded && isDown(peer)) for (const finding of about(peer.subject)) kept.add(finding);
+  return { findings: [...kept], fit, names: describeThings(named) };
+}
+
+/** Members of one stack that are in the same state are named together, by their services. */
+function describeThings(things: readonly Thing[]): string[] {
+  const alike = groupBy(
+    things,
+    ({ subject, state }) => `${subject.namespace ? ` in ${subject.namespace}` : ''}${state && ` (${state})`}`,
+  );
+  const nameOf = ({ subject }: Thing): string => (things.length > 1 && subject.service) || labelOf(subject);
+  return [...alike].map(([ending, group]) => some([...new Set(group.map(nameOf))]) + ending);
+}
+
+function refuseUnseen(ctx: Context, name: string, scope: Scope, swept: Sweep<Narrowed>): never {
+  const names = swept.found.flatMap(({ value }) => value.names);
+  const near = nearest(name, names);
+  return ctx.refuse(
+    `Nothing named "${name.slice(0, 100)}" was found in ${coverage(scope, swept)}.${near.length > 0 ? ` Nearest: ${near.join(', ')}.` : ''}`,
+    'Check the name, or look for it with fleet_search. A host or cluster goes in environment.',
+  );
+}
+
+/** A refusal says nothing of an environment's health. Silence or a failure does, and without either its last Status stands. */
+function isSilent({ environment, error }: Missed): boolean {
+  if (isEdge(environment) && environmentVerdict(environment).state !== 'up') return false;
+  if (error === undefined) return environmentVerdict(environment).state === 'down';
+  return error instanceof Timeout || (error instanceof HttpError && error.status >= 500);
+}
+
+function environmentFindings(scope: Scope, { missed }: Sweep<unknown>, serverVersion: string): Found<Finding>[] {
+  return [
+    ...missed.filter(isSilent).map(({ environment, reason }) => ({ environment, value: down(environment, reason) })),
+    ...scope.environments.flatMap((environment) =>
+      runChecks(ENVIRONMENT_CHECKS, [environment], { serverVersion }).map((value) => ({ environment, value })),
+    ),
+  ];
+}
+
+/** The totals, where not every environment is up. */
+function statesNote({ environments }: Scope, { missed }: Sweep<unknown>): string | undefined {
+  const silence = new Map(missed.map((each) => [each.environment, isSilent(each) ? 'down' : 'unknown']));
+  const states = environments.map((each) =>
+    isEdge(each) ? environmentVerdict(each).state.replace('_', ' ') : (silence.get(each) ?? 'up'),
+  );
+  return states.length > 1 && states.some((state) => state !== 'up') ? `Environments: ${tally(states)}.` : undefined;
+}

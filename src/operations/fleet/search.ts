@@ -1,0 +1,134 @@
+import { isImageId, shortImage } from '../../base/image-reference.ts';
+import { includesText } from '../../base/names.ts';
+import type { Context } from '../../context.ts';
+import type { ContainerFacts } from '../../health/checks/docker-facts.ts';
+import { labelOf } from '../../health/checks/finding.ts';
+import { platformOf } from '../../health/environment.ts';
+import { plural, some, tally } from '../../output/format.ts';
+import { type Result, type Row, table } from '../../output/result.ts';
+import type { Policy } from '../../secrets/mask.ts';
+import type { Found } from '../../toolkit/fan-out.ts';
+import { containerThing, engineOfSnapshot, engineThings, isInDoubt, readEngine } from './docker.ts';
+import { HIGHEST_PORT, type Match, matchesOf, type Query, rawLabels } from './match.ts';
+import { type SnapshotReader, snapshotReader } from './snapshot.ts';
+import { FleetStacks } from './stacks.ts';
+import { coverage, scopeOf, snapshotAge, sweep, type Visit } from './sweep.ts';
+import { nameFit, type Thing } from './thing.ts';
+import { readRunning, runningThings } from './workloads.ts';
+
+const FIRST_UNPRIVILEGED = 1024;
+
+interface Hit {
+  readonly rank: number;
+  readonly match: Match;
+  readonly row: Row;
+}
+
+interface Outcome {
+  readonly hits: readonly Hit[];
+  /** For a search by port: every port that is published there. */
+  readonly portsInUse: readonly number[];
+}
+
+export async function search(ctx: Context, query: Query, environment: string | undefined): Promise<Result> {
+  const wantsStacks = !query.by || query.by === 'name' || query.by === 'env';
+  const scope = await scopeOf(ctx, environment);
+  const stacks = wantsStacks ? new FleetStacks(ctx, scope) : undefined;
+  const readSnapshot = snapshotReader(ctx);
+  const policy = ctx.policy();
+  const swept = await sweep(ctx, scope, async (visit): Promise<Outcome> => {
+    const things = (
+      await Promise.all([stacks?.thingsOn(visit) ?? [], thingsOn(visit, query, policy, readSnapshot)])
+    ).flat();
+    return {
+      hits: things.flatMap((thing) =>
+        matchesOf(thing, query, policy).map((match) => toHit(visit, thing, match, query)),
+      ),
+      portsInUse: query.port ? things.flatMap(({ ports = [] }) => ports.map(({ port }) => port)) : [],
+    };
+  });
+  if (swept.found.length === 0) ctx.toolError('No environment answered.', 'See why with diagnose.');
+  const hits = swept.found.flatMap(({ value }) => value.hits);
+  const shown = hits.filter(({ match }) => match.version !== 'other' && match.version !== 'not older');
+  const searched = coverage(scope, swept);
+  const skipsVariables =
+    !query.by && !query.wantsVariables && scope.environments.some((each) => platformOf(each) === 'docker');
+  return table(
+    shown.sort((a, b) => a.rank - b.rank).map(({ row }) => row),
+    {
+      whenEmpty: `No match in ${searched}.`,
+      notes: [
+        shown.length > 0 && `Searched ${searched}.`,
+        ...(query.versionBelow ? versionNotes(hits, query) : []),
+        query.port && freePortNote(swept.found, query.port.number),
+        skipsVariables && `Containers' variable names were not searched; by: "env" does.`,
+      ],
+    },
+  );
+}
+
+async function thingsOn(visit: Visit, query: Query, policy: Policy, readSnapshot: SnapshotReader): Promise<Thing[]> {
+  if (!visit.isLive) {
+    const containers = await readSnapshot(visit);
+    if (containers?.some(({ State }) => State !== 'running') && (query.wantsVariables || query.port))
+      visit.gaps.add('the ports and variables of stopped containers: not in a snapshot');
+    return engineThings(engineOfSnapshot(containers ?? []));
+  }
+  if (platformOf(visit.environment) === 'kubernetes') {
+    if (query.wantsVariables) visit.ctx.note('On Kubernetes, variables that come through envFrom were not searched.');
+    return runningThings(await readRunning(visit));
+  }
+  return engineThings(await readEngine(visit, (container) => isWorthInspecting(container, query, policy)));
+}
+
+function isWorthInspecting(container: ContainerFacts, query: Query, policy: Policy): boolean {
+  const { summary } = container;
+  if (query.wantsVariables || (query.port && summary.State !== 'running')) return true;
+  if ((query.by ?? 'image') === 'image' && isImageId(summary.Image)) return true;
+  // A label may repeat one of the container's secret variables, which only inspecting reveals.
+  if (rawLabels({ labels: summary.Labels }, query).some(([key]) => !includesText(key, query.text))) return true;
+  // The state of a match should read as it does in container_list.
+  return isInDoubt(container) && matchesOf(containerThing(container), query, policy).length > 0;
+}
+
+function toHit({ environment, isLive }: Visit, thing: Thing, match: Match, query: Query): Hit {
+  const { subject, state, images = [] } = thing;
+  const { field, values, version } = match;
+  const isStack = subject.kind.endsWith('stack');
+  return {
+    rank: version ? Number(version !== 'older') : -nameFit(subject, query.text),
+    match,
+    row: {
+      environment: environment.Name,
+      namespace: subject.namespace ?? null,
+      name: labelOf(subject),
+      stack: subject.stack ?? null,
+      state,
+      image: field === 'image' ? values : images.map(shortImage),
+      match: field === 'name' || field === 'image' ? null : `${field} ${some(values, 3)}`,
+      version,
+      snapshot_age: (!isLive && !isStack && snapshotAge(environment)) || null,
+    },
+  };
+}
+
+function versionNotes(hits: readonly Hit[], { versionBelow }: Query): (string | false)[] {
+  const ages = hits.flatMap(({ match: { version } }) => (version && version !== 'other' ? version : []));
+  const others = new Set(hits.flatMap(({ match }) => (match.version === 'other' ? match.values : [])));
+  return [
+    ages.length > 0 && `Against ${versionBelow}: ${tally(ages)}.`,
+    ages.includes('unknown') && 'unknown is a floating tag or a digest, which may be any version.',
+    others.size > 0 && `Not compared, being ${plural(others.size, 'other image')}: ${some([...others], 5)}.`,
+  ];
+}
+
+function freePortNote(found: readonly Found<Outcome>[], asked: number): string {
+  const used = new Set(found.flatMap(({ value }) => value.portsInUse));
+  let port = used.has(asked) && asked < FIRST_UNPRIVILEGED ? FIRST_UNPRIVILEGED : asked;
+  for (let tries = 0; used.has(port); tries++) {
+    if (tries > HIGHEST_PORT) return 'No port is free.';
+    port = port < HIGHEST_PORT ? port + 1 : FIRST_UNPRIVILEGED;
+  }
+  const where = found.length === 1 ? `on ${found[0]?.environment.Name}` : 'anywhere';
+  return `Free port: ${port}, which nothing that was seen publishes ${where}. Processes on the host, and containers on its network, cannot be seen.`;
+}

@@ -1,0 +1,118 @@
+// Visits every environment in scope, and keeps account of all that could not be seen.
+
+import { refuse } from '../../base/errors.ts';
+import type { Context } from '../../context.ts';
+import { environmentVerdict, isEdge, platformOf } from '../../health/environment.ts';
+import type { Environment } from '../../model/portainer.ts';
+import { age, plural, some } from '../../output/format.ts';
+import { fetchEnvironments } from '../../portainer/environments.ts';
+import { type Cluster, kubernetes } from '../../portainer/kubernetes/cluster.ts';
+import { environmentNaming, whyUnreachable } from '../../toolkit/environments.ts';
+import { describeMissed, type Found, fanOut, type Missed, shortReason } from '../../toolkit/fan-out.ts';
+import { pick } from '../../toolkit/pick.ts';
+
+export interface Scope {
+  readonly environments: readonly Environment[];
+  readonly isNamed: boolean;
+  readonly namespace?: string;
+}
+
+// An edge tunnel alone may take ten seconds to open.
+const NAMED_LIMIT_MS = 30_000;
+
+/** The environment named, or else all; with a namespace, only Kubernetes. States and snapshots are read afresh. */
+export async function scopeOf(ctx: Context, wanted: string | undefined, namespace?: string): Promise<Scope> {
+  const all = await fetchEnvironments(ctx);
+  if (all.length === 0) refuse('This key sees no environment.', 'Ask a Portainer administrator for access.');
+  const chosen = wanted === undefined ? all : [pick(all, wanted, environmentNaming)];
+  const environments = chosen.filter((each) => namespace === undefined || platformOf(each) === 'kubernetes');
+  if (environments.length === 0)
+    refuse(
+      `namespace is for Kubernetes, and ${wanted ? `${chosen[0]?.Name} is not a cluster` : 'this key sees no cluster'}.`,
+      'Leave it out. A Docker stack goes in name.',
+    );
+  return { environments, isNamed: wanted !== undefined, namespace };
+}
+
+/** One environment's turn in a sweep. */
+export class Visit {
+  readonly gaps = new Set<string>();
+  /** An edge device's tunnel is opened only when it is named. */
+  readonly isLive: boolean;
+  /** For a Kubernetes environment. It remembers which namespaces the key may see. */
+  readonly cluster: Cluster;
+
+  constructor(
+    readonly ctx: Context,
+    readonly environment: Environment,
+    readonly scope: Scope,
+  ) {
+    this.cluster = kubernetes(ctx, environment);
+    this.isLive = !isEdge(environment) || (scope.isNamed && !whyUnreachable(environment));
+  }
+
+  /** A read that the rest can do without. If it fails, `what` is reported as unknown. */
+  async optional<T>(what: string, read: Promise<T>): Promise<T | undefined> {
+    try {
+      return await read;
+    } catch (error) {
+      this.gaps.add(`${what}: ${shortReason(error)}`);
+      return undefined;
+    }
+  }
+}
+
+export interface Sweep<T> {
+  readonly found: readonly Found<T>[];
+  readonly missed: readonly Missed[];
+  /** How many environments were seen in full, and just now. */
+  readonly complete: number;
+}
+
+/** Runs `look` on each environment. The call's notes then name each that was missed, or seen in part or in a snapshot. */
+export async function sweep<T>(ctx: Context, scope: Scope, look: (visit: Visit) => Promise<T>): Promise<Sweep<T>> {
+  // Those last known to be down go last, so that waiting for them holds up no other.
+  const isDown = (each: Environment): number => Number(environmentVerdict(each).state === 'down');
+  const { found, missed } = await fanOut(
+    ctx,
+    scope.environments.toSorted((a, b) => isDown(a) - isDown(b)),
+    async (environment) => {
+      const visit = new Visit(ctx, environment, scope);
+      return { visit, seen: await look(visit) };
+    },
+    { eachMs: scope.isNamed ? NAMED_LIMIT_MS : undefined, whySkipped },
+  );
+  const visits = found.map(({ value }) => value.visit);
+  const gaps = visits.flatMap(({ environment, gaps }) => [...gaps].map((reason) => ({ environment, reason })));
+  const asleep = visits.filter(({ isLive }) => !isLive).map(({ environment }) => environment);
+  if (missed.length > 0) ctx.note(`Not reached, so unknown: ${describeMissed(missed)}.`);
+  if (gaps.length > 0) ctx.note(`Not seen, so unknown: ${describeMissed(gaps)}.`);
+  if (asleep.length > 0) ctx.note(asleepNote(asleep));
+  return {
+    found: found.map(({ environment, value }) => ({ environment, value: value.seen })),
+    missed,
+    complete: visits.filter(({ isLive, gaps }) => isLive && gaps.size === 0).length,
+  };
+}
+
+function whySkipped(environment: Environment): string | undefined {
+  if (platformOf(environment) === 'azure') return 'Azure is not supported';
+  return environmentVerdict(environment).state === 'never_connected' ? 'never connected' : undefined;
+}
+
+/** The age of the snapshot that stands in for an edge device. */
+export function snapshotAge({ Snapshots, Kubernetes }: Environment): string | undefined {
+  return age((Snapshots?.[0] ?? Kubernetes?.Snapshots?.[0])?.Time);
+}
+
+function asleepNote(devices: readonly Environment[]): string {
+  const ages = devices.map((each) => `${each.Name} (${snapshotAge(each)?.concat(' old') ?? 'none yet'})`);
+  const canWake = devices.some((each) => !whyUnreachable(each));
+  return `${plural(devices.length, 'edge device')} read from snapshots: ${some(ages, ages.length > 10 ? 3 : 10)}.${canWake ? ' Name one in environment to ask it now.' : ''}`;
+}
+
+/** How many environments an answer covers, and how many of those it cannot vouch for. */
+export function coverage({ environments }: Scope, { complete }: Sweep<unknown>): string {
+  const all = plural(environments.length, 'environment');
+  return complete === environments.length ? all : `${all}, ${environments.length - complete} of them not fully seen`;
+}

@@ -1,0 +1,214 @@
+// Reads what runs on a Kubernetes environment, and joins pods and Services to their workloads.
+
+import { groupBy } from '../../base/collections.ts';
+import type { Subject } from '../../health/checks/finding.ts';
+import {
+  type PodFacts,
+  type ServiceFacts,
+  type ServiceWithPorts,
+  serviceState,
+  subjectOf,
+  type WorkloadFacts,
+  workloadState,
+} from '../../health/checks/kubernetes-facts.ts';
+import {
+  containersOf,
+  isPod,
+  podTemplateOf,
+  podVerdict,
+  workloadOf,
+  workloadVerdict,
+} from '../../health/kubernetes.ts';
+import { LEVELS } from '../../health/verdict.ts';
+import type { Container, EndpointSlice, KubeObject, Pod, Resource, Workload } from '../../model/kubernetes.ts';
+import { ENDPOINT_SLICES, PODS, SERVICES, WORKLOADS } from '../../model/kubernetes-kinds.ts';
+import { kindAndName, refOf, STACK_LABEL, selects, withoutManagedFields } from '../../model/kubernetes-objects.ts';
+import { newestFirst } from '../../portainer/kubernetes/pods.ts';
+import type { Visit } from './sweep.ts';
+import type { PublishedPort, Thing } from './thing.ts';
+
+export interface Running {
+  readonly workloads: readonly WorkloadFacts[];
+  readonly services?: readonly ServiceFacts[];
+}
+
+/** Of a pod that runs well under a workload, only this much stays in memory. */
+interface SeenPod {
+  readonly name: string;
+  readonly owner: string;
+  readonly images: readonly string[];
+  readonly facts?: PodFacts;
+}
+
+const KNOWN_OWNER = /^(deployment|statefulset|daemonset|job)\//;
+const HELM_RELEASE = 'meta.helm.sh/release-name';
+
+const keyOf = ({ metadata }: KubeObject, name: string): string => `${metadata.namespace}/${name}`;
+const ownKey = (object: KubeObject): string => keyOf(object, kindAndName(refOf(object)));
+const imagesOf = (spec: Pod['spec']): string[] => containersOf(spec).map(({ image }) => image);
+
+/** One kind in the namespaces of the call. A kind that cannot be read is noted, and is undefined. */
+export function listKind<T extends KubeObject>(visit: Visit, resource: Resource): Promise<T[] | undefined> {
+  const { cluster, scope } = visit;
+  const read = cluster.collect<T, T>(resource, { namespace: scope.namespace }, withoutManagedFields);
+  return visit.optional(resource.plural, read);
+}
+
+export async function readRunning(visit: Visit): Promise<Running> {
+  const { cluster, scope } = visit;
+  const [pods, objects, services, slices] = await Promise.all([
+    cluster.collect(PODS, { namespace: scope.namespace }, seePod),
+    Promise.all(WORKLOADS.map((kind) => listKind<Workload>(visit, kind))),
+    listKind<ServiceWithPorts>(visit, SERVICES),
+    listKind<EndpointSlice>(visit, ENDPOINT_SLICES),
+  ]);
+  const workloads = joinPods(
+    objects.flatMap((each) => each ?? []),
+    pods,
+  );
+  // Without every kind of workload, a Service would seem to select nothing.
+  return {
+    workloads,
+    services: services && joinServices(services, objects.includes(undefined) ? undefined : slices, workloads),
+  };
+}
+
+function seePod(pod: Pod): SeenPod {
+  const verdict = podVerdict(pod);
+  const controller = workloadOf(pod);
+  // A static pod belongs to its node.
+  const owner = controller?.startsWith('node/') ? undefined : controller;
+  const isQuiet = verdict.level === 'idle' || (verdict.level === 'ok' && !verdict.restarts);
+  return {
+    name: pod.metadata.name,
+    owner: owner ? keyOf(pod, owner) : ownKey(pod),
+    images: pod.status?.phase === 'Running' ? imagesOf(pod.spec) : [],
+    facts: isQuiet && KNOWN_OWNER.test(owner ?? '') ? undefined : { pod: withoutManagedFields(pod), verdict },
+  };
+}
+
+function joinPods(objects: readonly Workload[], pods: readonly SeenPod[]): WorkloadFacts[] {
+  const byOwner = groupBy(pods, ({ owner }) => owner);
+  const known = new Set(objects.map(ownKey));
+  const parentKey = (object: Workload): string => keyOf(object, workloadOf(object) ?? '');
+  const isRun = (object: Workload): boolean => object.kind === 'Job' && known.has(parentKey(object));
+  const runs = groupBy(newestFirst(objects.filter(isRun)), parentKey);
+  const workloads = objects
+    .filter((object) => !isRun(object))
+    .map((object) => {
+      const jobs = object.kind === 'Job' ? [object] : (runs.get(ownKey(object)) ?? []);
+      const seen = (jobs.length > 0 ? jobs : [object]).flatMap((owner) => byOwner.get(ownKey(owner)) ?? []);
+      return workloadFacts(subjectOf(object), object, seen, jobs);
+    });
+  const others = [...byOwner].flatMap(([owner, seen]) => {
+    const [, kind = '', name = ''] = owner.split('/');
+    const rank = ({ verdict }: PodFacts): number => LEVELS.indexOf(verdict.level);
+    const [best] = known.has(owner) ? [] : seen.flatMap(({ facts }) => facts ?? []).sort((a, b) => rank(b) - rank(a));
+    return best ? workloadFacts({ ...subjectOf(best.pod), kind, name }, best.pod, seen, []) : [];
+  });
+  return [...workloads, ...others];
+}
+
+function workloadFacts(
+  subject: Subject,
+  object: Workload | Pod,
+  seen: readonly SeenPod[],
+  jobs: readonly Workload[],
+): WorkloadFacts {
+  const { metadata, spec = { containers: [] } } = (isPod(object) ? object : podTemplateOf(object)) ?? {};
+  const created = ({ pod }: PodFacts): string => pod.metadata.creationTimestamp ?? '';
+  const pods = seen.flatMap(({ facts }) => facts ?? []).sort((a, b) => created(b).localeCompare(created(a)));
+  return {
+    subject: {
+      ...subject,
+      stack: stackOf(object),
+      aliases: [...jobs.map(({ metadata }) => metadata), ...seen].map(({ name }) => name),
+    },
+    object,
+    verdict: isPod(object) ? podVerdict(object) : workloadVerdict(object),
+    spec,
+    podLabels: metadata?.labels ?? {},
+    variables: containersOf(spec).flatMap(({ env = [] }) => env.map(({ name, value = '' }) => [name, value] as const)),
+    images: [...new Set([...imagesOf(spec), ...seen.flatMap(({ images }) => images)])],
+    pods,
+    podCount: seen.length,
+    jobs,
+  };
+}
+
+const stackOf = ({ metadata }: KubeObject): string | undefined =>
+  metadata.labels?.[STACK_LABEL] || metadata.annotations?.[HELM_RELEASE];
+
+function joinServices(
+  services: readonly ServiceWithPorts[],
+  slices: readonly EndpointSlice[] | undefined,
+  workloads: readonly WorkloadFacts[],
+): ServiceFacts[] {
+  const byNamespace = groupBy(workloads, ({ subject }) => subject.namespace);
+  const byService = groupBy(slices ?? [], (slice) =>
+    keyOf(slice, slice.metadata.labels?.['kubernetes.io/service-name'] ?? ''),
+  );
+  return services.map((object) => {
+    const { selector: matchLabels, type, ports } = object.spec;
+    const hasPods = matchLabels !== undefined && type !== 'ExternalName';
+    // A slice without ports holds the pods that lack the port named in targetPort.
+    const usable = byService
+      .get(keyOf(object, object.metadata.name))
+      ?.filter((slice) => !ports || ('ports' in slice && slice.ports));
+    const ready = usable
+      ?.flatMap(({ endpoints }) => endpoints ?? [])
+      .filter(({ conditions }) => conditions?.ready !== false);
+    const neighbours = hasPods ? (byNamespace.get(object.metadata.namespace) ?? []) : [];
+    return {
+      subject: { ...subjectOf(object), stack: stackOf(object) },
+      object,
+      readyEndpoints: hasPods && slices ? (ready?.length ?? 0) : undefined,
+      selected: neighbours.filter(({ podLabels }) => selects({ matchLabels }, podLabels)),
+    };
+  });
+}
+
+export function runningThings({ workloads, services = [] }: Running): Thing[] {
+  return [...workloads.map(workloadThing), ...services.map(serviceThing)];
+}
+
+function workloadThing(workload: WorkloadFacts): Thing {
+  const { subject, object, spec, images, podLabels, variables } = workload;
+  const containers: (Container & { ports?: { hostPort?: number; containerPort: number; protocol?: string }[] })[] =
+    containersOf(spec);
+  const claims = isPod(object) ? [] : (object.spec.volumeClaimTemplates ?? []);
+  return {
+    subject,
+    state: workloadState(workload),
+    images,
+    ports: containers.flatMap(({ ports = [] }) =>
+      ports.flatMap((each) => published('hostPort', each.hostPort, each.protocol)),
+    ),
+    labels: { ...podLabels, ...object.metadata.labels },
+    volumes: [
+      ...(spec.volumes ?? []).flatMap(
+        (volume) => volume.persistentVolumeClaim?.claimName ?? volume.hostPath?.path ?? [],
+      ),
+      ...claims.map(({ metadata }) => `${metadata.name}-${subject.name}`),
+    ],
+    variables,
+  };
+}
+
+function serviceThing(service: ServiceFacts): Thing {
+  const { metadata, spec } = service.object;
+  return {
+    subject: service.subject,
+    state: serviceState(service),
+    ports: spec.ports?.flatMap(({ port, nodePort, protocol }) => [
+      ...published('nodePort', nodePort, protocol),
+      ...published('LoadBalancer', spec.type === 'LoadBalancer' ? port : undefined, protocol),
+    ]),
+    labels: metadata.labels,
+    behind: service.selected.map(({ subject }) => subject),
+  };
+}
+
+function published(how: string, port: number | undefined, protocol = 'TCP'): PublishedPort[] {
+  return port ? [{ port, protocol: protocol.toLowerCase(), text: `${how} ${port}/${protocol}` }] : [];
+}

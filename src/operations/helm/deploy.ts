@@ -1,0 +1,189 @@
+// helm_deploy: preview or send a plan, then wait for the release's workloads.
+
+import { waitLimit } from '../../base/call.ts';
+import { messageOf, refuse, toolError } from '../../base/errors.ts';
+import { isRecord } from '../../base/json.ts';
+import type { Context } from '../../context.ts';
+import type { Release, ReleaseName, ReleaseSummary } from '../../model/helm.ts';
+import type { KubeObject } from '../../model/kubernetes.ts';
+import { kindAndName, refOf } from '../../model/kubernetes-objects.ts';
+import { some } from '../../output/format.ts';
+import { type Result, text } from '../../output/result.ts';
+import { hasStatus } from '../../portainer/failure.ts';
+import {
+  BLOCKING,
+  chartOf,
+  concealRelease,
+  describeRelease,
+  hasFullHelm,
+  helm,
+  objectsOf,
+} from '../../portainer/helm/releases.ts';
+import { type Cluster, kubernetes, refuseUnroutable, UNROUTABLE } from '../../portainer/kubernetes/cluster.ts';
+import { withoutDumps } from '../../portainer/kubernetes/manifest.ts';
+import { route } from '../../portainer/route.ts';
+import { maskedChanges } from '../../secrets/diff.ts';
+import { resolveEnvironment } from '../../toolkit/environments.ts';
+import { awaitRollouts, describeRollout } from '../../toolkit/waiting/rollouts.ts';
+import { write } from '../../toolkit/write.ts';
+import type { Where } from '../kubernetes/locate.ts';
+import { findRelease, type LocatedRelease, locateRelease } from './locate.ts';
+import { type DeployRequest, type Payload, type Plan, planInstall, planRollback, planUpgrade } from './plan.ts';
+
+export const ACTIONS = ['install', 'upgrade', 'rollback'] as const;
+type Action = (typeof ACTIONS)[number];
+
+interface Request extends DeployRequest, Where {
+  readonly action?: Action;
+  readonly timeout_seconds?: number;
+}
+
+const MOST_CHANGES_OF_OBJECT = 8;
+const RESOLVE_CONFLICT =
+  "Helm will not overwrite a field that was changed by hand: put its present value in values, or set it to the chart's with k8s_apply, then call again.";
+
+export async function deployRelease(ctx: Context, request: Request): Promise<Result> {
+  const { chart, repository, version, values, revision } = request;
+  // A chart with no action is an install, which never touches an existing release.
+  const action = request.action ?? (revision ? 'rollback' : chart ? 'install' : 'upgrade');
+  if (action === 'rollback' ? (chart ?? repository ?? version ?? values) : revision) {
+    refuse('A rollback takes only revision, and nothing else takes it.', 'Make one change in each call.');
+  }
+  const { cluster, named } = await targetOf(ctx, action, request);
+  return write(ctx, {
+    resource: describeRelease(cluster, named),
+    check: 'helm_list',
+    read: () => findRelease(cluster, named),
+    plan(existing) {
+      if (action === 'install') return planInstall(cluster, named, existing, request);
+      return (action === 'upgrade' ? planUpgrade : planRollback)(cluster, named, request);
+    },
+    preview: (plan) => preview(cluster, named, plan),
+    apply: (plan, before) => carryOut({ cluster, named }, plan, before, request.timeout_seconds),
+  });
+}
+
+async function targetOf(ctx: Context, action: Action, request: Request): Promise<LocatedRelease> {
+  if (action !== 'install') return locateRelease(ctx, request, request.name);
+  const named = { name: request.name, namespace: request.namespace ?? 'default' };
+  if (named.namespace === UNROUTABLE) refuseUnroutable();
+  return { cluster: kubernetes(ctx, await resolveEnvironment(ctx, request.environment, 'kubernetes')), named };
+}
+
+/** Throws Helm's own reason, without the specs that it quotes. */
+function helmFailure(error: unknown, next: string): never {
+  if (!hasStatus(error, 500) || !isRecord(error.body)) throw error;
+  return toolError(`Helm failed: ${withoutDumps(String(error.body.details ?? error.reason))}.`, next);
+}
+
+async function render({ ctx, environment }: Cluster, payload: Payload): Promise<Release | undefined> {
+  if (!(await hasFullHelm(ctx))) return undefined;
+  const release = await helm(ctx, environment)
+    .post<Release>('', payload, { query: { dryRun: true } })
+    .catch((error: unknown) =>
+      helmFailure(error, 'Nothing was changed. See charts and their versions with helm_list.'),
+    );
+  concealRelease(ctx, release);
+  return release;
+}
+
+/** "upgrade shop in prod: web 1.0.0 → web 1.1.0". */
+function headline({ name, namespace }: ReleaseName, plan: Plan, chart: string): string {
+  const before = plan.from && chartOf(plan.from);
+  const charts = before && before !== chart ? `${before} → ${chart}` : chart;
+  return `${name} in ${namespace}${plan.to ? ` to revision ${plan.to.version}` : ''}: chart ${charts}`;
+}
+
+async function preview(cluster: Cluster, named: ReleaseName, plan: Plan): Promise<Result> {
+  const next = plan.to ? plan.to : await render(cluster, plan.payload);
+  const verb = plan.to ? 'roll back' : plan.from ? 'upgrade' : 'install';
+  const chart = next ? chartOf(next) : plan.to ? '' : plan.payload.chart;
+  // Whether a rendered Secret changes would tell a right guess from a wrong one.
+  const isWithheld = plan.sendsSecret && plan.from && !cluster.ctx.policy().expose;
+  const objects =
+    next && !isWithheld ? objectChanges(cluster.ctx, plan.from ? objectsOf(plan.from) : [], objectsOf(next)) : [];
+  return text([`Would ${verb} ${headline(named, plan, chart)}`, ...plan.valueChanges, ...objects].join('\n'), {
+    notes: [
+      !next && 'The chart was not rendered: before 2.33, Portainer has no dry run.',
+      isWithheld && 'The chart renders. Changes to its objects are not shown while values holds a secret.',
+      plan.needsNamespace && `The namespace ${named.namespace} would be created.`,
+      plan.from && !plan.to && 'All other stored values are kept.',
+    ],
+  });
+}
+
+function objectChanges(ctx: Context, before: readonly KubeObject[], after: readonly KubeObject[]): string[] {
+  const byName = (objects: readonly KubeObject[]): Map<string, KubeObject> =>
+    new Map(objects.map((each) => [kindAndName(refOf(each)), each]));
+  const [old, fresh] = [byName(before), byName(after)];
+  const only = (verb: string, one: typeof old, other: typeof old): string[] => {
+    const names = [...one.keys()].filter((name) => !other.has(name));
+    return names.length > 0 ? [`${verb}: ${some(names, 40)}`] : [];
+  };
+  // Charts stamp their version on every object.
+  const isStamp = (line: string): boolean =>
+    /labels\.(helm\.sh\/chart|app\.kubernetes\.io\/version|io\.portainer\.[\w.]+):/.test(line);
+  const changed = [...fresh].flatMap(([name, object]) => {
+    const lines = old.has(name)
+      ? maskedChanges(old.get(name), object, ctx.policy()).filter((line) => !isStamp(line))
+      : [];
+    return lines.length > 0 ? `changes ${name}: ${some(lines, MOST_CHANGES_OF_OBJECT)}` : [];
+  });
+  return [...only('deletes', old, fresh), ...only('creates', fresh, old), ...changed];
+}
+
+async function send(cluster: Cluster, { name, namespace }: ReleaseName, plan: Plan): Promise<Release> {
+  const api = helm(cluster.ctx, cluster.environment);
+  cluster.ctx.progress('waiting for Helm');
+  if (plan.to)
+    return api.post(route`/${name}/rollback`, undefined, {
+      ...BLOCKING,
+      query: { namespace, revision: plan.to.version },
+    });
+  if (plan.needsNamespace) {
+    // A chart that does not render must not leave a namespace behind.
+    await render(cluster, plan.payload);
+    await cluster.api.post('/api/v1/namespaces', { metadata: { name: namespace } });
+    cluster.ctx.note(`Created the namespace ${namespace}.`);
+  }
+  return api.post('', plan.payload, BLOCKING);
+}
+
+async function carryOut(
+  { cluster, named }: LocatedRelease,
+  plan: Plan,
+  before?: ReleaseSummary,
+  timeoutSeconds?: number,
+): Promise<Result> {
+  const undo = plan.from
+    ? `To return, use action: rollback with revision: ${plan.from.version}.`
+    : 'To remove it, use helm_uninstall.';
+  const release = await send(cluster, named, plan).catch(async (error: unknown) => {
+    const now = hasStatus(error, 500) ? await findRelease(cluster, named) : undefined;
+    if (!now || now.revision === before?.revision)
+      return helmFailure(error, 'The release was not changed. Correct that and call again.');
+    const next = /Apply failed with \d+ conflict/.test(messageOf(error)) ? RESOLVE_CONFLICT : undo;
+    return helmFailure(error, `Revision ${now.revision} is ${now.status}, and some objects may have changed. ${next}`);
+  });
+  concealRelease(cluster.ctx, release);
+  const [now, rollouts] = await Promise.all([
+    findRelease(cluster, named),
+    awaitRollouts(cluster, objectsOf(release).map(refOf), {
+      namespace: named.namespace,
+      limitMs: waitLimit(timeoutSeconds),
+    }),
+  ]);
+  const failed = now?.status !== 'deployed' || rollouts.some(({ outcome }) => outcome === 'failed');
+  const verb = plan.to ? 'Rolled back' : plan.from ? 'Upgraded' : 'Installed';
+  const first = `${verb} ${headline(named, plan, chartOf(release))}; revision ${now?.revision} is ${now?.status}`;
+  return text([first, ...(plan.from ? plan.valueChanges : []), ...rollouts.map(describeRollout)].join('\n'), {
+    failed,
+    notes: [
+      plan.from && !plan.to && 'All other stored values were kept.',
+      !failed &&
+        rollouts.some(({ outcome }) => outcome === 'pending') &&
+        'The rollout goes on; follow it with helm_list.',
+      (failed || plan.from) && undo,
+    ],
+  });
+}

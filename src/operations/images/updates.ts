@@ -1,0 +1,159 @@
+import pLimit from 'p-limit';
+import { groupBy } from '../../base/collections.ts';
+import { canonicalImage, isImageId, parseImage, shortImage } from '../../base/image-reference.ts';
+import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
+import { includesText } from '../../base/names.ts';
+import type { Context } from '../../context.ts';
+import { owningStack, SWARM_SERVICE, stackOf } from '../../model/docker-labels.ts';
+import type { Environment } from '../../model/portainer.ts';
+import { some, tally } from '../../output/format.ts';
+import { type Result, table } from '../../output/result.ts';
+import { containerName, inspectContainer, isUp, listContainers } from '../../portainer/docker/containers.ts';
+import { digestsOf, listImages, tagsOf } from '../../portainer/docker/objects.ts';
+import { Registries } from '../../portainer/docker/registry.ts';
+import { listServices } from '../../portainer/docker/services.ts';
+import { orMissing } from '../../portainer/failure.ts';
+import { portainerRole } from '../../toolkit/lifeline/docker.ts';
+import { surveyDocker } from '../../toolkit/locate.ts';
+import { isVersionTag, newerTags } from './newer-tags.ts';
+
+export interface UpdateCheck {
+  readonly environment?: string;
+  readonly stack?: string;
+  readonly image?: string;
+}
+
+/** One container or service, and the image that it runs. */
+interface Running {
+  readonly user: string;
+  readonly stack?: string;
+  /** As it was asked for, with the digest that Swarm pins. */
+  readonly image: string;
+  /** What registries called it when it was pulled. */
+  readonly digests: readonly string[];
+  /** The tag has since moved to another image on the host. */
+  readonly isSuperseded?: boolean;
+  readonly isPortainer: boolean;
+}
+
+interface Status {
+  readonly status: 'outdated' | 'unknown' | 'current';
+  readonly newer_tags?: readonly string[];
+  readonly reason?: string;
+}
+
+export async function imageUpdates(
+  ctx: Context,
+  request: UpdateCheck,
+  registries = new Registries(ctx),
+): Promise<Result> {
+  const { found, where } = await surveyDocker(ctx, request.environment, (environment) =>
+    runningImages(ctx, environment),
+  );
+  const isWanted = ({ stack, image }: Running): boolean =>
+    includesText(image, request.image) && (!request.stack || stack?.toLowerCase() === request.stack.toLowerCase());
+  const wanted = found.flatMap(({ environment, value }) =>
+    value.filter(isWanted).map((each) => ({ ...each, environment })),
+  );
+  ctx.progress('asking registries');
+  const judged = await Promise.all(
+    wanted.map(async (each) => ({ ...each, ...(await statusOf(registries, each.environment, each)) })),
+  );
+  const alike = groupBy(
+    judged,
+    (each) => `${each.environment.Id} ${canonicalImage(shortImage(each.image))} ${each.status} ${each.reason}`,
+  );
+  const rows = [...alike.values()].map((users) => {
+    const { image, status, newer_tags = [], reason, environment } = users[0] as (typeof judged)[number];
+    // Nothing follows from a current image, so many users of one are only counted.
+    const isBrief = status === 'current' && newer_tags.length === 0 && users.length > 3;
+    const stacks = isBrief ? [] : [...new Set(users.flatMap(({ stack }) => stack ?? []))];
+    const used_by = isBrief ? `${users.length} workloads` : some(users.map(({ user }) => user));
+    return { image: shortImage(image), status, newer_tags, used_by, stacks, reason, ...where(environment) };
+  });
+  const rank = ({ status, newer_tags }: (typeof rows)[number]): number =>
+    status === 'outdated' ? 0 : newer_tags.length > 0 ? 1 : status === 'unknown' ? 2 : 3;
+  rows.sort((a, b) => rank(a) - rank(b) || a.image.localeCompare(b.image));
+  const own = wanted.filter(({ isPortainer }) => isPortainer).map(({ user }) => user);
+  const hasWork = rows.some((row) => rank(row) < 2);
+  return table(rows, {
+    whenEmpty: 'No running image matches. Try without stack and image.',
+    notes: [
+      rows.length > 0 &&
+        `${tally(rows.map(({ status }) => status))}. Status compares each tag with the same tag in its registry, so current does not mean newest.`,
+      hasWork &&
+        'Update one at a time: stack_update, container_update or service_update, with pull: true or the newer tag.',
+      hasWork && own.length > 0 && `Portainer's own can be updated only on the host: ${some([...new Set(own)])}.`,
+    ],
+  });
+}
+
+async function runningImages(ctx: Context, environment: Environment): Promise<Running[]> {
+  const [containers, services, images] = await Promise.all([
+    listContainers(ctx, environment),
+    listServices(ctx, environment),
+    listImages(ctx, environment),
+  ]);
+  const byId = new Map(images.map((image) => [image.Id, image]));
+  const tagged = new Set(images.flatMap(tagsOf).map(canonicalImage));
+  // A service pinned to a digest speaks for its tasks, also those on nodes that we cannot see.
+  const pinned = services.flatMap(({ Spec }): Running[] => {
+    const image = Spec.TaskTemplate.ContainerSpec?.Image ?? '';
+    const digest = parseImage(image)?.digest;
+    if (!digest || Spec.Mode?.Replicated?.Replicas === 0) return [];
+    return [
+      {
+        user: Spec.Name,
+        stack: stackOf(Spec.Labels),
+        image,
+        digests: [digest],
+        isPortainer: Boolean(portainerRole(image)),
+      },
+    ];
+  });
+  const spokenFor = new Set<string | undefined>(pinned.map(({ user }) => user));
+  const others = containers.filter((each) => isUp(each) && !spokenFor.has(each.Labels?.[SWARM_SERVICE]));
+  const running = await pLimit(REQUESTS_AT_ONCE).map(others, async (container): Promise<Running> => {
+    const { Labels, ImageID } = container;
+    // The list gives an id in place of a name that has moved on.
+    const inspected = isImageId(container.Image)
+      ? await orMissing(inspectContainer(ctx, environment, container))
+      : undefined;
+    const image = inspected?.Config.Image ?? container.Image;
+    const local = byId.get(ImageID);
+    const digests = (local ? digestsOf(local) : []).filter(
+      (each) => parseImage(each)?.name === parseImage(image)?.name,
+    );
+    return {
+      user: containerName(container),
+      stack: owningStack(Labels),
+      image,
+      digests: digests.map((each) => each.slice(each.indexOf('@') + 1)),
+      isSuperseded: inspected && tagged.has(canonicalImage(image)),
+      isPortainer: Boolean(portainerRole(image, Labels)),
+    };
+  });
+  return [...pinned, ...running];
+}
+
+async function statusOf(registries: Registries, environment: Environment, running: Running): Promise<Status> {
+  const reference = parseImage(running.image);
+  if (!reference?.tag) return { status: 'unknown', reason: 'pinned to an id or digest, with no tag to follow' };
+  const digests = reference.digest ? [reference.digest] : running.digests;
+  const superseded =
+    running.isSuperseded && ({ status: 'outdated', reason: 'a newer image is on the host already' } as const);
+  if (digests.length === 0)
+    return superseded || { status: 'unknown', reason: 'built or loaded on the host, not pulled' };
+  const remote = await registries.lookUp(environment, { ...reference, digest: undefined });
+  const status: Status = remote.problem
+    ? superseded || { status: 'unknown', reason: remote.reason }
+    : { status: digests.includes(remote.digest) ? 'current' : 'outdated' };
+  if (!isVersionTag(reference.tag) || remote.problem === 'private') return status;
+  const listed = await registries.tagsOf(reference);
+  const gap = listed ? !listed.isComplete && 'too many tags to see them all' : 'newer tags cannot be seen';
+  return {
+    ...status,
+    newer_tags: newerTags(reference.tag, listed?.tags ?? []),
+    reason: status.reason ?? (gap || undefined),
+  };
+}

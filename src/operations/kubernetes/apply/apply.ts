@@ -1,0 +1,221 @@
+// k8s_apply: check every object with the API server, then apply them all, then wait for what they run.
+import { isDeepStrictEqual } from 'node:util';
+import pLimit from 'p-limit';
+import { poll, waitLimit } from '../../../base/call.ts';
+import { refuse } from '../../../base/errors.ts';
+import { isWorkload } from '../../../health/kubernetes.ts';
+import type { DataObject, KubeObject } from '../../../model/kubernetes.ts';
+import { isKind, NAMESPACES, SECRETS } from '../../../model/kubernetes-kinds.ts';
+import { contentOf, describeRef, refOf } from '../../../model/kubernetes-objects.ts';
+import { plural, some } from '../../../output/format.ts';
+import { type Result, text } from '../../../output/result.ts';
+import { type Cluster, REQUESTS_AT_ONCE } from '../../../portainer/kubernetes/cluster.ts';
+import { concealObject, hiddenKeys } from '../../../portainer/kubernetes/conceal.ts';
+import { resourceOf } from '../../../portainer/kubernetes/discovery.ts';
+import {
+  type Address,
+  addressesOf,
+  applyAt,
+  awaitsSibling,
+  getAt,
+  isRejection,
+  parseManifest,
+  rejection,
+} from '../../../portainer/kubernetes/manifest.ts';
+import { maskedChanges } from '../../../secrets/diff.ts';
+import { containsMask } from '../../../secrets/mask.ts';
+import { own, restoreData } from '../../../secrets/restore.ts';
+import { guardLifeline } from '../../../toolkit/lifeline/kubernetes.ts';
+import { awaitRollouts, describeRollout } from '../../../toolkit/waiting/rollouts.ts';
+import { write } from '../../../toolkit/write.ts';
+import { MANAGER, noteOverwriters, yieldToHelm } from '../managers.ts';
+import { withoutNulled } from './nulled.ts';
+import { withOwnedFields } from './owned-fields.ts';
+
+export interface ApplyRequest {
+  readonly content: string;
+  readonly namespace?: string;
+  /** Takes each object as whole: what an earlier apply set and this one omits is removed. */
+  readonly prune?: boolean;
+  readonly timeout_seconds?: number;
+}
+
+interface Item {
+  readonly address: Address;
+  readonly sent: KubeObject;
+  readonly live?: KubeObject;
+}
+
+interface Planned extends Item {
+  readonly object: KubeObject;
+  readonly kept: readonly string[];
+  /** What the API server would store. Undefined until the manifest's own Namespace or custom kind exists. */
+  readonly foreseen?: KubeObject;
+  readonly problem?: string;
+}
+
+const MOST_OBJECTS = 200;
+const NEW_KIND_LIMIT_MS = 10_000;
+
+export async function applyManifest(cluster: Cluster, request: ApplyRequest): Promise<Result> {
+  const objects = parseManifest(request.content, 'content').map(asSent);
+  if (objects.length === 0 || objects.length > MOST_OBJECTS) {
+    refuse(`content holds ${plural(objects.length, 'object')}.`, `Send 1 to ${MOST_OBJECTS} in one call.`);
+  }
+  for (const object of objects) concealObject(cluster.ctx, object);
+  const addresses = await addressesOf(cluster, objects.map(refOf), request.namespace);
+  refuseUnclear(addresses, request.namespace);
+  const limit = pLimit(REQUESTS_AT_ONCE);
+  return write(cluster.ctx, {
+    resource: `${some(addresses.map(describeRef), 3)} on ${cluster.environment.Name}`,
+    check: 'k8s_inspect',
+    read: () => limit.map(addresses, (address) => getAt(cluster, address)),
+    async plan(lives) {
+      const items = addresses.map((address, index) => ({
+        address,
+        sent: objects[index] as KubeObject,
+        live: lives[index],
+      }));
+      const plans = await limit.map(items, (item) => planObject(cluster, item, objects, request.prune));
+      refuseRejected(plans);
+      return plans;
+    },
+    preview: (plans) => text(plans.map((plan) => report(cluster, plan, plan.foreseen, true)).join('\n')),
+    apply: (plans) => applyAll(cluster, plans, request),
+  });
+}
+
+/** An object as it may be applied, though it was copied from a read. */
+function asSent(object: KubeObject): KubeObject {
+  const sent: DataObject = contentOf(object);
+  if (!isKind(sent, SECRETS) || !sent.stringData) return sent;
+  // The API server turns stringData into data, and would then not know which keys are ours.
+  const { stringData, ...secret } = sent;
+  const encoded = Object.entries(stringData).map(([key, value]) => {
+    if (value === null || containsMask(value)) return [key, value];
+    if (typeof value !== 'string')
+      refuse(`stringData.${key} of secret/${sent.metadata.name} is not text.`, 'Quote it.');
+    return [key, Buffer.from(value).toString('base64')];
+  });
+  return { ...secret, data: { ...secret.data, ...Object.fromEntries(encoded) } } as DataObject;
+}
+
+function refuseUnclear(addresses: readonly Address[], namespace: string | undefined): void {
+  const seen = new Set<string>();
+  for (const address of addresses) {
+    const key = `${address.apiVersion} ${describeRef(address)}`;
+    if (seen.has(key)) refuse(`${describeRef(address)} is in content twice.`, 'Send it once.');
+    if (namespace && address.namespace && address.namespace !== namespace) {
+      refuse(
+        `content puts ${describeRef(address)}, but namespace is ${namespace}.`,
+        'Make them agree, or leave out namespace.',
+      );
+    }
+    seen.add(key);
+  }
+}
+
+async function planObject(
+  cluster: Cluster,
+  item: Item,
+  manifest: readonly KubeObject[],
+  prune = false,
+): Promise<Planned> {
+  const { address, sent, live } = item;
+  if (live) concealObject(cluster.ctx, live);
+  const restored = restoreData(sent, live, cluster.ctx.policy()) as KubeObject;
+  const { object, kept } = withOwnedFields(restored, prune ? undefined : live, MANAGER);
+  const trimmed = (each: KubeObject): KubeObject => (live ? withoutNulled(each, sent).rest : each);
+  const plan = { ...item, object: trimmed(object), kept };
+  let foreseen: KubeObject;
+  try {
+    foreseen = trimmed(await applyAt(cluster, address, plan.object, { manager: MANAGER, dryRun: true }));
+  } catch (error) {
+    return awaitsSibling(error, address, manifest) ? plan : { ...plan, problem: rejection(error) };
+  }
+  if (live && !isDeepStrictEqual(contentOf(live), contentOf(foreseen))) {
+    if (!isDeepStrictEqual(live.spec, foreseen.spec)) guardLifeline([live], 'kubectl apply --server-side -f <file>');
+    await noteOverwriters(cluster, live, isWorkload(live) && own(plan.object.spec, 'replicas') !== undefined);
+  }
+  return { ...plan, foreseen };
+}
+
+function refuseRejected(plans: readonly Planned[]): void {
+  const rejected = plans.filter(({ problem }) => problem);
+  if (rejected.length === 0) return;
+  const lines = plans.map(
+    ({ address, problem }) => `${describeRef(address)}: ${problem ? `rejected: ${problem}` : 'valid'}`,
+  );
+  const kept = rejected.flatMap((plan) => plan.kept);
+  refuse(
+    `Nothing was applied.\n${lines.join('\n')}\n`,
+    `Correct content and call again.${kept.length > 0 ? ` If the cause is what an earlier apply set (${some(kept, 5)}), pass prune: true.` : ''}`,
+  );
+}
+
+/** One object's result, with what changes in it. `after` is undefined where it could not be checked. */
+function report({ ctx }: Cluster, plan: Planned, after: KubeObject | undefined, isPreview = false): string {
+  const { address, sent, live, kept } = plan;
+  const named = describeRef(address);
+  if (!after) return `${named}: would be created; not checked, since its namespace or kind comes with it`;
+  if (!live) return `${named}: ${isPreview ? 'would be created' : 'created'}`;
+  const isSame = isDeepStrictEqual(contentOf(live), contentOf(after));
+  const changes =
+    isSame && !isPreview
+      ? []
+      : maskedChanges(contentOf(live), contentOf(after), ctx.policy(), isPreview ? hiddenKeys(sent, ctx.policy()) : []);
+  if (kept.length > 0)
+    ctx.note(
+      'What an earlier apply set and content omits was kept. To remove it, set it to null, or send whole objects with prune: true.',
+    );
+  const outcome = changes.length === 0 ? 'unchanged' : isPreview ? 'would change' : 'changed';
+  return [`${named}: ${outcome}`, ...changes, ...(kept.length > 0 ? [`kept: ${some(kept)}`] : [])].join('\n  ');
+}
+
+async function applyAll(cluster: Cluster, plans: readonly Planned[], request: ApplyRequest): Promise<Result> {
+  const isNeededFirst = ({ sent }: Planned): boolean =>
+    isKind(sent, NAMESPACES) || sent.kind === 'CustomResourceDefinition';
+  const lines: string[] = [];
+  const applied: Address[] = [];
+  for (const plan of plans.toSorted((a, b) => Number(isNeededFirst(b)) - Number(isNeededFirst(a)))) {
+    try {
+      const address = plan.address.resource ? plan.address : await awaitKind(cluster, plan.address);
+      const after = await store(cluster, address, plan);
+      if (address.resource) await yieldToHelm(cluster, address.resource, after);
+      lines.push(report(cluster, { ...plan, address }, after));
+      applied.push(address);
+    } catch (error) {
+      if (!isRejection(error))
+        cluster.ctx.note(`Applied before that: ${some(applied.map(describeRef), 30) || 'nothing'}.`);
+      lines.push(`${describeRef(plan.address)}: rejected: ${rejection(error)}`);
+    }
+  }
+  const rollouts = await awaitRollouts(cluster, applied, { limitMs: waitLimit(request.timeout_seconds) });
+  const failed = applied.length < plans.length || rollouts.some(({ outcome }) => outcome === 'failed');
+  return text([...lines, ...rollouts.map(describeRollout)].join('\n'), {
+    failed,
+    notes: [
+      failed &&
+        'What was applied stays. Correct content and apply it again, or undo a rollout with k8s_control rollback.',
+      !failed &&
+        rollouts.some(({ outcome }) => outcome === 'pending') &&
+        'The rollout goes on; follow it with k8s_inspect.',
+    ],
+  });
+}
+
+async function store(cluster: Cluster, address: Address, { object, sent, live }: Planned): Promise<KubeObject> {
+  const applied = await applyAt(cluster, address, object, { manager: MANAGER });
+  const removals = live ? withoutNulled(applied, sent).pointers.map((path) => ({ op: 'remove', path })) : [];
+  if (removals.length === 0 || !address.resource) return applied;
+  return cluster.api.patch<KubeObject>(cluster.path(address.resource, address), removals, {
+    headers: { 'content-type': 'application/json-patch+json' },
+    query: { fieldManager: MANAGER },
+  });
+}
+
+/** A kind is served a moment after its definition is stored. */
+async function awaitKind(cluster: Cluster, address: Address): Promise<Address> {
+  const resource = await poll(() => resourceOf(cluster, address), Boolean, NEW_KIND_LIMIT_MS);
+  return { ...address, resource, namespace: resource?.namespaced ? address.namespace : undefined };
+}

@@ -1,0 +1,80 @@
+// Pure: a pod template after set_image, set_env or restart.
+
+import { refuse } from '../../../base/errors.ts';
+import { parseImage } from '../../../base/image-reference.ts';
+import { containersOf } from '../../../health/kubernetes.ts';
+import type { Container, PodTemplate, Workload } from '../../../model/kubernetes.ts';
+import { pickContainer } from '../../../toolkit/pod-containers.ts';
+
+/** Edits the container named; or else the only one, or those that `isMeant` singles out. */
+function withContainers(
+  template: PodTemplate,
+  wanted: string | undefined,
+  isMeant: (container: Container) => boolean,
+  edit: (container: Container) => void,
+): PodTemplate {
+  const next = structuredClone(template);
+  const all = containersOf(next.spec);
+  const names = all.map(({ name }) => name);
+  const chosen = wanted && pickContainer(names, wanted);
+  const { containers } = next.spec;
+  const targets = chosen
+    ? all.filter(({ name }) => name === chosen)
+    : containers.length === 1
+      ? containers
+      : containers.filter(isMeant);
+  if (targets.length !== 1) refuse(`The pod has several containers: ${names.join(', ')}.`, 'Name one in container.');
+  targets.forEach(edit);
+  return next;
+}
+
+export function withImage(template: PodTemplate, image: string, container?: string): PodTemplate {
+  const repository =
+    parseImage(image)?.repository ?? refuse(`"${image}" is not an image reference.`, 'Write it as name:tag.');
+  const isMeant = (each: Container): boolean => parseImage(each.image)?.repository === repository;
+  return withContainers(template, container, isMeant, (each) => Object.assign(each, { image }));
+}
+
+export function withEnv(
+  template: PodTemplate,
+  set: ReadonlyMap<string, string>,
+  unset: readonly string[],
+  container?: string,
+): PodTemplate {
+  const holds = ({ env }: Container, name: string): boolean => env?.some((each) => each.name === name) ?? false;
+  const isMeant = (each: Container): boolean => [...set.keys(), ...unset].every((name) => holds(each, name));
+  return withContainers(template, container, isMeant, (each) => {
+    const unknown = unset.find((name) => !holds(each, name));
+    if (unknown)
+      refuse(`The container ${each.name} sets no variable ${unknown}.`, 'See its variables with k8s_inspect.');
+    each.env = (each.env ?? []).filter(({ name }) => !unset.includes(name));
+    for (const [name, value] of set) {
+      const stored = each.env.findLast((variable) => variable.name === name);
+      if (stored?.valueFrom) {
+        refuse(
+          `${name} is read from ${JSON.stringify(stored.valueFrom)}, and a plain value would replace that reference.`,
+          'Change it there with k8s_apply, or also name it in unset_env.',
+        );
+      }
+      // Kubernetes expands $(NAME) and reads $$ as $, but the value is meant as it is.
+      const literal = value.replace(/\$(?=[$(])/g, '$$$$');
+      if (stored) stored.value = literal;
+      else each.env.push({ name, value: literal });
+    }
+  });
+}
+
+export function restarted(template: PodTemplate): PodTemplate {
+  const annotations = {
+    ...template.metadata?.annotations,
+    'kubectl.kubernetes.io/restartedAt': new Date().toISOString(),
+  };
+  return { ...template, metadata: { ...template.metadata, annotations } };
+}
+
+export function withTemplate(spec: Workload['spec'], template: PodTemplate): Workload['spec'] {
+  const { jobTemplate } = spec;
+  return jobTemplate
+    ? { ...spec, jobTemplate: { ...jobTemplate, spec: { ...jobTemplate.spec, template } } }
+    : { ...spec, template };
+}

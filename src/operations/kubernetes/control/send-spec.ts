@@ -1,0 +1,92 @@
+// Changing an object's spec in place, and the care that some rollouts need.
+import { isDeepStrictEqual } from 'node:util';
+import { poll } from '../../../base/call.ts';
+import { refuse, toolError } from '../../../base/errors.ts';
+import { hasEnded, podVerdict, whyHeldBack } from '../../../health/kubernetes.ts';
+import type { KubeObject, Workload } from '../../../model/kubernetes.ts';
+import { PODS } from '../../../model/kubernetes-kinds.ts';
+import { describeRef, refOf } from '../../../model/kubernetes-objects.ts';
+import { orMissing } from '../../../portainer/failure.ts';
+import { rejection } from '../../../portainer/kubernetes/manifest.ts';
+import { podsOf } from '../../../portainer/kubernetes/pods.ts';
+import { own } from '../../../secrets/restore.ts';
+import type { Located } from '../locate.ts';
+import { MANAGER, yieldToHelm } from '../managers.ts';
+
+const OLD_PODS_LIMIT_MS = 15 * 60_000;
+const CONTROLLER_LIMIT_MS = 10_000;
+
+export async function readAgain<T extends KubeObject>({ cluster, resource, object }: Located): Promise<T> {
+  const now = await cluster.get<T>(resource, object.metadata);
+  return now ?? refuse(`${describeRef(refOf(object))} has been deleted.`, 'See what is there with k8s_list.');
+}
+
+/** Sends only the fields of `spec` that differ, and only if nobody has changed those since `object` was read. */
+export async function patchSpec<T extends KubeObject>(
+  { cluster, resource, object }: Located<T>,
+  spec: object,
+): Promise<T> {
+  const operations = Object.entries(spec).flatMap(([key, value]) => {
+    const [path, old] = [`/spec/${key}`, own(object.spec, key)];
+    if (isDeepStrictEqual(old, value)) return [];
+    return [...(old === undefined ? [] : [{ op: 'test', path, value: old }]), { op: 'add', path, value }];
+  });
+  const options = { headers: { 'content-type': 'application/json-patch+json' }, query: { fieldManager: MANAGER } };
+  const patched = await cluster.api
+    .patch<T>(cluster.path(resource, object.metadata), operations, options)
+    .catch((error: unknown) =>
+      toolError(
+        `${describeRef(refOf(object))} was not changed: ${rejection(error)}.`,
+        'Correct that; or if someone changed it meanwhile, try again.',
+      ),
+    );
+  await yieldToHelm(cluster, resource, patched);
+  return patched;
+}
+
+/** Stores a workload's spec. With `oneAtATime`, no new pod starts until the old ones are gone. */
+export async function sendSpec(located: Located<Workload>, spec: Workload['spec'], oneAtATime: boolean): Promise<void> {
+  if (oneAtATime) return recreate(located, spec);
+  const { generation } = (await patchSpec(located, spec)).metadata;
+  const { kind, spec: before } = located.object;
+  if (kind === 'StatefulSet' && spec.template !== before.template) await replaceStuckPods(located, generation);
+}
+
+const hasSeen = (status: Workload['status'], generation = 0): boolean =>
+  (status?.observedGeneration ?? 0) >= generation;
+
+/**
+ * A rolling update overlaps old and new pods even without surge, as does deleting a pod: its replacement starts while it
+ * is still stopping. Only the Recreate strategy waits, so it is borrowed until the old pods are gone.
+ */
+async function recreate(located: Located<Workload>, spec: Workload['spec']): Promise<void> {
+  const { cluster, object } = located;
+  const patched = await patchSpec(located, { ...spec, strategy: { type: 'Recreate' } });
+  cluster.ctx.progress('waiting for the old pod to stop');
+  const isClear = async (): Promise<boolean> => {
+    const { status } = await readAgain<Workload>(located);
+    if (!hasSeen(status, patched.metadata.generation)) return false;
+    return Boolean(status?.updatedReplicas) || (await podsOf(cluster, object)).every(hasEnded);
+  };
+  if (!(await poll(isClear, Boolean, OLD_PODS_LIMIT_MS))) {
+    toolError('The old pod has not stopped, so the strategy stays Recreate.', 'See why with k8s_inspect.');
+  }
+  await patchSpec({ ...located, object: patched }, { strategy: object.spec.strategy });
+}
+
+/** A StatefulSet waits for a broken pod to become ready before it replaces it, even once the template is put right. */
+async function replaceStuckPods(located: Located<Workload>, generation?: number): Promise<void> {
+  const { cluster } = located;
+  const workload = await poll(
+    () => readAgain<Workload>(located),
+    ({ status }) => hasSeen(status, generation),
+    CONTROLLER_LIMIT_MS,
+  );
+  if (whyHeldBack(workload)) return;
+  for (const pod of await podsOf(cluster, workload)) {
+    const isOld = pod.metadata.labels?.['controller-revision-hash'] !== workload.status?.updateRevision;
+    if (!isOld || podVerdict(pod).level !== 'fault') continue;
+    const body = { preconditions: { uid: pod.metadata.uid } };
+    await orMissing(cluster.api.delete(cluster.path(PODS, pod.metadata), { body }), 404, 409);
+  }
+}

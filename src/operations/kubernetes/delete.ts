@@ -1,0 +1,180 @@
+// k8s_delete: what goes with an object, what stays, and the deletion itself.
+
+import { waitLimit } from '../../base/call.ts';
+import { refuse } from '../../base/errors.ts';
+import { isPod, isWorkload, podTemplateOf } from '../../health/kubernetes.ts';
+import type { Claim, KubeObject, Pod, Service, Workload } from '../../model/kubernetes.ts';
+import {
+  CLAIMS,
+  CONFIG_MAPS,
+  isKind,
+  NAMESPACES,
+  NODES,
+  PODS,
+  SECRETS,
+  SERVICES,
+  VOLUMES,
+  WORKLOADS,
+} from '../../model/kubernetes-kinds.ts';
+import { describeRef, fieldIs, kindAndName, refOf, selects } from '../../model/kubernetes-objects.ts';
+import { plural, some } from '../../output/format.ts';
+import { type Result, text } from '../../output/result.ts';
+import { orMissing } from '../../portainer/failure.ts';
+import { listReleases } from '../../portainer/helm/releases.ts';
+import { type Cluster, METADATA_ONLY } from '../../portainer/kubernetes/cluster.ts';
+import { findResource } from '../../portainer/kubernetes/discovery.ts';
+import { deleteObjects } from '../../portainer/kubernetes/manifest.ts';
+import { podsOf, sourcesOf } from '../../portainer/kubernetes/pods.ts';
+import { guardLifeline, kubectl } from '../../toolkit/lifeline/kubernetes.ts';
+import { write } from '../../toolkit/write.ts';
+import { claimsIn, replicaClaims, volumeFate } from './claims.ts';
+import { readAgain } from './control/send-spec.ts';
+import type { Located } from './locate.ts';
+import { managerOf } from './managers.ts';
+
+type Lines = (string | false | undefined)[];
+
+const nameOf = ({ metadata }: KubeObject): string => metadata.name;
+
+export function deleteObject(located: Located, timeoutSeconds?: number): Promise<Result> {
+  const { cluster, object } = located;
+  const named = describeRef(refOf(object));
+  const report = (...lines: Lines): Result => text(lines.filter(Boolean).join('\n'));
+  return write(cluster.ctx, {
+    resource: `${named} on ${cluster.environment.Name}`,
+    check: 'k8s_list',
+    read: () => readAgain(located),
+    plan: async (current) => [...(await consequences(cluster, current)), comesBack(current)],
+    preview: (lines) => report(`Would delete ${named}.`, ...lines),
+    async apply(lines) {
+      cluster.ctx.progress(`waiting for ${named} to go`);
+      const [left] = await deleteObjects(cluster, [refOf(object)], undefined, waitLimit(timeoutSeconds));
+      if (!left) return report(`Deleted ${named}.`, ...lines);
+      const finalizers = left.metadata.finalizers?.length
+        ? `, and waits for ${left.metadata.finalizers.join(', ')}`
+        : '';
+      return report(`${named} is still terminating${finalizers}. Follow it with k8s_inspect.`, ...lines);
+    },
+  });
+}
+
+function comesBack(object: KubeObject): string | undefined {
+  const manager = managerOf(object);
+  if (manager) return `It belongs to ${manager.name}, which may make it again ${manager.when}.`;
+  return isPod(object) ? 'No workload owns it, so nothing makes it again.' : undefined;
+}
+
+async function consequences(cluster: Cluster, object: KubeObject): Promise<Lines> {
+  if (isKind(object, NAMESPACES)) return ofNamespace(cluster, object);
+  guardLifeline([object], kubectl('delete', object));
+  if (isWorkload(object)) {
+    const pods = await podsOf(cluster, object);
+    return [pods.length > 0 && `Goes: its ${plural(pods.length, 'pod')}.`, ...(await storageOf(cluster, object))];
+  }
+  if (isKind(object, CLAIMS, SECRETS, CONFIG_MAPS, SERVICES)) return ofDependency(cluster, object);
+  if (isKind(object, VOLUMES) && object.status?.phase === 'Bound') {
+    refuse(
+      `The volume ${nameOf(object)} is bound, so it would be left terminating, which cannot be undone.`,
+      'Delete its claim first.',
+    );
+  }
+  if (isKind(object, NODES)) {
+    const pods = await cluster.list<Pod>(PODS, { fields: fieldIs('spec.nodeName', nameOf(object)) });
+    guardLifeline(pods, kubectl('delete', object));
+    return [
+      pods.length > 0 &&
+        `Goes: its ${plural(pods.length, 'pod')}, without regard to disruption budgets; drain it first.`,
+    ];
+  }
+  if (object.kind !== 'CustomResourceDefinition') return [];
+  const resource = await findResource(cluster, nameOf(object));
+  const names = await cluster.collect(resource, {}, nameOf, METADATA_ONLY);
+  return [names.length > 0 && `Goes: every ${resource.kind} in the cluster (${some(names)}).`];
+}
+
+/** What becomes of a workload's claims when it is deleted. `alsoDeleted` names those that go in any case. */
+export async function storageOf(
+  cluster: Cluster,
+  workload: Workload,
+  alsoDeleted: readonly string[] = [],
+): Promise<string[]> {
+  const own = await replicaClaims(cluster, workload);
+  const goWithIt = workload.spec.persistentVolumeClaimRetentionPolicy?.whenDeleted === 'Delete';
+  const staying = [...claimsIn(podTemplateOf(workload)?.spec), ...(goWithIt ? [] : own.map(nameOf))].filter(
+    (name) => !alsoDeleted.includes(name),
+  );
+  const fates = await Promise.all((goWithIt ? own : []).map((claim) => volumeFate(cluster, claim)));
+  return staying.length > 0
+    ? [...fates, `Stays: the ${staying.length > 1 ? 'claims' : 'claim'} ${some(staying)}, with the data.`]
+    : fates;
+}
+
+function uses(pod: Pod, object: KubeObject): boolean {
+  if (isKind(object, CLAIMS)) return claimsIn(pod.spec).includes(nameOf(object));
+  if (!isKind(object, SERVICES))
+    return sourcesOf(pod.spec).some(({ resource, name }) => isKind(object, resource) && name === nameOf(object));
+  const matchLabels = (object as Service).spec.selector;
+  return matchLabels !== undefined && selects({ matchLabels }, pod.metadata.labels);
+}
+
+async function ofDependency(cluster: Cluster, object: KubeObject): Promise<Lines> {
+  const pods = await cluster.collect(PODS, { namespace: object.metadata.namespace }, (pod: Pod) =>
+    uses(pod, object) ? pod : undefined,
+  );
+  guardLifeline(pods, kubectl('delete', object));
+  const users = some(pods.map(nameOf), 5);
+  if (isKind(object, SERVICES)) return [users && `Stays: the pods behind it (${users}).`];
+  if (!isKind(object, CLAIMS))
+    return [users && `Stays: the pods that read it (${users}), which may not start again without it.`];
+  const mounting = some(pods.filter(({ spec }) => spec.nodeName).map(nameOf), 5);
+  if (mounting) {
+    refuse(
+      `The claim ${nameOf(object)} is in use by ${mounting}, so it would be left terminating, which cannot be undone.`,
+      'Delete those pods, or scale their workload to 0, first.',
+    );
+  }
+  return [await volumeFate(cluster, object as Claim)];
+}
+
+async function ofNamespace(cluster: Cluster, object: KubeObject): Promise<Lines> {
+  const { ctx, environment } = cluster;
+  const namespace = nameOf(object);
+  await refuseDoomedRequest(cluster, namespace);
+  const count = async (resource: typeof PODS): Promise<string | []> => {
+    const found = await cluster.collect(resource, { namespace }, nameOf, METADATA_ONLY);
+    return found.length > 0 ? plural(found.length, resource.kind.toLowerCase()) : [];
+  };
+  const [workloads, claims, counts, releases, stacks] = await Promise.all([
+    Promise.all(WORKLOADS.map((resource) => cluster.list(resource, { namespace }))).then((lists) => lists.flat()),
+    cluster.list<Claim>(CLAIMS, { namespace }),
+    Promise.all([PODS, SERVICES, SECRETS, CONFIG_MAPS].map(count)),
+    orMissing(listReleases(ctx, environment, namespace), 403, 500),
+    ctx.portainer.get<{ Name: string; EndpointId: number; Namespace?: string }[] | null>('/stacks'),
+  ]);
+  guardLifeline(workloads, kubectl('delete', object));
+  const inside = (stacks ?? []).filter((stack) => stack.EndpointId === environment.Id && stack.Namespace === namespace);
+  const contents = [...workloads.map((each) => kindAndName(refOf(each))), ...counts.flat()];
+  return [
+    `Goes: everything in it${contents.length > 0 ? `, including ${some(contents, 30)}` : ''}.`,
+    releases?.length ? `Goes: the Helm releases ${some(releases.map(({ name }) => name))}.` : undefined,
+    inside.length > 0 && `Goes: Portainer's stacks ${some(inside.map(({ Name }) => Name))}, with their files.`,
+    ...(await Promise.all(claims.map((claim) => volumeFate(cluster, claim)))),
+  ];
+}
+
+/** Portainer drops a namespace's stacks and access rules before it asks the cluster, so the cluster must be going to agree. */
+async function refuseDoomedRequest({ api }: Cluster, name: string): Promise<void> {
+  if (['default', 'kube-system', 'kube-public', 'portainer'].includes(name)) {
+    refuse(
+      `The namespace ${name} is one that ${name === 'portainer' ? 'Portainer' : 'Kubernetes'} needs.`,
+      'Delete the objects in it instead.',
+    );
+  }
+  const spec = { resourceAttributes: { verb: 'delete', resource: 'namespaces', name, namespace: name } };
+  const { status } = await api.post<{ status: { allowed: boolean } }>(
+    '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
+    { spec },
+    { query: { dryRun: 'All' } },
+  );
+  if (!status.allowed) refuse(`This key may not delete the namespace ${name}.`, 'Ask a Portainer administrator.');
+}

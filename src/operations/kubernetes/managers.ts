@@ -1,0 +1,72 @@
+// Who else writes to an object, and will undo a change made by hand.
+
+import type { Autoscaler, KubeObject, Resource } from '../../model/kubernetes.ts';
+import { AUTOSCALERS } from '../../model/kubernetes-kinds.ts';
+import { kindAndName, refOf, STACK_LABEL } from '../../model/kubernetes-objects.ts';
+import { orMissing } from '../../portainer/failure.ts';
+import type { Cluster } from '../../portainer/kubernetes/cluster.ts';
+
+/** Our name in an object's managedFields. */
+export const MANAGER = 'portainer-mcp';
+const HELM_RELEASE = 'meta.helm.sh/release-name';
+
+export interface Manager {
+  readonly name: string;
+  /** When it writes the object again. */
+  readonly when: string;
+  /** Where a lasting change is made. */
+  readonly instead: string;
+}
+
+/** The tool that deployed the object, going by the marks that each leaves. */
+export function deployerOf({ metadata: { labels = {}, annotations = {} } }: KubeObject): Manager | undefined {
+  const argo = annotations['argocd.argoproj.io/tracking-id']?.split(':')[0] ?? labels['argocd.argoproj.io/instance'];
+  const flux = labels['kustomize.toolkit.fluxcd.io/name'] ?? labels['helm.toolkit.fluxcd.io/name'];
+  const [release, stack] = [annotations[HELM_RELEASE], labels[STACK_LABEL]];
+  if (argo || flux)
+    return { name: argo ? `Argo CD (${argo})` : `Flux (${flux})`, when: 'at its next sync', instead: 'git' };
+  if (release) return { name: `the Helm release ${release}`, when: 'at its next upgrade', instead: 'helm_deploy' };
+  if (!stack) return undefined;
+  const isGit = labels['io.portainer.kubernetes.application.kind'] === 'git';
+  return {
+    name: `the ${isGit ? 'git ' : ''}stack ${stack}`,
+    when: 'at its next deploy',
+    instead: isGit ? 'git' : 'stack_update',
+  };
+}
+
+export function managerOf(object: KubeObject): Manager | undefined {
+  const owner = object.metadata.ownerReferences?.find(({ controller }) => controller);
+  return owner ? { name: kindAndName(owner), when: 'soon', instead: kindAndName(owner) } : deployerOf(object);
+}
+
+export async function autoscalerOf(cluster: Cluster, { kind, metadata }: KubeObject): Promise<string | undefined> {
+  const all = await orMissing(cluster.list<Autoscaler>(AUTOSCALERS, { namespace: metadata.namespace }), 403, 404);
+  const found = all?.find(
+    ({ spec }) => spec.scaleTargetRef.kind === kind && spec.scaleTargetRef.name === metadata.name,
+  );
+  return found && `${found.metadata.name} (${found.spec.minReplicas ?? 1} to ${found.spec.maxReplicas} replicas)`;
+}
+
+export async function noteOverwriters(cluster: Cluster, object: KubeObject, changesReplicas: boolean): Promise<void> {
+  const named = kindAndName(refOf(object));
+  const manager = managerOf(object);
+  if (manager) {
+    const { name, when, instead } = manager;
+    cluster.ctx.note(
+      `${named} belongs to ${name}, which may overwrite this ${when}. To keep it, change it through ${instead}.`,
+    );
+  }
+  const autoscaler = changesReplicas && (await autoscalerOf(cluster, object));
+  if (autoscaler) cluster.ctx.note(`The autoscaler ${autoscaler} will overwrite the replica count of ${named}.`);
+}
+
+/** Gives up our claim on the fields of a release's object. Helm 4 fails an upgrade that meets another manager's. */
+export async function yieldToHelm(cluster: Cluster, resource: Resource, { metadata }: KubeObject): Promise<void> {
+  const entries = metadata.managedFields ?? [];
+  if (!metadata.annotations?.[HELM_RELEASE] || !entries.some(({ manager }) => manager === MANAGER)) return;
+  const body = { metadata: { managedFields: entries.filter(({ manager }) => manager !== MANAGER) } };
+  await cluster.api.patch(cluster.path(resource, metadata), body, {
+    headers: { 'content-type': 'application/merge-patch+json' },
+  });
+}

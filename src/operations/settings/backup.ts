@@ -1,0 +1,163 @@
+// A backup holds Portainer's database and keys, so it goes to an owner-only file and never into an answer.
+import { randomBytes } from 'node:crypto';
+import { appendFileSync, createReadStream } from 'node:fs';
+import { type FileHandle, mkdir, open, rename, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { createGunzip } from 'node:zlib';
+import { messageOf, ToolError, toolError } from '../../base/errors.ts';
+import type { Context } from '../../context.ts';
+import { bytes } from '../../output/format.ts';
+import { type Result, text } from '../../output/result.ts';
+import { hasStatus, LostReply } from '../../portainer/failure.ts';
+import { write } from '../../toolkit/write.ts';
+
+const TIME_LIMIT_MS = 30 * 60_000;
+const ENCRYPTED_START = /^(FIPS-)?AES256-GCM/;
+const DATABASE_ENTRY = /portainer\.e?db\0/;
+const SCOPE = "It holds Portainer's database, keys and stack files, and no volume data.";
+
+export function backUpToFile(ctx: Context, password: string | undefined): Promise<Result> {
+  const directory = join(ctx.config.stateDir, 'backups');
+  // Portainer builds each archive in a folder named after the second, so two at once would mix.
+  return write(ctx, {
+    resource: 'a backup',
+    check: `a listing of ${directory}`,
+    read: async () => undefined,
+    plan() {
+      const moment = new Date().toISOString().replace(/[-:]|\.\d+/g, '');
+      return join(
+        directory,
+        `portainer-${moment}-${randomBytes(3).toString('hex')}.tar.gz${password ? '.encrypted' : ''}`,
+      );
+    },
+    async apply(path) {
+      const partial = `${path}.partial`;
+      try {
+        await mkdir(directory, { recursive: true, mode: 0o700 });
+        const file = await open(partial, 'wx+', 0o600);
+        const size = await download(ctx, file, password).finally(() => file.close());
+        if (!password) await checkArchive(partial);
+        await rename(partial, path);
+        const checked = password
+          ? 'encrypted; its length and header are checked'
+          : 'not encrypted; it unpacks whole and has the database';
+        return text(`Saved a backup to ${path} (${bytes(size)}, owner-only, ${checked}).`, { notes: [SCOPE] });
+      } catch (error) {
+        await rm(partial, { force: true }).catch(() => {});
+        // This route answers 401 where the others answer 403.
+        if (hasStatus(error, 401) && /not authorized/.test(error.reason)) {
+          toolError(
+            'Access denied: only an administrator can take a backup.',
+            'system_status shows whose key this is.',
+          );
+        }
+        if (error instanceof ToolError && !(error instanceof LostReply)) throw error;
+        return toolError(
+          `No backup was kept: ${messageOf(error)}`,
+          `Check that ${directory} can be written, and try again.`,
+        );
+      }
+    },
+  });
+}
+
+async function download(ctx: Context, file: FileHandle, password: string | undefined): Promise<number> {
+  let size = 0;
+  let diskError: unknown;
+  const { headers } = await ctx.portainer.request('POST', '/backup', {
+    body: { Password: password ?? '' },
+    timeoutMs: TIME_LIMIT_MS,
+    onData(chunk) {
+      try {
+        // Writing in step with the download keeps memory flat.
+        appendFileSync(file.fd, chunk);
+        size += chunk.length;
+        ctx.progress(`saved ${bytes(size)} of the backup`);
+      } catch (error) {
+        diskError = error;
+      }
+      return diskError === undefined;
+    },
+  });
+  if (diskError) throw diskError;
+  await file.sync();
+  if (password) {
+    const { buffer } = await file.read(Buffer.alloc(16), 0, 16, 0);
+    if (!ENCRYPTED_START.test(buffer.toString())) broken('it is not an encrypted archive');
+    // The HTTP client has already checked a declared length, or the last chunk.
+    if (!headers['content-length'] && !headers['transfer-encoding']) broken('its length cannot be checked');
+  }
+  return size;
+}
+
+/** Unpacking to the end checks gzip's own length and checksum. */
+async function checkArchive(path: string): Promise<void> {
+  let hasDatabase = false;
+  let carried = '';
+  await pipeline(createReadStream(path), createGunzip(), async (chunks: AsyncIterable<Buffer>) => {
+    for await (const chunk of chunks) {
+      if (hasDatabase) continue;
+      const window = carried + chunk.toString('latin1');
+      hasDatabase = DATABASE_ENTRY.test(window);
+      carried = window.slice(-16);
+    }
+  }).catch((error: unknown) => broken(messageOf(error)));
+  if (!hasDatabase) broken('it has no database');
+}
+
+function broken(why: string): never {
+  return toolError(
+    `What Portainer sent is not a whole backup (${why}), so it was not kept.`,
+    "Try again, and see Portainer's own log.",
+  );
+}
+
+interface S3Settings {
+  bucketName?: string;
+  cronRule?: string;
+  password?: string;
+  secretAccessKey?: string;
+}
+
+interface S3Status {
+  Failed: boolean;
+  TimestampUTC: string;
+}
+
+async function readS3(ctx: Context): Promise<[S3Settings, S3Status]> {
+  const settings = await ctx.portainer.get<S3Settings>('/backup/s3/settings');
+  ctx.conceal([settings.password, settings.secretAccessKey].filter((secret): secret is string => Boolean(secret)));
+  return [settings, await ctx.portainer.get<S3Status>('/backup/s3/status')];
+}
+
+/** The schedule and the last scheduled run. Business only. */
+export async function s3Status(ctx: Context): Promise<object> {
+  const [{ bucketName, cronRule }, { Failed, TimestampUTC }] = await readS3(ctx);
+  const hasRun = Date.parse(TimestampUTC) > 0;
+  return {
+    bucket: bucketName,
+    schedule: cronRule,
+    last_run: hasRun ? `${Failed ? 'failed' : 'succeeded'} at ${TimestampUTC}` : 'never',
+  };
+}
+
+export function backUpToS3(ctx: Context, password: string | undefined): Promise<Result> {
+  return write(ctx, {
+    resource: 'a backup',
+    check: 'a listing of the bucket',
+    read: () => readS3(ctx),
+    plan([settings]) {
+      if (!settings.bucketName)
+        ctx.refuse('Portainer has no S3 bucket to back up to.', 'Set one up in Portainer, or leave out s3.');
+      return { ...settings, password: password ?? settings.password };
+    },
+    async apply(settings) {
+      await ctx.portainer.post('/backup/s3/execute', settings, { timeoutMs: TIME_LIMIT_MS });
+      const sealed = settings.password ? 'with' : 'without';
+      return text(`Portainer reports a backup sent to the bucket ${settings.bucketName}, ${sealed} a password.`, {
+        notes: [SCOPE],
+      });
+    },
+  });
+}

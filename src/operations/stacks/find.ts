@@ -1,0 +1,109 @@
+import { refuse } from '../../base/errors.ts';
+import { exactMatches } from '../../base/names.ts';
+import type { Context } from '../../context.ts';
+import { platformOf } from '../../health/environment.ts';
+import { COMPOSE_PROJECT, SWARM_STACK } from '../../model/docker-labels.ts';
+import type { Environment } from '../../model/portainer.ts';
+import { type Stack, stackNaming } from '../../model/stacks.ts';
+import { listContainers } from '../../portainer/docker/containers.ts';
+import { listServices } from '../../portainer/docker/services.ts';
+import { knownEnvironments } from '../../portainer/environments.ts';
+import { listStacks } from '../../portainer/stacks/stored.ts';
+import { findEnvironment } from '../../toolkit/environments.ts';
+import { survey } from '../../toolkit/fan-out.ts';
+import { pick } from '../../toolkit/pick.ts';
+
+export interface StackName {
+  readonly stack: string;
+  readonly environment?: string;
+}
+
+export interface Located {
+  readonly stack: Stack;
+  /** Undefined for an orphan, whose environment was deleted. */
+  readonly environment?: Environment;
+}
+
+/** A Compose project or Swarm stack that runs without a record in Portainer. */
+export interface Project {
+  readonly name: string;
+  readonly type: 'compose' | 'swarm';
+  readonly environment: Environment;
+}
+
+/** The stacks of the environment named, or of all. */
+export async function stacksIn(ctx: Context, wanted: string | undefined): Promise<Located[]> {
+  const [stacks, environments] = await Promise.all([
+    listStacks(ctx),
+    wanted === undefined ? knownEnvironments(ctx) : findEnvironment(ctx, wanted).then((one) => [one]),
+  ]);
+  const byId = new Map(environments.map((environment) => [environment.Id, environment]));
+  const located = stacks.map((stack) => ({ stack, environment: byId.get(stack.EndpointId) }));
+  return wanted === undefined ? located : located.filter(({ environment }) => environment);
+}
+
+export function hasStackNamed(all: readonly Located[], name: string): boolean {
+  return (
+    exactMatches(
+      all.map(({ stack }) => stack),
+      name,
+      stackNaming,
+    ).length > 0
+  );
+}
+
+export function pickStack(all: readonly Located[], name: string): Located {
+  return pick(all, name, {
+    ...stackNaming,
+    name: ({ stack }) => stack.Name,
+    id: ({ stack }) => stack.Id,
+    aliases: undefined,
+    label: ({ stack, environment }) =>
+      `${stack.Name} (id ${stack.Id}${stack.Namespace ? `, namespace ${stack.Namespace}` : ''}) on ${environment?.Name ?? 'a deleted environment'}`,
+  });
+}
+
+/** The stack that a write is about. */
+export async function findStack(ctx: Context, wanted: StackName): Promise<Located> {
+  const all = await stacksIn(ctx, wanted.environment);
+  const [project] = hasStackNamed(all, wanted.stack) ? [] : await findProjects(ctx, wanted);
+  if (project) {
+    refuse(
+      `${project.name} on ${project.environment.Name} was started outside Portainer, which has no file for it, so it cannot be changed here.`,
+      `Use docker ${project.type === 'swarm' ? 'stack' : 'compose'} on the host, or act on its ${project.type === 'swarm' ? 'services with service_update' : 'containers with container_control'}.`,
+    );
+  }
+  return pickStack(all, wanted.stack);
+}
+
+export async function findProjects(ctx: Context, wanted: StackName): Promise<Project[]> {
+  const { found } = await survey(ctx, wanted.environment, undefined, (environment) =>
+    projectNamed(ctx, environment, wanted.stack.toLowerCase()),
+  );
+  return found.flatMap(({ value }) => value ?? []);
+}
+
+/** Whatever runs under this name, with or without a record. */
+export async function projectNamed(ctx: Context, environment: Environment, name: string): Promise<Project | undefined> {
+  if (platformOf(environment) !== 'docker') return undefined;
+  const [containers, services] = await Promise.all([
+    listContainers(ctx, environment, { label: [`${COMPOSE_PROJECT}=${name}`] }),
+    listServices(ctx, environment),
+  ]);
+  if (services.some(({ Spec }) => Spec.Labels?.[SWARM_STACK] === name)) return { name, type: 'swarm', environment };
+  return containers.some(({ Labels }) => Labels?.[COMPOSE_PROJECT] === name)
+    ? { name, type: 'compose', environment }
+    : undefined;
+}
+
+/** Portainer silently drops other characters, which could make the name that of another stack. */
+export function newStackName(given: string): string {
+  const name = given.trim().toLowerCase();
+  const usable = name.replace(/[^a-z0-9_-]+/g, '-').replace(/^[_-]+/, '');
+  if (usable !== name || name.length > 63)
+    refuse(
+      `${JSON.stringify(given.slice(0, 100))} cannot name a stack.`,
+      `Use up to 63 lower-case letters, digits, - and _, such as ${usable.slice(0, 63) || 'my-app'}.`,
+    );
+  return name;
+}

@@ -1,0 +1,102 @@
+// Going back to the very image that ran, when its tag has moved on.
+
+import { currentCall } from '../../../base/call.ts';
+import { byName } from '../../../base/collections.ts';
+import { ToolError } from '../../../base/errors.ts';
+import { canonicalImage, parseImage } from '../../../base/image-reference.ts';
+import { withWrittenImages, writtenImages } from '../../../compose/images.ts';
+import { servicesOf } from '../../../compose/services.ts';
+import type { StackSource } from '../../../compose/variables.ts';
+import type { Context } from '../../../context.ts';
+import type { Environment } from '../../../model/portainer.ts';
+import type { RunningImage } from '../../../model/stacks.ts';
+import { pullImage } from '../../../portainer/docker/pull.ts';
+import { HostImages } from '../runtime/host-images.ts';
+import { isSameImage } from '../runtime/report.ts';
+import type { ServiceState } from '../runtime/runtime.ts';
+import type { Revision } from './format.ts';
+import type { Pins } from './revisions.ts';
+
+export interface Pinned {
+  readonly source: StackSource;
+  readonly pins: Pins;
+  readonly notes: string[];
+}
+
+/** The revision's source, with a digest on each image whose tag no longer means what ran then. */
+export async function pinMovedTags(
+  ctx: Context,
+  environment: Environment,
+  revision: Revision,
+  source: StackSource,
+  now: readonly ServiceState[],
+): Promise<Pinned> {
+  const running = byName(now);
+  const floating = servicesOf(source).flatMap(({ name, image = '' }) => {
+    const then = revision.images[name];
+    const isTag = parseImage(image) && !image.includes('@');
+    const isKnown = then && (then.id ?? then.digest) && canonicalImage(then.reference) === canonicalImage(image);
+    return isTag && isKnown ? { name, image, then } : [];
+  });
+  const host =
+    source.type === 'kubernetes'
+      ? undefined
+      : await imagesWith(
+          ctx,
+          environment,
+          floating.map(({ image }) => image),
+        );
+  const written = writtenImages(source);
+  const pins: Pins = {};
+  const notes: string[] = [];
+  for (const { name, image, then } of floating) {
+    if (!hasMoved(image, then, running.get(name)?.image, source.type === 'compose', host)) continue;
+    const was = written.get(name) ?? image;
+    // Only Compose can run an image that has no digest, by its id.
+    const pinned = then.digest
+      ? `${was}@${then.digest}`
+      : source.type === 'compose' && then.id && host?.find(then.id)
+        ? then.id
+        : undefined;
+    if (source.isFileFixed || !pinned) {
+      const remedy = then.digest
+        ? `to get it back, commit image: ${image}@${then.digest}`
+        : 'it is no longer on the host';
+      notes.push(`${image} has moved since, so ${name} does not get the image that ran then: ${remedy}.`);
+      continue;
+    }
+    pins[name] = { was, pinned };
+    const lifter = source.type === 'kubernetes' ? 'a new tag in images' : 'stack_update with pull';
+    notes.push(
+      `${image} has moved since, so ${name} is pinned in the file to the ${then.digest ? 'digest' : 'image id'} that ran then; ${lifter} lifts the pin.`,
+    );
+  }
+  const texts = new Map(Object.entries(pins).map(([service, { pinned }]) => [service, pinned]));
+  return { source: withWrittenImages(source, texts), pins: { ...revision.pins, ...pins }, notes };
+}
+
+/** Compose runs what the tag means on the host. Swarm and Kubernetes keep what they run while the name stays. */
+function hasMoved(
+  image: string,
+  then: RunningImage,
+  now: RunningImage | undefined,
+  isCompose: boolean,
+  host?: HostImages,
+): boolean {
+  if (!isCompose && now && canonicalImage(now.reference) === canonicalImage(image)) return !isSameImage(then, now);
+  if (!host) return Boolean(now?.reference.startsWith(`${image}@`));
+  const local = host.find(image);
+  return !local || !isSameImage(then, { reference: image, id: local.Id, digest: host.digestOf(image) });
+}
+
+/** A tag that the host has lost may well mean the same image still, which only a pull can tell. */
+async function imagesWith(ctx: Context, environment: Environment, tags: readonly string[]): Promise<HostImages> {
+  const host = await HostImages.read(ctx, environment);
+  const missing = new Set(currentCall().mayWrite ? tags.filter((tag) => !host.find(tag)) : []);
+  for (const tag of missing) {
+    await pullImage(ctx, environment, tag).catch((error: unknown) => {
+      if (!(error instanceof ToolError)) throw error;
+    });
+  }
+  return missing.size > 0 ? HostImages.read(ctx, environment) : host;
+}

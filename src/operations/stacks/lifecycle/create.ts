@@ -1,0 +1,182 @@
+// Making a stack, for a first deploy and for bringing a deleted one back.
+
+import { currentCall } from '../../../base/call.ts';
+import { messageOf, refuse, toolError } from '../../../base/errors.ts';
+import { servicesOf } from '../../../compose/services.ts';
+import type { StackSource } from '../../../compose/variables.ts';
+import type { Context } from '../../../context.ts';
+import type { Environment } from '../../../model/portainer.ts';
+import { ADMINISTRATOR } from '../../../model/portainer.ts';
+import { deployError, type Stack, typeOf } from '../../../model/stacks.ts';
+import { docker } from '../../../portainer/docker/engine.ts';
+import { markChanged } from '../../../portainer/git-sources.ts';
+import { type Repository, repositoryFields } from '../../../portainer/stacks/git.ts';
+import { blockingFailure, isSwarmTaskFailure, onEnvironment } from '../../../portainer/stacks/requests.ts';
+import {
+  awaitDeploy,
+  concealVariables,
+  DEPLOY_LIMIT_MS,
+  listStacks,
+  stackPath,
+} from '../../../portainer/stacks/stored.ts';
+import { currentUser } from '../../../portainer/version.ts';
+import { projectNamed } from '../find.ts';
+import type { RevisionEvent } from '../history/format.ts';
+import { keep, type Pins } from '../history/revisions.ts';
+import { type DeletedStack, stackHistory } from '../history/store.ts';
+import { pullFor } from '../runtime/host-images.ts';
+import type { ServiceState } from '../runtime/runtime.ts';
+import { runtimeOf } from '../runtime/runtimes.ts';
+import { stackLabel } from '../session.ts';
+
+export interface NewStack {
+  readonly environment: Environment;
+  readonly name: string;
+  readonly namespace?: string;
+  readonly source: StackSource;
+  /** With the variables of a repository's `.env`. */
+  readonly seen: StackSource;
+  readonly repository?: Repository;
+  /** More fields for Portainer's request. */
+  readonly settings?: object;
+}
+
+type Place = Pick<NewStack, 'environment' | 'name' | 'namespace'>;
+
+/** Names are unique in a Docker environment. In a cluster, Portainer lets each namespace use them again. */
+export async function stackAt(ctx: Context, { environment, name, namespace }: Place): Promise<Stack | undefined> {
+  return (await listStacks(ctx)).findLast(
+    ({ EndpointId, Name, Namespace }) =>
+      EndpointId === environment.Id &&
+      Name.toLowerCase() === name.toLowerCase() &&
+      (!namespace || (Namespace || namespace) === namespace),
+  );
+}
+
+/** Undefined on an engine that manages no Swarm. */
+export async function swarmIdOf(ctx: Context, environment: Environment): Promise<string | undefined> {
+  const { Swarm } = await docker(ctx, environment).get<{
+    Swarm?: { ControlAvailable?: boolean; Cluster?: { ID: string } };
+  }>('/info');
+  return Swarm?.ControlAvailable ? Swarm.Cluster?.ID : undefined;
+}
+
+export async function requireSwarmId(ctx: Context, environment: Environment): Promise<string> {
+  return (
+    (await swarmIdOf(ctx, environment)) ??
+    refuse(`${environment.Name} is not a Swarm manager.`, 'Choose another environment, or deploy with type compose.')
+  );
+}
+
+/** Portainer would take over a project of the same name, and delete the record of a Swarm stack that has it. */
+export async function refuseTakenName(ctx: Context, place: Place): Promise<void> {
+  const { environment, name } = place;
+  const [stack, project] = await Promise.all([stackAt(ctx, place), projectNamed(ctx, environment, name)]);
+  if (stack)
+    refuse(
+      `${environment.Name} has a ${typeOf(stack)} stack named ${name} already.`,
+      'Change that one with stack_update, or choose another name.',
+    );
+  if (project)
+    refuse(
+      `A ${project.type} project named ${name} runs on ${environment.Name}, started outside Portainer, and the stack would take it over.`,
+      'Choose another name, or take that project down on the host first.',
+    );
+}
+
+/** Portainer deletes a same-named Swarm stack even for a user who may not see it, and so cannot rule it out. */
+async function refuseUnseenClash(ctx: Context, environment: Environment): Promise<void> {
+  if ((await currentUser(ctx)).Role === ADMINISTRATOR || !(await swarmIdOf(ctx, environment))) return;
+  refuse(
+    `${environment.Name} is a Swarm manager, and this key does not see all its stacks. Creating a Compose stack would make Portainer delete any Swarm stack of the same name.`,
+    'Deploy it with type swarm, which Portainer checks itself, or ask an administrator.',
+  );
+}
+
+/** The checks that need the environment. They change nothing. */
+export async function checkNewStack(ctx: Context, plan: NewStack): Promise<void> {
+  const { environment, name, namespace, seen } = plan;
+  concealVariables(ctx, name, seen);
+  await refuseTakenName(ctx, plan);
+  if (seen.type === 'swarm') await requireSwarmId(ctx, environment);
+  if (seen.type === 'compose') await refuseUnseenClash(ctx, environment);
+  await runtimeOf(ctx, environment, seen.type, { Name: name, Namespace: namespace }).check(seen);
+}
+
+/** Creates the stack and waits for its services. A Docker stack that could not be deployed is not left behind. */
+export async function createStack(
+  ctx: Context,
+  plan: NewStack,
+  event: RevisionEvent,
+  { pins, heirOf }: { pins?: Pins; heirOf?: DeletedStack } = {},
+): Promise<{ stack: Stack; after: ServiceState[] }> {
+  const { environment, name, seen } = plan;
+  if (seen.type !== 'kubernetes') await pullFor(ctx, environment, servicesOf(seen), [], seen.type === 'swarm');
+  ctx.progress(`Portainer is deploying ${name}`);
+  const refused = await blockingFailure(sendCreate(ctx, plan));
+  // A Kubernetes stack's reply does not hold its id.
+  const created = refused ? undefined : await stackAt(ctx, plan);
+  const stack = created && (await awaitDeploy(ctx, created, DEPLOY_LIMIT_MS));
+  const failure = stack ? deployError(stack) : (refused ?? 'Portainer accepted it, but does not list it');
+  if (!stack || (failure && !isSwarmTaskFailure(failure))) return giveUp(ctx, plan, stack, failure ?? '');
+  if (stack.GitSourceId) markChanged(stack.GitSourceId);
+  const after = await runtimeOf(ctx, environment, seen.type, stack).settle(seen, []);
+  const history = stackHistory(ctx);
+  try {
+    const release = await history.lock(stack);
+    const record = async (): Promise<void> => {
+      // Another write may have come first, and has then recorded this state itself.
+      if (await history.latest(stack)) return;
+      if (heirOf) await history.inherit(heirOf, stack);
+      await keep(history, { stack, content: plan.source.file }, after, event, pins);
+    };
+    await record().finally(release);
+  } catch (error) {
+    ctx.note(messageOf(error));
+  }
+  return { stack, after };
+}
+
+async function sendCreate(
+  ctx: Context,
+  { environment, name, namespace, source, repository, settings }: NewStack,
+): Promise<unknown> {
+  const { type, file, variables } = source;
+  const path = repository?.ConfigFilePath;
+  const body = {
+    ...settings,
+    ...(type === 'kubernetes' ? { StackName: name, Namespace: namespace } : { Name: name, Env: variables }),
+    ...(repository
+      ? { ...repositoryFields(repository), ComposeFile: path, ManifestFile: path }
+      : { StackFileContent: file }),
+    SwarmID: type === 'swarm' ? await requireSwarmId(ctx, environment) : undefined,
+  };
+  const kind = type === 'compose' ? 'standalone' : type;
+  return ctx.portainer.post(
+    `/stacks/create/${kind}/${repository ? 'repository' : 'string'}`,
+    body,
+    onEnvironment(environment.Id),
+  );
+}
+
+/** From 2.41 a failed create keeps its record, which would block the next try. */
+async function giveUp(
+  ctx: Context,
+  { environment, name, source }: NewStack,
+  stack: Stack | undefined,
+  failure: string,
+): Promise<never> {
+  const problem = `The deploy of the ${stackLabel(name, environment)} failed: ${failure.trim()}\n`;
+  // Deleting a Kubernetes stack would also delete a namespace that its manifest names.
+  if (source.type === 'kubernetes')
+    toolError(
+      `${problem}Some of its objects may exist.`,
+      stack ? 'Correct it with stack_update, or remove it with stack_delete.' : 'See them with k8s_list.',
+    );
+  if (stack) await ctx.portainer.delete(stackPath(stack), onEnvironment(environment.Id));
+  else await runtimeOf(ctx, environment, source.type, { Name: name }).removeDropped(source, { ...source, file: '' });
+  return toolError(
+    `${problem}No stack was created.`,
+    `Remove the cause, such as a port in use, and call ${currentCall().tool} again.`,
+  );
+}

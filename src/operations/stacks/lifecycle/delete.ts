@@ -1,0 +1,145 @@
+import { messageOf, refuse, toolError } from '../../../base/errors.ts';
+import type { Context } from '../../../context.ts';
+import { isEdge } from '../../../health/environment.ts';
+import type { KubeObject } from '../../../model/kubernetes.ts';
+import { describeRef, refOf } from '../../../model/kubernetes-objects.ts';
+import type { Environment } from '../../../model/portainer.ts';
+import { type Stack, typeOf } from '../../../model/stacks.ts';
+import { some } from '../../../output/format.ts';
+import { type Result, text } from '../../../output/result.ts';
+import { orMissing } from '../../../portainer/failure.ts';
+import { kubernetes } from '../../../portainer/kubernetes/cluster.ts';
+import { deleteObjects } from '../../../portainer/kubernetes/manifest.ts';
+import { onEnvironment } from '../../../portainer/stacks/requests.ts';
+import { stackPath } from '../../../portainer/stacks/stored.ts';
+import { currentUser } from '../../../portainer/version.ts';
+import { environmentsFor } from '../../../toolkit/environments.ts';
+import { fanOut } from '../../../toolkit/fan-out.ts';
+import { guardStack } from '../../../toolkit/lifeline/docker.ts';
+import { write } from '../../../toolkit/write.ts';
+import { findStack, projectNamed, type StackName } from '../find.ts';
+import { AS_FOUND, keep } from '../history/revisions.ts';
+import { DAYS_DELETED_STACKS_ARE_KEPT } from '../history/store.ts';
+import { serviceLines } from '../runtime/report.ts';
+import type { ServiceState } from '../runtime/runtime.ts';
+import { changeStack, type Session } from '../session.ts';
+import { stackAt, swarmIdOf } from './create.ts';
+import { doomedObjects } from './delete-kubernetes.ts';
+import { awaitRemoval, volumesOf } from './remains.ts';
+import { deletedStacks } from './undelete.ts';
+
+interface Deletion {
+  readonly before: readonly ServiceState[];
+  /** A Kubernetes stack's own objects. */
+  readonly objects: readonly KubeObject[];
+  /** What happens to the data. */
+  readonly notes: readonly (string | false)[];
+}
+
+export async function deleteStack(ctx: Context, args: StackName): Promise<Result> {
+  const located = await findStack(ctx, args);
+  if (!located.environment) return deleteOrphan(ctx, located.stack);
+  return changeStack(ctx, located, {
+    plan: (session) => (session.source.type === 'kubernetes' ? planForKubernetes(session) : planForDocker(session)),
+    preview: ({ before, objects, notes }, { label }) =>
+      text([`Would delete ${label}:`, ...serviceLines(before), ...objects.map(refOf).map(describeRef)].join('\n'), {
+        notes,
+      }),
+    apply,
+  });
+}
+
+async function planForKubernetes(session: Session): Promise<Deletion> {
+  return { before: await session.runtime.observe(session.source), ...(await doomedObjects(session)) };
+}
+
+async function planForDocker(session: Session): Promise<Deletion> {
+  const { ctx, environment, stack, runtime, source } = session;
+  await guardStack(ctx, environment, stack.Name, 'remove');
+  const [before, { named, anonymous, folders }] = await Promise.all([runtime.observe(source), volumesOf(session)]);
+  const volumes = [...named, ...anonymous];
+  return {
+    before,
+    objects: [],
+    notes: [
+      volumes.length > 0
+        ? `These volumes remain, with their data: ${some(volumes, 30)}. docker_remove deletes them.`
+        : 'It has no volumes.',
+      folders.length > 0 && `These host folders remain: ${some(folders)}.`,
+    ],
+  };
+}
+
+async function apply({ before, objects, notes }: Deletion, session: Session): Promise<Result> {
+  const { ctx, environment, stack, history, label, source } = session;
+  const user = await currentUser(ctx);
+  await keep(history, session, before, AS_FOUND);
+  ctx.progress(`Portainer is removing ${stack.Name}`);
+  await removeRecord(ctx, stack, environment);
+  await keep(history, session, before, { event: 'delete', summary: 'deleted', deletedBy: user.Id }).catch((error) =>
+    ctx.note(messageOf(error)),
+  );
+  const left =
+    source.type === 'kubernetes'
+      ? (await deleteObjects(kubernetes(ctx, environment), objects.map(refOf))).map(refOf).map(describeRef)
+      : await awaitRemoval(session);
+  await deletedStacks(ctx);
+  const removed =
+    source.type === 'kubernetes'
+      ? objects.map(refOf).map(describeRef)
+      : before.flatMap(({ name, instance }) => (instance ? name : []));
+  const gone = removed.filter((name) => !left.includes(name));
+  return text(`Deleted ${label}${gone.length > 0 ? `, with ${some(gone, 30)}` : ''}.`, {
+    notes: [
+      left.length > 0 && `Not gone yet: ${some(left)}.`,
+      ...notes,
+      history.isEnabled &&
+        `stack_rollback brings its file and variables back for ${DAYS_DELETED_STACKS_ARE_KEPT} days.`,
+    ],
+  });
+}
+
+async function removeRecord(ctx: Context, stack: Stack, environment: Environment): Promise<void> {
+  await ctx.portainer.delete(stackPath(stack), onEnvironment(environment.Id));
+  if (await orMissing(ctx.portainer.get(stackPath(stack))))
+    toolError(`Portainer accepted the deletion of ${stack.Name}, but still has it.`, 'See stack_inspect.');
+}
+
+/** Portainer wants a living environment, and takes down whatever has the stack's name there. */
+async function deleteOrphan(ctx: Context, stack: Stack): Promise<Result> {
+  const type = typeOf(stack);
+  const what = `the orphaned stack ${stack.Name}. Whatever ran on its deleted environment is not touched`;
+  if (type === 'kubernetes')
+    refuse(
+      "Portainer deletes an orphaned Kubernetes stack only by deleting its manifest's objects in another cluster.",
+      'Leave it, or remove it in Portainer.',
+    );
+  return write<undefined, Environment>(ctx, {
+    resource: `stack ${stack.Id}`,
+    check: 'stack_list',
+    read: async () => undefined,
+    async plan() {
+      const isEmpty = async (environment: Environment): Promise<boolean> =>
+        !(await projectNamed(ctx, environment, stack.Name)) &&
+        !(await stackAt(ctx, { environment, name: stack.Name })) &&
+        (type !== 'swarm' || Boolean(await swarmIdOf(ctx, environment)));
+      const { found } = await fanOut(
+        ctx,
+        (await environmentsFor(ctx, undefined, 'docker')).filter((each) => !isEdge(each)).slice(0, 5),
+        isEmpty,
+      );
+      return (
+        found.find(({ value }) => value)?.environment ??
+        refuse(
+          `Portainer needs a ${type} environment on which nothing is named ${stack.Name}.`,
+          'Adopt the orphan with stack_control, action migrate, and then delete it.',
+        )
+      );
+    },
+    preview: () => text(`Would delete ${what}.`, { notes: ['This cannot be undone.'] }),
+    async apply(environment) {
+      await removeRecord(ctx, stack, environment);
+      return text(`Deleted ${what}.`);
+    },
+  });
+}

@@ -1,0 +1,139 @@
+import { refuse } from '../../../base/errors.ts';
+import { type StackSource, variableChanges } from '../../../compose/variables.ts';
+import type { Context } from '../../../context.ts';
+import { isFromGit, STATUS } from '../../../model/stacks.ts';
+import { age } from '../../../output/format.ts';
+import type { Result } from '../../../output/result.ts';
+import { shortCommit, shortReference } from '../../../portainer/stacks/git.ts';
+import { maskedFileDiff } from '../../../secrets/diff.ts';
+import { findStack, hasStackNamed, pickStack, type StackName, stacksIn } from '../find.ts';
+import type { Revision, Snapshot } from '../history/format.ts';
+import { pinMovedTags } from '../history/pins.ts';
+import { choices, isSameSource, revisionNumbered, snapshotOf, sourceOfRevision } from '../history/revisions.ts';
+import { checkGitTarget, gitNotes, gitTarget } from '../redeploy/git-target.ts';
+import { planRedeploy, previewRedeploy, type Redeploy, refuseStopped, type Target } from '../redeploy/plan.ts';
+import { redeploy } from '../redeploy/redeploy.ts';
+import { isSameImage, MIGRATIONS_STAY } from '../runtime/report.ts';
+import { changeStack, type Session } from '../session.ts';
+import { findDeleted, undelete } from './undelete.ts';
+
+export interface Rollback extends StackName {
+  readonly revision?: number;
+  readonly start?: boolean;
+  readonly git_token?: string;
+}
+
+export async function rollbackStack(ctx: Context, args: Rollback): Promise<Result> {
+  const living = await stacksIn(ctx, args.environment);
+  const isLiving = hasStackNamed(living, args.stack);
+  const deleted = isLiving ? undefined : await findDeleted(ctx, args);
+  if (deleted) return undelete(ctx, deleted, args);
+  return changeStack(ctx, isLiving ? pickStack(living, args.stack) : await findStack(ctx, args), {
+    plan: (session) => planRollback(session, args),
+    preview: previewRedeploy,
+    apply: redeploy,
+  });
+}
+
+async function planRollback(session: Session, args: Rollback): Promise<Redeploy> {
+  const { ctx, stack, environment, source, runtime } = session;
+  const before = await runtime.observe(source);
+  const revision = await chooseRevision(session, snapshotOf(session, before), args.revision);
+  if (stack.Status === STATUS.stopped && !args.start) refuseStopped(session);
+  const old = { ...sourceOfRevision(revision), isFileFixed: isFromGit(stack) };
+  const pinned = await pinMovedTags(ctx, environment, revision, old, before);
+  const back = isFromGit(stack)
+    ? await backInGit(session, revision, old, args, pinned.notes)
+    : {
+        source: pinned.source,
+        pins: pinned.pins,
+        lines: [await maskedFileDiff(source.file, pinned.source.file, ctx.policy())],
+        notes: [],
+      };
+  const changesImages = before.some(({ name, image }) => {
+    const then = revision.images[name];
+    return then && !(image && isSameImage(then, image));
+  });
+  const target: Target = {
+    ...back,
+    removesDropped: true,
+    verb: 'Rolled back',
+    event: { event: 'rollback', summary: `back to revision ${revision.number}` },
+    lines: [
+      `back to revision ${revision.number}, from ${age(revision.savedAt)} ago`,
+      ...back.lines,
+      ...variableChanges(source.variables, old.variables),
+    ].filter(Boolean),
+    notes: [
+      ...back.notes,
+      ...pinned.notes,
+      changesImages && MIGRATIONS_STAY,
+      'Another stack_rollback undoes this; revision goes further back.',
+    ],
+  };
+  return planRedeploy(session, target, before);
+}
+
+/** By default, the state before our last change, and only while that change is the last that anyone made. */
+async function chooseRevision({ history, stack, label }: Session, now: Snapshot, wanted?: number): Promise<Revision> {
+  const revisions = await history.revisions(stack);
+  const [previous, latest] = [revisions.at(-2), revisions.at(-1)];
+  if (!history.isEnabled)
+    refuse('No history is kept, as PORTAINER_MCP_HISTORY is 0.', 'Make the change back with stack_update.');
+  if (!latest)
+    refuse(
+      `No earlier state of the ${label} is kept: only changes made through this server can be undone.`,
+      'Make the change back with stack_update.',
+    );
+  if (wanted !== undefined) return revisionNumbered(revisions, wanted);
+  const next = `Choose a revision: ${choices(revisions)}.`;
+  if (!isSameSource(now, latest) || (latest.event === 'found' && previous))
+    refuse(
+      `The ${label} was changed by someone else, or by auto-update, after the last write from here; a rollback would undo that too.`,
+      next,
+    );
+  if (revisions.length === 1 && latest.number === 1)
+    refuse(`The ${label} has no earlier revision.`, 'Change it with stack_update, or remove it with stack_delete.');
+  if (previous?.number !== latest.number - 1)
+    refuse(`The file of revision ${latest.number - 1} is damaged or gone.`, next);
+  return previous;
+}
+
+async function backInGit(
+  session: Session,
+  revision: Revision,
+  old: StackSource,
+  args: Rollback,
+  imageNotes: readonly string[],
+): Promise<Pick<Target, 'source' | 'git' | 'lines' | 'notes'>> {
+  const { stack, source: now } = session;
+  const { reference = '', commit } = revision.git ?? {};
+  const { ReferenceName = '', ConfigHash, URL } = stack.GitConfig ?? {};
+  const isSameReference = reference === ReferenceName;
+  const range = `${shortCommit(commit)}..${shortCommit(ConfigHash)}`;
+  const revert =
+    isSameReference &&
+    commit !== ConfigHash &&
+    `Portainer cannot deploy the earlier commit ${shortCommit(commit)}. To undo ${shortCommit(ConfigHash)}, run "git revert ${range}" in ${URL}, push, and call stack_update.`;
+  if (isSameReference && variableChanges(now.variables, old.variables).length === 0)
+    refuse(
+      `Revision ${revision.number} has the same variables and reference, so nothing was changed.`,
+      [revert, ...imageNotes].filter(Boolean).join(' ') || 'Choose another revision from stack_inspect.',
+    );
+  const git = await gitTarget(session, {
+    git_token: args.git_token,
+    references: isSameReference ? undefined : [reference],
+  });
+  const source = { ...old, file: git.file };
+  return {
+    source,
+    git: await checkGitTarget(session, git, source),
+    lines: isSameReference ? [] : [`reference: ${shortReference(ReferenceName)} -> ${shortReference(reference)}`],
+    notes: [
+      revert,
+      !isSameReference &&
+        `Portainer deploys the newest commit of ${shortReference(reference)}; revision ${revision.number} ran ${shortCommit(commit)}.`,
+      ...gitNotes(git, source),
+    ],
+  };
+}

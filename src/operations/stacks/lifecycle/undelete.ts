@@ -1,0 +1,146 @@
+// Bringing back a deleted stack from its history.
+
+import { messageOf, refuse } from '../../../base/errors.ts';
+import type { Context } from '../../../context.ts';
+import type { ResourceControl } from '../../../model/portainer.ts';
+import { ADMINISTRATOR, ownersOf } from '../../../model/portainer.ts';
+import type { Stack } from '../../../model/stacks.ts';
+import { age, some } from '../../../output/format.ts';
+import { type Result, text } from '../../../output/result.ts';
+import { orMissing } from '../../../portainer/failure.ts';
+import { hasGitSources, readGitSource } from '../../../portainer/git-sources.ts';
+import { route } from '../../../portainer/route.ts';
+import { fetchFile, type Repository, shortCommit, withDotenv } from '../../../portainer/stacks/git.ts';
+import { concealVariables, listStacks } from '../../../portainer/stacks/stored.ts';
+import { currentUser } from '../../../portainer/version.ts';
+import { findEnvironment, resolveEnvironment } from '../../../toolkit/environments.ts';
+import { write } from '../../../toolkit/write.ts';
+import type { StackName } from '../find.ts';
+import type { Revision } from '../history/format.ts';
+import { type Pinned, pinMovedTags } from '../history/pins.ts';
+import { revisionNumbered, sourceOfRevision } from '../history/revisions.ts';
+import { type DeletedStack, stackHistory } from '../history/store.ts';
+import { outcome } from '../runtime/report.ts';
+import { stackLabel } from '../session.ts';
+import { checkNewStack, createStack, type NewStack } from './create.ts';
+
+/** Those that the caller may bring back, newest first. Asking also erases the ones whose time is up. */
+export async function deletedStacks(ctx: Context, environment?: string): Promise<DeletedStack[]> {
+  const [user, living, only] = await Promise.all([
+    currentUser(ctx),
+    listStacks(ctx),
+    environment === undefined ? undefined : findEnvironment(ctx, environment),
+  ]);
+  const deleted = await stackHistory(ctx).deleted(
+    { userId: user.Id, isAdministrator: user.Role === ADMINISTRATOR },
+    living,
+  );
+  return deleted.filter(({ last }) => !only || last.environmentId === only.Id);
+}
+
+/** Of several that had the name in one place, the one deleted last is meant. */
+export async function findDeleted(ctx: Context, { stack, environment }: StackName): Promise<DeletedStack | undefined> {
+  const named = (await deletedStacks(ctx, environment)).filter(
+    ({ last, identity }) => last.name.toLowerCase() === stack.trim().toLowerCase() || String(identity.Id) === stack,
+  );
+  if (new Set(named.map(({ last }) => `${last.environmentId} ${last.namespace}`)).size > 1)
+    refuse(
+      `Stacks named ${stack} were deleted in several places (ids ${some(named.map(({ identity }) => String(identity.Id)))}).`,
+      'Name the environment, or give the id from stack_list with state deleted.',
+    );
+  return named[0];
+}
+
+export async function undelete(
+  ctx: Context,
+  deleted: DeletedStack,
+  args: { readonly revision?: number; readonly git_token?: string },
+): Promise<Result> {
+  const { revisions, last } = deleted;
+  const revision = args.revision === undefined ? last : revisionNumbered(revisions, args.revision);
+  const environment = await resolveEnvironment(ctx, String(last.environmentId));
+  const label = stackLabel(last.name, environment);
+  const what = `${label}, as it was ${age(revision.savedAt)} ago`;
+  const { Option: _, ResourceControl: access, ...settings } = last.settings;
+  return write<undefined, NewStack & Pinned>(ctx, {
+    resource: label,
+    check: 'stack_inspect',
+    read: async () => undefined,
+    async plan() {
+      const old = sourceOfRevision(revision);
+      concealVariables(ctx, last.name, old);
+      const repository = await repositoryOfRevision(ctx, revision, args.git_token);
+      const file = repository ? (await fetchFile(ctx, repository, [repository.ReferenceName])).file : old.file;
+      const pinned = await pinMovedTags(
+        ctx,
+        environment,
+        revision,
+        { ...old, file, isFileFixed: Boolean(repository) },
+        [],
+      );
+      const seen = repository ? await withDotenv(ctx, repository, pinned.source) : pinned.source;
+      const plan = { ...pinned, environment, name: last.name, namespace: last.namespace, seen, repository, settings };
+      await checkNewStack(ctx, plan);
+      return plan;
+    },
+    preview: ({ notes }) => text(`Would bring back the deleted ${what}.`, { notes }),
+    async apply(plan) {
+      const { stack, after } = await createStack(
+        ctx,
+        plan,
+        { event: 'rollback', summary: 'brought back' },
+        { pins: plan.pins, heirOf: deleted },
+      );
+      await restoreAccess(ctx, stack, access as ResourceControl | null | undefined);
+      const commit = stack.GitConfig?.ConfigHash;
+      const isPruning = (last.settings.Option as Stack['Option'])?.Prune;
+      return outcome(ctx, {
+        done: `Brought back the deleted ${what}`,
+        after,
+        notes: [
+          ...plan.notes,
+          revision.git &&
+            commit !== revision.git.commit &&
+            `It runs the newest commit, ${shortCommit(commit)}; it ran ${shortCommit(revision.git.commit)}.`,
+          isPruning && 'Portainer creates a stack with prune off: switch it on again in its editor.',
+          'Named volumes that were kept are in use again. Its earlier revisions are kept.',
+        ],
+        whenUnwell: 'See logs, then fix it with stack_update.',
+      });
+    },
+  });
+}
+
+/** Portainer never shows a git password, so it comes from the git source or from the caller. */
+async function repositoryOfRevision(
+  ctx: Context,
+  { git, settings }: Revision,
+  token?: string,
+): Promise<Repository | undefined> {
+  if (!git) return undefined;
+  const repository = {
+    URL: git.url,
+    ReferenceName: git.reference,
+    ConfigFilePath: git.path,
+    TLSSkipVerify: settings.TLSSkipVerify === true,
+  };
+  if (token) return { ...repository, Authentication: { Username: git.username ?? 'git', Password: token } };
+  const source =
+    git.sourceId && (await hasGitSources(ctx))
+      ? await orMissing(readGitSource(ctx, git.sourceId), 403, 404)
+      : undefined;
+  if (!source && git.username)
+    refuse(`The password for ${git.url} was deleted with the stack.`, `Pass git_token for the user ${git.username}.`);
+  return { ...repository, SourceID: source?.id };
+}
+
+async function restoreAccess(
+  ctx: Context,
+  { ResourceControl: now }: Stack,
+  was: ResourceControl | null | undefined,
+): Promise<void> {
+  if (!now || !was) return;
+  await ctx.portainer
+    .put(route`/resource_controls/${now.Id}`, ownersOf(was))
+    .catch((error) => ctx.note(`Who may use the stack was not restored: ${messageOf(error)}`));
+}

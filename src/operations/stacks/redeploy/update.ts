@@ -1,0 +1,259 @@
+import parseDuration from 'parse-duration';
+import { currentCall } from '../../../base/call.ts';
+import { byName } from '../../../base/collections.ts';
+import { refuse } from '../../../base/errors.ts';
+import { applyAndDescribe, type FileChanges } from '../../../compose/changes.ts';
+import { checkSource, unsetVariables } from '../../../compose/check.ts';
+import { withWrittenImages } from '../../../compose/images.ts';
+import { referencedNames } from '../../../compose/interpolation.ts';
+import { servicesOf } from '../../../compose/services.ts';
+import { resolveService } from '../../../compose/slots.ts';
+import type { StackSource } from '../../../compose/variables.ts';
+import type { Context } from '../../../context.ts';
+import { type AutoUpdate, isFromGit, STATUS } from '../../../model/stacks.ts';
+import { some } from '../../../output/format.ts';
+import { type Result, text } from '../../../output/result.ts';
+import { fullReferences, shortReference } from '../../../portainer/stacks/git.ts';
+import { baseRevision, DEPLOY_LIMIT_MS, readStored } from '../../../portainer/stacks/stored.ts';
+import { MASK } from '../../../secrets/mask.ts';
+import { findStack, type StackName } from '../find.ts';
+import { AS_FOUND, keep, type Pins, pinsInForce } from '../history/revisions.ts';
+import { serviceLines } from '../runtime/report.ts';
+import type { ServiceState } from '../runtime/runtime.ts';
+import { changeStack, type Session } from '../session.ts';
+import { checkGitTarget, gitNotes, gitTarget, saveGitTarget } from './git-target.ts';
+import { planRedeploy, previewRedeploy, type Redeploy, refuseStopped, type Target } from './plan.ts';
+import { redeploy } from './redeploy.ts';
+
+export interface Update extends FileChanges {
+  readonly pull?: boolean;
+  readonly start?: boolean;
+  readonly base_revision?: string;
+  readonly reference?: string;
+  readonly auto_update?: string;
+  readonly git_username?: string;
+  readonly git_token?: string;
+}
+
+type Plan = Redeploy & { readonly onlySaves?: boolean };
+
+export async function updateStack(ctx: Context, args: Update & StackName): Promise<Result> {
+  const onlyMasks = sendsOnlyMasks(args);
+  const unchanged = ({ notes }: Plan): Result => text('Nothing to change.', { notes });
+  return changeStack<Plan>(ctx, await findStack(ctx, args), {
+    plan: (session) => planUpdate(session, args),
+    preview(plan, session) {
+      if (onlyMasks) return unchanged(plan);
+      return plan.onlySaves
+        ? text([`Would save, without deploying, ${session.label}:`, ...plan.lines].join('\n'))
+        : previewRedeploy(plan, session);
+    },
+    apply: async (plan, session) =>
+      onlyMasks ? unchanged(plan) : plan.onlySaves ? save(plan, session) : redeploy(plan, session),
+  });
+}
+
+/** Unlike a call with no change at all, this one does not ask for a redeploy. */
+function sendsOnlyMasks({ set_env = new Map(), ...args }: Update): boolean {
+  const others = [
+    args.content,
+    args.edits?.length,
+    args.images?.size,
+    args.unset_env?.length,
+    args.pull,
+    args.start,
+    args.reference,
+    args.auto_update,
+    args.git_token,
+  ];
+  return set_env.size > 0 && [...set_env.values()].every((value) => value === MASK) && !others.some(Boolean);
+}
+
+export async function planUpdate(session: Session, args: Update): Promise<Plan> {
+  const { stack, source, runtime } = session;
+  if (args.pull && source.type === 'kubernetes')
+    refuse(
+      'Kubernetes pulls images itself, as imagePullPolicy says.',
+      'Give a new tag in images, or restart the pods with stack_control.',
+    );
+  if (args.services?.length && !args.pull && !args.set_env?.size && !args.unset_env?.length)
+    refuse(
+      'services narrows pull, set_env and unset_env, and none was given.',
+      'Add one of them. To restart, use stack_control or container_control.',
+    );
+  const target = await (isFromGit(stack) ? gitUpdate(session, args) : fileUpdate(session, args));
+  const before = await runtime.observe(source);
+  const isStopped = !args.start && (stack.Status === STATUS.stopped || wasStoppedByHand(before, source));
+  if (target.git && !args.start && !args.pull && !args.reference) {
+    const changesVariables = args.set_env?.size || args.unset_env?.length || args.images?.size;
+    const changesSettings = args.auto_update ?? args.git_token;
+    // Saving an interval starts its timer, which would start a stopped stack at the next commit.
+    const { Interval } = (target.git.autoUpdate === undefined ? stack.AutoUpdate : target.git.autoUpdate) ?? {};
+    if (isStopped ? (changesVariables || changesSettings) && !Interval : changesSettings && !changesVariables)
+      return { ...target, before, onlySaves: true };
+  }
+  return isStopped ? refuseStopped(session) : planRedeploy(session, target, before);
+}
+
+/** Containers stopped outside Portainer leave the stack marked as active. A job that has finished is not stopped. */
+function wasStoppedByHand(states: readonly ServiceState[], source: StackSource): boolean {
+  const existing = states.filter(({ instance }) => instance);
+  const declared = byName(servicesOf(source));
+  const isLasting = ({ name, state }: ServiceState): boolean =>
+    !state.endsWith('exit code 0') || Boolean(declared.get(name)?.hasRestartPolicy);
+  return (
+    source.type === 'compose' &&
+    existing.every(({ level, state }) => level === 'idle' && state.startsWith('exited')) &&
+    existing.some(isLasting)
+  );
+}
+
+function common(args: Update, source: StackSource): Pick<Target, 'pull' | 'verb' | 'event'> {
+  const pulled = args.services?.length ? args.services.map((name) => resolveService(source, name)) : 'all';
+  const parts = [
+    (args.content !== undefined || args.edits?.length) && 'file edited',
+    args.images?.size && `image of ${some([...args.images.keys()], 4)}`,
+    args.set_env?.size && `set ${some([...args.set_env.keys()], 4)}`,
+    args.unset_env?.length && `unset ${some(args.unset_env, 4)}`,
+    args.reference && `reference ${args.reference}`,
+    args.pull && 'pulled',
+  ].filter(Boolean);
+  return {
+    pull: args.pull ? pulled : undefined,
+    verb: parts.length > 0 ? 'Updated' : 'Redeployed',
+    event: { event: 'update', summary: parts.join('; ') || 'redeployed' },
+  };
+}
+
+async function fileUpdate(session: Session, args: Update): Promise<Target> {
+  const { ctx, stack, source: stored, history, label } = session;
+  const gitOnly = (['reference', 'auto_update', 'git_username', 'git_token'] as const).find((name) => args[name]);
+  if (gitOnly) refuse(`The ${label} is not from git, so it takes no ${gitOnly}.`, `Leave ${gitOnly} out.`);
+  const baseNote = checkBase(session, args);
+  const pins = pinsInForce(stored, (await history.latest(stack))?.pins);
+  const lifted = pinsToLift(pins, args, stored);
+  // Text that the caller sends was read with the pins in it.
+  const base = args.content !== undefined || args.edits?.length ? stored : lift(stored, lifted);
+  const changed = await applyAndDescribe(base, args, ctx.policy());
+  const source = lift(changed, lifted);
+  checkSource(source, { before: stored });
+  const liftedNames = Object.keys(lifted);
+  return {
+    ...common(args, source),
+    source,
+    pins,
+    lines: changed.lines,
+    notes: [
+      ...changed.notes,
+      liftedNames.length > 0 && `This lifts the digest that a rollback pinned for ${some(liftedNames)}.`,
+      baseNote,
+    ],
+  };
+}
+
+/** Whole content would silently undo whatever was changed after it was read. Returns a note for a preview. */
+function checkBase(session: Session, { content, base_revision }: Update): string | undefined {
+  if (content === undefined && base_revision === undefined) return undefined;
+  const current = baseRevision(session);
+  if (base_revision === undefined) {
+    if (!currentCall().mayWrite) return `To apply this, pass base_revision: "${current}".`;
+    refuse(
+      'content replaces the whole file, so it needs base_revision.',
+      'Take it from stack_inspect or from a dry run, or use edits, which needs none.',
+    );
+  }
+  if (base_revision.trim() !== current)
+    refuse(
+      `The ${session.label} has changed since base_revision ${base_revision.slice(0, 40)}${session.stack.UpdatedBy ? `, last by ${session.stack.UpdatedBy}` : ''}. Nothing was changed.`,
+      'Read it again with stack_inspect, and apply the change to that file with its base_revision.',
+    );
+  return undefined;
+}
+
+/** A digest outweighs a tag, so a pin goes with a pull and with any change to the image that it holds. */
+function pinsToLift(pins: Pins, args: Update, source: StackSource): Pins {
+  const entries = Object.entries(pins);
+  const isAmong = (names: Iterable<string>, service: string): boolean =>
+    [...names].some((name) => resolveService(source, name) === service);
+  return Object.fromEntries(
+    entries.filter(
+      ([service, { was }]) =>
+        (args.pull && (!args.services?.length || isAmong(args.services, service))) ||
+        isAmong(args.images?.keys() ?? [], service) ||
+        referencedNames(was).some((name) => args.set_env?.has(name) || args.unset_env?.includes(name)),
+    ),
+  );
+}
+
+function lift(source: StackSource, pins: Pins): StackSource {
+  return withWrittenImages(
+    source,
+    new Map(Object.entries(pinsInForce(source, pins)).map(([service, { was }]) => [service, was])),
+  );
+}
+
+async function gitUpdate(session: Session, args: Update): Promise<Target> {
+  const { ctx, stack, source: stored } = session;
+  if (args.content !== undefined || args.edits?.length) refuseFileEdit(session, 'This');
+  if (args.git_username && !args.git_token) refuse('git_username needs git_token.', 'Give both.');
+  checkBase(session, args);
+  const references = args.reference ? fullReferences(args.reference) : undefined;
+  const autoUpdate = args.auto_update ? withInterval(stack.AutoUpdate, args.auto_update) : undefined;
+  const git = await gitTarget(session, { ...args, references, autoUpdate });
+  const base = { ...stored, file: git.file };
+  const source = await applyAndDescribe(base, args, ctx.policy());
+  if (source.file !== base.file) refuseFileEdit(session, 'A value written in the file, and not taken from a variable,');
+  const unset = git.isFetched ? [] : unsetVariables(source).filter((name) => args.unset_env?.includes(name));
+  const lines = [
+    ...source.lines,
+    args.reference &&
+      `reference: ${shortReference(stack.GitConfig?.ReferenceName ?? '')} -> ${shortReference(args.reference)}`,
+    args.auto_update && `auto_update: ${stack.AutoUpdate?.Interval || 'off'} -> ${autoUpdate?.Interval || 'off'}`,
+    args.git_token && `git login: set${stack.GitSourceId ? ', for every stack on this git source' : ''}`,
+  ];
+  return {
+    ...common(args, source),
+    source,
+    git: await checkGitTarget(session, git, source),
+    lines: lines.flatMap((line) => line || []),
+    notes: [
+      ...source.notes,
+      ...gitNotes(git, source),
+      unset.length > 0 && `The file still uses ${some(unset)}, which only a .env in the repository can now supply.`,
+    ],
+  };
+}
+
+function refuseFileEdit({ stack: { GitConfig: git }, label }: Session, what: string): never {
+  return refuse(
+    `${what} can change only in git: the file of the ${label} is ${git?.ConfigFilePath} in ${git?.URL}, and editing it in Portainer would cut that link for good.`,
+    `Nothing was changed. Commit the change to ${shortReference(git?.ReferenceName ?? '')}, then call stack_update with only the stack.`,
+  );
+}
+
+/** The webhook and the force flags stay. */
+export function withInterval(stored: AutoUpdate | null | undefined, interval: string): AutoUpdate | null {
+  if (/^(off|false|0)$/i.test(interval)) return stored?.Webhook ? { ...stored, Interval: '' } : null;
+  const seconds = Math.round((parseDuration(interval) ?? 0) / 1000);
+  if (seconds < 60)
+    refuse(
+      `auto_update "${interval.slice(0, 40)}" is not an interval of a minute or more.`,
+      'Write it as 5m or 1h, or as off.',
+    );
+  return {
+    ...stored,
+    Interval: seconds % 3600 === 0 ? `${seconds / 3600}h` : seconds % 60 === 0 ? `${seconds / 60}m` : `${seconds}s`,
+  };
+}
+
+async function save({ git, source, before, event, lines }: Plan, session: Session): Promise<Result> {
+  const { ctx, stack, history, label } = session;
+  await keep(history, session, before, AS_FOUND);
+  if (git) await saveGitTarget(session, git, source, true);
+  await keep(history, await readStored(ctx, stack, DEPLOY_LIMIT_MS), before, event);
+  const services =
+    stack.Status === STATUS.stopped
+      ? ['It stays stopped; the change applies when it is started.']
+      : serviceLines(before);
+  return text([`Saved, without deploying, ${label}:`, ...lines, ...services].join('\n'));
+}

@@ -1,0 +1,84 @@
+import { messageOf, ToolError, toolError } from '../../../base/errors.ts';
+import { canonicalImage, parseImage } from '../../../base/image-reference.ts';
+import type { Service } from '../../../compose/services.ts';
+import type { Context } from '../../../context.ts';
+import type { ImageSummary as Image } from '../../../model/docker.ts';
+import type { Environment } from '../../../model/portainer.ts';
+import { docker } from '../../../portainer/docker/engine.ts';
+import { listImages } from '../../../portainer/docker/objects.ts';
+import { pullImage, tagImage } from '../../../portainer/docker/pull.ts';
+import { LostReply } from '../../../portainer/failure.ts';
+
+/** The images on a host at one moment, by id, tag and digest. */
+export class HostImages {
+  private readonly images = new Map<string, Image>();
+
+  constructor(images: readonly Image[]) {
+    for (const image of images)
+      for (const name of [image.Id, ...(image.RepoTags ?? []), ...(image.RepoDigests ?? [])])
+        this.images.set(canonicalImage(name), image);
+  }
+
+  static async read(ctx: Context, environment: Environment): Promise<HostImages> {
+    return new HostImages(await listImages(ctx, environment));
+  }
+
+  find(reference: string): Image | undefined {
+    return this.images.get(canonicalImage(reference));
+  }
+
+  /** The digest under which the repository of `reference` serves the image `id`. */
+  digestOf(reference: string, id = reference): string | undefined {
+    const wanted = parseImage(reference);
+    const known = this.find(id)?.RepoDigests?.map(parseImage);
+    return wanted?.digest ?? known?.find((each) => each?.name === wanted?.name)?.digest;
+  }
+}
+
+export interface Pulled {
+  /** The digest that each refreshed image has now. */
+  readonly digests: ReadonlyMap<string, string>;
+  /** Points each tag that moved at its old image again, so that a later redeploy does not upgrade unasked. */
+  undo(): Promise<void>;
+}
+
+export const NOTHING_PULLED: Pulled = { digests: new Map(), undo: async () => {} };
+
+/** Fetches the images that the host lacks, then those of the services in `refresh`. A failure changes nothing. */
+export async function pullFor(
+  ctx: Context,
+  environment: Environment,
+  services: readonly Service[],
+  refresh: readonly string[],
+  isSwarm: boolean,
+): Promise<Pulled> {
+  const wanted = services.filter(
+    ({ image, isPullable, replicas }) => image && parseImage(image) && isPullable && replicas > 0,
+  );
+  if (wanted.length === 0) return NOTHING_PULLED;
+  const host = await HostImages.read(ctx, environment);
+  const isMissing = ({ image = '' }: Service): boolean => !host.find(image);
+  const queue = [...wanted.filter(isMissing), ...wanted.filter(({ name }) => refresh.includes(name))];
+  const digests = new Map<string, string>();
+  const tried: string[] = [];
+  const undo = async (): Promise<void> => {
+    for (const image of tried) {
+      const old = host.find(image);
+      if (old) await tagImage(docker(ctx, environment), old.Id, image);
+    }
+  };
+  for (const [image, { name, platform }] of new Map(queue.map((service) => [service.image ?? '', service]))) {
+    try {
+      const { digest } = await pullImage(ctx, environment, image, { platform });
+      tried.push(image);
+      if (digest) digests.set(image, digest);
+    } catch (error) {
+      // Another node of the Swarm may have the platform that the image is for.
+      if (isSwarm && /no matching manifest|operating system/.test(messageOf(error))) continue;
+      await undo();
+      if (!(error instanceof ToolError) || error instanceof LostReply) throw error;
+      toolError(`${name}: ${error.problem} The stack was not changed.`, error.next);
+    }
+  }
+  return { digests, undo };
+}

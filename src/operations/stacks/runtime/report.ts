@@ -1,0 +1,118 @@
+// What runs after a write, in words.
+
+import { byName } from '../../../base/collections.ts';
+import { canonicalImage, shortImage } from '../../../base/image-reference.ts';
+import type { Context } from '../../../context.ts';
+import { problemsFirst } from '../../../health/verdict.ts';
+import type { Environment } from '../../../model/portainer.ts';
+import type { RunningImage } from '../../../model/stacks.ts';
+import { some } from '../../../output/format.ts';
+import { withoutControls } from '../../../output/plain.ts';
+import { type Result, text } from '../../../output/result.ts';
+import { Cleared } from '../../../secrets/mask.ts';
+import { maskText } from '../../../secrets/text.ts';
+import type { ServiceState } from './runtime.ts';
+
+export const MIGRATIONS_STAY = 'Data is not rolled back: a migration that the newer version ran stays in place.';
+
+export const sorted = (states: readonly ServiceState[]): ServiceState[] =>
+  problemsFirst(
+    states,
+    ({ level }) => level,
+    ({ name }) => name,
+  );
+
+export function isSameImage(a: RunningImage, b: RunningImage): boolean {
+  if (a.id && b.id) return a.id === b.id;
+  return a.digest && b.digest ? a.digest === b.digest : canonicalImage(a.reference) === canonicalImage(b.reference);
+}
+
+/** "nginx:1 -> nginx:2", with the ids where the name alone would hide a change. */
+function imageChange(before: RunningImage | undefined, after: RunningImage | undefined): string | undefined {
+  if (!before || !after) return (after ?? before) && shortImage((after ?? before)?.reference ?? '');
+  const [from, to] = [shortImage(before.reference), shortImage(after.reference)];
+  if (from !== to) return `${from} -> ${to}`;
+  const key = before.id && after.id ? 'id' : 'digest';
+  return isSameImage(before, after) ? to : `${to} (${before[key]?.slice(7, 19)} -> ${after[key]?.slice(7, 19)})`;
+}
+
+function fate(before: ServiceState | undefined, after: ServiceState): string | undefined {
+  if (!after.instance) return undefined;
+  if (!before?.instance) return 'new';
+  if (before.instance === after.instance) return 'kept';
+  return before.instance.split(' ')[0] === after.instance.split(' ')[0] ? 'scaled' : 'recreated';
+}
+
+/** A line for each service. With `before`, it says which were recreated and how their images changed. */
+export function serviceLines(after: readonly ServiceState[], before?: readonly ServiceState[]): string[] {
+  const [earlier, present] = [byName(before ?? []), byName(after)];
+  const lines = sorted(after).map((now) => {
+    const was = earlier.get(now.name);
+    const words = [
+      imageChange(was?.image, now.image),
+      before && fate(was, now),
+      `${now.running}/${now.wanted} ${now.state}`,
+    ];
+    return [`${now.name}: ${words.filter(Boolean).join(', ')}`, ...(now.evidence ?? [])].join('\n  ');
+  });
+  const gone = (before ?? []).filter(({ name, instance }) => instance && !present.has(name));
+  return [...lines, ...gone.map(({ name }) => `${name}: removed`)];
+}
+
+/** The faults that a write is to blame for: not those of a service that was broken before and was left alone. */
+export function newFaults(after: readonly ServiceState[], before: readonly ServiceState[]): ServiceState[] {
+  const earlier = byName(before);
+  return after.filter(({ name, level, instance }) => {
+    const was = earlier.get(name);
+    return level === 'fault' && (was?.level !== 'fault' || was.instance !== instance);
+  });
+}
+
+/** A diff is masked already. Masking it again, with the values that the caller sent, could confirm a guess at one. */
+export function withDiff(ctx: Context, headline: string, diff: readonly string[], rest: readonly string[]): Cleared {
+  const mask = (line: string): string => maskText(withoutControls(line), ctx.policy());
+  return new Cleared([mask(headline), ...diff, ...rest.map(mask)].join('\n'));
+}
+
+const names = (states: readonly ServiceState[]): string => some(states.map(({ name }) => name));
+
+export function undecided(states: readonly ServiceState[]): string | undefined {
+  const waiting = states.filter(({ level }) => level === 'warning');
+  return waiting.length > 0 ? `Not known to be healthy yet: ${names(waiting)}. See stack_inspect.` : undefined;
+}
+
+export interface Outcome {
+  /** Such as "Updated stack web on local". */
+  readonly done: string;
+  readonly lines?: readonly string[];
+  readonly before?: readonly ServiceState[];
+  readonly after: readonly ServiceState[];
+  readonly notes?: readonly (string | false | undefined)[];
+  /** The next step when a service is unwell. */
+  readonly whenUnwell: string;
+}
+
+/** The answer to a write that Portainer carried out. It is an error if a service came up unwell. */
+export function outcome(ctx: Context, { done, lines = [], before, after, notes = [], whenUnwell }: Outcome): Result {
+  const faults = newFaults(after, before ?? []);
+  const headline = faults.length > 0 ? `${done}, but ${names(faults)} did not come up healthy.` : `${done}.`;
+  return text(withDiff(ctx, headline, lines, serviceLines(after, before)), {
+    failed: faults.length > 0,
+    notes: [...notes, undecided(after), faults.length > 0 && whenUnwell],
+  });
+}
+
+/** Where the published TCP ports can be reached. */
+export function addresses(ctx: Context, environment: Environment, states: readonly ServiceState[]): string[] {
+  const hostOf = (url: string): string | undefined => /^(?:\w+:\/\/)?(\[[^\]]+\]|[^:/]+)/.exec(url)?.[1];
+  const isLocal = /^(unix|npipe):/.test(environment.URL);
+  // An edge environment's URL is Portainer's own, which says nothing of where the device is.
+  const known = environment.PublicURL || (isLocal ? ctx.config.url.origin : environment.EdgeKey ? '' : environment.URL);
+  const host = hostOf(known) ?? `<host of ${environment.Name}>`;
+  return states.flatMap(({ name, ports = [] }) =>
+    ports.flatMap((port) => {
+      const [, address = host, published] = /^(?:(.+):)?(\d+):\d+$/.exec(port) ?? [];
+      return published ? `${name} at ${address}:${published}` : [];
+    }),
+  );
+}

@@ -1,0 +1,78 @@
+import { createHash } from 'node:crypto';
+import { timeLeft } from '../../../base/call.ts';
+import { byName } from '../../../base/collections.ts';
+import type { Service } from '../../../compose/services.ts';
+import type { StackSource } from '../../../compose/variables.ts';
+import type { Level } from '../../../health/verdict.ts';
+import type { RunningImage } from '../../../model/stacks.ts';
+
+/** What runs of one service. */
+export interface ServiceState {
+  readonly name: string;
+  readonly image?: RunningImage;
+  readonly running: number;
+  readonly wanted: number;
+  readonly level: Level;
+  /** In words, with the health and the reason for a fault. */
+  readonly state: string;
+  /** Changes when the service is recreated. Empty while nothing of it exists. */
+  readonly instance: string;
+  readonly ports?: readonly string[];
+  /** Its tag means another image on the host by now, which any Compose deploy will run. */
+  readonly hasNewerImage?: boolean;
+  readonly evidence?: readonly string[];
+  /** It failed before any of its code ran, so going back cannot meet migrated data. */
+  readonly isRejected?: boolean;
+}
+
+/** What ran before a deploy. */
+export interface Captured {
+  /** Brings exactly that back, without Portainer's deployer. */
+  revive(failed: StackSource): Promise<void>;
+  /** Repairs what Portainer's deploy of `source` breaks although it succeeds, and says so in notes. */
+  mend?(source: StackSource): Promise<void>;
+}
+
+/** The `instance` of a Swarm service or a workload: what it runs, a space, and how many of it. */
+export function instanceFrom(spec: unknown, scale: unknown): string {
+  return `${createHash('sha256').update(JSON.stringify(spec)).digest('hex')} ${JSON.stringify(scale)}`;
+}
+
+export const isWell = ({ level }: ServiceState): boolean => level === 'ok' || level === 'idle';
+
+/** The side of a stack that Portainer only drives: containers, Swarm services or Kubernetes objects. */
+export interface Runtime {
+  /** Every service of the file, and whatever else runs under the stack's name. */
+  observe(source: StackSource): Promise<ServiceState[]>;
+  /** The same, once the services that differ from `before` have come up or plainly will not. */
+  settle(source: StackSource, before: readonly ServiceState[]): Promise<ServiceState[]>;
+  /** Refuses a file that the environment would turn down. It changes nothing. */
+  check(source: StackSource): Promise<void>;
+  capture(source: StackSource): Promise<Captured>;
+  /** Removes what `from` has and `to` lacks, but no data. */
+  removeDropped(from: StackSource, to: StackSource): Promise<void>;
+  restart(source: StackSource): Promise<void>;
+  scale?(source: StackSource, name: string, replicas: number): Promise<void>;
+  /** Moves the services named onto the digests just pulled, where a deploy does not do that itself. */
+  runPulled?(
+    digests: ReadonlyMap<string, string>,
+    names: readonly string[],
+    before: readonly ServiceState[],
+  ): Promise<void>;
+}
+
+export function absentService(name: string, wanted: number): ServiceState {
+  return { name, running: 0, wanted, level: wanted > 0 ? 'fault' : 'idle', state: 'not created', instance: '' };
+}
+
+/** Swarm and Kubernetes reject a service only after the deploy. Its undo needs that verdict, even past the answer. */
+export const settleLimit = (): number => Math.max(timeLeft(), 30_000);
+
+/** Adds the services of the file of which nothing exists. */
+export function withAbsent(states: readonly ServiceState[], declared: readonly Service[]): ServiceState[] {
+  const present = byName(states);
+  return [
+    ...states,
+    ...declared.filter(({ name }) => !present.has(name)).map(({ name, replicas }) => absentService(name, replicas)),
+  ];
+}

@@ -1,0 +1,169 @@
+import { byName, groupBy } from '../../../base/collections.ts';
+import { type Service as Declared, servicesOf } from '../../../compose/services.ts';
+import type { StackSource } from '../../../compose/variables.ts';
+import type { Context } from '../../../context.ts';
+import type { Service, ServiceSpec } from '../../../model/docker.ts';
+import { SWARM_SERVICE, SWARM_STACK } from '../../../model/docker-labels.ts';
+import type { Environment } from '../../../model/portainer.ts';
+import type { RunningImage } from '../../../model/stacks.ts';
+import { listContainers } from '../../../portainer/docker/containers.ts';
+import { docker } from '../../../portainer/docker/engine.ts';
+import { listServices, nameInStack } from '../../../portainer/docker/services.ts';
+import { type JudgedService, judgeServices, sendSpec } from '../../../portainer/docker/swarm.ts';
+import { route } from '../../../portainer/route.ts';
+import { type Converged, convergeServices } from '../../../toolkit/waiting/services.ts';
+import { refuseClashes } from './clashes.ts';
+import { HostImages } from './host-images.ts';
+import {
+  type Captured,
+  instanceFrom,
+  isWell,
+  type Runtime,
+  type ServiceState,
+  settleLimit,
+  withAbsent,
+} from './runtime.ts';
+
+/** The image as the file names it. The spec's own may carry a digest that Swarm added. */
+const IMAGE_LABEL = 'com.docker.stack.image';
+const imageOf = ({ Spec }: Service): string => Spec.TaskTemplate.ContainerSpec?.Image ?? '';
+const referenceOf = (service: Service): string => service.Spec.Labels?.[IMAGE_LABEL] ?? imageOf(service);
+
+/** A deploy without a pull drops the image's platforms from the spec, which restarts nothing. */
+function instanceOf({ ID, Spec: { TaskTemplate, Mode } }: Service): string {
+  const Placement = { ...TaskTemplate.Placement, Platforms: undefined };
+  return instanceFrom([ID, { ...TaskTemplate, Placement }], Mode);
+}
+
+export function swarmState(
+  { service, verdict, outcome, evidence }: JudgedService & Partial<Converged>,
+  image?: RunningImage,
+): ServiceState {
+  const { running, wanted, state, reason } = verdict;
+  const hasRun = /exit|unhealthy/.test(reason ?? '') && state !== 'rolled_back';
+  return {
+    name: nameInStack(service),
+    image: image ?? { reference: referenceOf(service) },
+    running,
+    wanted,
+    level: outcome === 'failed' ? 'fault' : outcome === 'pending' ? 'warning' : verdict.level,
+    state: reason ? `${state} (${reason})` : state,
+    instance: instanceOf(service),
+    ports: service.Endpoint?.Ports?.flatMap(({ PublishedPort, TargetPort }) =>
+      PublishedPort ? `${PublishedPort}:${TargetPort}` : [],
+    ),
+    evidence,
+    isRejected: outcome === 'failed' && !hasRun,
+  };
+}
+
+export class SwarmRuntime implements Runtime {
+  constructor(
+    private readonly ctx: Context,
+    private readonly environment: Environment,
+    private readonly stack: string,
+  ) {}
+
+  private readonly isOurs = ({ Spec }: Service): boolean => Spec.Labels?.[SWARM_STACK] === this.stack;
+
+  async observe(source: StackSource): Promise<ServiceState[]> {
+    return this.states(await judgeServices(this.ctx, this.environment, this.isOurs), servicesOf(source));
+  }
+
+  async settle(source: StackSource, before: readonly ServiceState[]): Promise<ServiceState[]> {
+    const { ctx, environment } = this;
+    const steady = new Set(before.filter(isWell).map(({ instance }) => instance));
+    // A service that Swarm rolled back by itself looks as it did before.
+    const isFresh = (service: Service): boolean =>
+      this.isOurs(service) &&
+      (!steady.has(instanceOf(service)) || Boolean(service.UpdateStatus?.State?.startsWith('rollback')));
+    const converged = await convergeServices(ctx, environment, isFresh, { limitMs: settleLimit() });
+    const waited = new Set(converged.map(({ service }) => service.ID));
+    const others = await judgeServices(ctx, environment, (service) => this.isOurs(service) && !waited.has(service.ID));
+    return this.states([...converged, ...others], servicesOf(source));
+  }
+
+  check(source: StackSource): Promise<void> {
+    return refuseClashes(this.ctx, this.environment, this.stack, source);
+  }
+
+  /** The old spec, digest included, lets the tasks that still run it stay. The old file would restart them all. */
+  async capture(): Promise<Captured> {
+    const old = new Map((await this.services()).map((service) => [service.ID, service]));
+    const revive = async (): Promise<void> => {
+      for (const service of await this.services()) {
+        const { Spec } = old.get(service.ID) ?? {};
+        if (!Spec) await this.remove(service);
+        else if (JSON.stringify(Spec) !== JSON.stringify(service.Spec)) await this.update(service, Spec);
+      }
+    };
+    return { revive };
+  }
+
+  async removeDropped(from: StackSource, to: StackSource): Promise<void> {
+    const [had, has] = [byName(servicesOf(from)), byName(servicesOf(to))];
+    for (const service of await this.services())
+      if (had.has(nameInStack(service)) && !has.has(nameInStack(service))) await this.remove(service);
+  }
+
+  async restart(): Promise<void> {
+    for (const service of await this.services()) {
+      const { TaskTemplate } = service.Spec;
+      await this.update(service, {
+        ...service.Spec,
+        TaskTemplate: { ...TaskTemplate, ForceUpdate: (TaskTemplate.ForceUpdate ?? 0) + 1 },
+      });
+    }
+  }
+
+  async scale(_: StackSource, name: string, Replicas: number): Promise<void> {
+    for (const service of await this.services())
+      if (nameInStack(service) === name && service.Spec.Mode?.Replicated)
+        await this.update(service, { ...service.Spec, Mode: { Replicated: { Replicas } } });
+  }
+
+  /** A deploy keeps the old digest of an unchanged tag, and Portainer's own pull cannot be limited to some services. */
+  async runPulled(
+    digests: ReadonlyMap<string, string>,
+    names: readonly string[],
+    before: readonly ServiceState[],
+  ): Promise<void> {
+    const earlier = byName(before);
+    for (const service of await this.services()) {
+      const [name, reference] = [nameInStack(service), referenceOf(service)];
+      const digest = digests.get(reference);
+      const { TaskTemplate } = service.Spec;
+      if (!digest || !names.includes(name) || reference.includes('@') || digest === earlier.get(name)?.image?.digest)
+        continue;
+      const ContainerSpec = { ...TaskTemplate.ContainerSpec, Image: `${reference}@${digest}` };
+      await this.update(service, { ...service.Spec, TaskTemplate: { ...TaskTemplate, ContainerSpec } });
+    }
+  }
+
+  private async states(judged: readonly JudgedService[], declared: readonly Declared[]): Promise<ServiceState[]> {
+    const { ctx, environment } = this;
+    const [host, containers] = await Promise.all([
+      HostImages.read(ctx, environment),
+      listContainers(ctx, environment, { label: [`${SWARM_STACK}=${this.stack}`], status: ['running'] }),
+    ]);
+    const tasks = groupBy(containers, ({ Labels }) => Labels?.[SWARM_SERVICE]);
+    const states = judged.map((each) => {
+      const [image, reference] = [imageOf(each.service), referenceOf(each.service)];
+      const id = each.verdict.level === 'ok' ? tasks.get(each.service.Spec.Name)?.[0]?.ImageID : undefined;
+      return swarmState(each, { reference, id, digest: host.digestOf(image, id) });
+    });
+    return withAbsent(states, declared);
+  }
+
+  private async services(): Promise<Service[]> {
+    return (await listServices(this.ctx, this.environment)).filter(this.isOurs);
+  }
+
+  private update({ ID }: Service, spec: ServiceSpec): Promise<void> {
+    return sendSpec(this.ctx, this.environment, ID, () => spec);
+  }
+
+  private async remove({ ID }: Service): Promise<void> {
+    await docker(this.ctx, this.environment).delete(route`/services/${ID}`);
+  }
+}

@@ -1,0 +1,78 @@
+import { currentCall, timeLeft } from '../../base/call.ts';
+import { refuse } from '../../base/errors.ts';
+import type { StackSource } from '../../compose/variables.ts';
+import type { Context } from '../../context.ts';
+import type { Environment } from '../../model/portainer.ts';
+import { typeOf } from '../../model/stacks.ts';
+import type { Result } from '../../output/result.ts';
+import { DEPLOY_LIMIT_MS, readStored, type Stored, sourceOf } from '../../portainer/stacks/stored.ts';
+import { write } from '../../toolkit/write.ts';
+import type { Located } from './find.ts';
+import { type History, stackHistory } from './history/store.ts';
+import type { Runtime } from './runtime/runtime.ts';
+import { runtimeOf } from './runtime/runtimes.ts';
+
+/** A stack that is being changed, as it was when the change began. */
+export interface Session extends Stored {
+  readonly ctx: Context;
+  readonly environment: Environment;
+  /** "stack web on local". */
+  readonly label: string;
+  readonly source: StackSource;
+  readonly runtime: Runtime;
+  readonly history: History;
+}
+
+export interface Steps<Plan> {
+  plan(session: Session): Plan | Promise<Plan>;
+  preview?(plan: Plan, session: Session): Result | Promise<Result>;
+  apply(plan: Plan, session: Session): Promise<Result>;
+}
+
+export const stackLabel = (name: string, environment: Environment): string => `stack ${name} on ${environment.Name}`;
+
+/** One write to an existing stack. It waits for a deploy in progress, and for this and other servers' writes. */
+export async function changeStack<Plan>(
+  ctx: Context,
+  { stack, environment }: Located,
+  steps: Steps<Plan>,
+): Promise<Result> {
+  if (!environment)
+    refuse(
+      `The stack ${stack.Name} is orphaned: its environment was deleted.`,
+      'Give it another with stack_control, action migrate.',
+    );
+  const label = stackLabel(stack.Name, environment);
+  const history = stackHistory(ctx);
+  const { mayWrite } = currentCall();
+  const runtime = runtimeOf(ctx, environment, typeOf(stack), stack);
+  const open = (stored: Stored): Session => ({
+    ...stored,
+    ctx,
+    environment,
+    label,
+    history,
+    runtime,
+    source: sourceOf(stored),
+  });
+  const { preview } = steps;
+  let release: (() => Promise<void>) | undefined;
+  try {
+    return await write<Stored, Plan>(ctx, {
+      resource: label,
+      check: 'stack_inspect',
+      async read() {
+        if (mayWrite) release ??= await history.lock(stack);
+        const stored = await readStored(ctx, stack, mayWrite ? DEPLOY_LIMIT_MS : timeLeft());
+        if (stored.stack.EndpointId !== environment.Id)
+          refuse(`The ${label} has just been moved.`, 'Find it with stack_list, and call again.');
+        return stored;
+      },
+      plan: (stored) => steps.plan(open(stored)),
+      preview: preview && ((plan, stored) => preview(plan, open(stored))),
+      apply: (plan, stored) => steps.apply(plan, open(stored)),
+    });
+  } finally {
+    await release?.();
+  }
+}

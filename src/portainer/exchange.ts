@@ -1,0 +1,127 @@
+// One HTTP exchange, to Portainer or to a public registry: bounded in time and size, and following no redirect.
+import type { Dispatcher } from 'undici';
+import { currentSignal, Timeout } from '../base/call.ts';
+import { ToolError } from '../base/errors.ts';
+import type { Config } from '../config.ts';
+
+export interface Reply {
+  readonly status: number;
+  readonly headers: Readonly<Record<string, string | string[] | undefined>>;
+  readonly body: Buffer;
+}
+
+export interface Exchange {
+  readonly origin: string;
+  /** Encoded, with the query string. */
+  readonly path: string;
+  readonly method: string;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly body?: string | Uint8Array;
+  readonly timeoutMs: number;
+  readonly onData?: (chunk: Buffer) => boolean | undefined;
+  /** Called once a connection is open and the request is about to go out. */
+  readonly onSending?: () => void;
+}
+
+const MAX_REPLY_MIB = 64;
+const MAX_ERROR_BYTES = 64 * 1024;
+const CONNECT_LIMIT_MS = 10_000;
+
+/** A keep-alive pool that honours HTTPS_PROXY, HTTP_PROXY and NO_PROXY. */
+export async function createDispatcher(tls: { ca?: string; rejectUnauthorized?: boolean } = {}): Promise<Dispatcher> {
+  const { default: Agent } = await import('undici/lib/dispatcher/env-http-proxy-agent.js');
+  await spareMemory();
+  const connect = { ...tls, timeout: CONNECT_LIMIT_MS };
+  // Many proxies allow CONNECT to port 443 only, so plain HTTP is forwarded instead.
+  return new Agent({ connect, requestTls: connect, proxyTunnel: false, headersTimeout: 0, bodyTimeout: 0 });
+}
+
+/** Not done at the start, since a changed flag voids the compiled code that Node keeps of its own modules. */
+async function spareMemory(): Promise<void> {
+  const { setFlagsFromString } = await import('node:v8');
+  // V8 lets the heap grow to four times what is live, which large replies turn into hundreds of MiB.
+  setFlagsFromString('--heap-growing-percent=120');
+  // Optimising undici's WebAssembly parser takes memory that is never given back, for no gain at our rates.
+  setFlagsFromString('--liftoff-only');
+}
+
+const dispatchers = new WeakMap<Config, Promise<Dispatcher>>();
+
+/** The pool for Portainer, with its TLS settings. It is made on first use, which keeps the start quick. */
+export function portainerDispatcher(config: Config): Promise<Dispatcher> {
+  const dispatcher =
+    dispatchers.get(config) ?? createDispatcher({ ca: config.ca, rejectUnauthorized: config.tlsVerify });
+  dispatchers.set(config, dispatcher);
+  return dispatcher;
+}
+
+export function exchange(dispatcher: Dispatcher, request: Exchange): Promise<Reply> {
+  const { origin, path, method, headers, body, timeoutMs, onData, onSending } = request;
+  const signal = currentSignal();
+  signal.throwIfAborted();
+  return new Promise((resolve, reject) => {
+    let head = { status: 0, headers: {} as Reply['headers'] };
+    let chunks: Buffer[] = [];
+    let size = 0;
+    let connection: Dispatcher.DispatchController | undefined;
+    let settled = false;
+
+    const settle = (error?: unknown): void => {
+      if (settled) return;
+      settled = true;
+      clearTimeout(timer);
+      signal.removeEventListener('abort', onAbort);
+      if (error) reject(error);
+      else resolve({ ...head, body: chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, size) });
+      chunks = [];
+    };
+    const hangUp = (error?: unknown): void => {
+      settle(error);
+      connection?.abort(new Error('no longer wanted'));
+    };
+    const onAbort = (): void => hangUp(signal.reason);
+    const timer = setTimeout(() => hangUp(tooSlow(timeoutMs, head.status > 0)), timeoutMs);
+    signal.addEventListener('abort', onAbort);
+
+    dispatcher.dispatch(
+      { origin, path, method, headers, body },
+      {
+        onRequestStart(controller) {
+          connection = controller;
+          if (settled) hangUp();
+          else onSending?.();
+        },
+        onResponseStart(_controller, status, replyHeaders) {
+          head = { status, headers: replyHeaders };
+        },
+        onResponseData(_controller, chunk) {
+          const succeeded = head.status < 300;
+          if (succeeded && onData) {
+            if (onData(chunk) === false) hangUp();
+            return;
+          }
+          chunks.push(chunk);
+          size += chunk.length;
+          if (!succeeded && size > MAX_ERROR_BYTES) hangUp();
+          else if (size > MAX_REPLY_MIB * 2 ** 20) hangUp(tooLarge());
+        },
+        onResponseEnd: () => settle(),
+        onResponseError: (_controller, error) => settle(error),
+      },
+    );
+  });
+}
+
+function tooSlow(ms: number, started: boolean): Timeout {
+  return new Timeout(
+    started ? `The reply was still streaming after ${ms / 1000} s.` : `Portainer did not answer within ${ms / 1000} s.`,
+    'Check that it and the environment are up, ask for less, or raise PORTAINER_TIMEOUT.',
+  );
+}
+
+function tooLarge(): ToolError {
+  return new ToolError(
+    `The reply passed ${MAX_REPLY_MIB} MiB, the most that is read; it may be an endless stream.`,
+    'Ask for less, with a filter, a namespace or tail.',
+  );
+}

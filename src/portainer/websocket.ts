@@ -1,0 +1,56 @@
+import { currentCall, currentSignal } from '../base/call.ts';
+import type { Context } from '../context.ts';
+import { credentials } from './client.ts';
+import { portainerDispatcher } from './exchange.ts';
+import type { Query } from './route.ts';
+import { searchParams } from './route.ts';
+
+export type Ending = 'closed' | 'timeout' | 'refused';
+
+interface Socket {
+  readonly path: string;
+  readonly query: Query;
+  readonly protocol?: string;
+  readonly timeoutMs: number;
+}
+
+/** Hands each message to `onMessage` until that returns true, the other side closes, or time is up. */
+export async function listen(
+  ctx: Context,
+  { path, query, protocol, timeoutMs }: Socket,
+  onMessage: (message: Buffer) => boolean,
+): Promise<Ending> {
+  const { config } = ctx;
+  const [{ WebSocket }, dispatcher] = await Promise.all([import('undici'), portainerDispatcher(config)]);
+  const signal = currentSignal();
+  signal.throwIfAborted();
+  currentCall().committed = true;
+  const url = `${config.url.origin}${config.url.prefix}/api${path}?${searchParams(query)}`;
+  const socket = new WebSocket(url, {
+    protocols: protocol ? [protocol] : [],
+    dispatcher,
+    headers: credentials(config),
+  });
+  socket.binaryType = 'arraybuffer';
+  return new Promise<Ending>((resolve, reject) => {
+    let isOpen = false;
+    const end = (ending: Ending): void => {
+      clearTimeout(timer);
+      signal.removeEventListener('abort', abort);
+      socket.onmessage = socket.onclose = socket.onerror = null;
+      socket.close();
+      resolve(ending);
+    };
+    const abort = (): void => {
+      reject(signal.reason);
+      end('closed');
+    };
+    const timer = setTimeout(() => end('timeout'), timeoutMs);
+    signal.addEventListener('abort', abort);
+    socket.onopen = () => {
+      isOpen = true;
+    };
+    socket.onmessage = ({ data }) => onMessage(Buffer.from(data)) && end('closed');
+    socket.onclose = socket.onerror = () => end(isOpen ? 'closed' : 'refused');
+  });
+}

@@ -1,0 +1,57 @@
+// Finding a container or a service by the name that a person gives it.
+
+import { toolError } from '../base/errors.ts';
+import type { Naming } from '../base/names.ts';
+import type { Context } from '../context.ts';
+import type { ContainerSummary, Service } from '../model/docker.ts';
+import { SWARM_SERVICE, serviceOf } from '../model/docker-labels.ts';
+import type { Environment } from '../model/portainer.ts';
+import type { Row } from '../output/result.ts';
+import { containerName, isUp, listContainers } from '../portainer/docker/containers.ts';
+import { listServices, nameInStack } from '../portainer/docker/services.ts';
+import type { Found } from './fan-out.ts';
+import { locate, survey } from './fan-out.ts';
+
+export const containerNaming: Naming<ContainerSummary> = {
+  noun: 'container',
+  listTool: 'container_list',
+  name: containerName,
+  id: ({ Id }) => Id,
+  // Swarm keeps a service's dead tasks around, and nobody means those by the service's name.
+  aliases: (container) => [
+    container.Labels?.[SWARM_SERVICE] && !isUp(container) ? undefined : serviceOf(container.Labels),
+    `/${containerName(container)}`,
+  ],
+  label: (container) => `${containerName(container)} (${container.State})`,
+};
+
+export function locateContainer(
+  ctx: Context,
+  environment: string | undefined,
+  wanted: string,
+): Promise<Found<ContainerSummary>> {
+  return locate(ctx, { environment, platform: 'docker' }, wanted, containerNaming, (each) => listContainers(ctx, each));
+}
+
+export const serviceNaming: Naming<Service> = {
+  noun: 'Swarm service',
+  listTool: 'docker_list with kind "services"',
+  name: ({ Spec }) => Spec.Name,
+  id: ({ ID }) => ID,
+  aliases: (service) => [nameInStack(service)],
+};
+
+export function locateService(ctx: Context, environment: string | undefined, wanted: string): Promise<Found<Service>> {
+  return locate(ctx, { environment, platform: 'docker' }, wanted, serviceNaming, (each) => listServices(ctx, each));
+}
+
+/** Asks the Docker environment named, or all. `where` gives a row's environment column, which one alone does not need. */
+export async function surveyDocker<T>(
+  ctx: Context,
+  wanted: string | undefined,
+  ask: (environment: Environment) => Promise<T>,
+): Promise<{ found: Found<T>[]; where(environment: Environment): Row }> {
+  const { found, missed } = await survey(ctx, wanted, 'docker', ask);
+  if (found.length === 0) toolError('No environment answered.', 'See their health with environment_list.');
+  return { found, where: ({ Name }) => ({ environment: found.length + missed.length > 1 ? Name : undefined }) };
+}

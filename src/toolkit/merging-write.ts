@@ -1,0 +1,64 @@
+import { isDeepStrictEqual } from 'node:util';
+import { toolError } from '../base/errors.ts';
+import type { Context } from '../context.ts';
+import type { Result } from '../output/result.ts';
+import { text } from '../output/result.ts';
+import { maskedChanges } from '../secrets/diff.ts';
+import type { Target } from './write.ts';
+import { write } from './write.ts';
+
+export interface Merge<Stored extends object> extends Target {
+  read(): Promise<Stored>;
+  /** The whole object as it should be afterwards. Spread `current`, so that unknown fields go back untouched. */
+  merge(current: Stored): Stored | Promise<Stored>;
+  send(next: Stored, current: Stored): Promise<unknown>;
+  /** The object in a person's words, for diffs and for checking the outcome. By default, the object itself. */
+  describe?(stored: Stored): object;
+  /** Keys of write-only values that the caller sent, such as a password. They show as set, and cannot be checked. */
+  readonly alwaysSet?: readonly string[];
+  /** Words the answer for a thing that did not exist before. */
+  readonly creates?: boolean;
+}
+
+/** A write to a plain stored object, which takes effect at once. */
+export function mergingWrite<Stored extends object>(ctx: Context, steps: Merge<Stored>): Promise<Result> {
+  const { resource, check, alwaysSet = [] } = steps;
+  const describe = (stored: Stored): Record<string, unknown> => ({ ...(steps.describe?.(stored) ?? stored) });
+  const diff = (from: Stored, to: object): string[] => maskedChanges(describe(from), to, ctx.policy(), alwaysSet);
+  const unchanged = text(`Nothing to change: ${resource} is already so.`);
+  return write(ctx, {
+    resource,
+    check,
+    read: steps.read,
+    plan: steps.merge,
+    preview(next, current) {
+      const changes = diff(current, describe(next));
+      return changes.length > 0
+        ? text([`Would ${steps.creates ? 'create' : 'change'} ${resource}:`, ...changes].join('\n'))
+        : unchanged;
+    },
+    async apply(next, current) {
+      if (alwaysSet.length === 0 && isDeepStrictEqual(next, current)) return unchanged;
+      await steps.send(next, current);
+      const [before, wanted, now] = [describe(current), describe(next), describe(await steps.read())];
+      const same = (key: string, a: typeof now, b: typeof now): boolean =>
+        maskedChanges([a[key]], [b[key]], ctx.policy()).length === 0;
+      const ignored = Object.keys(wanted).filter(
+        (key) => !alwaysSet.includes(key) && !same(key, before, wanted) && same(key, before, now),
+      );
+      const writeOnly = Object.fromEntries(alwaysSet.filter((key) => key in wanted).map((key) => [key, wanted[key]]));
+      const changes = diff(current, { ...now, ...writeOnly });
+      if (ignored.length > 0) {
+        toolError(
+          [`Portainer accepted the write to ${resource}, but did not store: ${ignored.join(', ')}.`, ...changes].join(
+            '\n',
+          ),
+          `See what it holds with ${check}.`,
+        );
+      }
+      return changes.length > 0
+        ? text([`${steps.creates ? 'Created' : 'Saved'} ${resource}:`, ...changes].join('\n'))
+        : unchanged;
+    },
+  });
+}

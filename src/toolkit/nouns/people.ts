@@ -1,0 +1,66 @@
+// Users, teams, and who belongs to which.
+
+import type { Context } from '../../context.ts';
+import type { User } from '../../model/portainer.ts';
+import { ADMINISTRATOR } from '../../model/portainer.ts';
+import { orMissing } from '../../portainer/failure.ts';
+import { type Team, teams, users } from './built-in.ts';
+
+export const STANDARD = 2;
+export const LEADER = 1;
+export const MEMBER = 2;
+
+export interface Membership {
+  /** Absent until Portainer has stored it. */
+  Id?: number;
+  UserID: number;
+  TeamID: number;
+  Role: number;
+}
+
+export interface People {
+  readonly users: User[];
+  readonly teams: Team[];
+  readonly memberships: Membership[];
+}
+
+const MEMBERSHIPS = '/team_memberships';
+
+export const roleOf = ({ Role }: User): string => (Role === ADMINISTRATOR ? 'administrator' : 'standard');
+
+export async function listMemberships(ctx: Context): Promise<Membership[]> {
+  return (await ctx.portainer.get<Membership[] | null>(MEMBERSHIPS)) ?? [];
+}
+
+export async function readPeople(ctx: Context): Promise<People> {
+  const [allUsers, allTeams, memberships] = await Promise.all([users.list(ctx), teams.list(ctx), listMemberships(ctx)]);
+  return { users: allUsers, teams: allTeams, memberships };
+}
+
+/** For tools that a standard user can use too: Portainer shows them their teams, and nothing about other users. */
+export async function visiblePeople(ctx: Context): Promise<People> {
+  const people = await orMissing(readPeople(ctx), 403);
+  if (people) return people;
+  ctx.note('Portainer shows users and members only to administrators and team leaders.');
+  return { users: [], teams: await teams.list(ctx), memberships: [] };
+}
+
+export const teamIds = (memberships: readonly Membership[] = []): number[] => memberships.map(({ TeamID }) => TeamID);
+export const userIds = (memberships: readonly Membership[] = []): number[] => memberships.map(({ UserID }) => UserID);
+export const leading = (memberships: readonly Membership[] = []): Membership[] =>
+  memberships.filter(({ Role }) => Role === LEADER);
+
+/** Sends the difference, one membership at a time, so that no other is touched. */
+export async function storeMemberships(
+  ctx: Context,
+  next: readonly Membership[],
+  current: readonly Membership[],
+): Promise<void> {
+  const storedRoles = new Map(current.map(({ Id, Role }) => [Id, Role]));
+  for (const { Id, ...body } of next) {
+    if (Id === undefined) await ctx.portainer.post(MEMBERSHIPS, body);
+    else if (storedRoles.get(Id) !== body.Role) await ctx.portainer.put(`${MEMBERSHIPS}/${Id}`, body);
+    storedRoles.delete(Id);
+  }
+  for (const id of storedRoles.keys()) await ctx.portainer.delete(`${MEMBERSHIPS}/${id}`);
+}

@@ -1,0 +1,151 @@
+// Waiting until workloads run what they were told to, or until it is clear why they do not.
+import pLimit from 'p-limit';
+import { poll } from '../../base/call.ts';
+import {
+  hasEnded,
+  isPod,
+  isProblem,
+  isWorkload,
+  objectVerdict,
+  type PodVerdict,
+  podVerdict,
+  whyHeldBack,
+  worstPodsFirst,
+} from '../../health/kubernetes.ts';
+import type { Pod, Ref, Workload } from '../../model/kubernetes.ts';
+import { kindAndName } from '../../model/kubernetes-objects.ts';
+import { some } from '../../output/format.ts';
+import { type Cluster, REQUESTS_AT_ONCE } from '../../portainer/kubernetes/cluster.ts';
+import { lastWarning } from '../../portainer/kubernetes/events.ts';
+import { type Address, addressesOf, getAt } from '../../portainer/kubernetes/manifest.ts';
+import { concealPodSecrets, podsOf } from '../../portainer/kubernetes/pods.ts';
+import { revisionsOf } from '../../portainer/kubernetes/revisions.ts';
+import { podLog } from '../logs/kubernetes.ts';
+import { lastLines } from '../logs/read.ts';
+
+export interface Rollout {
+  readonly ref: Ref;
+  /** `pending`: the wait ended first, and it may yet come up. */
+  readonly outcome: 'ready' | 'failed' | 'pending';
+  /** "2/2 ready", or how far it got and why no further. */
+  readonly summary: string;
+  /** The state of the new pod that holds it up, such as "ImagePullBackOff". */
+  readonly podState?: string;
+}
+
+interface Reading {
+  readonly ref: Address;
+  readonly outcome: Rollout['outcome'];
+  readonly workload?: Workload | Pod;
+  /** The worst off among the pods of the newest revision, unless all are well. */
+  readonly culprit?: { readonly pod: Pod; readonly verdict: PodVerdict };
+}
+
+// A container without a readiness check is ready from its start until it crashes.
+const SETTLE_MS = 2500;
+// One crash, while a database comes up, is ordinary.
+const RESTARTS_TO_FAIL = 2;
+const NEEDS_A_FIX = /ImagePullBackOff|InvalidImageName|ErrImageNeverPull|CreateContainer(Config)?Error/;
+
+/** Waits for those of `refs` that run pods. One that names no namespace is looked for in `namespace`. */
+export async function awaitRollouts(
+  cluster: Cluster,
+  refs: readonly Ref[],
+  { namespace, limitMs, isNewSpec = true }: { namespace?: string; limitMs?: number; isNewSpec?: boolean } = {},
+): Promise<Rollout[]> {
+  const running = refs.filter((ref) => isWorkload(ref) || isPod(ref));
+  if (running.length === 0) return [];
+  const addresses = await addressesOf(cluster, running, namespace);
+  const limit = pLimit(REQUESTS_AT_ONCE);
+  let readySince: number | undefined;
+  const isOver = (all: readonly Reading[]): boolean => {
+    const pending = all.flatMap(({ outcome, ref }) => (outcome === 'pending' ? kindAndName(ref) : []));
+    cluster.ctx.progress(`waiting for ${some(pending, 3) || 'the pods to settle'}`);
+    readySince = pending.length > 0 ? undefined : (readySince ?? Date.now());
+    return all.some(hasFailed) || (readySince !== undefined && Date.now() - readySince >= SETTLE_MS);
+  };
+  const readings = await poll(() => limit.map(addresses, (address) => read(cluster, address)), isOver, limitMs);
+  const ranItsCourse = !readings.some(hasFailed);
+  return limit.map(readings, async (reading) => {
+    const { resource: _, ...ref } = reading.ref;
+    const { level, state } = reading.culprit?.verdict ?? {};
+    // A fault that may pass, such as no room on any node, has had all the time there is.
+    const outcome = ranItsCourse && level === 'fault' ? 'failed' : reading.outcome;
+    return { ref, outcome, summary: await summarise(cluster, reading, isNewSpec), podState: state };
+  });
+}
+
+const hasFailed = ({ outcome }: Reading): boolean => outcome === 'failed';
+
+async function read(cluster: Cluster, ref: Address): Promise<Reading> {
+  const workload = await getAt<Workload | Pod>(cluster, ref);
+  // A Job may be removed as soon as it has finished.
+  if (!workload) return { ref, outcome: ref.kind === 'Job' ? 'ready' : 'failed' };
+  const { level, state } = objectVerdict(workload);
+  if (level === 'idle' || ref.kind === 'CronJob') return { ref, workload, outcome: 'ready' };
+  const pods = worstPodsFirst(await currentPods(cluster, workload)).map((pod) => ({ pod, verdict: podVerdict(pod) }));
+  const hopeless = pods.find(({ verdict }) => isHopeless(verdict));
+  const culprit = hopeless ?? pods.find(({ verdict }) => isProblem(verdict));
+  const gaveUp = isPod(workload) ? workload.status?.phase === 'Failed' : state === 'Failed' || state === 'FailedCreate';
+  const hasStarted = pods.length > 0 || ref.kind !== 'Job';
+  const isReady = level === 'ok' && !culprit && hasStarted;
+  return { ref, workload, culprit, outcome: hopeless || gaveUp ? 'failed' : isReady ? 'ready' : 'pending' };
+}
+
+function isHopeless({ level, state, restarts = 0 }: PodVerdict): boolean {
+  return level === 'fault' && (NEEDS_A_FIX.test(state) || restarts >= RESTARTS_TO_FAIL);
+}
+
+/** The pods made from the template as it is now: the faults of older ones say nothing about this rollout. */
+async function currentPods(cluster: Cluster, workload: Workload | Pod): Promise<Pod[]> {
+  if (isPod(workload)) return [workload];
+  const isSeen =
+    workload.kind === 'Job' || (workload.status?.observedGeneration ?? 0) >= (workload.metadata.generation ?? 0);
+  if (!isSeen) return [];
+  const [pods, [label, value]] = await Promise.all([podsOf(cluster, workload), revisionLabel(cluster, workload)]);
+  // An evicted pod lingers long after it was replaced.
+  const isLeftOver = (pod: Pod): boolean =>
+    Boolean(pod.metadata.deletionTimestamp) || (workload.kind !== 'Job' && hasEnded(pod));
+  return pods.filter((pod) => !isLeftOver(pod) && (!label || pod.metadata.labels?.[label] === value));
+}
+
+async function revisionLabel(cluster: Cluster, workload: Workload): Promise<[label?: string, value?: string]> {
+  const { kind, metadata, status } = workload;
+  if (kind === 'StatefulSet') return ['controller-revision-hash', status?.updateRevision];
+  if (kind === 'DaemonSet')
+    return ['pod-template-generation', metadata.annotations?.['deprecated.daemonset.template.generation']];
+  if (kind !== 'Deployment') return [];
+  const [newest] = await revisionsOf(cluster, workload);
+  return ['pod-template-hash', newest?.hash];
+}
+
+async function summarise(
+  cluster: Cluster,
+  { workload, outcome, culprit }: Reading,
+  isNewSpec: boolean,
+): Promise<string> {
+  if (!workload) return 'it does not exist';
+  const { ready, state, reason } = objectVerdict(workload);
+  const count = ready ? `${ready} ready` : state;
+  const held = isPod(workload) || !isNewSpec ? undefined : whyHeldBack(workload);
+  if (outcome === 'ready') return held ? `${count}, but ${held}` : count;
+  const why = culprit ? await explain(cluster, culprit) : (reason ?? held ?? (await lastWarning(cluster, workload)));
+  return [ready && count, why ?? (outcome === 'failed' ? state : 'still rolling out')].filter(Boolean).join('; ');
+}
+
+async function explain(cluster: Cluster, { pod, verdict }: NonNullable<Reading['culprit']>): Promise<string> {
+  const { ctx, environment } = cluster;
+  await concealPodSecrets(ctx, environment, pod);
+  const isVague = !verdict.reason || verdict.state === 'NotReady';
+  const reason = (isVague && (await lastWarning(cluster, pod))) || verdict.reason;
+  const hasCrashed = verdict.level === 'fault' && verdict.restarts !== undefined && verdict.container;
+  const log = hasCrashed
+    ? await lastLines(ctx, podLog(cluster, pod, { container: hasCrashed }), 3).catch(() => [])
+    : [];
+  return `new pod ${pod.metadata.name} is ${verdict.state}${reason ? ` (${reason})` : ''}${log.length > 0 ? `; its log ends: ${log.join(' | ')}` : ''}`;
+}
+
+/** "deployment/web: 2/2 ready", or the same with why it is not. */
+export function describeRollout({ ref, outcome, summary }: Rollout): string {
+  return `${kindAndName(ref)}: ${{ ready: '', failed: 'failed, ', pending: 'not ready yet, ' }[outcome]}${summary}`;
+}

@@ -1,0 +1,115 @@
+// The registries here are mocks on loopback, under names that no real one has.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { runInCall } from '../../../src/base/call.ts';
+import { loadConfig } from '../../../src/config.ts';
+import { createContext } from '../../../src/context.ts';
+import { imageUpdates } from '../../../src/operations/images/updates.ts';
+import { Registries } from '../../../src/portainer/docker/registry.ts';
+import { DOCKER } from '../../support/docker-routes.ts';
+import { container, fakeEngine, shaOf } from '../../support/fake-engine.ts';
+import { fakePortainer, reply } from '../../support/fake-portainer.ts';
+
+const digest = (version) => ({ 'docker-content-digest': shaOf(version) });
+
+/** Checks containers that run `images`, each pulled at the digest of "old". */
+async function check(t, images, { registryRoutes = {}, engineRoutes = {}, realm } = {}) {
+  const registry = await fakePortainer({ 'GET /token': { token: 'anonymous' } });
+  const challenge = { 'www-authenticate': `Bearer realm="${realm ?? `${registry.url}/token`}",service="mock"` };
+  for (const [key, route] of Object.entries(registryRoutes)) {
+    registry.routes[key] = (request) =>
+      request.headers.authorization === 'Bearer anonymous'
+        ? (route.call?.(null, request) ?? route)
+        : reply(401, '', challenge);
+  }
+  const portainer = await fakePortainer({
+    ...fakeEngine(images.map((Image, index) => container(`c${index}`, { Image: shaOf(Image), Config: { Image } }))),
+    [`GET ${DOCKER}/images/json`]: images.map((image) => ({
+      Id: shaOf(image),
+      RepoDigests: image.includes('built') ? [] : [`${image.split(/[:@]/)[0]}@${shaOf('old')}`],
+    })),
+    ...engineRoutes,
+  });
+  t.after(() => [registry, portainer].map((server) => server.close()));
+  const settings = {
+    PORTAINER_URL: portainer.url,
+    PORTAINER_API_KEY: 'ptr_CANARY',
+    PORTAINER_HEADERS: '{"x-gate":"CANARY-gate"}',
+  };
+  const ctx = createContext(loadConfig(settings));
+  const call = {
+    effect: 'read',
+    apiKey: 'ptr_CANARY',
+    dueAt: Date.now() + 45_000,
+    concealed: new Set(),
+    notes: new Set(),
+  };
+  const registries = new Registries(ctx, new Map([['public.test', { origin: registry.url }]]));
+  const { rows } = await runInCall(call, new AbortController().signal, () => imageUpdates(ctx, {}, registries));
+  const asked = portainer.requests.filter(({ path }) => path.includes('/distribution/'));
+  return { rows, registry, asked };
+}
+
+test('a well-known registry is asked once for each image, anonymously, by HEAD', async (t) => {
+  const { rows, registry, asked } = await check(
+    t,
+    ['public.test/app:1.2.0', 'public.test/app:1.2.0', 'public.test/db:latest'],
+    {
+      registryRoutes: {
+        'HEAD /v2/app/manifests/1.2.0': reply(200, '', digest('old')),
+        'HEAD /v2/db/manifests/latest': reply(200, '', digest('new')),
+        'GET /v2/app/tags/list': ({ query }) =>
+          query.has('last')
+            ? { tags: ['2.0.0'] }
+            : reply(200, { tags: ['1.2.1', 'latest'] }, { link: '</v2/app/tags/list?last=latest&n=1000>; rel="next"' }),
+      },
+    },
+  );
+  assert.deepEqual(
+    rows.map(({ image, status, newer_tags, used_by }) => [image, status, newer_tags, used_by]),
+    [
+      ['public.test/db:latest', 'outdated', [], 'c2'],
+      ['public.test/app:1.2.0', 'current', ['1.2.1', '2.0.0'], 'c0, c1'],
+    ],
+  );
+  const manifests = registry.requests.filter(
+    ({ path, headers }) => path.includes('manifests') && headers.authorization,
+  );
+  assert.deepEqual([manifests.map(({ method }) => method), asked], [['HEAD', 'HEAD'], []]);
+  assert.doesNotMatch(JSON.stringify(registry.requests), /CANARY/);
+});
+
+test('the engine answers for other registries, and when the direct request fails', async (t) => {
+  const images = [
+    'public.test/limited:latest',
+    'own.test/app:3',
+    'own.test/private:1',
+    'own.test/built:1',
+    `own.test/pinned@${shaOf('old')}`,
+  ];
+  const { rows, asked } = await check(t, images, {
+    registryRoutes: { 'HEAD /v2/limited/manifests/latest': reply(429) },
+    engineRoutes: {
+      [`GET ${DOCKER}/distribution/${images[0]}/json`]: { Descriptor: { digest: shaOf('new') } },
+      [`GET ${DOCKER}/distribution/${images[1]}/json`]: { Descriptor: { digest: shaOf('old') } },
+      [`GET ${DOCKER}/distribution/${images[2]}/json`]: reply(500, { message: 'no basic auth credentials' }),
+    },
+  });
+  const lines = rows.map(({ used_by, status, reason = '' }) => `${used_by} ${status} ${reason.slice(0, 12)}`.trim());
+  assert.deepEqual(lines.sort(), [
+    'c0 outdated',
+    'c1 current newer tags c',
+    'c2 unknown private or n',
+    'c3 unknown built or loa',
+    'c4 unknown pinned to an',
+  ]);
+  assert.equal(asked.length, 3);
+});
+
+test('a token service on another host is not contacted', async (t) => {
+  const elsewhere = await fakePortainer();
+  t.after(() => elsewhere.close());
+  const registryRoutes = { 'HEAD /v2/app/manifests/latest': reply(200, '', digest('old')) };
+  const { asked } = await check(t, ['public.test/app'], { registryRoutes, realm: `${elsewhere.url}/token` });
+  assert.deepEqual([elsewhere.requests.length, asked.length], [0, 1]);
+});
