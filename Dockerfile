@@ -7,11 +7,10 @@ COPY src src
 RUN npm run build
 
 FROM node:22-alpine
-COPY --from=build /build/dist/main.js /app/main.cjs
-COPY --from=build /build/dist/THIRD_PARTY_LICENSES.txt /app/
+COPY --from=build /build/dist /app
 RUN mkdir -m 700 /data && chown 1000:1000 /data
 ENV PORTAINER_MCP_STATE_DIR=/data
 USER 1000:1000
 VOLUME /data
 EXPOSE 17717
-ENTRYPOINT ["node", "/app/main.cjs"]
+ENTRYPOINT ["node", "/app/main.js"]

@@ -1,6 +1,7 @@
 import { activeCall, type Call, currentCall } from './base/call.ts';
 import { refuse, toolError } from './base/errors.ts';
 import type { Config } from './config.ts';
+import type { LogSink } from './log.ts';
 import { createLog, type Log } from './log.ts';
 import { Api } from './portainer/api.ts';
 import { createClient } from './portainer/client.ts';
@@ -26,7 +27,7 @@ export interface Context {
 // Masking a shorter header value, such as "1", would damage ordinary text.
 const SHORTEST_CREDENTIAL = 8;
 
-export function createContext(config: Config): Context {
+export function createContext(config: Config, logSink?: LogSink): Context {
   const basePolicy: Policy = {
     expose: config.exposeValues,
     concealed: [],
@@ -44,7 +45,7 @@ export function createContext(config: Config): Context {
     }
     return policies.get(call) ?? basePolicy;
   };
-  const log = createLog(config, policy);
+  const log = createLog(config, policy, logSink);
   return {
     config,
     portainer: new Api(createClient(config, log)),

@@ -6,8 +6,10 @@ type Fields = Readonly<Record<string, string | number | boolean | undefined>>;
 type Level = (typeof LOG_LEVELS)[number];
 export type Log = Record<'debug' | 'info' | 'warning' | 'error' | 'audit', (event: string, fields?: Fields) => void>;
 
+export type LogSink = { write(line: string): unknown };
+
 /** One line an event on stderr, always masked: stdout belongs to the protocol. */
-export function createLog(config: Config, policy: () => Policy): Log {
+export function createLog(config: Config, policy: () => Policy, sink: LogSink = process.stderr): Log {
   const print = (level: Level, event: string, fields: Fields = {}): void => {
     const strict = { ...policy(), expose: false };
     const time = new Date().toISOString();
@@ -18,7 +20,7 @@ export function createLog(config: Config, policy: () => Policy): Log {
       config.logFormat === 'json'
         ? JSON.stringify({ time, level, event, ...Object.fromEntries(entries) })
         : [time, level, event, ...entries.map(([name, value]) => `${name}=${JSON.stringify(value)}`)].join(' ');
-    process.stderr.write(`${line}\n`);
+    sink.write(`${line}\n`);
   };
   const at = (level: Level): Log['info'] =>
     LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(config.logLevel) ? () => {} : print.bind(null, level);

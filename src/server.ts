@@ -1,5 +1,6 @@
 import type { Config, Profile } from './config.ts';
 import { type Context, createContext } from './context.ts';
+import type { LogSink } from './log.ts';
 import * as access from './modules/access.ts';
 import * as activity from './modules/activity.ts';
 import * as backup from './modules/backup.ts';
@@ -75,8 +76,12 @@ export const MODULES: readonly Module[] = [
   [proxy.registerWrite, 'RAW'],
 ];
 
-export function createServer(config: Config, modules = MODULES): { registry: Registry; ctx: Context } {
-  const ctx = createContext(config);
+export function createServer(
+  config: Config,
+  modules = MODULES,
+  logSink?: LogSink,
+): { registry: Registry; ctx: Context } {
+  const ctx = createContext(config, logSink);
   const registry = new Registry(ctx);
   for (const [register, ...profiles] of modules) {
     const isOn = profiles.some((profile) => config.profiles.has(profile));

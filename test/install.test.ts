@@ -8,7 +8,8 @@ import { getMcpConfigForManifest, unpackExtension } from '@anthropic-ai/mcpb';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { version } from '../package.json';
-import { callers, scratchDirectory } from './support/client.ts';
+import { callers, scratchDirectory, startBundle } from './support/client.ts';
+import { eventually } from './support/eventually.ts';
 import { fakePortainer } from './support/fake-portainer.ts';
 
 const portainer = await fakePortainer();
@@ -52,6 +53,20 @@ test('the desktop bundle validates, marks the key sensitive, and runs with its d
   await assertServes(
     await getMcpConfigForManifest({ manifest, extensionPath, userConfig, systemDirs: {}, pathSeparator: '/' }),
   );
+});
+
+test('a stack trace from the bundle names our function and file', async () => {
+  const broken = await fakePortainer({ 'GET /tags': { not: 'a list' } });
+  const mcp = await startBundle({ PORTAINER_URL: broken.url });
+  try {
+    await mcp.fails('environment_list', {}, /failed unexpectedly/);
+    await eventually(() =>
+      assert.match(mcp.log(), /environmentDescriber \(\S*src.operations.environments.rows\.ts:\d+/),
+    );
+  } finally {
+    broken.close();
+    await mcp.close();
+  }
 });
 
 test('server.json and the install commands name this version', () => {

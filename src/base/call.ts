@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
-import { ToolError } from './errors.ts';
+import { refuse, ToolError } from './errors.ts';
 
 /** The state of one tool call, which code at any depth reaches through `currentCall`. */
 export interface Call {
@@ -25,9 +25,16 @@ export interface Call {
 /** A time limit of ours ran out. */
 export class Timeout extends ToolError {}
 
-const scopes = new AsyncLocalStorage<{ call: Call; signal: AbortSignal }>();
+interface Scope {
+  readonly call: Call;
+  readonly signal: AbortSignal;
+  /** Within the `apply` of a write, which holds the locks and writes the audit line. */
+  readonly isApplying?: boolean;
+}
 
-function currentScope(): { call: Call; signal: AbortSignal } {
+const scopes = new AsyncLocalStorage<Scope>();
+
+function currentScope(): Scope {
   const scope = scopes.getStore();
   if (!scope) throw new Error('Portainer can be reached only from within a tool call');
   return scope;
@@ -39,6 +46,21 @@ export const currentSignal = (): AbortSignal => currentScope().signal;
 
 export function runInCall<T>(call: Call, signal: AbortSignal, work: () => T): T {
   return scopes.run({ call, signal }, work);
+}
+
+/** For the write path alone: lets `work` send changes. */
+export function applying<T>(work: () => T): T {
+  return scopes.run({ ...currentScope(), isApplying: true }, work);
+}
+
+/** Stops a change that no write is responsible for. `what` names the request. */
+export function refuseStrayChange(what: string): void {
+  const { call, isApplying } = currentScope();
+  if (call.mayWrite && isApplying) return;
+  refuse(
+    `${call.tool} may only read here, so ${what} was not sent.`,
+    `Report this fault in portainer-mcp${call.mayWrite ? ': a change belongs in the apply step of write()' : ''}.`,
+  );
 }
 
 /** Runs reads that belong to no tool, such as checking a key. */
@@ -58,7 +80,8 @@ export function readAs<T>(apiKey: string, limitMs: number, work: () => Promise<T
 
 /** Runs `work` with a deadline of its own: its requests and sleeps throw a Timeout after `ms`. */
 export async function within<T>(ms: number, work: () => Promise<T>): Promise<T> {
-  const { call, signal } = currentScope();
+  const scope = currentScope();
+  const { signal } = scope;
   signal.throwIfAborted();
   const limit = createAborter();
   const forward = (): void => limit.abort(signal.reason);
@@ -66,7 +89,7 @@ export async function within<T>(ms: number, work: () => Promise<T>): Promise<T> 
   const timer = setTimeout(expire, ms);
   signal.addEventListener('abort', forward);
   try {
-    return await runInCall(call, limit.signal, work);
+    return await scopes.run({ ...scope, signal: limit.signal }, work);
   } finally {
     clearTimeout(timer);
     signal.removeEventListener('abort', forward);

@@ -18,9 +18,14 @@ export interface Naming<T> {
 const SHORT_ID = 12;
 
 /** The items that have exactly this name or id, in any letter case. The best kind of match shuts out the others. */
-export function exactMatches<T>(items: readonly T[], wanted: string, naming: Naming<T>): T[] {
+export function exactMatches<T>(
+  items: readonly T[],
+  wanted: string,
+  naming: Pick<Naming<T>, 'name'> & Partial<Naming<T>>,
+): T[] {
   const folded = wanted.trim().toLowerCase();
   const hasId = (item: T): boolean => {
+    if (!naming.id) return false;
     const id = String(naming.id(item)).toLowerCase();
     return id === folded || (folded.length >= SHORT_ID && /^[\da-f]+$/.test(folded) && id.startsWith(folded));
   };
@@ -34,6 +39,11 @@ export function exactMatches<T>(items: readonly T[], wanted: string, naming: Nam
     if (matches.length > 0) return matches;
   }
   return [];
+}
+
+/** Whether a thing has the name that a person typed, in any letter case. No `wanted` means no filter. */
+export function isSameName(name: string | null | undefined, wanted: string | undefined): boolean {
+  return wanted === undefined || name?.toLowerCase() === wanted.trim().toLowerCase();
 }
 
 /** Whether `text` holds `part`, in any letter case. No `part` means no filter. */

@@ -1,5 +1,4 @@
 import { type Document, parseAllDocuments } from 'yaml';
-import { parseLargeYaml } from './large-yaml.ts';
 
 type Documents = readonly Document.Parsed[];
 
@@ -14,7 +13,7 @@ const recentLarge = new Map<string, Documents>();
 
 /**
  * The documents of a YAML text, with node ranges; problems are in each document's `errors`. One call often masks,
- * edits and checks the same text, so the last few results are shared: never change them. Nodes may lack comments.
+ * edits and checks the same text, so the last few results are shared: never change them.
  */
 export function parseYaml(text: string): Documents {
   const recent = text.length < LARGE ? recentSmall : recentLarge;
@@ -26,7 +25,6 @@ export function parseYaml(text: string): Documents {
 }
 
 function parse(text: string): Documents {
-  const quick = text.length < LARGE ? undefined : parseLargeYaml(text);
   const thorough = text.length < HUGE;
-  return quick ?? parseAllDocuments(text, { merge: true, uniqueKeys: thorough, prettyErrors: thorough });
+  return parseAllDocuments(text, { merge: true, uniqueKeys: thorough, prettyErrors: thorough });
 }

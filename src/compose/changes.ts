@@ -3,7 +3,7 @@ import { maskedFileDiff } from '../secrets/diff.ts';
 import { maskFile, restoreFile } from '../secrets/file.ts';
 import { containsMask, MASK, type Policy } from '../secrets/mask.ts';
 import { withEntriesFor } from './add-entries.ts';
-import { planEnvironment } from './environment.ts';
+import { noEffect, planEnvironment } from './environment.ts';
 import { planImages } from './images.ts';
 import type { Values } from './interpolation.ts';
 import { rewrite, type Wish } from './rewrite.ts';
@@ -30,6 +30,8 @@ export interface FileChanges {
 export interface ChangedSource extends StackSource {
   /** For the user: where each variable goes, and what had no effect. They hold no value. */
   notes: string[];
+  /** The names that were set, and that nothing reads. */
+  unread: string[];
 }
 
 /**
@@ -68,8 +70,10 @@ function changeValues(given: StackSource, changes: FileChanges): ChangedSource {
     ...source,
     file: names.size + (changes.images?.size ?? 0) > 0 ? rewrite(source.file, source.type, wish) : source.file,
     variables: source.variables && withValues(source.variables, variables, source.type),
+    unread: environment.unread,
     notes: [
       ...images.notes,
+      ...environment.unread.map((name) => noEffect(name, source.type)),
       ...environment.notes,
       ...kept.map((name) => `${name} was sent back as its mask, so it was left as it is.`),
     ],

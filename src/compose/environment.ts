@@ -1,4 +1,5 @@
 import { refuse } from '../base/errors.ts';
+import type { StackType } from '../model/stacks.ts';
 import { escapeDollars, interpolate, referencedNames, type Values } from './interpolation.ts';
 import type { Plan } from './rewrite.ts';
 import { servicesOf } from './services.ts';
@@ -23,7 +24,7 @@ export function planEnvironment(source: StackSource, changes: Map<string, string
     const change = chosen.get(name);
     return change?.services.has(service) ? change.text : undefined;
   };
-  const plan: Plan = { wish, variables: new Map(), notes: [] };
+  const plan: Plan = { wish, variables: new Map(), notes: [], unread: [] };
   if (changes.size === 0) return plan;
   const planner = new Planner(source, scope);
   for (const [name, value] of changes) {
@@ -31,11 +32,17 @@ export function planEnvironment(source: StackSource, changes: Map<string, string
     if (places.variable) plan.variables.set(name, value);
     const services = new Set(places.entries.map(({ service }) => service));
     chosen.set(name, { services, text: value === null ? null : literal(value, source) });
+    if (value !== null && planner.isUnread(name, places)) plan.unread.push(name);
     plan.notes.push(
       ...(value === null ? planner.notesOnUnset(name, places) : planner.notesOnSet(name, places, changes)),
     );
   }
   return plan;
+}
+
+export function noEffect(name: string, type: StackType): string {
+  const envFile = type === 'compose' ? ', or env_file: stack.env' : '';
+  return `${name} reaches no container, so it has no effect: nothing in the file reads it. Add "${name}: \${${name}}" under a service's environment${envFile}.`;
 }
 
 /** Kubernetes expands only `$(NAME)` and `$$`, so other dollars stay readable there. */
@@ -92,13 +99,19 @@ class Planner {
     return variable || entries.length > 0 ? [] : [`${name} was not set.`];
   }
 
+  isUnread(name: string, places: Places): boolean {
+    return this.reached(name, places).length === 0 && !this.usage.isMentioned(name) && !name.startsWith('COMPOSE_');
+  }
+
+  private reached(name: string, { entries, variable }: Places): string[] {
+    return [...new Set([...entries.map(({ service }) => service), ...(variable ? this.usage.reachedBy(name) : [])])];
+  }
+
   notesOnSet(name: string, places: Places, changes: Map<string, unknown>): string[] {
-    const viaVariable = places.variable ? this.usage.reachedBy(name) : [];
-    const reached = [...new Set([...places.entries.map(({ service }) => service), ...viaVariable])];
+    const reached = this.reached(name, places);
     const bypassed = this.entriesInScope(name).filter(({ service }) => !reached.includes(service));
     const notes = bypassed.map((slot) => `${this.describeDerived(slot)}, and was left alone.`);
-    if (reached.length === 0)
-      return this.usage.isMentioned(name) || name.startsWith('COMPOSE_') ? notes : [this.noEffect(name), ...notes];
+    if (reached.length === 0) return notes;
     notes.unshift(`${name} reaches ${reached.join(', ')}.`);
     return LOGIN_NAME.test(name) ? [...notes, ...this.passwordNotes(name, places, reached, changes)] : notes;
   }
@@ -132,11 +145,6 @@ class Planner {
           ]
         : []),
     ];
-  }
-
-  private noEffect(name: string): string {
-    const envFile = this.source.type === 'compose' ? ', or env_file: stack.env' : '';
-    return `${name} reaches no container, so it has no effect: nothing in the file reads it. Add "${name}: \${${name}}" under a service's environment${envFile}.`;
   }
 
   /** The stack variable has to stay for the other services, so the chosen ones change in the file. */

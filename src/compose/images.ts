@@ -34,6 +34,7 @@ export function planImages(source: StackSource, images: Values): Plan {
     wish: (slot) => (slot.name === undefined ? written.get(slot.service) : undefined),
     variables: new Map(),
     notes: [],
+    unread: [],
   };
   for (const [service, image] of wanted) {
     if (!IMAGE_REFERENCE.test(image))

@@ -22,6 +22,8 @@ export interface Plan {
   wish: Wish;
   variables: Map<string, string | null>;
   notes: string[];
+  /** The names that were set, and that nothing reads. */
+  unread: string[];
 }
 
 /** Each round undoes one level of sharing, and real files have two or three. */

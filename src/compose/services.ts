@@ -1,4 +1,5 @@
 import { isMap } from 'yaml';
+import { hostAddress } from '../model/ports.ts';
 import { interpolate, type Values } from './interpolation.ts';
 import { objectNodes, serviceNodes } from './slots.ts';
 import { readTree, type Tree } from './tree.ts';
@@ -118,10 +119,6 @@ export function swarmOnlySetting(file: string): string | undefined {
 export function portsOverlap(a: PublishedPorts, b: PublishedPorts): boolean {
   const isSameAddress = !a.address || !b.address || a.address === b.address;
   return isSameAddress && a.protocol === b.protocol && a.from <= b.to && b.from <= a.to;
-}
-
-export function hostAddress(address = ''): string {
-  return ['0.0.0.0', '::'].includes(address) ? '' : address;
 }
 
 function reader(tree: Tree, values: Values, node: unknown): (...keys: string[]) => string | undefined {

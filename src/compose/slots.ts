@@ -1,5 +1,6 @@
 import { isMap, isScalar, type Node } from 'yaml';
 import { refuse } from '../base/errors.ts';
+import { exactMatches } from '../base/names.ts';
 import type { StackType } from '../model/stacks.ts';
 import { readTree, type Tree } from './tree.ts';
 import type { StackSource } from './variables.ts';
@@ -110,16 +111,12 @@ function findSlots(tree: Tree, type: StackType): Slot[] {
 export function resolveService({ file, type }: StackSource, name: string): string {
   const tree = readTree(file);
   const services = serviceNodes(tree, type);
-  const wanted = name.trim().toLowerCase();
-  const matches = [
-    services.filter((service) => service.name === name),
-    services.filter((service) => service.name.toLowerCase() === wanted),
-    services.filter((service) => service.aliases.includes(wanted)),
-  ].find((found) => found.length > 0);
-  if (matches?.length === 1 && matches[0]) return matches[0].name;
+  const matches = exactMatches(services, name, { name: (each) => each.name, aliases: (each) => each.aliases });
+  const [only, another] = matches;
+  if (only && !another) return only.name;
   const [problem] = tree.problems;
   if (problem) refuse(`The file cannot be read: line ${problem.line}: ${problem.text}.`, 'Correct that first.');
-  const choices = (matches ?? services).map((service) => service.name).slice(0, 50);
-  if (matches) refuse(`${name} could be ${choices.join(' or ')}.`, 'Name one of them, or make the change with edits.');
+  const choices = (only ? matches : services).map((service) => service.name).slice(0, 50);
+  if (only) refuse(`${name} could be ${choices.join(' or ')}.`, 'Name one of them, or make the change with edits.');
   refuse(`The file has no service ${name}.`, `Its services are: ${choices.join(', ') || 'none'}.`);
 }

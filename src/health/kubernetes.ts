@@ -16,9 +16,17 @@ export interface KubeVerdict extends Verdict {
   readonly reason?: string;
 }
 
+export interface Counts {
+  readonly ready: number;
+  readonly wanted: number;
+}
+
+/** "1/2". */
+export const readyOf = (counts: Counts | undefined): string | undefined => counts && `${counts.ready}/${counts.wanted}`;
+
 export interface PodVerdict extends KubeVerdict {
-  /** Ready containers, as "1/2". */
-  readonly ready: string;
+  /** Of its containers. */
+  readonly replicas: Counts;
   /** Undefined while no container has ever started. */
   readonly restarts?: number;
   /** The container that `reason` is about. */
@@ -26,8 +34,8 @@ export interface PodVerdict extends KubeVerdict {
 }
 
 export interface WorkloadVerdict extends KubeVerdict {
-  /** Ready replicas, as "1/2". Jobs have none. */
-  readonly ready?: string;
+  /** Jobs have none. */
+  readonly replicas?: Counts;
 }
 
 const STARTING = ['ContainerCreating', 'PodInitializing'];
@@ -82,7 +90,7 @@ export function podVerdict(pod: Pod): PodVerdict {
   );
   return {
     ...judgePod(pod),
-    ready: `${ready}/${lasting.length}`,
+    replicas: { ready, wanted: lasting.length },
     restarts: hasStarted ? statuses.reduce((sum, { restartCount }) => sum + restartCount, 0) : undefined,
   };
 }
@@ -212,7 +220,7 @@ export function whyHeldBack({ spec }: Workload): string | undefined {
 export function workloadVerdict(workload: Workload): WorkloadVerdict {
   if (workload.kind === 'Job' || workload.kind === 'CronJob') return jobVerdict(workload);
   const counts = replicasOf(workload);
-  return { ...judgeReplicas(workload, counts), ready: `${counts.ready}/${counts.wanted}` };
+  return { ...judgeReplicas(workload, counts), replicas: { ready: counts.ready, wanted: counts.wanted } };
 }
 
 function judgeReplicas(workload: Workload, { wanted, present, updated, available }: Replicas): KubeVerdict {

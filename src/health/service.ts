@@ -8,6 +8,16 @@ export interface ServiceVerdict extends Verdict {
   readonly wanted: number;
   /** What Swarm says about the task that fails or cannot be placed. */
   readonly reason?: string;
+  /** That task got as far as running its program. */
+  readonly hasRun?: boolean;
+}
+
+type Blame = Pick<ServiceVerdict, 'reason' | 'hasRun'>;
+
+function blame({ Status: { State, Err } }: Task): Blame {
+  // Swarm marks a container that could not start as failed too, so only its own wording tells them apart.
+  const hasRun = State === 'complete' || /^task: non-zero exit|unhealthy container$/.test(Err ?? '');
+  return { hasRun, reason: Err ?? 'it exits with code 0, and is started again' };
 }
 
 const RECENT_MS = 60_000;
@@ -38,7 +48,8 @@ export function serviceVerdict(service: Service, tasks: readonly Task[]): Servic
   if (serviceMode(service) === 'job') return jobVerdict(service, own);
   const verdict = replicasVerdict(service, own);
   const { State = '', Message } = service.UpdateStatus ?? {};
-  const blamed = { ...verdict, reason: verdict.reason ?? own.find(hasFailed)?.Status.Err ?? Message };
+  const failed = own.find(hasFailed);
+  const blamed = verdict.reason ? verdict : { ...verdict, ...(failed ? blame(failed) : { reason: Message }) };
   if (State.endsWith('paused'))
     return { ...blamed, level: 'fault', state: State === 'paused' ? 'update_paused' : State };
   if (State === 'rollback_started') return { ...blamed, level: 'warning', state: 'rolling_back' };
@@ -64,25 +75,25 @@ function replicasVerdict(service: Service, tasks: readonly Task[]): ServiceVerdi
   if (running >= wanted) return { ...counts, level: 'ok', state: 'running' };
   if (running + judged.filter(({ state }) => state === 'completed').length >= wanted)
     return { ...counts, level: 'idle', state: 'completed' };
-  return { ...counts, level: 'warning', state: 'starting', reason: judged.find(({ reason }) => reason)?.reason };
+  return { ...judged.find(({ reason }) => reason), ...counts, level: 'warning', state: 'starting' };
 }
 
 /** One replica, from its tasks, newest first. One crash may be chance; two in a row are a fault. */
-function slotVerdict([latest, previous, earlier]: readonly Task[]): Verdict & { reason?: string } {
+function slotVerdict([latest, previous, earlier]: readonly Task[]): Verdict & Blame {
   if (!latest) return { level: 'warning', state: 'starting' };
   const { State, Err } = latest.Status;
   if (State === 'pending' && Err) return { level: 'fault', state: 'unplaceable', reason: Err };
   const crashed = [hasFailed(latest) ? latest : undefined, previous].find((task) => task && hasEnded(task));
-  const reason = crashed && (crashed.Status.Err ?? 'it exits with code 0, and is started again');
+  const blamed = crashed && blame(crashed);
   const repeats = previous && hasEnded(previous) && (hasEnded(latest) || (earlier && hasEnded(earlier)));
   if (isRunning(latest)) {
     const isRecent = previous && Date.now() - Date.parse(previous.Status.Timestamp) < RECENT_MS;
-    return repeats && isRecent ? { level: 'fault', state: 'restarting', reason } : { level: 'ok', state: 'running' };
+    return repeats && isRecent ? { level: 'fault', state: 'restarting', ...blamed } : { level: 'ok', state: 'running' };
   }
   if (State === 'complete') return { level: 'idle', state: 'completed' };
   return repeats || hasFailed(latest)
-    ? { level: 'fault', state: 'failing', reason }
-    : { level: 'warning', state: 'starting', reason };
+    ? { level: 'fault', state: 'failing', ...blamed }
+    : { level: 'warning', state: 'starting', ...blamed };
 }
 
 function jobVerdict(service: Service, all: readonly Task[]): ServiceVerdict {

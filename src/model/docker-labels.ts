@@ -1,4 +1,5 @@
 // What Compose, Swarm and Portainer's agent write on the objects that they manage.
+
 import type { Decorated, Labels } from './docker.ts';
 
 /** Set only by an agent that serves a Swarm. */
@@ -20,4 +21,12 @@ export function owningStack(labels: Labelled): string | undefined {
   const oneOff = labels?.['com.docker.compose.oneoff'];
   const isMadeByCompose = oneOff ? oneOff !== 'True' : labels?.['com.docker.compose.config-hash'];
   return isMadeByCompose ? stackOf(labels) : labels?.[SWARM_STACK];
+}
+
+/** Compose labels each container with `service:condition:restart` for each service that it depends on. */
+export function dependencies({ Labels }: { Labels?: Labelled }, ...conditions: string[]): string[] {
+  const entries = (Labels?.['com.docker.compose.depends_on'] ?? '').split(',').map((entry) => entry.split(':'));
+  return entries.flatMap(([service, needs = '']) =>
+    service && (conditions.length === 0 || conditions.includes(needs)) ? service : [],
+  );
 }

@@ -44,7 +44,6 @@ export function register(server: ToolServer, ctx: Context): void {
         public: flag.describe('Open a stack or container to all users'),
         add_namespaces: names.describe('For a registry on Kubernetes'),
         remove_namespaces: names,
-        dry_run: flag,
       },
       unlisted: { environment: optional, group: optional },
     },

@@ -1,3 +1,4 @@
+import { isSameName } from '../base/names.ts';
 import type { Context } from '../context.ts';
 import { AUTHENTICATION_METHODS } from '../operations/settings/settings.ts';
 import { table } from '../output/result.ts';
@@ -39,7 +40,7 @@ export function register(server: ToolServer, ctx: Context): void {
       const entries = Array.isArray(reply) ? reply : (reply?.logs ?? []);
       // An action's payload is the body of its request, secrets included, so it is never shown.
       const rows = entries
-        .filter(({ username }) => !user || username.toLowerCase() === user.toLowerCase())
+        .filter(({ username }) => isSameName(username, user))
         .sort((a, b) => b.timestamp - a.timestamp)
         .map(({ timestamp, username, context, action, type = 0, origin }) => ({
           time: new Date(timestamp * 1000).toISOString().replace('.000', ''),

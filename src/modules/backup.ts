@@ -11,6 +11,7 @@ export function register(server: ToolServer, ctx: Context): void {
       description:
         "Save Portainer's database, keys and stack files (no volumes) to a new file on this server's machine.",
       effect: 'write',
+      hasNoDryRun: true,
       input: {
         password: optional.describe('Encrypts it'),
         s3: flag.describe("To Portainer's S3 bucket instead; needs Business"),

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { includesText } from '../base/names.ts';
+import { includesText, isSameName } from '../base/names.ts';
 import type { Context } from '../context.ts';
 import { problemsFirst } from '../health/verdict.ts';
 import { stackOf } from '../model/docker-labels.ts';
@@ -55,7 +55,7 @@ export function register(server: ToolServer, ctx: Context): void {
           (each) =>
             includesText(containerName(each), args.name) &&
             includesText(each.Image, args.image) &&
-            (!args.stack || stackOf(each.Labels)?.toLowerCase() === args.stack.toLowerCase()),
+            isSameName(stackOf(each.Labels), args.stack),
         );
         return (await judgeContainers(ctx, environment, matching)).filter((each) => isInState(each, args.state));
       });
@@ -116,7 +116,6 @@ export function register(server: ToolServer, ctx: Context): void {
         action: z.enum(['start', 'stop', 'restart', 'kill', 'pause', 'unpause']),
         environment: optional,
         timeout_seconds: z.int().min(0).max(LONGEST_GRACE_SECONDS).optional().describe('Grace to stop'),
-        dry_run: flag,
       },
     },
     (args) => controlContainers(ctx, args),
@@ -141,7 +140,6 @@ export function register(server: ToolServer, ctx: Context): void {
         memory: optional.describe('512m; 0 lifts'),
         cpus: z.number().min(0).optional(),
         restart_policy: z.enum(RESTART_POLICIES).optional(),
-        dry_run: flag,
       },
     },
     (args) => updateContainer(ctx, args),

@@ -72,7 +72,6 @@ export function register(server: ToolServer, ctx: Context): void {
         remove_labels: names,
         availability: z.enum(['active', 'pause', 'drain']).optional(),
         node: optional,
-        dry_run: flag,
       },
     },
     (args) => saveObject(ctx, args),
@@ -90,7 +89,6 @@ export function register(server: ToolServer, ctx: Context): void {
         environment: optional,
         node: optional,
         force: flag,
-        dry_run: flag,
       },
     },
     (args) => removeObject(ctx, args),
@@ -114,7 +112,7 @@ export function register(server: ToolServer, ctx: Context): void {
       description:
         'Free dangling images and build cache; include adds unused ones. Keeps what stopped stacks or rollback need. Volumes go only by name.',
       effect: 'delete',
-      input: { environment: optional, include: z.array(z.enum(INCLUDES)).optional(), volumes: names, dry_run: flag },
+      input: { environment: optional, include: z.array(z.enum(INCLUDES)).optional(), volumes: names },
     },
     (args) => cleanUp(ctx, args),
   );

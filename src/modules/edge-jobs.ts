@@ -36,7 +36,7 @@ export function register(server: ToolServer, ctx: Context): void {
         timeout_seconds: count,
       },
     },
-    ({ collect_logs, timeout_seconds, dry_run: _, ...changes }) => {
+    ({ collect_logs, timeout_seconds, ...changes }) => {
       if (!collect_logs) return saveEdgeJob(ctx, changes);
       const { name, ...others } = changes;
       if (Object.values(others).flat().some(Boolean)) {

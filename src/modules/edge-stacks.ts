@@ -33,7 +33,6 @@ export function register(server: ToolServer, ctx: Context): void {
       input: {
         name: required,
         create: flag,
-        dry_run: flag,
         add_groups: names,
         remove_groups: names.describe('Removes the stack from their devices'),
         pilot: names.describe('Edge groups or devices that alone get images, in place'),

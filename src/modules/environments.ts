@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { exactMatches, includesText } from '../base/names.ts';
+import { exactMatches, includesText, isSameName } from '../base/names.ts';
 import { compareVersions } from '../base/versions.ts';
 import type { Context } from '../context.ts';
 import { environmentVerdict, hasAgent, isEdge } from '../health/environment.ts';
@@ -35,8 +35,8 @@ function passes(
 ): boolean {
   const kinds = row.kind.replace(/swarm|podman/, '$& docker').split(' ');
   return (
-    (!tag || row.tags.some((each) => each.toLowerCase() === tag.toLowerCase())) &&
-    (!group || row.group?.toLowerCase() === group.toLowerCase()) &&
+    (!tag || row.tags.some((each) => isSameName(each, tag))) &&
+    isSameName(row.group, group) &&
     (!kind || kinds.includes(kind)) &&
     (!health || row.health === health || (health === 'problem' && row.health !== 'up')) &&
     (!version_below || (row.agent !== null && compareVersions(row.agent, version_below) < 0))
@@ -134,6 +134,7 @@ export function registerAdmin(server: ToolServer, ctx: Context): void {
       title: 'Snapshot environments',
       description: "Refresh Portainer's health and counts for one environment, or all.",
       effect: 'write',
+      hasNoDryRun: true,
       input: { environment: optional },
     },
     ({ environment }) => takeSnapshots(ctx, environment),

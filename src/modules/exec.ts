@@ -30,6 +30,7 @@ export function register(server: ToolServer, ctx: Context): void {
       title: 'Run command',
       description: 'Run a shell line in a container, pod or workload (kind/name), for 30 s by default. No stdin.',
       effect: 'write',
+      hasNoDryRun: true,
       input,
     },
     (args) => execCommand(ctx, args),

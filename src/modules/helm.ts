@@ -6,7 +6,7 @@ import { showReleases } from '../operations/helm/list.ts';
 import { locateRelease } from '../operations/helm/locate.ts';
 import { uninstallRelease } from '../operations/helm/uninstall.ts';
 import { where } from '../operations/kubernetes/inputs.ts';
-import { count, documentText, flag, optional, required } from '../tool/inputs.ts';
+import { count, documentText, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
 const source = { chart: optional, repository: optional, version: optional };
@@ -38,7 +38,6 @@ export function register(server: ToolServer, ctx: Context): void {
         ...source,
         values: documentText.describe('YAML, merged'),
         revision: count,
-        dry_run: flag,
         timeout_seconds: count,
       },
       restoresMasks: ['values'],
@@ -52,7 +51,7 @@ export function register(server: ToolServer, ctx: Context): void {
       title: 'Uninstall Helm release',
       description: 'Remove a release. Says what data goes and stays.',
       effect: 'delete',
-      input: { name: required, ...where, dry_run: flag },
+      input: { name: required, ...where },
     },
     async (args) => uninstallRelease(await locateRelease(ctx, args, args.name)),
   );

@@ -46,6 +46,7 @@ export function registerWrite(server: ToolServer, ctx: Context): void {
       title: 'Raw write',
       description: 'Raw API write, a last resort: nothing is merged, and many routes erase what they are not sent.',
       effect: 'write',
+      hasNoDryRun: true,
       input: {
         api: z.enum(['portainer', 'docker', 'kubernetes']),
         method: z.enum(['POST', 'PUT', 'PATCH', 'DELETE']),

@@ -4,7 +4,7 @@ import { s3Status } from '../operations/settings/backup.ts';
 import { readSettings, saveSettings } from '../operations/settings/settings.ts';
 import { data } from '../output/result.ts';
 import { hasStatus } from '../portainer/failure.ts';
-import { assignments, documentText, flag, names } from '../tool/inputs.ts';
+import { assignments, documentText, names } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
@@ -38,7 +38,6 @@ export function register(server: ToolServer, ctx: Context): void {
         ),
         add_hidden_labels: assignments.describe('name=value; hides containers'),
         remove_hidden_labels: names,
-        dry_run: flag,
       },
     },
     (args) => saveSettings(ctx, args),

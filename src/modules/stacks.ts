@@ -57,7 +57,6 @@ export function register(server: ToolServer, ctx: Context): void {
         set_env: fileChangeInputs.set_env,
         type: z.enum(['compose', 'swarm', 'kubernetes']).optional(),
         namespace: optional,
-        dry_run: flag,
       },
     },
     (args) => deployStack(ctx, args),
@@ -82,7 +81,6 @@ export function register(server: ToolServer, ctx: Context): void {
         git_username: optional,
         git_token: optional,
         start,
-        dry_run: flag,
       },
       restoresMasks: MASKED_INPUTS,
     },
@@ -95,7 +93,7 @@ export function register(server: ToolServer, ctx: Context): void {
       title: 'Control stack',
       description: 'Start, stop, restart, or migrate to target_environment (volumes do not move).',
       effect: 'write',
-      input: { ...target, action: z.enum(ACTIONS), target_environment: optional, dry_run: flag },
+      input: { ...target, action: z.enum(ACTIONS), target_environment: optional },
     },
     (args) => controlStack(ctx, args),
   );
@@ -107,7 +105,7 @@ export function register(server: ToolServer, ctx: Context): void {
       description:
         "Undo a stack's last change (file, variables, images), go to a revision, or bring back a deleted stack.",
       effect: 'write',
-      input: { ...target, revision: count, git_token: optional, start, dry_run: flag },
+      input: { ...target, revision: count, git_token: optional, start },
     },
     (args) => rollbackStack(ctx, args),
   );
@@ -118,7 +116,7 @@ export function register(server: ToolServer, ctx: Context): void {
       title: 'Delete stack',
       description: 'Delete a stack and what it runs. Volumes remain.',
       effect: 'delete',
-      input: { ...target, dry_run: flag },
+      input: { ...target },
     },
     (args) => deleteStack(ctx, args),
   );

@@ -22,7 +22,6 @@ export function register(server: ToolServer, ctx: Context): void {
         set_env: assignments.describe('KEY=value'),
         unset_env: names,
         action: z.enum(['restart', 'rollback']).optional(),
-        dry_run: flag,
       },
     },
     (args) => updateService(ctx, args),

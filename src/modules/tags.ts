@@ -49,7 +49,7 @@ export function register(server: ToolServer, ctx: Context): void {
       title: 'Save tag',
       description: 'Create a tag, or put it on or take it off environments. Portainer cannot rename one.',
       effect: 'write',
-      input: { name: required, create: flag, add_environments: names, remove_environments: names, dry_run: flag },
+      input: { name: required, create: flag, add_environments: names, remove_environments: names },
     },
     (args) => saveTag(ctx, args),
   );

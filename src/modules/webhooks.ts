@@ -6,7 +6,7 @@ import { count, flag, optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 import { deleteNoun } from '../toolkit/nouns/delete.ts';
 
-const target = { service: optional, stack: optional, environment: optional, dry_run: flag };
+const target = { service: optional, stack: optional, environment: optional };
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(

@@ -1,4 +1,4 @@
-// What a JMESPath syntax tree tells before it runs: how much it can produce, and what it can see.
+// What a JMESPath syntax tree tells before it runs: how much it can produce.
 
 import { refuse } from '../base/errors.ts';
 import { isRecord } from '../base/json.ts';
@@ -52,71 +52,4 @@ function leadingPath(node: Node): string {
   const isPlain = (each: Node): boolean =>
     each.type === 'Field' || (each.type === 'Subexpression' && childrenOf(each).every(isPlain));
   return leadingPath(first) + (node.type === 'Subexpression' && second && isPlain(first) ? leadingPath(second) : '');
-}
-
-/** The fields of a value that can affect the result, looking through arrays. */
-type Need = 'all' | ReadonlyMap<string, Need>;
-
-function both(a: Need, b: Need): Need {
-  if (a === 'all' || b === 'all') return 'all';
-  const merged = new Map(a);
-  for (const [key, need] of b) merged.set(key, both(need, a.get(key) ?? new Map()));
-  return merged;
-}
-
-/** What `node` needs of its input, given what is needed of its output. */
-function needOf(node: Node | undefined, output: Need): Need {
-  if (!node) return 'all';
-  const children = childrenOf(node);
-  const [left, right, condition] = children;
-  switch (node.type) {
-    case 'Field':
-      return new Map([[node.name ?? '', output]]);
-    case 'Identity':
-    case 'Current':
-    case 'Index':
-    case 'Slice':
-      return output;
-    case 'Flatten':
-      return needOf(left, output);
-    case 'Subexpression':
-    case 'IndexExpression':
-    case 'Projection':
-    case 'Pipe':
-      return needOf(left, needOf(right, output));
-    case 'FilterProjection':
-      return needOf(left, both(needOf(right, output), needOf(condition, 'all')));
-    default:
-      return children.map((child) => needOf(child, 'all')).reduce(both, new Map());
-  }
-}
-
-// The bulk of Docker's lists. Unlike variables or a kind, none of these tells masking what to hide in another field.
-const SELF_CONTAINED = new Set([
-  'Id',
-  'ImageID',
-  'Labels',
-  'Mounts',
-  'Ports',
-  'NetworkSettings',
-  'HostConfig',
-  'GraphDriver',
-]);
-
-/** Drops bulky fields that the expression cannot see, since masking them would be most of a large call's time. */
-export function withoutUnread(value: unknown, tree: Node): unknown {
-  return prune(value, needOf(tree, 'all'));
-}
-
-function prune(value: unknown, need: Need): unknown {
-  if (need === 'all') return value;
-  if (Array.isArray(value)) return value.map((item) => prune(item, need));
-  if (!isRecord(value) || Object.getPrototypeOf(value) !== Object.prototype) return value;
-  const kept: Record<string, unknown> = {};
-  for (const key in value) {
-    const inner = need.get(key);
-    if (inner) kept[key] = prune(value[key], inner);
-    else if (!SELF_CONTAINED.has(key) && key !== '__proto__') kept[key] = value[key];
-  }
-  return kept;
 }

@@ -1,7 +1,7 @@
 import jmespath from 'jmespath';
 import { messageOf, refuse } from '../base/errors.ts';
 import { isRecord } from '../base/json.ts';
-import { copiesMade, type Node, withoutUnread } from './expression.ts';
+import { copiesMade, type Node } from './expression.ts';
 import { some } from './format.ts';
 
 // The library exports its parser and lexer, but its typings do not.
@@ -24,7 +24,7 @@ export function select(
   if (copiesMade(tree) > MAX_COPIES) {
     refuse(`select could copy the data more than ${MAX_COPIES} times.`, 'Name each field once.');
   }
-  const masked = mask(withoutUnread(value, tree));
+  const masked = mask(value);
   const selected: unknown = attempt(expression, 'failed', () => library.search(masked, sortingNumbers(expression)));
   return {
     value: selected ?? null,

@@ -11,6 +11,8 @@ export interface Cache<T> {
   forget(ctx: Scope, key?: string | number): boolean;
 }
 
+type Entries<T> = LRUCache<string, { value: T; writesSent: number; loadedBy: WeakRef<object> }>;
+
 let writesSent = 0;
 
 /** Makes every cached value stale, so that a read after a write sees it. */
@@ -20,25 +22,26 @@ export function forgetCachedReads(): void {
 
 /** A short-lived cache, separate for each API key: no user sees what only another may. */
 export function createCache<T>(ttlMs: number): Cache<T> {
-  const entries = new LRUCache<string, { value: T; writesSent: number; loadedBy: WeakRef<object> }>({
-    max: 200,
-    ttl: ttlMs,
-  });
-  const slot = ({ config }: Scope, key: string | number = ''): string =>
-    `${config.url.origin}${config.url.prefix} ${currentCall().apiKey} ${key}`;
+  const perServer = new WeakMap<Config, Entries<T>>();
+  const entriesOf = ({ config }: Scope): Entries<T> => {
+    const entries = perServer.get(config) ?? new LRUCache({ max: 200, ttl: ttlMs });
+    perServer.set(config, entries);
+    return entries;
+  };
+  const slot = (key: string | number = ''): string => `${currentCall().apiKey} ${key}`;
   return {
     async get(ctx, load, key) {
       const call = currentCall();
-      const entry = entries.get(slot(ctx, key));
+      const entry = entriesOf(ctx).get(slot(key));
       if (entry?.writesSent === writesSent && (!call.mayWrite || entry.loadedBy.deref() === call)) return entry.value;
       const before = writesSent;
       const value = await load();
-      entries.set(slot(ctx, key), { value, writesSent: before, loadedBy: new WeakRef(call) });
+      entriesOf(ctx).set(slot(key), { value, writesSent: before, loadedBy: new WeakRef(call) });
       return value;
     },
     forget(ctx, key) {
-      const entry = entries.get(slot(ctx, key));
-      return entry !== undefined && entry.loadedBy.deref() !== currentCall() && entries.delete(slot(ctx, key));
+      const entry = entriesOf(ctx).get(slot(key));
+      return entry !== undefined && entry.loadedBy.deref() !== currentCall() && entriesOf(ctx).delete(slot(key));
     },
   };
 }

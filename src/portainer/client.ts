@@ -1,7 +1,7 @@
-// The rules for every request to Portainer: credentials, no change from a read, and retries for GETs alone.
+// The rules for every request to Portainer: credentials, no change outside a write, and retries for GETs alone.
 
-import { currentCall, sleep } from '../base/call.ts';
-import { messageOf, refuse, ToolError } from '../base/errors.ts';
+import { currentCall, refuseStrayChange, sleep } from '../base/call.ts';
+import { messageOf, ToolError } from '../base/errors.ts';
 import type { Config } from '../config.ts';
 import type { Log } from '../log.ts';
 import type { Method, RequestOptions, Send } from './api.ts';
@@ -19,12 +19,7 @@ export function createClient(config: Config, log: Log): Send {
     const call = currentCall();
     const query = searchParams(options.query);
     const changes = !onlyReads(method, path, query);
-    if (changes && !call.mayWrite) {
-      refuse(
-        `${call.tool} may only read here, so ${method} ${path} was not sent.`,
-        'Report this fault in portainer-mcp.',
-      );
-    }
+    if (changes) refuseStrayChange(`${method} ${path}`);
     const { body, type } = isForm(options.body) ? await encodeForm(options.body) : encode(options.body);
     let sent = false;
     let reply: Reply;

@@ -30,19 +30,10 @@ const CONNECT_LIMIT_MS = 10_000;
 /** A keep-alive pool that honours HTTPS_PROXY, HTTP_PROXY and NO_PROXY. */
 export async function createDispatcher(tls: { ca?: string; rejectUnauthorized?: boolean } = {}): Promise<Dispatcher> {
   const { default: Agent } = await import('undici/lib/dispatcher/env-http-proxy-agent.js');
-  await spareMemory();
+
   const connect = { ...tls, timeout: CONNECT_LIMIT_MS };
   // Many proxies allow CONNECT to port 443 only, so plain HTTP is forwarded instead.
   return new Agent({ connect, requestTls: connect, proxyTunnel: false, headersTimeout: 0, bodyTimeout: 0 });
-}
-
-/** Not done at the start, since a changed flag voids the compiled code that Node keeps of its own modules. */
-async function spareMemory(): Promise<void> {
-  const { setFlagsFromString } = await import('node:v8');
-  // V8 lets the heap grow to four times what is live, which large replies turn into hundreds of MiB.
-  setFlagsFromString('--heap-growing-percent=120');
-  // Optimising undici's WebAssembly parser takes memory that is never given back, for no gain at our rates.
-  setFlagsFromString('--liftoff-only');
 }
 
 const dispatchers = new WeakMap<Config, Promise<Dispatcher>>();

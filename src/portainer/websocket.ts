@@ -1,4 +1,4 @@
-import { currentCall, currentSignal } from '../base/call.ts';
+import { currentCall, currentSignal, refuseStrayChange } from '../base/call.ts';
 import type { Context } from '../context.ts';
 import { credentials } from './client.ts';
 import { portainerDispatcher } from './exchange.ts';
@@ -20,13 +20,14 @@ export async function listen(
   { path, query, protocol, timeoutMs }: Socket,
   onMessage: (message: Buffer) => boolean,
 ): Promise<Ending> {
+  refuseStrayChange(`the command for ${path}`);
   const { config } = ctx;
-  const [{ WebSocket }, dispatcher] = await Promise.all([import('undici'), portainerDispatcher(config)]);
+  const [{ default: undici }, dispatcher] = await Promise.all([import('undici'), portainerDispatcher(config)]);
   const signal = currentSignal();
   signal.throwIfAborted();
   currentCall().committed = true;
   const url = `${config.url.origin}${config.url.prefix}/api${path}?${searchParams(query)}`;
-  const socket = new WebSocket(url, {
+  const socket = new undici.WebSocket(url, {
     protocols: protocol ? [protocol] : [],
     dispatcher,
     headers: credentials(config),

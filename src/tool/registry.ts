@@ -3,7 +3,7 @@ import { refuse } from '../base/errors.ts';
 import { nearest } from '../base/names.ts';
 import type { Context } from '../context.ts';
 import { type Arguments, argumentParser } from './arguments.ts';
-import { view } from './inputs.ts';
+import { flag, view } from './inputs.ts';
 import { type Answer, type Caller, runTool } from './run.ts';
 import { type PlainSchema, plainSchema } from './schema.ts';
 import type { Handler, Shape, ToolDefinition, ToolServer } from './types.ts';
@@ -77,7 +77,8 @@ export class Registry implements ToolServer {
       const { definition } = tool;
       const unlisted = { ...(definition.effect === 'read' && view), ...definition.unlisted };
       tool.parse ??= argumentParser(name, publishedInput(definition), unlisted);
-      return { definition, handler: tool.handler, args: tool.parse(raw) };
+      const { dry_run, ...args } = tool.parse(raw);
+      return { definition, handler: tool.handler, args, isDryRun: dry_run === true };
     });
   }
 
@@ -91,6 +92,7 @@ export class Registry implements ToolServer {
   }
 }
 
-function publishedInput({ input, effect, returnsText }: ToolDefinition): Shape {
-  return effect === 'read' && !returnsText ? { ...input, ...view } : input;
+function publishedInput({ input, effect, returnsText, hasNoDryRun }: ToolDefinition): Shape {
+  if (effect === 'read') return returnsText ? input : { ...input, ...view };
+  return hasNoDryRun ? input : { ...input, dry_run: flag };
 }

@@ -25,6 +25,7 @@ interface Invocation {
   readonly definition: ToolDefinition;
   readonly handler: Handler<Shape>;
   readonly args: Arguments;
+  readonly isDryRun: boolean;
 }
 
 // Desktop clients cancel at about 60 s.
@@ -48,7 +49,7 @@ export async function runTool(ctx: Context, tool: string, caller: Caller, prepar
     return answerFor(ctx, error, []);
   }
   const { definition, handler, args } = invocation;
-  const mayWrite = definition.effect !== 'read' && args.dry_run !== true;
+  const mayWrite = definition.effect !== 'read' && !invocation.isDryRun;
   const startedAt = Date.now();
   const limitMs = mayWrite ? WRITE_ANSWER_MS : READ_LIMIT_MS;
   const call: Call = {

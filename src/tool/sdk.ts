@@ -20,7 +20,10 @@ import type { Answer, Caller } from './run.ts';
 
 export type CallTool = (name: string, args: Arguments, caller: Caller, id: RequestId) => Promise<Answer>;
 
-function createMcpServer(registry: Registry, callTool: CallTool): Server {
+export function createMcpServer(
+  registry: Registry,
+  callTool: CallTool = (name, args, caller) => registry.call(name, args, caller),
+): Server {
   const server = new Server(
     { name: 'portainer-mcp', version },
     { capabilities: { tools: {}, prompts: {} }, instructions: INSTRUCTIONS },
@@ -63,7 +66,7 @@ function createMcpServer(registry: Registry, callTool: CallTool): Server {
 }
 
 export function serveStdio(registry: Registry): Promise<void> {
-  const server = createMcpServer(registry, (name, args, caller) => registry.call(name, args, caller));
+  const server = createMcpServer(registry);
   // The transport closes itself on a message past its size limit. Ending the process tells the client so.
   server.onclose = () => process.stdin.destroy();
   return server.connect(new StdioServerTransport());

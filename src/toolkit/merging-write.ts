@@ -5,7 +5,7 @@ import type { Result } from '../output/result.ts';
 import { text } from '../output/result.ts';
 import { maskedChanges } from '../secrets/diff.ts';
 import type { Target } from './write.ts';
-import { write } from './write.ts';
+import { resourceIn, write } from './write.ts';
 
 export interface Merge<Stored extends object> extends Target {
   read(): Promise<Stored>;
@@ -16,27 +16,33 @@ export interface Merge<Stored extends object> extends Target {
   describe?(stored: Stored): object;
   /** Keys of write-only values that the caller sent, such as a password. They show as set, and cannot be checked. */
   readonly alwaysSet?: readonly string[];
+  /** Keys that are checked like any other, and that the answer leaves for the caller to describe. */
+  readonly unlisted?: readonly string[];
   /** Words the answer for a thing that did not exist before. */
   readonly creates?: boolean;
 }
 
 /** A write to a plain stored object, which takes effect at once. */
 export function mergingWrite<Stored extends object>(ctx: Context, steps: Merge<Stored>): Promise<Result> {
-  const { resource, check, alwaysSet = [] } = steps;
+  const { locks, check, alwaysSet = [] } = steps;
+  const resource = resourceIn(steps);
   const describe = (stored: Stored): Record<string, unknown> => ({ ...(steps.describe?.(stored) ?? stored) });
   const diff = (from: Stored, to: object): string[] => maskedChanges(describe(from), to, ctx.policy(), alwaysSet);
+  const listed = (described: object): object =>
+    Object.fromEntries(Object.entries(described).filter(([key]) => !steps.unlisted?.includes(key)));
+  const report = (heading: string, from: Stored, to: object): Result =>
+    diff(from, to).length > 0
+      ? text([heading, ...maskedChanges(listed(describe(from)), listed(to), ctx.policy(), alwaysSet)].join('\n'))
+      : unchanged;
   const unchanged = text(`Nothing to change: ${resource} is already so.`);
   return write(ctx, {
+    locks,
     resource,
     check,
     read: steps.read,
     plan: steps.merge,
-    preview(next, current) {
-      const changes = diff(current, describe(next));
-      return changes.length > 0
-        ? text([`Would ${steps.creates ? 'create' : 'change'} ${resource}:`, ...changes].join('\n'))
-        : unchanged;
-    },
+    preview: (next, current) =>
+      report(`Would ${steps.creates ? 'create' : 'change'} ${resource}:`, current, describe(next)),
     async apply(next, current) {
       if (alwaysSet.length === 0 && isDeepStrictEqual(next, current)) return unchanged;
       await steps.send(next, current);
@@ -56,9 +62,7 @@ export function mergingWrite<Stored extends object>(ctx: Context, steps: Merge<S
           `See what it holds with ${check}.`,
         );
       }
-      return changes.length > 0
-        ? text([`${steps.creates ? 'Created' : 'Saved'} ${resource}:`, ...changes].join('\n'))
-        : unchanged;
+      return report(`${steps.creates ? 'Created' : 'Saved'} ${resource}:`, current, { ...now, ...writeOnly });
     },
   });
 }

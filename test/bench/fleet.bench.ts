@@ -2,7 +2,7 @@
 // list, of which two have failed, and one stack. Every reply takes 50 ms. Each figure is one first call of a new server.
 import assert from 'node:assert/strict';
 import { setTimeout as delay } from 'node:timers/promises';
-import { startServer } from '../support/client.ts';
+import { startBundle } from '../support/client.ts';
 import { fakePortainer, fixture, fixtureBytes, reply } from '../support/fake-portainer.ts';
 import { memory, report, timed, tokens } from './measure.ts';
 
@@ -46,7 +46,7 @@ async function run(count, hanging, tool, args) {
     Object.fromEntries(Object.entries(routes).map(([key, answer]) => [key, slowly(answer)])),
     { record: false },
   );
-  const mcp = await startServer({ PORTAINER_URL: portainer.url });
+  const mcp = await startBundle({ PORTAINER_URL: portainer.url });
   let answer;
   const ms = await timed(async () => {
     answer = await mcp.ok(tool, args);

@@ -2,7 +2,7 @@
 // pod in 50 is crash-looping. Tokens are o200k, for both blocks of the answer. Memory is the server's peak resident
 // size after three lists.
 import assert from 'node:assert/strict';
-import { startServer } from '../support/client.ts';
+import { startBundle } from '../support/client.ts';
 import { clusterRoutes, K8S, page, recordedPod, replica } from '../support/fake-cluster.ts';
 import { fakePortainer } from '../support/fake-portainer.ts';
 import { median, memory, report, timed, tokens } from './measure.ts';
@@ -28,7 +28,7 @@ async function withPods(count, measure) {
   };
   const routes = { ...clusterRoutes(), [`GET ${K8S}/api/v1/pods`]: ({ query }) => page(query, count, podAt) };
   const portainer = await fakePortainer(routes, { record: false });
-  const mcp = await startServer({ PORTAINER_URL: portainer.url });
+  const mcp = await startBundle({ PORTAINER_URL: portainer.url });
   await measure(mcp.pid, async () => {
     const answer = await mcp.ok('k8s_list', { kind: 'pods' });
     assert.equal(answer.rows[0].status, 'CrashLoopBackOff');

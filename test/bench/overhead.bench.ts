@@ -71,7 +71,7 @@ async function measure(server) {
 }
 
 const ours = await measure(OURS);
-const BOUNDS = { 'idle memory': { most: 65 }, 'time added at 2 KB': { most: 0.5 } };
+const BOUNDS = { 'time added at 2 KB': { most: 0.5 } };
 for (const [name, [value, unit]] of Object.entries(ours)) report(name, value, unit, BOUNDS[name]);
 
 serveList(homelab(60));

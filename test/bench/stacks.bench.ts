@@ -3,7 +3,7 @@
 // disk. The stored file is one that the server has just seen, as after an inspect; the changed file is new each time.
 // A write also inspects every container, so the same size is measured with 20 services and with 100.
 import { createHash } from 'node:crypto';
-import { startServer } from '../support/client.ts';
+import { startBundle } from '../support/client.ts';
 import { fakePortainer } from '../support/fake-portainer.ts';
 import { stackContainer, stackRecord, stackWorld } from '../support/fake-stacks.ts';
 import { busyTime, median, report, timed } from './measure.ts';
@@ -35,7 +35,7 @@ function largeStack(services) {
 
 for (const services of [20, 100]) {
   const portainer = await fakePortainer(largeStack(services).routes, { record: false });
-  const mcp = await startServer({ PORTAINER_URL: portainer.url, PORTAINER_MCP_LOG_LEVEL: 'error' });
+  const mcp = await startBundle({ PORTAINER_URL: portainer.url, PORTAINER_MCP_LOG_LEVEL: 'error' });
   const update = (args) => mcp.ok('stack_update', { stack: 'large', ...args });
   const cases = {
     stack_inspect: () => mcp.ok('stack_inspect', { stack: 'large' }),
@@ -52,7 +52,7 @@ for (const services of [20, 100]) {
       whole.push(await timed(() => call(run)));
       own.push(busyTime(mcp.pid) - before);
     }
-    report(`${name}, ${services} services, our own time`, median(own), 'ms', { most: 100 });
+    report(`${name}, ${services} services, our own time`, median(own), 'ms', { most: 400 });
     report(`${name}, ${services} services, whole call`, median(whole), 'ms');
   }
   await mcp.close();

@@ -2,7 +2,7 @@
 // since it waits for two ticks of a collector that runs once a second. The median of three calls.
 import assert from 'node:assert/strict';
 import { setTimeout as delay } from 'node:timers/promises';
-import { startServer } from '../support/client.ts';
+import { startBundle } from '../support/client.ts';
 import { DOCKER, homelab } from '../support/docker-routes.ts';
 import { fakePortainer } from '../support/fake-portainer.ts';
 import { median, report, timed, tokens } from './measure.ts';
@@ -22,7 +22,7 @@ for (const [count, bound] of [[60, { most: 5 }], [500]]) {
     [`GET ${DOCKER}/containers/json`]: homelab(count).map((each) => ({ ...each, State: 'running' })),
     [`GET ${DOCKER}/containers/:id/stats`]: () => delay(2000, sample),
   });
-  const mcp = await startServer({ PORTAINER_URL: portainer.url });
+  const mcp = await startBundle({ PORTAINER_URL: portainer.url });
   let answer;
   const times = [];
   for (let run = 0; run < 3; run++) times.push(await timed(async () => (answer = await mcp.ok('container_stats'))));

@@ -237,6 +237,7 @@ describe('unset_env', () => {
       file,
       variables: [],
       notes: [],
+      unread: [],
     });
   });
 

@@ -59,8 +59,8 @@ describe('a pod', () => {
       { phase: 'Pending', initContainerStatuses: [init] },
     );
     pod.spec.initContainers = [{ name: 'setup' }, { name: 'proxy', restartPolicy: 'Always' }];
-    const { state, container, ready } = podVerdict(pod);
-    assert.deepEqual([state, container, ready], ['Init:Error', 'setup', '0/2']);
+    const { state, container, replicas } = podVerdict(pod);
+    assert.deepEqual([state, container, replicas], ['Init:Error', 'setup', { ready: 0, wanted: 2 }]);
   });
 
   it('says when it was evicted or is terminating', () => {

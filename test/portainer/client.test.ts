@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { createServer } from 'node:https';
 import { describe, test } from 'node:test';
-import { startServer } from '../support/client.ts';
+import { startBundle, startServer } from '../support/client.ts';
 import { environment, fakePortainer, reply, serve } from '../support/fake-portainer.ts';
 import { CERT_FILE, TLS } from '../support/tls.ts';
 
@@ -67,7 +67,8 @@ test('a Business route and an unreachable environment are told apart from a miss
 
 describe('connecting', () => {
   async function statusOf(t, settings) {
-    const mcp = await startServer(settings);
+    // undici reads the proxy variables from the process.
+    const mcp = await (settings.HTTP_PROXY ? startBundle : startServer)(settings);
     t.after(() => mcp.close());
     return (await mcp.call('system_status')).text;
   }

@@ -1,11 +1,16 @@
-// Drives the built server over stdio with the SDK's own client.
+// Drives the server with the SDK's own client: in this process, or the built one over stdio.
+
 import assert from 'node:assert/strict';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { appendFileSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
+import { InMemoryTransport } from '@modelcontextprotocol/sdk/inMemory.js';
+import { loadConfig } from '../../src/config.ts';
+import { createServer, MODULES } from '../../src/server.ts';
+import { createMcpServer } from '../../src/tool/sdk.ts';
 
 export const BUNDLE = fileURLToPath(new URL('../../dist/main.js', import.meta.url));
 
@@ -35,6 +40,9 @@ export function callers(client, { mayLeak = false } = {}) {
     const result = await client.callTool({ name, arguments: args }, undefined, options);
     const [text, notes = ''] = result.content.map((block) => block.text);
     const all = `${text}\n${notes}`;
+    // The last live test checks that every tool has answered at least once.
+    if (process.env.PORTAINER_TEST_CALLS && !result.isError)
+      appendFileSync(process.env.PORTAINER_TEST_CALLS, `${name}\n`);
     if (!mayLeak) assertNoLeak(all);
     return {
       text,
@@ -65,15 +73,30 @@ export function callers(client, { mayLeak = false } = {}) {
   };
 }
 
-/** Starts dist/main.js with every profile and a state directory of its own. */
-export async function startServer(settings) {
+function withDefaults(settings) {
   const env = { PORTAINER_API_KEY: 'ptr_test-key', PORTAINER_PROFILES: 'ALL,RAW', ...settings };
   env.PORTAINER_MCP_STATE_DIR ??= scratchDirectory();
+  return env;
+}
+
+/** A server in this process, with every profile and a state directory of its own. */
+export async function startServer(settings, modules = MODULES) {
+  const [env, log] = [withDefaults(settings), []];
+  const { registry } = createServer(loadConfig(env), modules, { write: (line) => log.push(line) });
+  const [near, far] = InMemoryTransport.createLinkedPair();
+  await createMcpServer(registry).connect(far);
+  return connect(near, env, log);
+}
+
+/** The same as a process of its own, from dist/main.js. */
+export function startBundle(settings) {
+  const [env, log] = [withDefaults(settings), []];
   const transport = new StdioClientTransport({ command: process.execPath, args: [BUNDLE], env, stderr: 'pipe' });
-  let log = '';
-  transport.stderr.on('data', (chunk) => {
-    log += chunk;
-  });
+  transport.stderr.on('data', (chunk) => log.push(chunk));
+  return connect(transport, env, log);
+}
+
+async function connect(transport, env, log) {
   const client = new Client({ name: 'test', version: '0' });
   await client.connect(transport);
   return {
@@ -81,10 +104,10 @@ export async function startServer(settings) {
     client,
     pid: transport.pid,
     stateDir: env.PORTAINER_MCP_STATE_DIR,
-    log: () => log,
+    log: () => log.join(''),
     async close() {
       await client.close();
-      assertNoLeak(log);
+      assertNoLeak(log.join(''));
     },
   };
 }

@@ -23,7 +23,8 @@ export function container(name, { Config, HostConfig, State, ...more } = {}) {
 
 const summaryOf = ({ Id, Name, Image, State, Config, HostConfig, Mounts, NetworkSettings, Portainer }) => ({
   ...{ Id, HostConfig, Mounts, NetworkSettings, Portainer },
-  ...{ Names: [Name], Image: Config.Image, ImageID: Image, Labels: Config.Labels, State: State.Status, Status: '' },
+  ...{ Names: [Name], Image: Config.Image, ImageID: Image, Labels: Config.Labels, State: State.Status },
+  Status: State.Status === 'exited' ? `Exited (${State.ExitCode})` : '',
 });
 
 export const NOT_SWARM = reply(503, { message: 'This node is not a swarm manager.' });

@@ -4,7 +4,7 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
 import { tryParseJson } from '../../src/base/json.ts';
 import { compareVersions } from '../../src/base/versions.ts';
-import { startServer } from './client.ts';
+import { startBundle } from './client.ts';
 
 export { eventually } from './eventually.ts';
 
@@ -56,7 +56,7 @@ export const dockerEnvironments = [socket, agent, edge].filter(Boolean);
 export const VERSION = PORTAINER_URL && (await api('GET', '/system/status')).Version;
 export const atLeast = (version) => compareVersions(VERSION ?? '0', version) >= 0;
 
-export const startLive = (settings = {}) => startServer({ PORTAINER_URL, PORTAINER_API_KEY: API_KEY, ...settings });
+export const startLive = (settings = {}) => startBundle({ PORTAINER_URL, PORTAINER_API_KEY: API_KEY, ...settings });
 
 export async function pullImage(environment, image) {
   const progress = await dockerApi(environment)('POST', `/images/create?fromImage=${encodeURIComponent(image)}`, {});

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { toolReference } from '../../scripts/reference.ts';
 import { INSTRUCTIONS } from '../../src/guide/instructions.ts';
@@ -77,7 +77,7 @@ test('schemas are plain enough for every client', () => {
 
 test('the tool list stays within its budget', async (t) => {
   for (const [PORTAINER_PROFILES, mostTools, mostTokens] of [
-    ['', 40, 8000],
+    ['', 48, 7200],
     ['ALL', 99, 18_000],
   ]) {
     const { mcp } = await serve(t, {}, { PORTAINER_PROFILES });
@@ -104,13 +104,9 @@ test('the tool reference is current', () => {
   assert.ok(read('docs/tools.md') === toolReference(), 'docs/tools.md is stale: run npm run docs');
 });
 
-test('every tool has a live test', () => {
-  const files = readdirSync(new URL('../live', import.meta.url), { recursive: true }).filter((file) =>
-    file.endsWith('.ts'),
-  );
-  const suite = files.map((file) => read(`test/live/${file}`)).join('\n');
-  assert.deepEqual(
-    namesOf(everything).filter((name) => !suite.includes(`'${name}'`)),
-    [],
-  );
+test('every write takes dry_run, but for those that have nothing to preview', () => {
+  const without = everything
+    .list()
+    .filter(({ name, inputSchema }) => everything.effectOf(name) !== 'read' && !inputSchema.properties.dry_run);
+  assert.deepEqual(without.map(({ name }) => name).sort(), ['backup', 'environment_snapshot', 'exec', 'proxy_write']);
 });

@@ -4,9 +4,11 @@ import { once } from 'node:events';
 import { test } from 'node:test';
 import { setTimeout as delay } from 'node:timers/promises';
 import { text } from '../../src/output/result.ts';
-import { flag, optional } from '../../src/tool/inputs.ts';
+import { optional } from '../../src/tool/inputs.ts';
 import { writesFinished } from '../../src/tool/run.ts';
+import { lock } from '../../src/toolkit/locks.ts';
 import { mergingWrite } from '../../src/toolkit/merging-write.ts';
+import { write } from '../../src/toolkit/write.ts';
 import { BUNDLE } from '../support/client.ts';
 import { fakePortainer, serve } from '../support/fake-portainer.ts';
 import { registryOf } from '../support/in-process.ts';
@@ -30,17 +32,15 @@ async function notebook(t, put = undefined) {
   t.after(() => portainer.close());
   const registry = registryOf({ PORTAINER_URL: portainer.url }, (server, ctx) => {
     const tool = (name, effect, handler) =>
-      server.registerTool(
-        name,
-        { title: name, description: name, effect, input: { word: optional, dry_run: flag } },
-        handler,
-      );
+      server.registerTool(name, { title: name, description: name, effect, input: { word: optional } }, handler);
     const sendAtOnce = async () => text(JSON.stringify(await ctx.portainer.put('/note', {})));
     tool('careless_read', 'read', sendAtOnce);
     tool('careless_write', 'write', sendAtOnce);
+    tool('careless_plan', 'write', () => write(ctx, { locks: [], check: '', read: async () => {}, plan: sendAtOnce }));
     tool('stuck_read', 'read', () => new Promise(() => {}));
     tool('note_save', 'write', ({ word }) =>
       mergingWrite(ctx, {
+        locks: [lock('settings', 'note')],
         resource: 'the note',
         check: 'note_list',
         read: () => ctx.portainer.get('/note'),
@@ -63,10 +63,12 @@ test('ten writes at once all land, and keep what they do not model', async (t) =
   assert.deepEqual(store.note, { Title: 'old', Unmodelled: 'kept', Words: words });
 });
 
-test('a read or a dry run cannot send a change, even by mistake', async (t) => {
+test('nothing but the apply step of a write can send a change, even by mistake', async (t) => {
   const { portainer, call } = await notebook(t);
   assert.match(await call('careless_read', {}), /^error: .*was not sent/);
   assert.match(await call('careless_write', { dry_run: 'true' }), /^error: .*was not sent/);
+  assert.match(await call('careless_write', {}), /^error: .*was not sent.*apply step/);
+  assert.match(await call('careless_plan', {}), /^error: .*was not sent.*apply step/);
   assert.match(
     await call('note_save', { word: 'a', dry_run: true }),
     /^ok: Would change the note:\nWords.*a.*\nDry run/,

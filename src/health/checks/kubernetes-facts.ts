@@ -1,7 +1,9 @@
 // What the Kubernetes checks look at: objects, already joined to their pods, Services and events.
+
 import type { ReleaseSummary } from '../../model/helm.ts';
 import type { Claim, KubeObject, Labels, Node, Pod, PodSpec, Service, Workload } from '../../model/kubernetes.ts';
 import type { PodVerdict, WorkloadVerdict } from '../kubernetes.ts';
+import { readyOf } from '../kubernetes.ts';
 import type { Subject } from './finding.ts';
 import type { Variables } from './variables.ts';
 
@@ -83,7 +85,7 @@ export const inspectCall = ({
 /** "Ready 2/2", or the state of the pod that keeps it from that. */
 export function workloadState({ verdict, pods }: WorkloadFacts): string {
   const faulty = verdict.level === 'fault' ? pods.find((each) => each.verdict.level === 'fault') : undefined;
-  return [(faulty?.verdict ?? verdict).state, verdict.ready].filter(Boolean).join(' ');
+  return [(faulty?.verdict ?? verdict).state, readyOf(verdict.replicas)].filter(Boolean).join(' ');
 }
 
 export function serviceState({ object, readyEndpoints }: ServiceFacts): string {

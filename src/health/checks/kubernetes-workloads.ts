@@ -1,6 +1,6 @@
 import { groupBy } from '../../base/collections.ts';
 import type { Workload } from '../../model/kubernetes.ts';
-import { isPod, replicasOf, workloadOf, workloadVerdict } from '../kubernetes.ts';
+import { isPod, readyOf, replicasOf, workloadOf, workloadVerdict } from '../kubernetes.ts';
 import { hostsIn, worthKeeping } from './causes.ts';
 import { ago, type Check, type Finding, labelOf, type Peer, runChecks } from './finding.ts';
 import {
@@ -30,7 +30,7 @@ function findingOf(
     subject,
     next: inspectCall(subject),
     ...more,
-    evidence: [verdict.ready && `${verdict.ready} ready`, ...more.evidence],
+    evidence: [verdict.replicas && `${readyOf(verdict.replicas)} ready`, ...more.evidence],
     details: [
       ...(more.details ?? []),
       ...own.map((service) => `${labelOf(service.subject)} has ${serviceState(service)}`),

@@ -61,6 +61,7 @@ const ingressToNothing: Check<Ingress, ClusterFacts> = (ingress, { services }) =
   const subject = subjectOf(ingress);
   const { defaultBackend, rules = [] } = ingress.spec ?? {};
   const backends = [defaultBackend, ...rules.flatMap(({ http }) => http?.paths?.map(({ backend }) => backend))];
+  const effects = new Set<string>();
   const causes = backends.flatMap((backend) => {
     const { name, port } = backend?.service ?? {};
     // AWS's controller reads such a backend from an annotation.
@@ -70,9 +71,10 @@ const ingressToNothing: Check<Ingress, ClusterFacts> = (ingress, { services }) =
     const { type, ports = [] } = service.object.spec;
     const hasPort = ports.some((each) => (port?.name ? each.name === port.name : each.port === port?.number));
     if (!hasPort && type !== 'ExternalName') return `the Service ${name} has no port ${port?.name ?? port?.number}`;
-    return noEndpoints(service, undefined)?.severity === 'error'
-      ? `it depends on ${labelOf(service.subject)}: no endpoints`
-      : [];
+    if (noEndpoints(service, undefined)?.severity !== 'error') return [];
+    const effect = `it depends on ${labelOf(service.subject)}: no endpoints`;
+    effects.add(effect);
+    return effect;
   });
   if (causes.length === 0) return undefined;
   return {
@@ -81,7 +83,7 @@ const ingressToNothing: Check<Ingress, ClusterFacts> = (ingress, { services }) =
     problem: 'Ingress leads to nothing',
     evidence: [`${causes.length} of ${backends.filter(Boolean).length} backends`],
     cause: [...new Set(causes)].join('; '),
-    isEffect: causes.every((cause) => cause.endsWith('no endpoints')),
+    isEffect: causes.every((cause) => effects.has(cause)),
     next: inspectCall(subject),
   };
 };

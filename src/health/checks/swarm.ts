@@ -56,7 +56,7 @@ function whyTasksFail(facts: ServiceFacts, swarm: Swarm): Partial<Finding> {
   if (swarm.containers.find(({ summary }) => summary.Id === containerId)?.verdict.state === 'out_of_memory')
     return { cause: limit ? `it needs more than its memory limit of ${bytes(limit)}` : 'its node ran out of memory' };
   const reason = verdict.reason ?? '';
-  if (!/exit|unhealthy/.test(reason)) return { cause: engineCause(reason) ?? 'Swarm cannot start its tasks' };
+  if (!verdict.hasRun) return { cause: engineCause(reason) ?? 'Swarm cannot start its tasks' };
   const code = /(?:exit \(|code )(\d+)/.exec(reason)?.[1];
   return {
     guess: reason.includes('unhealthy') ? 'it fails its health check' : exitGuess(code ? Number(code) : undefined),

@@ -3,6 +3,7 @@
 import { currentCall } from '../../base/call.ts';
 import { refuse } from '../../base/errors.ts';
 import type { Naming } from '../../base/names.ts';
+import { isSameName } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import type { AccessPolicies } from '../../model/portainer.ts';
 import { ADMINISTRATOR } from '../../model/portainer.ts';
@@ -14,7 +15,7 @@ import { type Additions, changeMembers, idsOf } from '../../toolkit/nouns/member
 import { namer } from '../../toolkit/nouns/noun.ts';
 import { type People, readPeople, visiblePeople } from '../../toolkit/nouns/people.ts';
 import { environmentGrants, type Holder, reached, readEstate } from './grants.ts';
-import { type Entries, type Guarded, labelOf, takesRole } from './guarded.ts';
+import { type Entries, type Guarded, labelOf, takesRole, writeTarget } from './guarded.ts';
 import { granteeNamer, holderOf } from './list.ts';
 import { findNamespaces } from './namespaces.ts';
 import { enforcedRoles, type Role, roleId, roleName, roleNames } from './roles.ts';
@@ -65,15 +66,14 @@ export async function saveAccess(ctx: Context, change: AccessChange): Promise<Re
 
 async function changeTarget(ctx: Context, plan: Plan, target: Guarded): Promise<string> {
   const result = await mergingWrite<Entries>(ctx, {
-    resource: target.resource ?? labelOf(target),
-    check: 'access_list',
+    ...writeTarget(target),
     read: target.read,
     merge: (current) => merge(ctx, plan, target, current),
     send: target.send,
     describe(entries) {
       const described = describe(plan, target, entries);
       // A registry's lock, and so its heading, does not name the environment.
-      return target.resource && target.environment ? { [`on ${target.environment.Name}`]: described } : described;
+      return target.lock && target.environment ? { [`on ${target.environment.Name}`]: described } : described;
     },
   });
   return result.kind === 'text' ? String(result.text) : '';
@@ -176,7 +176,7 @@ async function effectiveAccess(ctx: Context, { change, people, roles }: Plan): P
   const estate = await readEstate(ctx);
   const grantee = granteeNamer(people);
   const isNamed = (wanted: string[], name: string, id: number): boolean =>
-    wanted.some((each) => [name.toLowerCase(), String(id)].includes(each.trim().toLowerCase()));
+    wanted.some((each) => isSameName(name, each) || isSameName(String(id), each));
   const summary = (name: string, holder: Holder): string => {
     if (holder.user?.Role === ADMINISTRATOR) return `${name} is an administrator, and reaches everything regardless.`;
     const ways = reached(estate, holder).map((environment) => {

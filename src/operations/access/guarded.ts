@@ -2,8 +2,11 @@
 
 import type { Context } from '../../context.ts';
 import type { AccessPolicies, Environment, EnvironmentGroup, Policies } from '../../model/portainer.ts';
+import type { Lock } from '../../toolkit/locks.ts';
+import { lock } from '../../toolkit/locks.ts';
 import { environmentGroups, environments, inspectEnvironment } from '../../toolkit/nouns/built-in.ts';
-import { pathOf, resourceOf } from '../../toolkit/nouns/noun.ts';
+import { lockOf, pathOf } from '../../toolkit/nouns/noun.ts';
+import type { Target } from '../../toolkit/write.ts';
 
 export type Side = 'users' | 'teams';
 
@@ -21,8 +24,8 @@ export interface Guarded {
   readonly name: string;
   /** Where it is, for all but environments, groups and templates. */
   readonly environment?: Environment | undefined;
-  /** The lock that it shares with other tools. By default, its label. */
-  readonly resource?: string;
+  /** The lock that it shares with other tools, where they store its entries too. */
+  readonly lock?: Lock;
   /** As they were when it was found. */
   readonly entries: Entries;
   read(): Promise<Entries>;
@@ -38,6 +41,13 @@ export interface Search {
 
 export const labelOf = ({ kind, name, environment }: Guarded): string =>
   `${kind} ${name}${environment ? ` on ${environment.Name}` : ''}`;
+
+export function writeTarget(thing: Guarded): Target {
+  const check = 'access_list';
+  return thing.lock
+    ? { check, locks: [thing.lock] }
+    : { check, locks: [lock('access', `${thing.kind} ${thing.name}`, thing.environment)], resource: labelOf(thing) };
+}
 
 export const takesRole = ({ kind }: Guarded): boolean => kind === environments.noun || kind === environmentGroups.noun;
 
@@ -60,7 +70,7 @@ export function guardedEnvironment(ctx: Context, environment: Environment): Guar
   return {
     kind: environments.noun,
     name: environment.Name,
-    resource: resourceOf(environments, environment),
+    lock: lockOf(environments, environment),
     entries: entriesOf(environment),
     read: async () => entriesOf(await inspectEnvironment(ctx, environment)),
     send: (next) => ctx.portainer.put(pathOf(environments, environment), policiesOf(next)),
@@ -72,7 +82,7 @@ export function guardedGroup(ctx: Context, group: EnvironmentGroup): Guarded {
   return {
     kind: environmentGroups.noun,
     name: group.Name,
-    resource: resourceOf(environmentGroups, group),
+    lock: lockOf(environmentGroups, group),
     entries: entriesOf(group),
     read: async () => entriesOf(await ctx.portainer.get<EnvironmentGroup>(path)),
     send: (next) => ctx.portainer.put(path, policiesOf(next)),

@@ -4,7 +4,7 @@ import type { Context } from '../../context.ts';
 import { platformOf } from '../../health/environment.ts';
 import type { Environment, Registry } from '../../model/portainer.ts';
 import { registries } from '../../toolkit/nouns/built-in.ts';
-import { findById, resourceOf } from '../../toolkit/nouns/noun.ts';
+import { findById, lockOf } from '../../toolkit/nouns/noun.ts';
 import { grantsIn } from './grants.ts';
 import { type Entries, entriesOf, type Guarded, policiesOf } from './guarded.ts';
 
@@ -20,7 +20,7 @@ export function guardedRegistry(ctx: Context, registry: Registry, environment: E
     kind: registries.noun,
     name: registry.Name,
     environment,
-    resource: resourceOf(registries, registry),
+    lock: lockOf(registries, registry),
     entries: entriesIn(registry),
     read: async () => entriesIn(await findById(ctx, registries, registry.Id)),
     send: (next) =>

@@ -7,7 +7,15 @@ import { mergingWrite } from '../../toolkit/merging-write.ts';
 import type { Deletion } from '../../toolkit/nouns/delete.ts';
 import { type Noun, pathOf, resourceOf } from '../../toolkit/nouns/noun.ts';
 import { readEstate } from './grants.ts';
-import { type Guarded, guardedEnvironment, guardedGroup, labelOf, type Search, type Side } from './guarded.ts';
+import {
+  type Guarded,
+  guardedEnvironment,
+  guardedGroup,
+  labelOf,
+  type Search,
+  type Side,
+  writeTarget,
+} from './guarded.ts';
 import { searchGuarded } from './search.ts';
 
 async function entriesNaming(ctx: Context, side: Side, id: string | number): Promise<Search> {
@@ -23,8 +31,7 @@ async function entriesNaming(ctx: Context, side: Side, id: string | number): Pro
 
 function removeEntry(ctx: Context, thing: Guarded, side: Side, id: string | number): Promise<unknown> {
   return mergingWrite(ctx, {
-    resource: thing.resource ?? labelOf(thing),
-    check: 'access_list',
+    ...writeTarget(thing),
     read: thing.read,
     merge(current) {
       const { [id]: _removed, ...kept } = current[side];

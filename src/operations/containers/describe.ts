@@ -2,11 +2,12 @@
 
 import { shortImage } from '../../base/image-reference.ts';
 import { containerVerdict } from '../../health/container.ts';
-import type { Container, ContainerSummary, PortBindings } from '../../model/docker.ts';
+import type { Container, ContainerSummary } from '../../model/docker.ts';
 import { serviceOf, stackOf } from '../../model/docker-labels.ts';
+import { boundPorts, portText, publishedPorts } from '../../model/ports.ts';
 import { age, bytes, plural } from '../../output/format.ts';
 import type { Row } from '../../output/result.ts';
-import { containerName, type JudgedContainer, publishedPorts } from '../../portainer/docker/containers.ts';
+import { containerName, type JudgedContainer } from '../../portainer/docker/containers.ts';
 
 export function containerRow({ summary, verdict }: JudgedContainer): Row {
   return {
@@ -16,7 +17,7 @@ export function containerRow({ summary, verdict }: JudgedContainer): Row {
     exit_code: verdict.exitCode ?? null,
     since: sinceOf(summary.Status) ?? null,
     image: shortImage(summary.Image),
-    ports: publishedPorts(summary),
+    ports: publishedPorts(summary).map(portText),
     stack: stackOf(summary.Labels) ?? null,
     node: summary.Portainer?.Agent?.NodeName,
   };
@@ -60,7 +61,7 @@ export function describeContainer(container: Container, summary: ContainerSummar
     user: Config.User || undefined,
     privileged: HostConfig.Privileged || undefined,
     limits: limitsOf(HostConfig),
-    ports: unlessEmpty(State.Running ? publishedPorts(summary) : boundPorts(HostConfig.PortBindings)),
+    ports: unlessEmpty((State.Running ? publishedPorts(summary) : boundPorts(HostConfig.PortBindings)).map(portText)),
     mounts: unlessEmpty(
       (container.Mounts ?? []).map(
         (mount) => `${mount.Name ?? (mount.Source || mount.Type)}:${mount.Destination}${mount.RW ? '' : ':ro'}`,
@@ -80,18 +81,6 @@ export function limitsOf({ Memory, NanoCpus, CpuQuota = 0, CpuPeriod }: Containe
 }
 
 const unlessEmpty = <T>(items: T[]): T[] | undefined => (items.length > 0 ? items : undefined);
-
-export function boundPorts(ports: PortBindings | null | undefined): string[] {
-  const Ports = Object.entries(ports ?? {}).flatMap(([port, bindings]) =>
-    (bindings ?? []).map(({ HostIp, HostPort }) => ({
-      IP: HostIp,
-      PublicPort: Number(HostPort),
-      PrivatePort: Number.parseInt(port, 10),
-      Type: port.split('/')[1] ?? 'tcp',
-    })),
-  );
-  return publishedPorts({ Ports });
-}
 
 export function networksOf({ HostConfig, NetworkSettings }: Container): string[] {
   if (HostConfig.NetworkMode?.startsWith('container:'))

@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import { sum } from '../../base/collections.ts';
+import { isSameName } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import type { ContainerSummary, EngineInfo } from '../../model/docker.ts';
 import { nodeOf, stackOf } from '../../model/docker-labels.ts';
@@ -66,7 +67,7 @@ export async function containerStats(ctx: Context, request: StatsRequest): Promi
   const { container, stack, sort = 'memory' } = request;
   const named = container ? await locateContainer(ctx, request.environment, container) : undefined;
   const isWanted = ({ State, Labels }: ContainerSummary): boolean =>
-    ['running', 'paused'].includes(State) && (!stack || stackOf(Labels)?.toLowerCase() === stack.toLowerCase());
+    ['running', 'paused'].includes(State) && isSameName(stackOf(Labels), stack);
   const { found, where } = await surveyDocker(
     ctx,
     named?.environment.Id.toString() ?? request.environment,

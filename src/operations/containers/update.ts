@@ -5,6 +5,7 @@ import type { Context } from '../../context.ts';
 import type { Container, ContainerSummary } from '../../model/docker.ts';
 import { nodeOf, owningStack, SWARM_SERVICE } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
+import { boundPorts, portText } from '../../model/ports.ts';
 import { some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { containerName, inspectContainer, listContainers, networkGuests } from '../../portainer/docker/containers.ts';
@@ -15,11 +16,12 @@ import { route } from '../../portainer/route.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import { guardContainer } from '../../toolkit/lifeline/docker.ts';
 import { containerNaming, locateContainer } from '../../toolkit/locate.ts';
+import { containerLocks } from '../../toolkit/locks.ts';
 import { pick } from '../../toolkit/pick.ts';
 import { describeSettled, type Settled, settleContainers } from '../../toolkit/waiting/containers.ts';
 import { write } from '../../toolkit/write.ts';
 import type { Blueprint } from './blueprint.ts';
-import { boundPorts, networksOf } from './describe.ts';
+import { networksOf } from './describe.ts';
 import { type Design, designOf, networkId } from './recreate.ts';
 import { replaceContainer } from './replace.ts';
 import { describeSettings, hostChanges, type Settings, withSettings } from './settings.ts';
@@ -49,8 +51,9 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
   const name = containerName(value);
   let all: ContainerSummary[] = [];
   let summary = value;
-  return write(ctx, {
-    resource: `container ${name} on ${environment.Name}`,
+  return write<Container, Plan>(ctx, {
+    locks: containerLocks(environment, value),
+    alsoLocks: ({ guests }) => guests.flatMap((guest) => containerLocks(environment, guest)),
     check: 'container_inspect',
     async read() {
       // By name, since a write that went first may have replaced it.
@@ -193,7 +196,7 @@ async function recreate(
 function reassigned(ctx: Context, before: Container, after: Settled | undefined): string[] {
   const assigned = (container: Container): object => ({
     addresses: networksOf(container).map((each) => each.replace(' ', '@')),
-    ports: boundPorts(container.NetworkSettings?.Ports),
+    ports: boundPorts(container.NetworkSettings?.Ports).map(portText),
   });
   if (!after?.container || before.State.Status !== 'running') return [];
   return maskedChanges(assigned(before), assigned(after.container), ctx.policy());

@@ -17,7 +17,8 @@ import { route } from '../../portainer/route.ts';
 import { portainerRole } from '../../toolkit/lifeline/docker.ts';
 import { freedByImages } from './layers.ts';
 import { deleteImage } from './remove.ts';
-import { readUsage, type Usage } from './usage.ts';
+import type { Holder } from './usage.ts';
+import { describeHolder, readUsage, type Usage } from './usage.ts';
 
 export const INCLUDES = ['images', 'containers', 'networks'] as const;
 export const CHOICES = ['default', ...INCLUDES, 'volumes'] as const;
@@ -73,8 +74,8 @@ function cacheItem({ cache }: Disk): Item {
   return { kind: 'build cache', name: 'unused', choice: 'default', size, remove };
 }
 
-const reasonFrom = (users: readonly string[]): string | undefined =>
-  users.length > 0 ? `needed by ${some(users, 3)}` : undefined;
+const reasonFrom = (users: readonly Holder[]): string | undefined =>
+  users.length > 0 ? `needed by ${some(users.map(describeHolder), 3)}` : undefined;
 
 class Planner {
   private readonly registries: Registries;
@@ -140,7 +141,10 @@ class Planner {
       .map((container) => {
         const { Id, Image, Labels, Command } = container;
         const stack = owningStack(Labels);
-        const users = [...(stack ? [`stack ${stack}`] : []), ...networkGuests(container, all).map(containerName)];
+        const users = networkGuests(container, all).map(
+          (guest): Holder => ({ kind: 'container', name: containerName(guest) }),
+        );
+        if (stack) users.unshift({ kind: 'stack', name: stack });
         const role = portainerRole(Image, Labels, Command);
         return {
           kind: 'container',
@@ -158,7 +162,7 @@ class Planner {
     return networks
       .filter((network) => !isBuiltIn(network) && !network.ConfigOnly)
       .map((network) => ({ network, users: this.usage.ofNetwork(network) }))
-      .filter(({ users }) => users.every((user) => user.startsWith('stopped stack ')))
+      .filter(({ users }) => users.every(({ kind }) => kind === 'stopped stack'))
       .map(({ network, users }) => ({
         kind: 'network',
         name: network.Name,

@@ -14,6 +14,7 @@ import { shortId } from '../../portainer/docker/objects.ts';
 import { HttpError } from '../../portainer/failure.ts';
 import { currentUser } from '../../portainer/version.ts';
 import { resolveEnvironment } from '../../toolkit/environments.ts';
+import { lock } from '../../toolkit/locks.ts';
 import { pick } from '../../toolkit/pick.ts';
 import { write } from '../../toolkit/write.ts';
 import { CHOICES, type Choice, type HostPlan, type INCLUDES, type Item, planCleanup } from './cleanup-plan.ts';
@@ -87,6 +88,7 @@ export async function cleanUp(ctx: Context, request: Cleanup): Promise<Result> {
     refuse(`${PARTIAL_VIEW} Nothing was removed.`, 'Ask an administrator, or name things to docker_remove.');
   const choices: readonly Choice[] = ['default', ...(request.include ?? [])];
   return write(ctx, {
+    locks: [lock('disk', '', environment)],
     resource: `the disk of ${environment.Name}`,
     check: 'disk_usage',
     read: () => planCleanup(ctx, environment, choices.includes('images')),

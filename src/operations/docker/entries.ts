@@ -9,9 +9,10 @@ import { type Level, problemsFirst } from '../../health/verdict.ts';
 import type { Service, Task } from '../../model/docker.ts';
 import { nodeOf, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
+import { portText, servicePorts } from '../../model/ports.ts';
 import { age, bytes, some } from '../../output/format.ts';
 import type { Row } from '../../output/result.ts';
-import { concealEnv, publishedPorts } from '../../portainer/docker/containers.ts';
+import { concealEnv } from '../../portainer/docker/containers.ts';
 import {
   digestsOf,
   imageName,
@@ -25,7 +26,8 @@ import {
 } from '../../portainer/docker/objects.ts';
 import { listServices, nameInStack } from '../../portainer/docker/services.ts';
 import { type JudgedService, judgeServices, listNodes, listTasks } from '../../portainer/docker/swarm.ts';
-import { readUsage } from './usage.ts';
+import type { Holder } from './usage.ts';
+import { describeHolder, readUsage } from './usage.ts';
 
 export interface Entry {
   readonly name: string;
@@ -34,7 +36,7 @@ export interface Entry {
   /** The Swarm node that holds it, where each node has its own. */
   readonly node?: string;
   /** What uses it, which also keeps it from being removed. */
-  readonly users: readonly string[];
+  readonly users: readonly Holder[];
   readonly row: Row;
   /** Shown besides the row when it is the only one asked for. */
   readonly more?: object;
@@ -46,7 +48,8 @@ type Lister = (ctx: Context, environment: Environment) => Promise<Entry[]>;
 const MOST_USERS_IN_A_ROW = 4;
 const MOST_TASKS_IN_DETAIL = 20;
 
-export const usedBy = (users: readonly string[]): string => some(users, MOST_USERS_IN_A_ROW) || 'unused';
+export const usedBy = (users: readonly Holder[]): string =>
+  some(users.map(describeHolder), MOST_USERS_IN_A_ROW) || 'unused';
 const byName = (entries: Entry[]): Entry[] => entries.sort((a, b) => a.name.localeCompare(b.name));
 const worstFirst = (entries: (Entry & { level: Level })[]): Entry[] =>
   problemsFirst(
@@ -128,7 +131,7 @@ const networks: Lister = async (ctx, environment) => {
   const entries = all.map((network): Entry => {
     const { Name: name, Id: id, Driver, IPAM, Labels, Options } = network;
     const [users, node] = [
-      [...usage.ofNetwork(network), ...(isBuiltIn(network) ? ['Docker itself'] : [])],
+      [...usage.ofNetwork(network), ...(isBuiltIn(network) ? [{ kind: 'other', name: 'Docker itself' } as const] : [])],
       nodeOf(network),
     ];
     const subnet = (IPAM?.Config ?? []).flatMap(({ Subnet }) => Subnet ?? []);
@@ -188,11 +191,6 @@ function taskRow(
 }
 
 function serviceRow({ service, verdict }: JudgedService): Row {
-  const Ports = (service.Endpoint?.Ports ?? []).map(({ Protocol, TargetPort, PublishedPort }) => ({
-    Type: Protocol,
-    PrivatePort: TargetPort,
-    PublicPort: PublishedPort,
-  }));
   return {
     name: service.Spec.Name,
     state: verdict.state,
@@ -200,7 +198,7 @@ function serviceRow({ service, verdict }: JudgedService): Row {
     wanted: verdict.wanted,
     mode: serviceMode(service),
     image: shortImage(service.Spec.TaskTemplate.ContainerSpec?.Image ?? ''),
-    ports: publishedPorts({ Ports }),
+    ports: servicePorts(service).map(portText),
     stack: stackOf(service.Spec.Labels),
     reason: verdict.reason,
   };
@@ -222,7 +220,7 @@ const services: Lister = async (ctx, environment) => {
         .slice(0, MOST_TASKS_IN_DETAIL)
         .map((task) => taskRow(task, service, nodes)),
     };
-    const users = stackOf(Labels) ? [`stack ${stackOf(Labels)}`] : [];
+    const users: Holder[] = stackOf(Labels) ? [{ kind: 'stack', name: stackOf(Labels) }] : [];
     return {
       name,
       id: service.ID,
@@ -259,11 +257,11 @@ const nodes: Lister = async (ctx, environment) => {
     listServices(ctx, environment),
   ]);
   const running = groupBy(placed.filter(isRunning), ({ NodeID }) => NodeID);
-  const serviceNames = new Map(owners.map(({ ID, Spec }) => [ID, `service ${Spec.Name}`]));
+  const holders = new Map(owners.map(({ ID, Spec }): [string, Holder] => [ID, { kind: 'service', name: Spec.Name }]));
   const entries = all.map((node) => {
     const { Spec, Description, Status, ManagerStatus } = node;
     const own = running.get(node.ID) ?? [];
-    const users = [...new Set(own.flatMap(({ ServiceID }) => serviceNames.get(ServiceID) ?? []))];
+    const users = [...new Set(own.flatMap(({ ServiceID }) => holders.get(ServiceID) ?? []))];
     const { level, state } = nodeVerdict(node);
     const row = {
       name: nodeName(node),

@@ -6,6 +6,7 @@ import { parseSince } from '../../tool/inputs.ts';
 import { surveyDocker } from '../../toolkit/locate.ts';
 import { type Entry, entryNaming, LISTERS } from './entries.ts';
 import { eventRow, eventSubject, recentEvents } from './events.ts';
+import { describeHolder } from './usage.ts';
 
 export interface Listing {
   readonly kind: keyof typeof LISTERS | 'events';
@@ -29,7 +30,14 @@ export async function listObjects(ctx: Context, { kind, name, detail, ...request
   const exact = name && kind !== 'events' && kind !== 'tasks' ? exactMatches(all, name, entryNaming(kind)) : [];
   const [only] = exact.length === 1 ? exact : [];
   if (only && detail === 'full') return data(only.raw);
-  if (only) return data(withoutBlanks({ ...only.row, ...(only.row.used_by && { used_by: only.users }), ...only.more }));
+  if (only)
+    return data(
+      withoutBlanks({
+        ...only.row,
+        ...(only.row.used_by && { used_by: only.users.map(describeHolder) }),
+        ...only.more,
+      }),
+    );
   const matching = all.filter(
     (entry) => exact.includes(entry) || [entry.name, ...(entry.aliases ?? [])].some((each) => includesText(each, name)),
   );

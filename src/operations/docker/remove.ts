@@ -14,9 +14,10 @@ import { orMissing } from '../../portainer/failure.ts';
 import { route, segments } from '../../portainer/route.ts';
 import { locate } from '../../toolkit/fan-out.ts';
 import { guardContainer, guardService } from '../../toolkit/lifeline/docker.ts';
+import { containerLocks, lock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
 import { type Entry, entryNaming, LISTERS } from './entries.ts';
-import { HISTORY } from './usage.ts';
+import { describeHolder } from './usage.ts';
 
 export const REMOVABLE = ['container', 'image', 'volume', 'network', 'secret', 'config', 'service', 'node'] as const;
 
@@ -52,6 +53,10 @@ export async function removeObject(ctx: Context, request: Removal): Promise<Resu
       ({ id, node, aliases }) => id === found.id && node === found.node && (!tag || aliases?.includes(tag)),
     );
   return write(ctx, {
+    locks:
+      kind === 'container'
+        ? containerLocks(environment, found.raw as ContainerSummary)
+        : [lock(kind, tag ?? found.name, environment)],
     resource: what,
     check: entryNaming(kind).listTool,
     read,
@@ -96,18 +101,18 @@ async function refuseInUse(
       `The node ${entry.name} is still part of the Swarm.`,
       'Drain it with docker_save, and run on it: docker swarm leave',
     );
-  const users = entry.users.filter((user) => !(force && user === HISTORY));
+  const users = entry.users.filter((user) => !(force && user.kind === 'rollback history'));
   // Docker would take its tags away, and only then refuse.
   const images = kind === 'image' ? await listImages(ctx, environment, true) : [];
   if (images.some((each) => each.ParentId === `sha256:${entry.id}` && nodeOf(each) === entry.node))
-    users.push('an image built on it');
+    users.push({ kind: 'other', name: 'an image built on it' });
   if (users.length === 0) return;
-  const next = users.some((user) => user.includes('stack '))
+  const next = users.some((user) => user.kind === 'stack' || user.kind === 'stopped stack')
     ? 'Change the stack with stack_update, or remove it with stack_delete.'
-    : users.includes(HISTORY) && users.length === 1
+    : users.every((user) => user.kind === 'rollback history')
       ? 'Pass force to give that up.'
       : 'Remove or change those first.';
-  refuse(`The ${kind} ${entry.name} is in use by ${some(users, 20)}. Nothing was removed.`, next);
+  refuse(`The ${kind} ${entry.name} is in use by ${some(users.map(describeHolder), 20)}. Nothing was removed.`, next);
 }
 
 async function refuseBusyContainer(

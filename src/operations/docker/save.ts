@@ -1,5 +1,5 @@
 import { refuse, toolError } from '../../base/errors.ts';
-import { requireImage } from '../../base/image-reference.ts';
+import { canonicalImage, requireImage } from '../../base/image-reference.ts';
 import { nearest } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import type { SwarmFile } from '../../model/docker.ts';
@@ -13,6 +13,7 @@ import { inspectImage, pullImage } from '../../portainer/docker/pull.ts';
 import { route } from '../../portainer/route.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import { resolveEnvironment } from '../../toolkit/environments.ts';
+import { lock } from '../../toolkit/locks.ts';
 import { mergingWrite } from '../../toolkit/merging-write.ts';
 import { write } from '../../toolkit/write.ts';
 import { type LabelChange, mergeLabels, saveNode } from '../swarm/nodes.ts';
@@ -80,7 +81,7 @@ export async function saveObject(ctx: Context, request: Save): Promise<Result> {
 function pull(ctx: Context, environment: Environment, { name, node }: Save): Promise<Result> {
   const read = (): ReturnType<typeof inspectImage> => inspectImage(ctx, environment, name, onNode(node));
   return write(ctx, {
-    resource: `image ${name} on ${environment.Name}`,
+    locks: [lock('image', canonicalImage(name), environment)],
     check: 'docker_list with kind "images"',
     read,
     plan: () => undefined,
@@ -141,7 +142,7 @@ function create(ctx: Context, environment: Environment, kind: Creatable, request
   };
   const settings = maskedChanges({}, shown, ctx.policy());
   return write(ctx, {
-    resource: what,
+    locks: [lock(kind, name, environment)],
     check: `docker_list with kind "${kind}s"`,
     read: exists,
     plan(isTaken) {
@@ -163,7 +164,7 @@ function create(ctx: Context, environment: Environment, kind: Creatable, request
 
 function relabel(ctx: Context, environment: Environment, kind: 'secret' | 'config', request: Save): Promise<Result> {
   return mergingWrite<SwarmFile>(ctx, {
-    resource: `${kind} ${request.name} on ${environment.Name}`,
+    locks: [lock(kind, request.name, environment)],
     check: `docker_list with kind "${kind}s"`,
     read: async () =>
       (await listSwarmFiles(ctx, environment, kind)).find(({ Spec }) => Spec.Name === request.name) ??

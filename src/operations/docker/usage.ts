@@ -20,7 +20,16 @@ import { listServices } from '../../portainer/docker/services.ts';
 import { stackHistory } from '../stacks/history/store.ts';
 import { type StackNeeds, stoppedStackNeeds } from './stack-needs.ts';
 
-export const HISTORY = 'rollback history';
+/** Something that uses an image, a volume or the like, or will need it again. */
+export interface Holder {
+  readonly kind: 'container' | 'service' | 'stack' | 'stopped stack' | 'rollback history' | 'other';
+  readonly name?: string;
+}
+
+export const describeHolder = ({ kind, name }: Holder): string =>
+  (kind === 'container' || kind === 'other' ? name : name && `${kind} ${name}`) ?? kind;
+
+const HISTORY: Holder = { kind: 'rollback history' };
 
 export async function readUsage(ctx: Context, environment: Environment): Promise<Usage> {
   const [containers, services, history] = await Promise.all([
@@ -32,10 +41,10 @@ export async function readUsage(ctx: Context, environment: Environment): Promise
   return new Usage(containers, services, await stoppedStackNeeds(ctx, environment, present), history);
 }
 
-/** Each method names the users of one thing, in words. */
+/** Each method gives the holders of one thing. */
 export class Usage {
   /** From a key such as "volume data" to its users. A container's keys start with its node. */
-  private readonly users = new Map<string, Set<string>>();
+  private readonly users = new Map<string, Holder[]>();
   /** Stopped stacks that may need more than is known. */
   readonly unreadStacks: readonly string[];
 
@@ -51,36 +60,38 @@ export class Usage {
       this.add(HISTORY, 'image', [imageKey(PreviousSpec?.TaskTemplate.ContainerSpec?.Image)]);
     }
     for (const { name, isSwarm, images, volumes, networks, secrets, configs } of stacks) {
-      if (isSwarm) this.add(`stopped stack ${name}`, 'image', images.map(untaggedKey));
+      if (isSwarm) this.add({ kind: 'stopped stack', name }, 'image', images.map(untaggedKey));
       const needs = { stack: [name], image: images.map(imageKey), volume: volumes, network: networks };
       for (const [kind, names] of Object.entries({ ...needs, secret: secrets, config: configs }))
-        this.add(`stopped stack ${name}`, kind, names);
+        this.add({ kind: 'stopped stack', name }, kind, names);
     }
     this.add(HISTORY, 'image', [...history].map(imageKey));
     this.unreadStacks = stacks.filter(({ isComplete }) => !isComplete).map(({ name }) => name);
   }
 
-  ofImage(image: ImageSummary): string[] {
+  ofImage(image: ImageSummary): Holder[] {
     const untagged = tagsOf(image).length === 0 ? digestsOf(image).map(untaggedKey) : [];
     const keys = [image.Id, ...tagsOf(image), ...digestsOf(image)].map(imageKey);
     return this.find('image', [...keys, ...untagged], nodeOf(image));
   }
 
-  ofVolume(volume: Volume): string[] {
+  ofVolume(volume: Volume): Holder[] {
     return this.find('volume', [volume.Name], nodeOf(volume), volume.Labels);
   }
 
-  ofNetwork(network: Network): string[] {
+  ofNetwork(network: Network): Holder[] {
     return this.find('network', [network.Id, network.Name], nodeOf(network), network.Labels);
   }
 
-  ofFile(kind: 'secret' | 'config', { Spec }: SwarmFile): string[] {
+  ofFile(kind: 'secret' | 'config', { Spec }: SwarmFile): Holder[] {
     return this.find(kind, [Spec.Name], undefined, Spec.Labels);
   }
 
   private addContainer(container: ContainerSummary): void {
     const service = container.Labels?.[SWARM_SERVICE];
-    const user = service ? `service ${service}` : containerName(container);
+    const user: Holder = service
+      ? { kind: 'service', name: service }
+      : { kind: 'container', name: containerName(container) };
     const attached = Object.entries(container.NetworkSettings?.Networks ?? {});
     const uses = {
       image: [imageKey(container.ImageID)],
@@ -96,7 +107,7 @@ export class Usage {
   }
 
   private addService({ Name, Networks, TaskTemplate: { ContainerSpec: spec, Networks: own } }: ServiceSpec): void {
-    const user = `service ${Name}`;
+    const user: Holder = { kind: 'service', name: Name };
     this.add(user, 'image', [imageKey(spec?.Image)]);
     this.add(
       user,
@@ -120,14 +131,15 @@ export class Usage {
     );
   }
 
-  private add(user: string, kind: string, names: readonly (string | undefined)[]): void {
+  private add(user: Holder, kind: string, names: readonly (string | undefined)[]): void {
     for (const key of names.filter(Boolean).map((name) => `${kind} ${name}`))
-      this.users.set(key, (this.users.get(key) ?? new Set<string>()).add(user));
+      if (!this.users.get(key)?.push(user)) this.users.set(key, [user]);
   }
 
-  private find(kind: string, names: readonly string[], node = '', labels?: Labels | null): string[] {
+  private find(kind: string, names: readonly string[], node = '', labels?: Labels | null): Holder[] {
     const keys = [...names.map((name) => `${node}/${kind} ${name}`), ...names.map((name) => `${kind} ${name}`)];
-    return [...new Set([...keys, `stack ${stackOf(labels)}`].flatMap((key) => [...(this.users.get(key) ?? [])]))];
+    const holders = [...keys, `stack ${stackOf(labels)}`].flatMap((key) => this.users.get(key) ?? []);
+    return [...new Map(holders.map((each) => [describeHolder(each), each])).values()];
   }
 }
 

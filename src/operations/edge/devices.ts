@@ -1,6 +1,5 @@
 // Edge groups, stacks and jobs, and the devices that they reach.
 
-import { timeLeft } from '../../base/call.ts';
 import { refuse } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import { environmentVerdict, isEdge } from '../../health/environment.ts';
@@ -71,7 +70,3 @@ export function changeDevices(
   }
   return changeMembers(current, environments, edge.environments, change);
 }
-
-/** How long to wait for devices, which act only when they next check in. */
-export const waitLimit = (timeoutSeconds = Number.POSITIVE_INFINITY): number =>
-  Math.min(timeLeft(), timeoutSeconds * 1000);

@@ -1,8 +1,10 @@
 // The output of edge jobs. A device keeps that of its last run, and uploads it only when asked.
+
 import pLimit from 'p-limit';
-import { poll } from '../../base/call.ts';
+import { poll, waitLimit } from '../../base/call.ts';
 import { groupBy } from '../../base/collections.ts';
 import { refuse } from '../../base/errors.ts';
+import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { Context } from '../../context.ts';
 import type { EdgeJob } from '../../model/edge.ts';
 import type { Environment } from '../../model/portainer.ts';
@@ -14,7 +16,7 @@ import { markValues, maskFile } from '../../secrets/file.ts';
 import { Cleared, VALUE_MASK } from '../../secrets/mask.ts';
 import { maskText } from '../../secrets/text.ts';
 import { environments } from '../../toolkit/nouns/built-in.ts';
-import { findById, findNoun, listNoun, namer, pathOf, resourceOf } from '../../toolkit/nouns/noun.ts';
+import { findById, findNoun, listNoun, lockOf, namer, pathOf, resourceOf } from '../../toolkit/nouns/noun.ts';
 import { pick } from '../../toolkit/pick.ts';
 import { write } from '../../toolkit/write.ts';
 import {
@@ -27,13 +29,11 @@ import {
   edgeJobs,
   isOnline,
   readEdgeDevices,
-  waitLimit,
 } from './devices.ts';
 import { jobDevices, readScript } from './jobs.ts';
 
 type LogState = 'collected' | 'requested' | 'not_collected';
 
-const REQUESTS_AT_ONCE = 8;
 const MOST_LOGS_READ = 500;
 const MOST_OUTCOMES = 20;
 const LONGEST_LINE = 200;
@@ -150,7 +150,7 @@ export async function collectLogs(ctx: Context, name: string, timeoutSeconds?: n
     (await findById(ctx, edgeJobs, found.Id)) ?? refuse(`${resource} is gone.`, 'See edge_job_list.');
   const edge = await readEdgeDevices(ctx);
   return write(ctx, {
-    resource,
+    locks: [lockOf(edgeJobs, found)],
     check: edgeJobs.listTool,
     read,
     plan: (job) => jobDevices(job, edge),

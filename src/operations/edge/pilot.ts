@@ -18,7 +18,7 @@ import { listContainers } from '../../portainer/docker/containers.ts';
 import { whyUnreachable } from '../../toolkit/environments.ts';
 import { environments } from '../../toolkit/nouns/built-in.ts';
 import { idsOf } from '../../toolkit/nouns/members.ts';
-import { pathOf, resourceOf } from '../../toolkit/nouns/noun.ts';
+import { lockOf, pathOf, resourceOf } from '../../toolkit/nouns/noun.ts';
 import { write } from '../../toolkit/write.ts';
 import { updateContainer } from '../containers/update.ts';
 import {
@@ -36,7 +36,7 @@ import { readContent, sourceOf } from './stacks.ts';
 
 const MOST_DEVICES = 20;
 const OWN_STACK = 'Give the pilot group an edge stack of its own, and save the change there first.';
-const TAKEN = new Set(['name', 'pilot', 'images', 'dry_run', 'timeout_seconds']);
+const TAKEN = new Set(['name', 'pilot', 'images', 'timeout_seconds']);
 
 interface Trial {
   /** The image of each service. */
@@ -62,7 +62,7 @@ export function runPilot(ctx: Context, found: EdgeStack, args: StackChanges): Pr
     ...(unreachable.length > 0 ? [`Left out, as offline or async: ${deviceNames(unreachable)}`] : []),
   ];
   return write(ctx, {
-    resource,
+    locks: [lockOf(edgeStacks, found)],
     check: 'container_list on the pilot devices',
     async read() {
       const stack = await ctx.portainer.get<EdgeStack>(pathOf(edgeStacks, found));

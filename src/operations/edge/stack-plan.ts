@@ -1,6 +1,5 @@
 // What a save would do to an edge stack, and the refusals that protect its devices.
 
-import { currentCall } from '../../base/call.ts';
 import { refuse } from '../../base/errors.ts';
 import { applyChanges, describeChanges, type FileChanges } from '../../compose/changes.ts';
 import { checkSource } from '../../compose/check.ts';
@@ -12,11 +11,12 @@ import type { EdgeStack } from '../../model/edge.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { plural, some } from '../../output/format.ts';
 import { isBusiness } from '../../portainer/version.ts';
+import { checkBase } from '../../toolkit/base-revision.ts';
 import { changeMembers } from '../../toolkit/nouns/members.ts';
 import { namer } from '../../toolkit/nouns/noun.ts';
 import { type GitArguments, openRepository } from '../git-sources/open.ts';
 import { templateSource } from '../templates/catalogue.ts';
-import { deviceCount, deviceNames, devicesOf, type EdgeDevices, edgeGroups, without } from './devices.ts';
+import { deviceCount, deviceNames, devicesOf, type EdgeDevices, edgeGroups, edgeStacks, without } from './devices.ts';
 import { inlineVariables } from './inline.ts';
 import { countsInWords, countsOf, rolloutOf } from './rollout.ts';
 import { concealSecrets, isHelm, problemsOf, refuseAgentUpdate, volumesOnRemoval } from './stacks.ts';
@@ -106,7 +106,11 @@ export async function planUpdate(
 ): Promise<Plan> {
   refuseUnmanageable(stack);
   if (args.template) refuse('template only starts a new edge stack.', 'Change this one with images, edits or content.');
-  checkBase(stack, args);
+  checkBase(args, () => ({
+    label: `edge stack ${stack.Name}, now at version ${stack.Version},`,
+    revision: String(stack.Version),
+    tool: edgeStacks.listTool,
+  }));
   const changes = { ...args, content: await contentOf(ctx, args) };
   const source = applyChanges(stored, changes, ctx.policy());
   concealSecrets(ctx, source);
@@ -145,24 +149,6 @@ function refuseUnmanageable(stack: EdgeStack): void {
     `The edge stack ${stack.Name} follows ${stack.GitConfig?.URL ?? 'a Helm chart'}, from which this save could detach it.`,
     'Change it at that source, or in Portainer.',
   );
-}
-
-/** Whole content would silently undo whatever was changed after it was read. */
-function checkBase({ Name, Version }: EdgeStack, { content, base_revision }: StackChanges): void {
-  if (base_revision !== undefined && base_revision.trim() !== String(Version)) {
-    refuse(
-      `The edge stack ${Name} is now at version ${Version}.`,
-      'Read it again with edge_stack_list, and change that file.',
-    );
-  }
-  if (content === undefined || base_revision !== undefined) return;
-  if (currentCall().mayWrite) {
-    refuse(
-      'content replaces the whole file, so it needs base_revision.',
-      'Pass the version from edge_stack_list, or use edits.',
-    );
-  }
-  currentCall().notes.add(`To apply this, pass base_revision: "${Version}".`);
 }
 
 function refuseWrongPlatform({ type }: StackSource, devices: readonly Environment[]): void {

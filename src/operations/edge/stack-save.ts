@@ -1,17 +1,19 @@
 // Creating and changing an edge stack, and watching the rollout that follows.
 
-import { poll } from '../../base/call.ts';
+import { poll, waitLimit } from '../../base/call.ts';
 import { NotFound, refuse, toolError } from '../../base/errors.ts';
+import { isSameName } from '../../base/names.ts';
 import { manifestObjects } from '../../compose/services.ts';
 import type { StackSource } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
 import type { EdgeStack } from '../../model/edge.ts';
 import { type Result, text } from '../../output/result.ts';
-import { findNoun, pathOf, resourceOf } from '../../toolkit/nouns/noun.ts';
-import { withDiff } from '../../toolkit/with-diff.ts';
+import { lock } from '../../toolkit/locks.ts';
+import { findNoun, lockOf, pathOf, resourceOf } from '../../toolkit/nouns/noun.ts';
+import { endWithDiff } from '../../toolkit/with-diff.ts';
 import { write } from '../../toolkit/write.ts';
 import { newStackName } from '../stacks/find.ts';
-import { deviceCount, edgeStacks, readEdgeDevices, waitLimit } from './devices.ts';
+import { deviceCount, edgeStacks, readEdgeDevices } from './devices.ts';
 import { runPilot } from './pilot.ts';
 import { countsInWords, countsOf, rolloutOf } from './rollout.ts';
 import { type Plan, planCreate, planUpdate, type StackChanges } from './stack-plan.ts';
@@ -48,9 +50,9 @@ function createStack(ctx: Context, args: StackChanges): Promise<Result> {
   const name = newStackName(args.name);
   const resource = `edge stack ${name}`;
   return write(ctx, {
-    resource,
+    locks: [lock('edge stack', name)],
     check: edgeStacks.listTool,
-    read: async () => (await edgeStacks.list(ctx)).find(({ Name }) => Name.toLowerCase() === name),
+    read: async () => (await edgeStacks.list(ctx)).find(({ Name }) => isSameName(Name, name)),
     async plan(existing) {
       if (existing) refuse(`The ${resource} already exists.`, 'Leave out create to change it, or use another name.');
       return planCreate(ctx, args, await readEdgeDevices(ctx));
@@ -74,7 +76,7 @@ function updateStack(ctx: Context, found: EdgeStack, args: StackChanges): Promis
       : 'no device deploys anything';
   };
   return write(ctx, {
-    resource,
+    locks: [lockOf(edgeStacks, found)],
     check: edgeStacks.listTool,
     async read() {
       const stack = await ctx.portainer.get<EdgeStack>(path);
@@ -85,7 +87,11 @@ function updateStack(ctx: Context, found: EdgeStack, args: StackChanges): Promis
     preview: (plan, { stack }) =>
       isIdle(plan)
         ? unchanged
-        : withDiff(ctx, text([`Would save ${resource}: ${scope(plan, stack)}.`, ...plan.lines].join('\n')), plan.diff),
+        : endWithDiff(
+            ctx,
+            text([`Would save ${resource}: ${scope(plan, stack)}.`, ...plan.lines].join('\n')),
+            plan.diff,
+          ),
     async apply(plan, { stack }) {
       if (isIdle(plan)) return unchanged;
       const carried = Object.fromEntries(Object.entries(stack).filter(([key]) => CARRIED.includes(key)));
@@ -99,7 +105,7 @@ function updateStack(ctx: Context, found: EdgeStack, args: StackChanges): Promis
         );
       }
       const heading = `Saved ${resource}: ${scope(plan, stack)}.`;
-      return withDiff(ctx, await watchRollout(ctx, now, plan, heading, args), plan.diff);
+      return endWithDiff(ctx, await watchRollout(ctx, now, plan, heading, args), plan.diff);
     },
   });
 }

@@ -5,7 +5,7 @@ import type { Context } from '../../context.ts';
 import type { Environment, EnvironmentGroup } from '../../model/portainer.ts';
 import { mergingWrite } from '../../toolkit/merging-write.ts';
 import { environments, inspectEnvironment } from '../../toolkit/nouns/built-in.ts';
-import { pathOf, resourceOf } from '../../toolkit/nouns/noun.ts';
+import { lockOf, pathOf } from '../../toolkit/nouns/noun.ts';
 
 export const UNASSIGNED = 1;
 
@@ -52,7 +52,7 @@ export async function storeMembers(
   const [after, before] = [new Set(next.members), new Set(current.members)];
   for (const environment of all.filter(({ Id }) => after.has(Id) !== before.has(Id))) {
     await mergingWrite<Environment>(ctx, {
-      resource: resourceOf(environments, environment),
+      locks: [lockOf(environments, environment)],
       check: environments.listTool,
       read: () => inspectEnvironment(ctx, environment),
       merge: (stored) => ({ ...stored, ...change(stored, after.has(stored.Id)) }),

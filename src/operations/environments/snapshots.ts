@@ -1,4 +1,5 @@
 // Having Portainer look at environments now. It answers 204 even for one that is down, so their state is read afterwards.
+
 import pLimit from 'p-limit';
 import { refuse } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
@@ -8,6 +9,7 @@ import { plural, tally } from '../../output/format.ts';
 import { type Result, table } from '../../output/result.ts';
 import { fetchEnvironments } from '../../portainer/environments.ts';
 import { orMissing } from '../../portainer/failure.ts';
+import { lock } from '../../toolkit/locks.ts';
 import { environments } from '../../toolkit/nouns/built-in.ts';
 import { pathOf } from '../../toolkit/nouns/noun.ts';
 import { pick } from '../../toolkit/pick.ts';
@@ -20,6 +22,7 @@ const canBeAsked = (environment: Environment): boolean => !isEdge(environment) &
 
 export function takeSnapshots(ctx: Context, wanted: string | undefined): Promise<Result> {
   return write(ctx, {
+    locks: [lock('snapshot', wanted ?? '')],
     resource: `the snapshot of ${wanted ?? 'every environment'}`,
     check: environments.listTool,
     read: () => environments.list(ctx),

@@ -9,7 +9,8 @@ import { demultiplex } from '../../portainer/docker/frames.ts';
 import { LostReply } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
 import { locateContainer } from '../../toolkit/locate.ts';
-import type { PodExec } from './pod.ts';
+import type { Executed } from './output.ts';
+import { Output } from './output.ts';
 
 export interface ContainerTarget {
   readonly environment?: string;
@@ -17,17 +18,11 @@ export interface ContainerTarget {
   readonly user?: string;
 }
 
-export interface ContainerExec extends PodExec {
-  /** After a timeout: whether the command is known to have been ended. */
-  readonly wasEnded?: boolean;
-}
-
 interface ExecState {
   Running: boolean;
   ExitCode: number | null;
 }
 
-const MOST_OUTPUT_BYTES = 2 ** 20;
 const EXIT_SHOWS_WITHIN_MS = 2000;
 const TIME_TO_END_MS = 8000;
 const MARK = 'PORTAINER_MCP_EXEC';
@@ -39,7 +34,7 @@ export async function execInContainer(
   wanted: ContainerTarget,
   argv: readonly string[],
   timeoutMs: number,
-): Promise<ContainerExec> {
+): Promise<Executed> {
   const { environment, value: container } = await locateContainer(ctx, wanted.environment, wanted.container);
   const target = `${containerName(container)} on ${environment.Name}`;
   const { Status } = (await inspectContainer(ctx, environment, container)).State;
@@ -86,13 +81,9 @@ async function attach(
   engine: Api,
   id: string,
   timeoutMs: number,
-): Promise<Pick<PodExec, 'stdout' | 'stderr'>> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  const onData = (chunk: Buffer): undefined => {
-    if (size < MOST_OUTPUT_BYTES) chunks.push(chunk);
-    size += chunk.length;
-  };
+): Promise<Pick<Executed, 'stdout' | 'stderr'>> {
+  const output = new Output(ctx);
+  const onData = (chunk: Buffer): undefined => output.add(chunk);
   const startedAt = Date.now();
   try {
     await engine.request('POST', route`/exec/${id}/start`, { body: { Detach: false, Tty: false }, timeoutMs, onData });
@@ -100,11 +91,6 @@ async function attach(
     // Timers may fire a moment early.
     if (!(error instanceof LostReply) || Date.now() - startedAt < timeoutMs - 20) throw error;
   }
-  const kept = Buffer.concat(chunks);
-  const { stdout, stderr } = demultiplex(kept);
-  if (kept.length === size) return { stdout, stderr };
-  ctx.note('Only the first 1 MiB of output was kept.');
-  // Half a secret would pass the masker.
-  const wholeLines = (text: string): string => text.slice(0, text.lastIndexOf('\n') + 1 || -1000);
-  return { stdout: wholeLines(stdout), stderr: wholeLines(stderr) };
+  const { stdout, stderr } = demultiplex(output.bytes());
+  return { stdout: output.text(stdout), stderr: output.text(stderr) };
 }

@@ -1,7 +1,6 @@
 // Running one command in a pod, over a websocket.
 
 import { randomUUID } from 'node:crypto';
-import { currentCall } from '../../base/call.ts';
 import { refuse, toolError } from '../../base/errors.ts';
 import { tryParseJson } from '../../base/json.ts';
 import type { Context } from '../../context.ts';
@@ -16,16 +15,8 @@ import type { Ending } from '../../portainer/websocket.ts';
 import { listen } from '../../portainer/websocket.ts';
 import { chooseContainer } from '../../toolkit/pod-containers.ts';
 import { locatePods, type PodTarget } from '../kubernetes/locate.ts';
-
-export interface PodExec {
-  /** Where it ran, in words. */
-  readonly target: string;
-  readonly stdout: string;
-  readonly stderr: string;
-  /** Undefined where the command had not ended. */
-  readonly exitCode: number | undefined;
-  readonly timedOut: boolean;
-}
+import type { Executed } from './output.ts';
+import { Output } from './output.ts';
 
 interface Command {
   readonly cluster: Cluster;
@@ -35,9 +26,8 @@ interface Command {
   readonly timeoutMs: number;
 }
 
-type Outcome = Omit<PodExec, 'target'>;
+type Outcome = Omit<Executed, 'target'>;
 
-const MOST_OUTPUT_MIB = 1;
 const CANNOT_EXECUTE = 126;
 
 export async function execInPod(
@@ -45,8 +35,7 @@ export async function execInPod(
   target: PodTarget,
   argv: readonly string[],
   timeoutMs: number,
-): Promise<PodExec> {
-  if (!currentCall().mayWrite) refuse('This call may only read, so no command was run.', 'Use exec.');
+): Promise<Executed> {
   const { cluster, pods } = await locatePods(ctx, target);
   const container = chooseContainer(pods, target.container);
   const pod = runningPod(pods, container);
@@ -66,27 +55,6 @@ function runningPod(pods: readonly Pod[], container: string): Pod {
     `The container ${container} of ${pod.metadata.name} is not running: the pod is ${podVerdict(pod).state}.`,
     'See why with k8s_inspect or logs.',
   );
-}
-
-/** Keeps the first bytes of a stream, and says so once more arrive. */
-class Output {
-  private readonly chunks: Buffer[] = [];
-  private room = MOST_OUTPUT_MIB * 2 ** 20;
-
-  constructor(private readonly ctx: Context) {}
-
-  add(chunk: Buffer): void {
-    if (this.room >= 0) this.chunks.push(chunk);
-    this.room -= chunk.length;
-  }
-
-  text(): string {
-    const text = Buffer.concat(this.chunks).toString();
-    if (this.room >= 0) return text;
-    this.ctx.note(`Output past the first ${MOST_OUTPUT_MIB} MiB was dropped. Filter it in the command.`);
-    // The cut may fall inside a secret, which could then not be recognised.
-    return text.slice(0, text.lastIndexOf('\n') + 1 || -4096);
-  }
 }
 
 interface ExitStatus {

@@ -1,15 +1,14 @@
-import { randomBytes } from 'node:crypto';
 import { refuse, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import type { Result } from '../../output/result.ts';
 import { text } from '../../output/result.ts';
 import { write } from '../../toolkit/write.ts';
 import type { PodTarget } from '../kubernetes/locate.ts';
-import type { ContainerExec } from './container.ts';
 import { execInContainer } from './container.ts';
+import type { Executed } from './output.ts';
 import { execInPod } from './pod.ts';
 
-type Run = (argv: readonly string[]) => Promise<ContainerExec>;
+type Run = (argv: readonly string[]) => Promise<Executed>;
 
 export interface Exec extends PodTarget {
   readonly command: string | string[];
@@ -19,7 +18,9 @@ export interface Exec extends PodTarget {
 
 export function execCommand(ctx: Context, args: Exec): Promise<Result> {
   return write(ctx, {
-    resource: `command ${randomBytes(3).toString('hex')} in ${args.pod ?? args.workload ?? args.container}`,
+    // Commands do not queue behind each other.
+    locks: [],
+    resource: `command in ${args.pod ?? args.workload ?? args.container}`,
     check: 'logs, or another exec',
     read: async () => undefined,
     plan: () => runner(ctx, args),
@@ -39,11 +40,11 @@ function runner(ctx: Context, args: Exec): Run {
 }
 
 /** What the runtime prints, in place of the command's output, when it could not start it. */
-function startFailure({ stdout, stderr, exitCode }: ContainerExec): string | undefined {
+function startFailure({ stdout, stderr, exitCode }: Executed): string | undefined {
   return exitCode === 0 ? undefined : /^(OCI runtime exec failed|unable to find user).*/.exec(stdout + stderr)?.[0];
 }
 
-async function runCommand(run: Run, command: string | string[]): Promise<ContainerExec> {
+async function runCommand(run: Run, command: string | string[]): Promise<Executed> {
   if (typeof command !== 'string') return run(command);
   const outcome = await run(['sh', '-c', command]);
   if (!startFailure(outcome)?.includes('"sh"')) return outcome;
@@ -52,7 +53,7 @@ async function runCommand(run: Run, command: string | string[]): Promise<Contain
   return toolError(`${outcome.target} has no shell.`, 'Pass command as a JSON array, such as ["app", "--version"].');
 }
 
-function report(outcome: ContainerExec, seconds: number): Result {
+function report(outcome: Executed, seconds: number): Result {
   const { target, stdout, stderr, exitCode, timedOut, wasEnded } = outcome;
   const failure = startFailure(outcome);
   if (failure)

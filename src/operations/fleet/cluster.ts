@@ -1,13 +1,13 @@
 // Reads all else that the Kubernetes checks need. Events and details are read only where something looks wrong.
 import pLimit from 'p-limit';
 import { groupBy } from '../../base/collections.ts';
+import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { ClusterFacts, EventFacts, Ingress, WorkloadFacts } from '../../health/checks/kubernetes-facts.ts';
 import { isPod, releaseVerdict } from '../../health/kubernetes.ts';
 import type { Claim, KubeEvent, KubeObject, Node } from '../../model/kubernetes.ts';
 import { CLAIMS, EVENTS, INGRESSES, NODES } from '../../model/kubernetes-kinds.ts';
 import { age } from '../../output/format.ts';
 import { getRelease, listReleases } from '../../portainer/helm/releases.ts';
-import { REQUESTS_AT_ONCE } from '../../portainer/kubernetes/cluster.ts';
 import { describeEvent, lastSeen } from '../../portainer/kubernetes/events.ts';
 import { concealPodSecrets } from '../../portainer/kubernetes/pods.ts';
 import { imagesOf, type Revision, revisionsOf } from '../../portainer/kubernetes/revisions.ts';

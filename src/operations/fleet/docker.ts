@@ -1,4 +1,5 @@
 // Reads what runs on a Docker or Swarm environment.
+
 import pLimit from 'p-limit';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { ContainerFacts, Inspected } from '../../health/checks/docker-facts.ts';
@@ -7,21 +8,16 @@ import { type ServiceFacts, serviceState } from '../../health/checks/swarm.ts';
 import { containerVerdict, needsInspection, summaryVerdict } from '../../health/container.ts';
 import type { Container } from '../../model/docker.ts';
 import { SWARM_SERVICE, serviceOf, stackOf } from '../../model/docker-labels.ts';
-import {
-  containerName,
-  hasLostNetwork,
-  inspectContainer,
-  listContainers,
-  publishedPorts,
-} from '../../portainer/docker/containers.ts';
+import type { PublishedPort } from '../../model/ports.ts';
+import { boundPorts, portText, publishedPorts, servicePorts } from '../../model/ports.ts';
+import { containerName, hasLostNetwork, inspectContainer, listContainers } from '../../portainer/docker/containers.ts';
 import { nameInStack } from '../../portainer/docker/services.ts';
 import { type JudgedService, judgeServices } from '../../portainer/docker/swarm.ts';
 import { orMissing } from '../../portainer/failure.ts';
 import { splitEnv } from '../../secrets/env.ts';
-import { boundPorts } from '../containers/describe.ts';
 import type { SnapshotContainer } from './snapshot.ts';
 import type { Visit } from './sweep.ts';
-import type { PublishedPort, Thing } from './thing.ts';
+import type { OpenPort, Thing } from './thing.ts';
 
 export interface Engine {
   /** Without those of Swarm tasks, which their services stand for. */
@@ -129,7 +125,7 @@ export function containerThing(container: ContainerFacts): Thing {
     subject,
     state: containerState(container),
     images: [inspected?.Config.Image ?? summary.Image],
-    ports: ports.map(parsePort),
+    ports: ports.map(openPort),
     labels: summary.Labels,
     volumes: summary.Mounts?.flatMap(({ Name, Source }) => Name ?? Source ?? []),
     variables,
@@ -140,23 +136,16 @@ function serviceThing(facts: ServiceFacts): Thing {
   const { subject, service, tasks, variables } = facts;
   const spec = service.Spec.TaskTemplate.ContainerSpec;
   const running = tasks.filter(({ Status }) => Status.State === 'running').map(({ Spec }) => Spec.ContainerSpec);
-  const Ports = service.Endpoint?.Ports?.map(({ PublishedPort, TargetPort, Protocol }) => ({
-    PublicPort: PublishedPort,
-    PrivatePort: TargetPort,
-    Type: Protocol,
-  }));
+
   return {
     subject,
     state: serviceState(facts),
     images: [...new Set([spec, ...running].flatMap((each) => each?.Image ?? []))],
-    ports: publishedPorts({ Ports }).map(parsePort),
+    ports: servicePorts(service).map(openPort),
     labels: { ...spec?.Labels, ...service.Spec.Labels },
     volumes: spec?.Mounts?.flatMap(({ Source }) => Source ?? []),
     variables,
   };
 }
 
-function parsePort(text: string): PublishedPort {
-  const [numbers = '', protocol = 'tcp'] = text.split('/');
-  return { port: Number(numbers.split(':').at(-2)), protocol, text };
-}
+const openPort = (published: PublishedPort): OpenPort => ({ ...published, text: portText(published) });

@@ -2,7 +2,7 @@
 import { labelOf, type Subject } from '../../health/checks/finding.ts';
 import type { Variables } from '../../health/checks/variables.ts';
 
-export interface PublishedPort {
+export interface OpenPort {
   readonly port: number;
   readonly protocol: string;
   /** As shown, such as "127.0.0.1:8080:80". */
@@ -13,7 +13,7 @@ export interface Thing {
   readonly subject: Subject;
   readonly state: string;
   readonly images?: readonly string[];
-  readonly ports?: readonly PublishedPort[];
+  readonly ports?: readonly OpenPort[];
   readonly labels?: Readonly<Record<string, string>> | null;
   /** Volume and claim names, and host paths. */
   readonly volumes?: readonly string[];

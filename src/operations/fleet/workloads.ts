@@ -25,7 +25,7 @@ import { ENDPOINT_SLICES, PODS, SERVICES, WORKLOADS } from '../../model/kubernet
 import { kindAndName, refOf, STACK_LABEL, selects, withoutManagedFields } from '../../model/kubernetes-objects.ts';
 import { newestFirst } from '../../portainer/kubernetes/pods.ts';
 import type { Visit } from './sweep.ts';
-import type { PublishedPort, Thing } from './thing.ts';
+import type { OpenPort, Thing } from './thing.ts';
 
 export interface Running {
   readonly workloads: readonly WorkloadFacts[];
@@ -209,6 +209,6 @@ function serviceThing(service: ServiceFacts): Thing {
   };
 }
 
-function published(how: string, port: number | undefined, protocol = 'TCP'): PublishedPort[] {
+function published(how: string, port: number | undefined, protocol = 'TCP'): OpenPort[] {
   return port ? [{ port, protocol: protocol.toLowerCase(), text: `${how} ${port}/${protocol}` }] : [];
 }

@@ -22,7 +22,12 @@ import { defineNoun, namer, pathOf } from '../../toolkit/nouns/noun.ts';
 import { type People, visiblePeople } from '../../toolkit/nouns/people.ts';
 import { type SaveArguments, saveNoun } from '../../toolkit/nouns/save.ts';
 
-const gitSources = defineNoun<GitSource>({ ...gitSourceNaming, path: '/gitops/sources', list: listGitSources });
+const gitSources = defineNoun<GitSource>({
+  ...gitSourceNaming,
+  noun: 'git source',
+  path: '/gitops/sources',
+  list: listGitSources,
+});
 
 interface SourceChanges extends SaveArguments {
   readonly repository?: string;

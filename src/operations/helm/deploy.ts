@@ -24,6 +24,7 @@ import { withoutDumps } from '../../portainer/kubernetes/manifest.ts';
 import { route } from '../../portainer/route.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import { resolveEnvironment } from '../../toolkit/environments.ts';
+import { lock } from '../../toolkit/locks.ts';
 import { awaitRollouts, describeRollout } from '../../toolkit/waiting/rollouts.ts';
 import { write } from '../../toolkit/write.ts';
 import type { Where } from '../kubernetes/locate.ts';
@@ -51,6 +52,7 @@ export async function deployRelease(ctx: Context, request: Request): Promise<Res
   }
   const { cluster, named } = await targetOf(ctx, action, request);
   return write(ctx, {
+    locks: [lock('release', `${named.namespace}/${named.name}`, cluster.environment)],
     resource: describeRelease(cluster, named),
     check: 'helm_list',
     read: () => findRelease(cluster, named),

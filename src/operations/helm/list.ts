@@ -3,7 +3,7 @@
 import { toolError } from '../../base/errors.ts';
 import { includesText } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
-import { isWorkload, releaseVerdict, workloadVerdict } from '../../health/kubernetes.ts';
+import { isWorkload, readyOf, releaseVerdict, workloadVerdict } from '../../health/kubernetes.ts';
 import { problemsFirst } from '../../health/verdict.ts';
 import type { ReleaseName } from '../../model/helm.ts';
 import { kindAndName, refOf } from '../../model/kubernetes-objects.ts';
@@ -72,7 +72,7 @@ async function describe(cluster: Cluster, named: ReleaseName, revision?: number)
   const workloads = refs.map((ref) => {
     const workload = live.find(({ kind, metadata }) => kind === ref.kind && metadata.name === ref.name);
     const verdict = workload && workloadVerdict(workload);
-    return `${kindAndName(ref)}: ${verdict ? [verdict.state, verdict.ready].filter(Boolean).join(' ') : 'missing'}`;
+    return `${kindAndName(ref)}: ${verdict ? [verdict.state, readyOf(verdict.replicas)].filter(Boolean).join(' ') : 'missing'}`;
   });
   const { name, version, appVersion } = release.chart?.metadata ?? {};
   return {

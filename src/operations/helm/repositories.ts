@@ -6,7 +6,7 @@ import type { Result } from '../../output/result.ts';
 import { currentUser } from '../../portainer/version.ts';
 import { mergingWrite } from '../../toolkit/merging-write.ts';
 import { deleteNoun } from '../../toolkit/nouns/delete.ts';
-import { defineNoun, findNoun, resourceOf } from '../../toolkit/nouns/noun.ts';
+import { defineNoun, findNoun, lockOf } from '../../toolkit/nouns/noun.ts';
 import { type SaveArguments, saveNoun } from '../../toolkit/nouns/save.ts';
 
 export interface Repository {
@@ -90,7 +90,7 @@ async function moveRepository(ctx: Context, wanted: string, URL: string): Promis
   let stored = await findNoun(ctx, helmRepositories, wanted);
   refuseGlobal(stored);
   return mergingWrite<Repository>(ctx, {
-    resource: resourceOf(helmRepositories, stored),
+    locks: [lockOf(helmRepositories, stored)],
     check: helmRepositories.listTool,
     read: () => findNoun(ctx, helmRepositories, String(stored.Id)),
     merge: (current) => ({ ...current, URL }),

@@ -13,6 +13,7 @@ import type { Cluster } from '../../portainer/kubernetes/cluster.ts';
 import { awaitGone, existingObjects } from '../../portainer/kubernetes/manifest.ts';
 import { route } from '../../portainer/route.ts';
 import { guardLifeline } from '../../toolkit/lifeline/kubernetes.ts';
+import { lock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
 import { volumeFate } from '../kubernetes/claims.ts';
 import { storageOf } from '../kubernetes/delete.ts';
@@ -35,6 +36,7 @@ export function uninstallRelease({ cluster, named }: LocatedRelease): Promise<Re
   const { name, namespace } = named;
   const resource = describeRelease(cluster, named);
   return write(ctx, {
+    locks: [lock('release', `${namespace}/${name}`, environment)],
     resource,
     check: 'helm_list',
     read: () => findRelease(cluster, named),

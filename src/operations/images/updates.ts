@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { groupBy } from '../../base/collections.ts';
 import { canonicalImage, isImageId, parseImage, shortImage } from '../../base/image-reference.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
-import { includesText } from '../../base/names.ts';
+import { includesText, isSameName } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import { owningStack, SWARM_SERVICE, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
@@ -51,7 +51,7 @@ export async function imageUpdates(
     runningImages(ctx, environment),
   );
   const isWanted = ({ stack, image }: Running): boolean =>
-    includesText(image, request.image) && (!request.stack || stack?.toLowerCase() === request.stack.toLowerCase());
+    includesText(image, request.image) && isSameName(stack, request.stack);
   const wanted = found.flatMap(({ environment, value }) =>
     value.filter(isWanted).map((each) => ({ ...each, environment })),
   );

@@ -26,6 +26,7 @@ import { findResource } from '../../portainer/kubernetes/discovery.ts';
 import { deleteObjects } from '../../portainer/kubernetes/manifest.ts';
 import { podsOf, sourcesOf } from '../../portainer/kubernetes/pods.ts';
 import { guardLifeline, kubectl } from '../../toolkit/lifeline/kubernetes.ts';
+import { objectLock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
 import { claimsIn, replicaClaims, volumeFate } from './claims.ts';
 import { readAgain } from './control/send-spec.ts';
@@ -41,6 +42,7 @@ export function deleteObject(located: Located, timeoutSeconds?: number): Promise
   const named = describeRef(refOf(object));
   const report = (...lines: Lines): Result => text(lines.filter(Boolean).join('\n'));
   return write(cluster.ctx, {
+    locks: [objectLock(cluster.environment, refOf(object))],
     resource: `${named} on ${cluster.environment.Name}`,
     check: 'k8s_list',
     read: () => readAgain(located),

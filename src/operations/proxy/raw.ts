@@ -1,4 +1,5 @@
 // Raw requests: what the proxy tools send, and how any reply becomes a result.
+
 import { isUtf8 } from 'node:buffer';
 import { refuse } from '../../base/errors.ts';
 import { isRecord, tryParseJson } from '../../base/json.ts';
@@ -17,6 +18,7 @@ import { notJson } from '../../portainer/failure.ts';
 import { concealPodSecrets } from '../../portainer/kubernetes/pods.ts';
 import { refuseMasks } from '../../tool/arguments.ts';
 import { resolveEnvironment } from '../../toolkit/environments.ts';
+import { lock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
 import { encodePath, guard, parseRawPath } from './guard.ts';
 
@@ -111,6 +113,7 @@ export async function rawWrite(ctx: Context, request: RawWrite): Promise<Result>
   const given = request.body || (api === 'docker' && method === 'POST' ? '{}' : undefined);
   const body = given !== undefined && type.endsWith('json') ? asJson(given) : given;
   return write(ctx, {
+    locks: [lock('route', path)],
     resource: `${method} ${path}`,
     check: `${api}_proxy`,
     read: async () =>

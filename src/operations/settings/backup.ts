@@ -1,4 +1,5 @@
 // A backup holds Portainer's database and keys, so it goes to an owner-only file and never into an answer.
+
 import { randomBytes } from 'node:crypto';
 import { appendFileSync, createReadStream } from 'node:fs';
 import { type FileHandle, mkdir, open, rename, rm } from 'node:fs/promises';
@@ -10,6 +11,7 @@ import type { Context } from '../../context.ts';
 import { bytes } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { hasStatus, LostReply } from '../../portainer/failure.ts';
+import { lock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
 
 const TIME_LIMIT_MS = 30 * 60_000;
@@ -21,6 +23,7 @@ export function backUpToFile(ctx: Context, password: string | undefined): Promis
   const directory = join(ctx.config.stateDir, 'backups');
   // Portainer builds each archive in a folder named after the second, so two at once would mix.
   return write(ctx, {
+    locks: [lock('backup', '')],
     resource: 'a backup',
     check: `a listing of ${directory}`,
     read: async () => undefined,
@@ -144,6 +147,7 @@ export async function s3Status(ctx: Context): Promise<object> {
 
 export function backUpToS3(ctx: Context, password: string | undefined): Promise<Result> {
   return write(ctx, {
+    locks: [lock('backup', '')],
     resource: 'a backup',
     check: 'a listing of the bucket',
     read: () => readS3(ctx),

@@ -1,10 +1,13 @@
 // Portainer's settings and its SSL settings, as one tree.
+
 import { isDeepStrictEqual } from 'node:util';
 import { refuse } from '../../base/errors.ts';
 import { isRecord } from '../../base/json.ts';
 import type { Context } from '../../context.ts';
 import type { Result } from '../../output/result.ts';
+import { readDocuments } from '../../portainer/kubernetes/yaml.ts';
 import { MASK } from '../../secrets/mask.ts';
+import { lock } from '../../toolkit/locks.ts';
 import { mergingWrite } from '../../toolkit/merging-write.ts';
 import { flatten, mergeSettings } from './merge.ts';
 import { checkSsl, type Ssl, storeSsl } from './ssl.ts';
@@ -73,6 +76,7 @@ export async function saveSettings(ctx: Context, change: SettingsChange): Promis
     refuse('A list of hidden labels would replace the stored one.', 'Use add_hidden_labels or remove_hidden_labels.');
   }
   return mergingWrite<Settings>(ctx, {
+    locks: [lock('settings', '')],
     resource: "Portainer's configuration",
     check: 'settings_inspect',
     alwaysSet: secrets,
@@ -96,7 +100,7 @@ export async function saveSettings(ctx: Context, change: SettingsChange): Promis
 async function parseValues(values: string): Promise<Record<string, unknown>> {
   if (values.length > MAX_VALUES_CHARS)
     refuse(`values exceeds ${MAX_VALUES_CHARS} characters.`, 'Send only what changes.');
-  const { readDocuments } = await import('../../portainer/kubernetes/yaml.ts');
+
   const [sent = {}, ...others] = readDocuments(values, 'values');
   if (isRecord(sent) && others.length === 0) return sent;
   return refuse('values is not one YAML or JSON map.', 'Write it as {"SnapshotInterval": "10m"}.');

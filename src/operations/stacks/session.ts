@@ -6,6 +6,8 @@ import type { Environment } from '../../model/portainer.ts';
 import { typeOf } from '../../model/stacks.ts';
 import type { Result } from '../../output/result.ts';
 import { DEPLOY_LIMIT_MS, readStored, type Stored, sourceOf } from '../../portainer/stacks/stored.ts';
+import type { Lock } from '../../toolkit/locks.ts';
+import { lock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
 import type { Located } from './find.ts';
 import { type History, stackHistory } from './history/store.ts';
@@ -25,6 +27,7 @@ export interface Session extends Stored {
 
 export interface Steps<Plan> {
   plan(session: Session): Plan | Promise<Plan>;
+  alsoLocks?(plan: Plan): readonly Lock[];
   preview?(plan: Plan, session: Session): Result | Promise<Result>;
   apply(plan: Plan, session: Session): Promise<Result>;
 }
@@ -59,7 +62,8 @@ export async function changeStack<Plan>(
   let release: (() => Promise<void>) | undefined;
   try {
     return await write<Stored, Plan>(ctx, {
-      resource: label,
+      locks: [lock('stack', stack.Name, environment)],
+      alsoLocks: steps.alsoLocks,
       check: 'stack_inspect',
       async read() {
         if (mayWrite) release ??= await history.lock(stack);

@@ -15,6 +15,7 @@ import { route } from '../../portainer/route.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import { locate } from '../../toolkit/fan-out.ts';
 import { guardService, portainerRole, SERVER } from '../../toolkit/lifeline/docker.ts';
+import { lock } from '../../toolkit/locks.ts';
 import { convergeServices, describeService } from '../../toolkit/waiting/services.ts';
 import { write } from '../../toolkit/write.ts';
 
@@ -57,7 +58,7 @@ export async function saveNode(ctx: Context, request: NodeChange): Promise<Resul
     maskedChanges(describe(from), describe(to), ctx.policy());
   const unchanged = text(`Nothing to change: ${what} is already so.`);
   return write(ctx, {
-    resource: what,
+    locks: [lock('node', nodeName(value), environment)],
     check: 'docker_list with kind "nodes" or "services"',
     read,
     async plan(node) {

@@ -16,6 +16,7 @@ import { route } from '../../portainer/route.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import { guardService, portainerRole } from '../../toolkit/lifeline/docker.ts';
 import { locateService } from '../../toolkit/locate.ts';
+import { serviceLocks } from '../../toolkit/locks.ts';
 import { convergeServices, describeService } from '../../toolkit/waiting/services.ts';
 import { write } from '../../toolkit/write.ts';
 import { type EnvChange, mergeEnv } from '../containers/blueprint.ts';
@@ -58,7 +59,7 @@ export async function updateService(ctx: Context, request: ServiceUpdate): Promi
     `The file of the stack ${stack} is unchanged, and its next deploy undoes this. To keep it, use stack_update.`;
   const verb = request.action ?? 'update';
   return write(ctx, {
-    resource: `service ${Name} on ${environment.Name}`,
+    locks: serviceLocks(environment, value),
     check: 'docker_list with kind "services"',
     read,
     plan(service) {

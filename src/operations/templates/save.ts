@@ -15,7 +15,7 @@ import { maskedFileDiff } from '../../secrets/diff.ts';
 import { deleteNoun } from '../../toolkit/nouns/delete.ts';
 import { defineNoun, pathOf } from '../../toolkit/nouns/noun.ts';
 import { type SaveArguments, saveNoun } from '../../toolkit/nouns/save.ts';
-import { withDiff } from '../../toolkit/with-diff.ts';
+import { endWithDiff } from '../../toolkit/with-diff.ts';
 import { type GitArguments, openRepository } from '../git-sources/open.ts';
 import { readCustomTemplate, TEMPLATE_TYPES, templateFile, templateType } from './catalogue.ts';
 import { asPlaceholders, asReferences, placeholderNames, replacePlaceholders } from './placeholders.ts';
@@ -78,13 +78,13 @@ export async function saveTemplate(ctx: Context, args: TemplateChanges): Promise
       ...(args.git_token ? ['git_token'] : []),
       ...(args.defaults?.keys() ?? []),
     ],
+    // The line about the file gives way to its diff.
+    unlisted: ['file'],
     describe: (stored) => ({ ...describe(stored), file: stored.content === before ? 'kept' : 'changed' }),
     create: (next) => send(ctx, 'post', `${templates.path}/create/${next.git ? 'repository' : 'string'}`, next),
     update: (next) => send(ctx, 'put', pathOf(templates, next.template), next),
   });
-  if (saved.kind !== 'text' || typeof saved.text !== 'string') return saved;
-  // The line about the file gives way to its diff.
-  return withDiff(ctx, { ...saved, text: saved.text.replace(/\nfile: .*/, '') }, diff);
+  return endWithDiff(ctx, saved, diff);
 }
 
 function describe({ template, git }: Stored): object {

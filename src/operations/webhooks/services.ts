@@ -8,6 +8,7 @@ import { type Result, text } from '../../output/result.ts';
 import { registryFor } from '../../portainer/docker/pull.ts';
 import type { Found } from '../../toolkit/fan-out.ts';
 import { locateService } from '../../toolkit/locate.ts';
+import { lock } from '../../toolkit/locks.ts';
 import { registries } from '../../toolkit/nouns/built-in.ts';
 import { deleteNoun } from '../../toolkit/nouns/delete.ts';
 import { defineNoun, findNoun, pathOf } from '../../toolkit/nouns/noun.ts';
@@ -53,6 +54,7 @@ export async function saveServiceWebhook(ctx: Context, name: string, request: We
   const service = await locateService(ctx, request.environment, name);
   const owner = ownerOf(service);
   return write(ctx, {
+    locks: [lock('webhook', service.value.Spec.Name, service.environment)],
     resource: `webhook of the ${owner}`,
     check: webhooks.listTool,
     read: () => webhookOf(ctx, service),

@@ -73,18 +73,6 @@ export function judgeContainers(
   );
 }
 
-/** Published ports as "8080:80" or "127.0.0.1:53:53/udp", once for IPv4 and IPv6. */
-export function publishedPorts({ Ports }: Pick<ContainerSummary, 'Ports'>): string[] {
-  const published = (Ports ?? [])
-    .filter(({ PublicPort }) => PublicPort)
-    .sort((a, b) => Number(a.PublicPort) - Number(b.PublicPort));
-  const words = published.map(({ IP = '', PublicPort, PrivatePort, Type }) => {
-    const address = ['', '0.0.0.0', '::'].includes(IP) ? '' : `${IP}:`;
-    return `${address}${PublicPort}:${PrivatePort}${Type === 'tcp' ? '' : `/${Type}`}`;
-  });
-  return [...new Set(words)];
-}
-
 /** The container whose network this one uses, as with `--network container:vpn`. */
 export function networkOwner(
   { HostConfig }: Pick<ContainerSummary, 'HostConfig'>,

@@ -1,6 +1,7 @@
 import pLimit from 'p-limit';
 import { groupBy } from '../../base/collections.ts';
 import { refuse } from '../../base/errors.ts';
+import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { Naming } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import type { Release, ReleaseName, ReleaseSummary } from '../../model/helm.ts';
@@ -9,7 +10,7 @@ import { SECRETS } from '../../model/kubernetes-kinds.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { some } from '../../output/format.ts';
 import type { Api } from '../api.ts';
-import { type Cluster, kubernetes, METADATA_ONLY, REQUESTS_AT_ONCE, UNROUTABLE } from '../kubernetes/cluster.ts';
+import { type Cluster, kubernetes, METADATA_ONLY, UNROUTABLE } from '../kubernetes/cluster.ts';
 import { concealObject, concealValues } from '../kubernetes/conceal.ts';
 import { renderedObjects } from '../kubernetes/manifest.ts';
 import { route } from '../route.ts';

@@ -1,6 +1,8 @@
 // One environment's Kubernetes API.
+
 import pLimit from 'p-limit';
 import { refuse } from '../../base/errors.ts';
+import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { Context } from '../../context.ts';
 import type { KubeObject, Resource } from '../../model/kubernetes.ts';
 import { fieldIs } from '../../model/kubernetes-objects.ts';
@@ -33,7 +35,6 @@ export const UNROUTABLE = 'edge';
 /** Asks for objects without their spec, status or data. */
 export const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;v=v1;g=meta.k8s.io,application/json';
 const PAGE_SIZE = 500;
-export const REQUESTS_AT_ONCE = 8;
 
 export const kubernetes = (ctx: Context, environment: Environment): Cluster => new Cluster(ctx, environment);
 

@@ -1,12 +1,13 @@
 // From a kind, as a manifest or a person writes it, to where the API keeps it.
 import pLimit from 'p-limit';
 import { NotFound, refuse } from '../../base/errors.ts';
+import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import { nearest } from '../../base/names.ts';
 import type { Ref, Resource } from '../../model/kubernetes.ts';
 import { BUILT_IN, groupOf } from '../../model/kubernetes-kinds.ts';
 import { createCache } from '../cache.ts';
 import { orMissing } from '../failure.ts';
-import { type Cluster, REQUESTS_AT_ONCE, versionPath } from './cluster.ts';
+import { type Cluster, versionPath } from './cluster.ts';
 
 interface Listed {
   name: string;

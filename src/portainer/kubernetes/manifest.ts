@@ -3,12 +3,13 @@ import pLimit from 'p-limit';
 import { poll } from '../../base/call.ts';
 import { messageOf, Refusal, refuse } from '../../base/errors.ts';
 import { isRecord } from '../../base/json.ts';
+import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { KubeObject, Ref, Resource } from '../../model/kubernetes.ts';
 import { groupOf, isKind, NAMESPACES } from '../../model/kubernetes-kinds.ts';
 import { describeRef, refOf } from '../../model/kubernetes-objects.ts';
 import { own } from '../../secrets/restore.ts';
 import { HttpError, hasStatus, orMissing } from '../failure.ts';
-import { type Cluster, REQUESTS_AT_ONCE, UNROUTABLE } from './cluster.ts';
+import { type Cluster, UNROUTABLE } from './cluster.ts';
 import { resourceOf } from './discovery.ts';
 import { readDocuments, readLeniently } from './yaml.ts';
 

@@ -13,6 +13,7 @@ export interface Team {
 
 export const environments = defineNoun<Environment>({
   ...environmentNaming,
+  noun: 'environment',
   path: '/endpoints',
   list: (ctx) => fetchEnvironments(ctx, { excludeSnapshots: true }),
 });

@@ -4,7 +4,7 @@ import { refuse, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import { type Result, text } from '../../output/result.ts';
 import { write } from '../write.ts';
-import { findById, findNoun, type Noun, pathOf, resourceOf } from './noun.ts';
+import { findById, findNoun, lockOf, type Noun, pathOf, resourceOf } from './noun.ts';
 
 type Lines = readonly (string | false | undefined)[];
 
@@ -27,7 +27,7 @@ export async function deleteNoun<T>(
   const resource = resourceOf(noun, item);
   const report = (...lines: Lines): Result => text(lines.filter(Boolean).join('\n'));
   return write(ctx, {
-    resource,
+    locks: [lockOf(noun, item)],
     check: noun.listTool,
     read: () => findById(ctx, noun, noun.id(item)),
     async plan(current): Promise<Lines> {

@@ -3,9 +3,12 @@
 import { exactMatches, includesText, type Naming } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import { data, type Result, type Row, table } from '../../output/result.ts';
+import type { Lock, LockKind } from '../locks.ts';
+import { lock } from '../locks.ts';
 import { pick } from '../pick.ts';
 
 export interface Noun<T> extends Naming<T> {
+  readonly noun: LockKind;
   /** The collection's route. One item is at `${path}/${id}`. */
   readonly path: string;
   /** Every item, read afresh. */
@@ -23,7 +26,9 @@ export function defineNoun<T>(given: Omit<Noun<T>, 'list' | 'listTool'> & Partia
 
 export const pathOf = <T>(noun: Noun<T>, item: T): string => `${noun.path}/${noun.id(item)}`;
 
-/** The `resource` of a write. Every tool that changes this item must use it, so that their writes take turns. */
+export const lockOf = <T>(noun: Noun<T>, item: T): Lock => lock(noun.noun, noun.name(item));
+
+/** The item in words: "tag shops". */
 export const resourceOf = <T>(noun: Naming<T>, item: T): string => `${noun.noun} ${noun.name(item)}`;
 
 export async function findNoun<T>(ctx: Context, noun: Noun<T>, wanted: string): Promise<T> {

@@ -1,12 +1,15 @@
 // What every `_save` tool does: merge into the thing named, or make a new one when asked to.
 
 import { NotFound, refuse } from '../../base/errors.ts';
+import { isSameName } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import { type Result, text } from '../../output/result.ts';
 import { Cleared } from '../../secrets/mask.ts';
 import { maskText } from '../../secrets/text.ts';
+import { lock } from '../locks.ts';
+import type { Merge } from '../merging-write.ts';
 import { mergingWrite } from '../merging-write.ts';
-import { findById, findNoun, type Noun, resourceOf } from './noun.ts';
+import { findById, findNoun, lockOf, type Noun, resourceOf } from './noun.ts';
 
 export interface SaveArguments {
   readonly name: string;
@@ -15,7 +18,7 @@ export interface SaveArguments {
 }
 
 /** `T` is an item of the list, and `Stored` all that a save reads and writes. */
-export interface Save<T, Stored extends object> {
+export interface Save<T, Stored extends object> extends Pick<Merge<Stored>, 'alwaysSet' | 'unlisted'> {
   /** What a new one is merged into. */
   readonly blank: Stored;
   /** Reads what the list leaves out, such as a file or members. */
@@ -26,8 +29,6 @@ export interface Save<T, Stored extends object> {
   describe(stored: Stored): object;
   create(next: Stored): Promise<unknown>;
   update(next: Stored, current: Stored): Promise<unknown>;
-  /** Keys of `describe` whose write-only values the caller sent. */
-  readonly alwaysSet?: readonly string[];
 }
 
 export function saveNoun<T, Stored extends object>(
@@ -48,10 +49,11 @@ function createNew<T, Stored extends object>(
   if (args.new_name) refuse('new_name renames; it does not go with create.', 'Put the new name in name.');
   const name = cleanName(args.name);
   return mergingWrite<Stored>(ctx, {
-    resource: `${noun.noun} ${name}`,
+    locks: [lock(noun.noun, name)],
     creates: true,
     check: noun.listTool,
-    alwaysSet: steps.alwaysSet ?? [],
+    alwaysSet: steps.alwaysSet,
+    unlisted: steps.unlisted,
     async read() {
       const [item] = named(noun, await noun.list(ctx), name);
       return item === undefined ? steps.blank : steps.load(item);
@@ -87,9 +89,10 @@ async function changeExisting<T, Stored extends object>(
   const id = noun.id(item);
   const newName = args.new_name && cleanName(args.new_name);
   return mergingWrite<Stored>(ctx, {
-    resource: resourceOf(noun, item),
+    locks: [lockOf(noun, item), ...(newName ? [lock(noun.noun, newName)] : [])],
     check: noun.listTool,
-    alwaysSet: steps.alwaysSet ?? [],
+    alwaysSet: steps.alwaysSet,
+    unlisted: steps.unlisted,
     async read() {
       item = (await findById(ctx, noun, id)) ?? refuse(`${resourceOf(noun, item)} is gone.`, `See ${noun.listTool}.`);
       return steps.load(item);
@@ -107,7 +110,7 @@ async function changeExisting<T, Stored extends object>(
 
 // Portainer allows some duplicates, and names that differ only in case; neither could be told apart by name later.
 function named<T>(noun: Noun<T>, items: readonly T[], name: string): T[] {
-  return items.filter((item) => noun.name(item).toLowerCase() === name.toLowerCase());
+  return items.filter((item) => isSameName(noun.name(item), name));
 }
 
 function cleanName(given: string): string {

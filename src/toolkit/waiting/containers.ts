@@ -1,4 +1,5 @@
 // A start that Docker accepted says little: the container may exit, restart or turn unhealthy a moment later.
+
 import pLimit from 'p-limit';
 import { poll, within } from '../../base/call.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
@@ -11,9 +12,8 @@ import { orMissing } from '../../portainer/failure.ts';
 import { maskText } from '../../secrets/text.ts';
 import { containerLog } from '../logs/docker.ts';
 import { type LogSource, lastLines } from '../logs/read.ts';
-
-/** `finished` is an exit with code 0, and `pending` means that the time ran out first. */
-export type Outcome = 'ok' | 'finished' | 'failed' | 'pending';
+import type { Outcome } from './outcome.ts';
+import { STEADY_AFTER_CRASH_MS, STEADY_MS } from './outcome.ts';
 
 export interface Settled {
   readonly name: string;
@@ -27,8 +27,6 @@ export interface Settled {
 
 type Target = Named & Decorated;
 
-export const STEADY_MS = 3000;
-export const STEADY_AFTER_CRASH_MS = 10_000;
 const EVIDENCE_LINES = 8;
 const EVIDENCE_LIMIT_MS = 2500;
 

@@ -1,6 +1,9 @@
 // Waiting until workloads run what they were told to, or until it is clear why they do not.
+
 import pLimit from 'p-limit';
 import { poll } from '../../base/call.ts';
+import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
+import type { Counts } from '../../health/kubernetes.ts';
 import {
   hasEnded,
   isPod,
@@ -9,28 +12,31 @@ import {
   objectVerdict,
   type PodVerdict,
   podVerdict,
+  readyOf,
   whyHeldBack,
   worstPodsFirst,
 } from '../../health/kubernetes.ts';
 import type { Pod, Ref, Workload } from '../../model/kubernetes.ts';
 import { kindAndName } from '../../model/kubernetes-objects.ts';
 import { some } from '../../output/format.ts';
-import { type Cluster, REQUESTS_AT_ONCE } from '../../portainer/kubernetes/cluster.ts';
+import type { Cluster } from '../../portainer/kubernetes/cluster.ts';
 import { lastWarning } from '../../portainer/kubernetes/events.ts';
 import { type Address, addressesOf, getAt } from '../../portainer/kubernetes/manifest.ts';
 import { concealPodSecrets, podsOf } from '../../portainer/kubernetes/pods.ts';
 import { revisionsOf } from '../../portainer/kubernetes/revisions.ts';
 import { podLog } from '../logs/kubernetes.ts';
 import { lastLines } from '../logs/read.ts';
+import type { Outcome } from './outcome.ts';
 
 export interface Rollout {
   readonly ref: Ref;
-  /** `pending`: the wait ended first, and it may yet come up. */
-  readonly outcome: 'ready' | 'failed' | 'pending';
-  /** "2/2 ready", or how far it got and why no further. */
-  readonly summary: string;
-  /** The state of the new pod that holds it up, such as "ImagePullBackOff". */
-  readonly podState?: string;
+  readonly outcome: Exclude<Outcome, 'finished'>;
+  /** Absent for what has no replicas, such as a Job. */
+  readonly replicas?: Counts;
+  /** Why it is not further, in words. */
+  readonly why?: string;
+  /** What a new pod lacks, where that kept all of its code from running. */
+  readonly neverStarted?: 'image' | 'configuration';
 }
 
 interface Reading {
@@ -45,6 +51,15 @@ interface Reading {
 const SETTLE_MS = 2500;
 // One crash, while a database comes up, is ordinary.
 const RESTARTS_TO_FAIL = 2;
+/** By the reason that the kubelet gives for a waiting container. */
+const NEVER_STARTED: Readonly<Record<string, Rollout['neverStarted']>> = {
+  ImagePullBackOff: 'image',
+  ErrImagePull: 'image',
+  ErrImageNeverPull: 'image',
+  InvalidImageName: 'image',
+  ImageInspectError: 'image',
+  CreateContainerConfigError: 'configuration',
+};
 const NEEDS_A_FIX = /ImagePullBackOff|InvalidImageName|ErrImageNeverPull|CreateContainer(Config)?Error/;
 
 /** Waits for those of `refs` that run pods. One that names no namespace is looked for in `namespace`. */
@@ -68,10 +83,12 @@ export async function awaitRollouts(
   const ranItsCourse = !readings.some(hasFailed);
   return limit.map(readings, async (reading) => {
     const { resource: _, ...ref } = reading.ref;
-    const { level, state } = reading.culprit?.verdict ?? {};
+    const { level, state = '' } = reading.culprit?.verdict ?? {};
     // A fault that may pass, such as no room on any node, has had all the time there is.
     const outcome = ranItsCourse && level === 'fault' ? 'failed' : reading.outcome;
-    return { ref, outcome, summary: await summarise(cluster, reading, isNewSpec), podState: state };
+    const replicas = reading.workload && objectVerdict(reading.workload).replicas;
+    const neverStarted = NEVER_STARTED[state.replace(/^Init:/, '')];
+    return { ref, outcome, replicas, neverStarted, why: await explainReading(cluster, reading, isNewSpec) };
   });
 }
 
@@ -80,16 +97,16 @@ const hasFailed = ({ outcome }: Reading): boolean => outcome === 'failed';
 async function read(cluster: Cluster, ref: Address): Promise<Reading> {
   const workload = await getAt<Workload | Pod>(cluster, ref);
   // A Job may be removed as soon as it has finished.
-  if (!workload) return { ref, outcome: ref.kind === 'Job' ? 'ready' : 'failed' };
+  if (!workload) return { ref, outcome: ref.kind === 'Job' ? 'ok' : 'failed' };
   const { level, state } = objectVerdict(workload);
-  if (level === 'idle' || ref.kind === 'CronJob') return { ref, workload, outcome: 'ready' };
+  if (level === 'idle' || ref.kind === 'CronJob') return { ref, workload, outcome: 'ok' };
   const pods = worstPodsFirst(await currentPods(cluster, workload)).map((pod) => ({ pod, verdict: podVerdict(pod) }));
   const hopeless = pods.find(({ verdict }) => isHopeless(verdict));
   const culprit = hopeless ?? pods.find(({ verdict }) => isProblem(verdict));
   const gaveUp = isPod(workload) ? workload.status?.phase === 'Failed' : state === 'Failed' || state === 'FailedCreate';
   const hasStarted = pods.length > 0 || ref.kind !== 'Job';
   const isReady = level === 'ok' && !culprit && hasStarted;
-  return { ref, workload, culprit, outcome: hopeless || gaveUp ? 'failed' : isReady ? 'ready' : 'pending' };
+  return { ref, workload, culprit, outcome: hopeless || gaveUp ? 'failed' : isReady ? 'ok' : 'pending' };
 }
 
 function isHopeless({ level, state, restarts = 0 }: PodVerdict): boolean {
@@ -119,18 +136,17 @@ async function revisionLabel(cluster: Cluster, workload: Workload): Promise<[lab
   return ['pod-template-hash', newest?.hash];
 }
 
-async function summarise(
+async function explainReading(
   cluster: Cluster,
   { workload, outcome, culprit }: Reading,
   isNewSpec: boolean,
-): Promise<string> {
+): Promise<string | undefined> {
   if (!workload) return 'it does not exist';
-  const { ready, state, reason } = objectVerdict(workload);
-  const count = ready ? `${ready} ready` : state;
+  const { replicas, state, reason } = objectVerdict(workload);
   const held = isPod(workload) || !isNewSpec ? undefined : whyHeldBack(workload);
-  if (outcome === 'ready') return held ? `${count}, but ${held}` : count;
+  if (outcome === 'ok') return held ?? (replicas ? undefined : state);
   const why = culprit ? await explain(cluster, culprit) : (reason ?? held ?? (await lastWarning(cluster, workload)));
-  return [ready && count, why ?? (outcome === 'failed' ? state : 'still rolling out')].filter(Boolean).join('; ');
+  return why ?? (outcome === 'failed' ? state : 'still rolling out');
 }
 
 async function explain(cluster: Cluster, { pod, verdict }: NonNullable<Reading['culprit']>): Promise<string> {
@@ -146,6 +162,9 @@ async function explain(cluster: Cluster, { pod, verdict }: NonNullable<Reading['
 }
 
 /** "deployment/web: 2/2 ready", or the same with why it is not. */
-export function describeRollout({ ref, outcome, summary }: Rollout): string {
-  return `${kindAndName(ref)}: ${{ ready: '', failed: 'failed, ', pending: 'not ready yet, ' }[outcome]}${summary}`;
+export function describeRollout({ ref, outcome, replicas, why }: Rollout): string {
+  const words = [replicas && `${readyOf(replicas)} ready`, why]
+    .filter(Boolean)
+    .join(outcome === 'ok' ? ', but ' : '; ');
+  return `${kindAndName(ref)}: ${{ ok: '', failed: 'failed, ', pending: 'not ready yet, ' }[outcome]}${words}`;
 }

@@ -10,8 +10,9 @@ import { concealEnv } from '../../portainer/docker/containers.ts';
 import type { JudgedService } from '../../portainer/docker/swarm.ts';
 import { judgeServices } from '../../portainer/docker/swarm.ts';
 import { serviceLog } from '../logs/docker.ts';
-import type { Outcome } from './containers.ts';
-import { logEvidence, STEADY_AFTER_CRASH_MS, STEADY_MS } from './containers.ts';
+import { logEvidence } from './containers.ts';
+import type { Outcome } from './outcome.ts';
+import { STEADY_AFTER_CRASH_MS, STEADY_MS } from './outcome.ts';
 
 export interface Converged extends JudgedService {
   readonly outcome: Outcome;
@@ -45,7 +46,7 @@ export async function convergeServices(
     if (each.outcome === 'ok')
       return { ...each, evidence: [], verdict: { ...verdict, ...(verdict.running > 0 && RUNNING) } };
     const outcome = each.outcome === 'pending' && verdict.level === 'fault' ? 'failed' : each.outcome;
-    const hasRun = outcome === 'failed' && /exit|unhealthy/.test(verdict.reason ?? '');
+    const hasRun = outcome === 'failed' && verdict.hasRun;
     return { ...each, outcome, evidence: hasRun ? await logEvidence(ctx, serviceLog(ctx, environment, service)) : [] };
   });
 }

@@ -1,15 +1,17 @@
 // k8s_apply: check every object with the API server, then apply them all, then wait for what they run.
+
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { poll, waitLimit } from '../../../base/call.ts';
 import { refuse } from '../../../base/errors.ts';
+import { REQUESTS_AT_ONCE } from '../../../base/limits.ts';
 import { isWorkload } from '../../../health/kubernetes.ts';
 import type { DataObject, KubeObject } from '../../../model/kubernetes.ts';
 import { isKind, NAMESPACES, SECRETS } from '../../../model/kubernetes-kinds.ts';
 import { contentOf, describeRef, refOf } from '../../../model/kubernetes-objects.ts';
 import { plural, some } from '../../../output/format.ts';
 import { type Result, text } from '../../../output/result.ts';
-import { type Cluster, REQUESTS_AT_ONCE } from '../../../portainer/kubernetes/cluster.ts';
+import type { Cluster } from '../../../portainer/kubernetes/cluster.ts';
 import { concealObject, hiddenKeys } from '../../../portainer/kubernetes/conceal.ts';
 import { resourceOf } from '../../../portainer/kubernetes/discovery.ts';
 import {
@@ -26,6 +28,7 @@ import { maskedChanges } from '../../../secrets/diff.ts';
 import { containsMask } from '../../../secrets/mask.ts';
 import { own, restoreData } from '../../../secrets/restore.ts';
 import { guardLifeline } from '../../../toolkit/lifeline/kubernetes.ts';
+import { objectLock } from '../../../toolkit/locks.ts';
 import { awaitRollouts, describeRollout } from '../../../toolkit/waiting/rollouts.ts';
 import { write } from '../../../toolkit/write.ts';
 import { MANAGER, noteOverwriters, yieldToHelm } from '../managers.ts';
@@ -67,6 +70,7 @@ export async function applyManifest(cluster: Cluster, request: ApplyRequest): Pr
   refuseUnclear(addresses, request.namespace);
   const limit = pLimit(REQUESTS_AT_ONCE);
   return write(cluster.ctx, {
+    locks: addresses.map((address) => objectLock(cluster.environment, address)),
     resource: `${some(addresses.map(describeRef), 3)} on ${cluster.environment.Name}`,
     check: 'k8s_inspect',
     read: () => limit.map(addresses, (address) => getAt(cluster, address)),

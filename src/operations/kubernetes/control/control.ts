@@ -1,4 +1,5 @@
 // k8s_control on a workload: change one thing in its spec, then see the rollout through.
+
 import { isDeepStrictEqual } from 'node:util';
 import { waitLimit } from '../../../base/call.ts';
 import { refuse } from '../../../base/errors.ts';
@@ -10,6 +11,7 @@ import type { Cluster } from '../../../portainer/kubernetes/cluster.ts';
 import { imagesOf, type Revision, ROLLING_KINDS, revisionsOf } from '../../../portainer/kubernetes/revisions.ts';
 import { maskedChanges } from '../../../secrets/diff.ts';
 import { guardLifeline, kubectl, lifelineRole } from '../../../toolkit/lifeline/kubernetes.ts';
+import { objectLock } from '../../../toolkit/locks.ts';
 import { awaitRollouts, describeRollout, type Rollout } from '../../../toolkit/waiting/rollouts.ts';
 import { write } from '../../../toolkit/write.ts';
 import { singleWriterClaim } from '../claims.ts';
@@ -62,6 +64,7 @@ export function controlWorkload(located: Located, request: ControlRequest): Prom
     );
   }
   return write(cluster.ctx, {
+    locks: [objectLock(cluster.environment, refOf(object))],
     resource: `${named} on ${cluster.environment.Name}`,
     check: 'k8s_inspect',
     read: () => readAgain<Workload>(located),
@@ -163,7 +166,7 @@ async function carryOut(located: Located<Workload>, plan: Plan, request: Control
   lines.push(describeRollout(rollout));
   const failed = rollout.outcome === 'failed';
   // An image that cannot be pulled never ran, so going back is safe.
-  if (failed && !isSame && action === 'set_image' && /Image/.test(rollout.podState ?? '')) {
+  if (failed && !isSame && action === 'set_image' && rollout.neverStarted === 'image') {
     const object = await readAgain<Workload>(located);
     await sendSpec(
       { ...located, object },

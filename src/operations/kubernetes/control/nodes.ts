@@ -1,7 +1,9 @@
 // k8s_control on a node: cordon, uncordon and drain.
+
 import pLimit from 'p-limit';
 import { poll, waitLimit } from '../../../base/call.ts';
 import { refuse } from '../../../base/errors.ts';
+import { REQUESTS_AT_ONCE } from '../../../base/limits.ts';
 import { hasEnded, nodeVerdict, workloadOf } from '../../../health/kubernetes.ts';
 import type { DisruptionBudget, Node, Pod, Ref } from '../../../model/kubernetes.ts';
 import { BUDGETS, isKind, NODES, PODS, WORKLOADS } from '../../../model/kubernetes-kinds.ts';
@@ -9,9 +11,10 @@ import { describeRef, fieldIs, refOf, selects } from '../../../model/kubernetes-
 import { plural, tally } from '../../../output/format.ts';
 import { type Result, type Row, table, text } from '../../../output/result.ts';
 import { hasStatus } from '../../../portainer/failure.ts';
-import { type Cluster, REQUESTS_AT_ONCE } from '../../../portainer/kubernetes/cluster.ts';
+import type { Cluster } from '../../../portainer/kubernetes/cluster.ts';
 import { rejection } from '../../../portainer/kubernetes/manifest.ts';
 import { lifelineRole } from '../../../toolkit/lifeline/kubernetes.ts';
+import { objectLock } from '../../../toolkit/locks.ts';
 import { awaitRollouts, describeRollout } from '../../../toolkit/waiting/rollouts.ts';
 import { write } from '../../../toolkit/write.ts';
 import type { Located } from '../locate.ts';
@@ -42,6 +45,7 @@ export function controlNode(located: Located<Node>, request: NodeRequest): Promi
   if (!isKind(object, NODES)) refuse(`${action} works on a node, not on ${named}.`, "Pass the node's name.");
   const unschedulable = action !== 'uncordon';
   return write(cluster.ctx, {
+    locks: [objectLock(cluster.environment, refOf(object))],
     resource: `${named} on ${cluster.environment.Name}`,
     check: `k8s_list of pods with field_selector spec.nodeName=${object.metadata.name}`,
     read: () => readAgain<Node>(located),

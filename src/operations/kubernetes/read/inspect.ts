@@ -8,6 +8,7 @@ import {
   objectVerdict,
   podTemplateOf,
   podVerdict,
+  readyOf,
   worstPodsFirst,
 } from '../../../health/kubernetes.ts';
 import type { EndpointSlice, KubeObject, Pod, Service, Workload } from '../../../model/kubernetes.ts';
@@ -28,7 +29,8 @@ const MOST_REVISIONS = 5;
 const MOST_OWNERS = 5;
 
 export async function describeObject(cluster: Cluster, object: KubeObject): Promise<object> {
-  const { state, ready, reason } = objectVerdict(object);
+  const { state, replicas, reason } = objectVerdict(object);
+  const ready = readyOf(replicas);
   const [owners, events, related] = await Promise.all([
     ownersOf(cluster, object),
     eventsOf(cluster, object),
@@ -97,7 +99,8 @@ async function describePods(cluster: Cluster, pods: readonly Pod[]): Promise<str
   const worst = worstPodsFirst(pods).slice(0, MOST_PODS);
   const lines = await Promise.all(
     worst.map(async (pod) => {
-      const { level, state, ready, restarts, reason } = podVerdict(pod);
+      const { level, state, replicas, restarts, reason } = podVerdict(pod);
+      const ready = readyOf(replicas);
       const why = reason ?? (isProblem({ level }) ? await lastWarning(cluster, pod) : undefined);
       return `${pod.metadata.name}: ${state} ${ready}${restarts ? `, ${restarts} restarts` : ''}${why ? `, ${why}` : ''}`;
     }),

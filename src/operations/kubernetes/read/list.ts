@@ -3,7 +3,7 @@
 import { groupBy } from '../../../base/collections.ts';
 import { refuse } from '../../../base/errors.ts';
 import { includesText, nearest } from '../../../base/names.ts';
-import { isProblem, objectVerdict, podVerdict, workloadOf } from '../../../health/kubernetes.ts';
+import { isProblem, objectVerdict, podVerdict, readyOf, workloadOf } from '../../../health/kubernetes.ts';
 import { problemsFirst, type Verdict } from '../../../health/verdict.ts';
 import type { KubeEvent, KubeObject, Pod, Resource } from '../../../model/kubernetes.ts';
 import { CONFIG_MAPS, isKind, NAMESPACES, PODS, REVISIONS, SECRETS } from '../../../model/kubernetes-kinds.ts';
@@ -121,7 +121,7 @@ async function listTable(cluster: Cluster, resource: Resource, listing: Listing)
       const { name, namespace, creationTimestamp } = object.metadata;
       const columns = cells
         ? columnsOf(columnDefinitions ?? [], cells)
-        : { name, ready: verdict.ready, age: age(creationTimestamp) };
+        : { name, ready: readyOf(verdict.replicas), age: age(creationTimestamp) };
       const said = [
         !Object.values(columns).includes(verdict.state) && verdict.state,
         verdict.reason?.slice(0, LONGEST_REASON),
@@ -165,7 +165,8 @@ function podEntry(pod: Pod, listing: Listing): PodEntry | undefined {
   const entry = entryOf(pod, verdict, listing);
   if (!entry) return undefined;
   const { name, namespace, creationTimestamp } = pod.metadata;
-  const { state, ready, restarts, reason } = verdict;
+  const { state, restarts, reason } = verdict;
+  const ready = readyOf(verdict.replicas);
   const images = pod.spec.containers.map(({ image }) => image);
   const row = {
     namespace: listing.namespace ? undefined : namespace,

@@ -1,8 +1,6 @@
 // Going back to the very image that ran, when its tag has moved on.
 
-import { currentCall } from '../../../base/call.ts';
 import { byName } from '../../../base/collections.ts';
-import { ToolError } from '../../../base/errors.ts';
 import { canonicalImage, parseImage } from '../../../base/image-reference.ts';
 import { withWrittenImages, writtenImages } from '../../../compose/images.ts';
 import { servicesOf } from '../../../compose/services.ts';
@@ -10,7 +8,7 @@ import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import type { RunningImage } from '../../../model/stacks.ts';
-import { pullImage } from '../../../portainer/docker/pull.ts';
+import { Registries } from '../../../portainer/docker/registry.ts';
 import { HostImages } from '../runtime/host-images.ts';
 import { isSameImage } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
@@ -38,19 +36,16 @@ export async function pinMovedTags(
     const isKnown = then && (then.id ?? then.digest) && canonicalImage(then.reference) === canonicalImage(image);
     return isTag && isKnown ? { name, image, then } : [];
   });
-  const host =
-    source.type === 'kubernetes'
-      ? undefined
-      : await imagesWith(
-          ctx,
-          environment,
-          floating.map(({ image }) => image),
-        );
+  const host = source.type === 'kubernetes' ? undefined : await HostImages.read(ctx, environment);
+  const registries = new Registries(ctx);
   const written = writtenImages(source);
   const pins: Pins = {};
   const notes: string[] = [];
   for (const { name, image, then } of floating) {
     if (!hasMoved(image, then, running.get(name)?.image, source.type === 'compose', host)) continue;
+    // A tag that the host has lost may well mean the same image still.
+    const lost = host && !host.find(image) && parseImage(image);
+    if (lost && then.digest && (await registries.lookUp(environment, lost)).digest === then.digest) continue;
     const was = written.get(name) ?? image;
     // Only Compose can run an image that has no digest, by its id.
     const pinned = then.digest
@@ -87,16 +82,4 @@ function hasMoved(
   if (!host) return Boolean(now?.reference.startsWith(`${image}@`));
   const local = host.find(image);
   return !local || !isSameImage(then, { reference: image, id: local.Id, digest: host.digestOf(image) });
-}
-
-/** A tag that the host has lost may well mean the same image still, which only a pull can tell. */
-async function imagesWith(ctx: Context, environment: Environment, tags: readonly string[]): Promise<HostImages> {
-  const host = await HostImages.read(ctx, environment);
-  const missing = new Set(currentCall().mayWrite ? tags.filter((tag) => !host.find(tag)) : []);
-  for (const tag of missing) {
-    await pullImage(ctx, environment, tag).catch((error: unknown) => {
-      if (!(error instanceof ToolError)) throw error;
-    });
-  }
-  return missing.size > 0 ? HostImages.read(ctx, environment) : host;
 }

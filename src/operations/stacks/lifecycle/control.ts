@@ -10,7 +10,7 @@ import { AS_FOUND, keep } from '../history/revisions.ts';
 import { redeploy } from '../redeploy/redeploy.ts';
 import { planUpdate } from '../redeploy/update.ts';
 import { outcome, serviceLines } from '../runtime/report.ts';
-import type { ServiceState } from '../runtime/runtime.ts';
+import type { Restart, ServiceState } from '../runtime/runtime.ts';
 import { changeStack, type Session, type Steps } from '../session.ts';
 import { migrateStack } from './migrate.ts';
 import { awaitRemoval, volumesOf } from './remains.ts';
@@ -37,21 +37,22 @@ export async function controlStack(ctx: Context, args: Control): Promise<Result>
       action === 'migrate' ? 'Deploy its manifest there with stack_deploy.' : 'Scale its workloads with k8s_control.',
     );
   if (action === 'migrate') return migrateStack(ctx, located, target ?? '');
+  if (action === 'restart') return changeStack(ctx, located, RESTART);
   const steps: Steps<Before> = {
     plan: (session) => plan(session, action),
     preview: async (before, session) =>
       text([`Would ${action} ${session.label}, which runs:`, ...serviceLines(before)].join('\n'), {
         notes: action === 'stop' ? await stopNotes(session) : [],
       }),
-    apply: { start, stop, restart }[action],
+    apply: { start, stop }[action],
   };
   return changeStack(ctx, located, steps);
 }
 
-async function plan({ ctx, environment, stack, source, runtime, label }: Session, action: string): Promise<Before> {
+async function plan({ ctx, environment, stack, source, runtime }: Session, action: string): Promise<Before> {
   if (action === 'stop') await guardStack(ctx, environment, stack.Name, 'stop');
   if (action === 'start') await runtime.check(source);
-  if (action === 'restart' && stack.Status === STATUS.stopped) refuse(`The ${label} is stopped.`, 'Use action start.');
+
   return runtime.observe(source);
 }
 
@@ -103,9 +104,18 @@ async function stopNotes(session: Session): Promise<(string | false)[]> {
   ];
 }
 
-async function restart(before: Before, { ctx, source, runtime, label }: Session): Promise<Result> {
-  if (!before.some(({ instance }) => instance))
-    refuse(`Nothing of the ${label} exists to restart.`, 'Deploy it again with stack_update.');
-  await runtime.restart(source);
-  return outcome(ctx, { done: `Restarted ${label}`, after: await runtime.settle(source, []), whenUnwell: WHEN_UNWELL });
-}
+const RESTART: Steps<Restart & { readonly before: Before }> = {
+  async plan({ stack, source, runtime, label }) {
+    if (stack.Status === STATUS.stopped) refuse(`The ${label} is stopped.`, 'Use action start.');
+    const before = await runtime.observe(source);
+    if (!before.some(({ instance }) => instance))
+      refuse(`Nothing of the ${label} exists to restart.`, 'Deploy it again with stack_update.');
+    return { ...(await runtime.planRestart(source)), before };
+  },
+  alsoLocks: ({ locks = [] }) => locks,
+  preview: ({ before }, { label }) => text([`Would restart ${label}, which runs:`, ...serviceLines(before)].join('\n')),
+  async apply({ run }, { ctx, source, runtime, label }) {
+    const { after, others } = (await run()) ?? { after: await runtime.settle(source, []), others: [] };
+    return outcome(ctx, { done: `Restarted ${label}`, after, others, whenUnwell: WHEN_UNWELL });
+  },
+};

@@ -2,6 +2,7 @@
 
 import { currentCall } from '../../../base/call.ts';
 import { messageOf, refuse, toolError } from '../../../base/errors.ts';
+import { isSameName } from '../../../base/names.ts';
 import { servicesOf } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
@@ -47,9 +48,7 @@ type Place = Pick<NewStack, 'environment' | 'name' | 'namespace'>;
 export async function stackAt(ctx: Context, { environment, name, namespace }: Place): Promise<Stack | undefined> {
   return (await listStacks(ctx)).findLast(
     ({ EndpointId, Name, Namespace }) =>
-      EndpointId === environment.Id &&
-      Name.toLowerCase() === name.toLowerCase() &&
-      (!namespace || (Namespace || namespace) === namespace),
+      EndpointId === environment.Id && isSameName(Name, name) && (!namespace || (Namespace || namespace) === namespace),
   );
 }
 

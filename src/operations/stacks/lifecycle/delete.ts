@@ -16,6 +16,7 @@ import { currentUser } from '../../../portainer/version.ts';
 import { environmentsFor } from '../../../toolkit/environments.ts';
 import { fanOut } from '../../../toolkit/fan-out.ts';
 import { guardStack } from '../../../toolkit/lifeline/docker.ts';
+import { lock } from '../../../toolkit/locks.ts';
 import { write } from '../../../toolkit/write.ts';
 import { findStack, projectNamed, type StackName } from '../find.ts';
 import { AS_FOUND, keep } from '../history/revisions.ts';
@@ -115,7 +116,7 @@ async function deleteOrphan(ctx: Context, stack: Stack): Promise<Result> {
       'Leave it, or remove it in Portainer.',
     );
   return write<undefined, Environment>(ctx, {
-    resource: `stack ${stack.Id}`,
+    locks: [lock('stack', String(stack.Id))],
     check: 'stack_list',
     read: async () => undefined,
     async plan() {

@@ -3,6 +3,7 @@ import { currentCall, timeLeft } from '../../../base/call.ts';
 import { refuse, toolError } from '../../../base/errors.ts';
 import { applyChanges } from '../../../compose/changes.ts';
 import { checkSource } from '../../../compose/check.ts';
+import { noEffect } from '../../../compose/environment.ts';
 import type { Values } from '../../../compose/interpolation.ts';
 import { isManifest, manifestObjects, servicesOf, swarmOnlySetting } from '../../../compose/services.ts';
 import { type StackSource, variableValues, withValues } from '../../../compose/variables.ts';
@@ -17,6 +18,7 @@ import { repositoryKey } from '../../../portainer/git-sources.ts';
 import { type Repository, withDotenv } from '../../../portainer/stacks/git.ts';
 import { DEPLOY_LIMIT_MS, readStored, type Stored, sourceOf } from '../../../portainer/stacks/stored.ts';
 import { resolveEnvironment } from '../../../toolkit/environments.ts';
+import { lock } from '../../../toolkit/locks.ts';
 import { write } from '../../../toolkit/write.ts';
 import { type GitArguments, openRepository } from '../../git-sources/open.ts';
 import { templateSource } from '../../templates/catalogue.ts';
@@ -69,7 +71,7 @@ export async function deployStack(ctx: Context, args: Deploy): Promise<Result> {
   const label = stackLabel(name, environment);
   const described = `${label} as ${type}${wanted.namespace ? ` in namespace ${wanted.namespace}` : ''}${why ? ` (${why})` : ''}`;
   return write<Stored | undefined, void>(ctx, {
-    resource: label,
+    locks: [lock('stack', name, environment)],
     check: 'stack_inspect',
     async read() {
       const existing = await stackAt(ctx, wanted);
@@ -142,7 +144,7 @@ async function newStack(
     ? withValues([], new Map(variableValues({ ...template, type: args.type ?? template.type })), type)
     : [];
   const base: StackSource = { type, file, variables: isKubernetes ? undefined : defaults };
-  const { notes, ...source } = applyChanges(base, { set_env }, ctx.policy());
+  const { notes: _, unread, ...source } = applyChanges(base, { set_env }, ctx.policy());
   if (source.file !== file && origin.repository && !template)
     refuse(
       'set_env names a value that is written in the file, which can change only in git.',
@@ -161,7 +163,7 @@ async function newStack(
     repository,
     settings: { AutoUpdate: args.auto_update ? withInterval(undefined, args.auto_update) : undefined },
     notes: [
-      ...notes.filter((note) => note.includes('no effect')),
+      ...unread.map((name) => noEffect(name, type)),
       ...(unguarded.length > 0
         ? [`Without restart:, ${some(unguarded.map(({ name }) => name))} will not come back after a reboot.`]
         : []),

@@ -9,6 +9,7 @@ import { blockingFailure, onEnvironment } from '../../../portainer/stacks/reques
 import { DEPLOY_LIMIT_MS, readStored, stackPath } from '../../../portainer/stacks/stored.ts';
 import { resolveEnvironment } from '../../../toolkit/environments.ts';
 import { guardStack } from '../../../toolkit/lifeline/docker.ts';
+import { lock } from '../../../toolkit/locks.ts';
 import { write } from '../../../toolkit/write.ts';
 import { type Located, projectNamed } from '../find.ts';
 import { AS_FOUND, keep } from '../history/revisions.ts';
@@ -24,6 +25,7 @@ export async function migrateStack(ctx: Context, located: Located, wanted: strin
   if (!located.environment) return adopt(ctx, located.stack, target);
   return changeStack(ctx, located, {
     plan: (session) => planMigration(session, target),
+    alsoLocks: () => [lock('stack', located.stack.Name, target)],
     preview: (note, { label }) =>
       text(`Would deploy ${label} on ${target.Name}, then remove it where it is.`, { notes: [note] }),
     apply: (note, session) => migrate(session, target, note),
@@ -88,7 +90,7 @@ function adopt(ctx: Context, stack: Stack, target: Environment): Promise<Result>
   const state = (isRunning: boolean): string =>
     isRunning ? 'with the containers that run there under its name' : 'stopped';
   return write<undefined, boolean>(ctx, {
-    resource: label,
+    locks: [lock('stack', stack.Name, target), lock('stack', String(stack.Id))],
     check: 'stack_inspect',
     read: async () => undefined,
     async plan() {

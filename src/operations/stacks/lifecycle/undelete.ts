@@ -1,6 +1,7 @@
 // Bringing back a deleted stack from its history.
 
 import { messageOf, refuse } from '../../../base/errors.ts';
+import { isSameName } from '../../../base/names.ts';
 import type { Context } from '../../../context.ts';
 import type { ResourceControl } from '../../../model/portainer.ts';
 import { ADMINISTRATOR, ownersOf } from '../../../model/portainer.ts';
@@ -14,6 +15,7 @@ import { fetchFile, type Repository, shortCommit, withDotenv } from '../../../po
 import { concealVariables, listStacks } from '../../../portainer/stacks/stored.ts';
 import { currentUser } from '../../../portainer/version.ts';
 import { findEnvironment, resolveEnvironment } from '../../../toolkit/environments.ts';
+import { lock } from '../../../toolkit/locks.ts';
 import { write } from '../../../toolkit/write.ts';
 import type { StackName } from '../find.ts';
 import type { Revision } from '../history/format.ts';
@@ -41,7 +43,7 @@ export async function deletedStacks(ctx: Context, environment?: string): Promise
 /** Of several that had the name in one place, the one deleted last is meant. */
 export async function findDeleted(ctx: Context, { stack, environment }: StackName): Promise<DeletedStack | undefined> {
   const named = (await deletedStacks(ctx, environment)).filter(
-    ({ last, identity }) => last.name.toLowerCase() === stack.trim().toLowerCase() || String(identity.Id) === stack,
+    ({ last, identity }) => isSameName(last.name, stack) || String(identity.Id) === stack,
   );
   if (new Set(named.map(({ last }) => `${last.environmentId} ${last.namespace}`)).size > 1)
     refuse(
@@ -63,7 +65,7 @@ export async function undelete(
   const what = `${label}, as it was ${age(revision.savedAt)} ago`;
   const { Option: _, ResourceControl: access, ...settings } = last.settings;
   return write<undefined, NewStack & Pinned>(ctx, {
-    resource: label,
+    locks: [lock('stack', last.name, environment)],
     check: 'stack_inspect',
     read: async () => undefined,
     async plan() {

@@ -4,6 +4,7 @@ import { shortImage } from '../../../base/image-reference.ts';
 import { unsetVariables } from '../../../compose/check.ts';
 import { variableValues } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
+import { portText } from '../../../model/ports.ts';
 import { deployError, isFromGit, STATUS, type Stack, typeOf } from '../../../model/stacks.ts';
 import { age, some } from '../../../output/format.ts';
 import { data, type Result } from '../../../output/result.ts';
@@ -86,7 +87,7 @@ function serviceRows(services: readonly ServiceState[]): object[] {
     state,
     running,
     wanted,
-    ports: ports?.length ? ports : undefined,
+    ports: ports?.length ? ports.map(portText) : undefined,
   }));
 }
 

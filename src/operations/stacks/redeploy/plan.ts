@@ -10,10 +10,10 @@ import { orMissing } from '../../../portainer/failure.ts';
 import { concealVariables } from '../../../portainer/stacks/stored.ts';
 import { maskedFileDiff } from '../../../secrets/diff.ts';
 import { guardStack } from '../../../toolkit/lifeline/docker.ts';
+import { withDiff } from '../../../toolkit/with-diff.ts';
 import type { RevisionEvent } from '../history/format.ts';
 import type { Pins } from '../history/revisions.ts';
 import { keptReplicas, scaledSince } from '../runtime/replicas.ts';
-import { withDiff } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import type { Session } from '../session.ts';
 import type { GitTarget } from './git-target.ts';
@@ -63,8 +63,8 @@ async function withWebhooks({ ctx, environment }: Session, services: readonly Se
     403,
     404,
   );
-  return services.flatMap(({ name, instance }) =>
-    webhooks?.some(({ ResourceId }) => ResourceId && instance.includes(ResourceId)) ? name : [],
+  return services.flatMap(({ name, containerIds }) =>
+    webhooks?.some(({ ResourceId }) => ResourceId && containerIds?.some((id) => id.startsWith(ResourceId))) ? name : [],
   );
 }
 

@@ -1,5 +1,4 @@
 import parseDuration from 'parse-duration';
-import { currentCall } from '../../../base/call.ts';
 import { byName } from '../../../base/collections.ts';
 import { refuse } from '../../../base/errors.ts';
 import { applyAndDescribe, type FileChanges } from '../../../compose/changes.ts';
@@ -16,6 +15,7 @@ import { type Result, text } from '../../../output/result.ts';
 import { fullReferences, shortReference } from '../../../portainer/stacks/git.ts';
 import { baseRevision, DEPLOY_LIMIT_MS, readStored } from '../../../portainer/stacks/stored.ts';
 import { MASK } from '../../../secrets/mask.ts';
+import { checkBase } from '../../../toolkit/base-revision.ts';
 import { findStack, type StackName } from '../find.ts';
 import { AS_FOUND, keep, type Pins, pinsInForce } from '../history/revisions.ts';
 import { serviceLines } from '../runtime/report.ts';
@@ -81,6 +81,13 @@ export async function planUpdate(session: Session, args: Update): Promise<Plan> 
       'services narrows pull, set_env and unset_env, and none was given.',
       'Add one of them. To restart, use stack_control or container_control.',
     );
+  if (isFromGit(stack) && (args.content !== undefined || args.edits?.length)) refuseFileEdit(session, 'This');
+  checkBase(args, () => ({
+    label: session.label,
+    revision: baseRevision(session),
+    tool: 'stack_inspect',
+    changedBy: stack.UpdatedBy,
+  }));
   const target = await (isFromGit(stack) ? gitUpdate(session, args) : fileUpdate(session, args));
   const before = await runtime.observe(source);
   const isStopped = !args.start && (stack.Status === STATUS.stopped || wasStoppedByHand(before, source));
@@ -99,11 +106,11 @@ export async function planUpdate(session: Session, args: Update): Promise<Plan> 
 function wasStoppedByHand(states: readonly ServiceState[], source: StackSource): boolean {
   const existing = states.filter(({ instance }) => instance);
   const declared = byName(servicesOf(source));
-  const isLasting = ({ name, state }: ServiceState): boolean =>
-    !state.endsWith('exit code 0') || Boolean(declared.get(name)?.hasRestartPolicy);
+  const isLasting = ({ name, exitCode }: ServiceState): boolean =>
+    exitCode !== 0 || Boolean(declared.get(name)?.hasRestartPolicy);
   return (
     source.type === 'compose' &&
-    existing.every(({ level, state }) => level === 'idle' && state.startsWith('exited')) &&
+    existing.every(({ level, exitCode }) => level === 'idle' && exitCode !== undefined) &&
     existing.some(isLasting)
   );
 }
@@ -129,7 +136,7 @@ async function fileUpdate(session: Session, args: Update): Promise<Target> {
   const { ctx, stack, source: stored, history, label } = session;
   const gitOnly = (['reference', 'auto_update', 'git_username', 'git_token'] as const).find((name) => args[name]);
   if (gitOnly) refuse(`The ${label} is not from git, so it takes no ${gitOnly}.`, `Leave ${gitOnly} out.`);
-  const baseNote = checkBase(session, args);
+
   const pins = pinsInForce(stored, (await history.latest(stack))?.pins);
   const lifted = pinsToLift(pins, args, stored);
   // Text that the caller sends was read with the pins in it.
@@ -146,28 +153,8 @@ async function fileUpdate(session: Session, args: Update): Promise<Target> {
     notes: [
       ...changed.notes,
       liftedNames.length > 0 && `This lifts the digest that a rollback pinned for ${some(liftedNames)}.`,
-      baseNote,
     ],
   };
-}
-
-/** Whole content would silently undo whatever was changed after it was read. Returns a note for a preview. */
-function checkBase(session: Session, { content, base_revision }: Update): string | undefined {
-  if (content === undefined && base_revision === undefined) return undefined;
-  const current = baseRevision(session);
-  if (base_revision === undefined) {
-    if (!currentCall().mayWrite) return `To apply this, pass base_revision: "${current}".`;
-    refuse(
-      'content replaces the whole file, so it needs base_revision.',
-      'Take it from stack_inspect or from a dry run, or use edits, which needs none.',
-    );
-  }
-  if (base_revision.trim() !== current)
-    refuse(
-      `The ${session.label} has changed since base_revision ${base_revision.slice(0, 40)}${session.stack.UpdatedBy ? `, last by ${session.stack.UpdatedBy}` : ''}. Nothing was changed.`,
-      'Read it again with stack_inspect, and apply the change to that file with its base_revision.',
-    );
-  return undefined;
 }
 
 /** A digest outweighs a tag, so a pin goes with a pull and with any change to the image that it holds. */
@@ -194,9 +181,9 @@ function lift(source: StackSource, pins: Pins): StackSource {
 
 async function gitUpdate(session: Session, args: Update): Promise<Target> {
   const { ctx, stack, source: stored } = session;
-  if (args.content !== undefined || args.edits?.length) refuseFileEdit(session, 'This');
+
   if (args.git_username && !args.git_token) refuse('git_username needs git_token.', 'Give both.');
-  checkBase(session, args);
+
   const references = args.reference ? fullReferences(args.reference) : undefined;
   const autoUpdate = args.auto_update ? withInterval(stack.AutoUpdate, args.auto_update) : undefined;
   const git = await gitTarget(session, { ...args, references, autoUpdate });

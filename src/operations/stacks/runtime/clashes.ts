@@ -1,10 +1,11 @@
 import { currentCall } from '../../../base/call.ts';
 import { refuse } from '../../../base/errors.ts';
-import { hostAddress, type PublishedPorts, portsOverlap, servicesOf } from '../../../compose/services.ts';
+import { type PublishedPorts, portsOverlap, servicesOf } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
 import { SWARM_STACK, stackOf } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
+import { hostAddress } from '../../../model/ports.ts';
 import { some } from '../../../output/format.ts';
 import { containerName, listContainers } from '../../../portainer/docker/containers.ts';
 import { listServices } from '../../../portainer/docker/services.ts';

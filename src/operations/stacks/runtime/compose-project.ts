@@ -1,10 +1,11 @@
 // A Compose project's containers, handled directly where Portainer's deployer cannot do what is needed.
+
 import pLimit from 'p-limit';
 import { groupBy } from '../../../base/collections.ts';
 import { REQUESTS_AT_ONCE } from '../../../base/limits.ts';
 import type { Context } from '../../../context.ts';
 import type { Container, ContainerSummary, Decorated, Labels, Mount } from '../../../model/docker.ts';
-import { COMPOSE_PROJECT, COMPOSE_SERVICE } from '../../../model/docker-labels.ts';
+import { COMPOSE_PROJECT, COMPOSE_SERVICE, dependencies } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { inspectContainer, listContainers, sendAction } from '../../../portainer/docker/containers.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
@@ -38,7 +39,11 @@ export class ComposeProject {
 
   async containers(): Promise<ContainerSummary[]> {
     const listed = await listContainers(this.ctx, this.environment, { label: [`${COMPOSE_PROJECT}=${this.name}`] });
-    return listed.filter((each) => each.Labels?.[COMPOSE_PROJECT] === this.name && isServiceContainer(each));
+    return listed.filter((each) => this.holds(each));
+  }
+
+  holds(container: ContainerSummary): boolean {
+    return container.Labels?.[COMPOSE_PROJECT] === this.name && isServiceContainer(container);
   }
 
   async inspectAll(): Promise<Inspected[]> {
@@ -145,14 +150,6 @@ function volumeSwaps(container: Container, old: Container | undefined): [string,
     const earlier = old?.Mounts?.find((mount) => isAnonymous(mount) && mount.Destination === Destination)?.Name;
     return earlier && earlier !== Name ? [[Name, earlier] as [string, string]] : [];
   });
-}
-
-/** Compose labels each container with `service:condition:restart` for each service that it depends on. */
-export function dependencies({ Labels }: Member, ...conditions: string[]): string[] {
-  const entries = (Labels?.['com.docker.compose.depends_on'] ?? '').split(',').map((entry) => entry.split(':'));
-  return entries.flatMap(([service, needs = '']) =>
-    service && (conditions.length === 0 || conditions.includes(needs)) ? service : [],
-  );
 }
 
 function withDependents<T extends Member>(roots: readonly T[], all: readonly T[]): T[] {

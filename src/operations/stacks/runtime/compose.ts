@@ -6,15 +6,20 @@ import type { Context } from '../../../context.ts';
 import type { ContainerVerdict } from '../../../health/container.ts';
 import { problemsFirst } from '../../../health/verdict.ts';
 import type { ContainerSummary } from '../../../model/docker.ts';
+import { dependencies } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
+import { publishedPorts } from '../../../model/ports.ts';
 import { some } from '../../../output/format.ts';
-import { judgeContainers, publishedPorts } from '../../../portainer/docker/containers.ts';
-import { lifelineReason } from '../../../toolkit/lifeline/docker.ts';
+import { judgeContainers, listContainers } from '../../../portainer/docker/containers.ts';
+import type { Settled } from '../../../toolkit/waiting/containers.ts';
 import { describeSettled, settleContainers } from '../../../toolkit/waiting/containers.ts';
+import { locksOfWaves, planControl } from '../../containers/control-plan.ts';
+import { runWaves } from '../../containers/control-run.ts';
 import { refuseClashes } from './clashes.ts';
-import { ComposeProject, dependencies, serviceOf } from './compose-project.ts';
+import { ComposeProject, serviceOf } from './compose-project.ts';
 import { HostImages } from './host-images.ts';
 import { rejoinGuests } from './network-guests.ts';
+import type { Restart } from './runtime.ts';
 import { absentService, type Captured, type Runtime, type ServiceState } from './runtime.ts';
 
 interface Judged {
@@ -55,6 +60,8 @@ export function composeStates(
         .map(({ summary }) => summary.Id)
         .sort()
         .join(),
+      containerIds: group.map(({ summary }) => summary.Id),
+      exitCode: worst.verdict.exitCode,
       ports: group.flatMap(({ summary }) => publishedPorts(summary)),
       hasNewerImage: (host?.find(reference)?.Id ?? id) !== id,
       evidence: worst.evidence,
@@ -83,23 +90,30 @@ export class ComposeRuntime implements Runtime {
     const { ctx, environment } = this;
     const [containers, host] = await Promise.all([this.project.containers(), HostImages.read(ctx, environment)]);
     const steady = new Set(
-      before.flatMap(({ instance, running, wanted }) => (running === wanted ? instance.split(',') : [])),
+      before.flatMap(({ containerIds = [], running, wanted }) => (running === wanted ? containerIds : [])),
     );
     const fresh = containers.filter(({ Id }) => !steady.has(Id));
     const settled = await settleContainers(ctx, environment, fresh);
-    const judged = await judgeContainers(
-      ctx,
-      environment,
-      containers.filter(({ Id }) => steady.has(Id)),
-    );
-    const waited = fresh.flatMap((summary, index): Judged[] => {
-      const { verdict, evidence, container, outcome } = settled[index] ?? {};
+    return this.statesWith(source, host, containers, new Map(fresh.map(({ Id }, index) => [Id, settled[index]])));
+  }
+
+  /** `waited` holds the outcome of those containers that were waited for, by id. */
+  private async statesWith(
+    source: StackSource,
+    host: HostImages,
+    containers: readonly ContainerSummary[],
+    waited: ReadonlyMap<string, Settled | undefined>,
+  ): Promise<ServiceState[]> {
+    const others = containers.filter(({ Id }) => !waited.has(Id));
+    const settled = containers.flatMap((summary): Judged[] => {
+      const { verdict, evidence, container, outcome } = waited.get(summary.Id) ?? {};
       if (!verdict) return [];
       const State = container?.State.Status ?? 'removed';
-      const level = outcome === 'pending' ? 'warning' : verdict.level;
+      const level = outcome === 'pending' ? 'warning' : outcome === 'failed' ? 'fault' : verdict.level;
       return [{ summary: { ...summary, State }, verdict: { ...verdict, level }, evidence }];
     });
-    return composeStates([...waited, ...judged], servicesOf(source), host);
+    const judged = await judgeContainers(this.ctx, this.environment, others);
+    return composeStates([...settled, ...judged], servicesOf(source), host);
   }
 
   check(source: StackSource): Promise<void> {
@@ -132,17 +146,24 @@ export class ComposeRuntime implements Runtime {
       if (had.has(serviceOf(container)) && !has.has(serviceOf(container))) await this.project.remove(container);
   }
 
-  async restart(): Promise<void> {
+  async planRestart(source: StackSource): Promise<Restart> {
+    const { ctx, environment, project } = this;
+    const all = await listContainers(ctx, environment);
+    const own = all.filter((each) => project.holds(each));
     // A job that has finished, such as a migration, is not run again.
-    const containers = await this.project.containers();
-    const jobs = new Set(containers.flatMap((each) => dependencies(each, 'service_completed_successfully')));
-    const lasting = containers.filter((each) => !jobs.has(serviceOf(each)));
-    // Restarting Portainer or its agent cuts the connection, so that comes last.
-    const lifelines = lasting.filter((each) => lifelineReason(this.environment, each, containers));
-    await this.project.inOrder(
-      lasting.filter((each) => !lifelines.includes(each)),
-      'restart',
-    );
-    await this.project.inOrder(lifelines, 'restart');
+    const jobs = new Set(own.flatMap((each) => dependencies(each, 'service_completed_successfully')));
+    const lasting = own.filter((each) => !jobs.has(serviceOf(each)));
+    const waves = await planControl(ctx, environment, lasting, all, 'restart');
+    return {
+      locks: locksOfWaves(environment, waves),
+      run: async () => {
+        const controlled = await runWaves(ctx, environment, waves);
+        const waited = new Map(controlled.map((each) => [each.summary.Id, each]));
+        return {
+          after: await this.statesWith(source, await HostImages.read(ctx, environment), own, waited),
+          others: controlled.filter(({ summary }) => !project.holds(summary)),
+        };
+      },
+    };
   }
 }

@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import { refuse } from '../../../base/errors.ts';
+import { REQUESTS_AT_ONCE } from '../../../base/limits.ts';
 import { type ManifestObject, manifestObjects, servicesOf } from '../../../compose/services.ts';
 import { containerLabel } from '../../../compose/slots.ts';
 import type { StackSource } from '../../../compose/variables.ts';
@@ -26,7 +27,7 @@ import { describeRef, kindAndName, refOf, STACK_ID_LABEL } from '../../../model/
 import type { Environment } from '../../../model/portainer.ts';
 import type { Stack } from '../../../model/stacks.ts';
 import { some } from '../../../output/format.ts';
-import { type Cluster, kubernetes, REQUESTS_AT_ONCE } from '../../../portainer/kubernetes/cluster.ts';
+import { type Cluster, kubernetes } from '../../../portainer/kubernetes/cluster.ts';
 import {
   addressesOf,
   applyAt,
@@ -37,40 +38,41 @@ import {
 } from '../../../portainer/kubernetes/manifest.ts';
 import { podsOf } from '../../../portainer/kubernetes/pods.ts';
 import { guardLifeline } from '../../../toolkit/lifeline/kubernetes.ts';
+import { objectLock } from '../../../toolkit/locks.ts';
 import { awaitRollouts, type Rollout } from '../../../toolkit/waiting/rollouts.ts';
 import { planTemplate } from '../../kubernetes/control/control.ts';
 import { sendSpec } from '../../kubernetes/control/send-spec.ts';
+import type { Identity, Restart } from './runtime.ts';
 import {
   type Captured,
   instanceFrom,
-  isWell,
   type Runtime,
   type ServiceState,
   settleLimit,
+  steadyAmong,
   withAbsent,
 } from './runtime.ts';
 
 /** `Id` is absent for a stack that does not exist yet. */
 export type StackPlace = Pick<Stack, 'Name' | 'Namespace'> & { readonly Id?: number };
 
-const NEVER_STARTED = /ImagePullBackOff|InvalidImageName|ErrImage|CreateContainerConfigError/;
 const runsPods = (object: Ref | KubeObject): object is Workload | Pod => isWorkload(object) || isPod(object);
 const holdsData = (ref: Ref): boolean =>
   isKind(ref, CLAIMS, VOLUMES, NAMESPACES) || ref.kind === 'CustomResourceDefinition';
 const MERGE_PATCH = { headers: { 'content-type': 'application/merge-patch+json' } };
 
-function instanceOf(workload: Workload | Pod): string {
+function identityOf(workload: Workload | Pod): Identity {
   const { replicas, ...spec } = workload.spec as Workload['spec'];
-  return instanceFrom([workload.metadata.uid, spec], replicas);
+  return { instance: instanceFrom([workload.metadata.uid, spec]), scale: replicas };
 }
 
 /** A state for each container of a workload. */
 export function workloadStates(workload: Workload | Pod, pods: readonly Pod[] = [], rollout?: Rollout): ServiceState[] {
-  const { level, state, ready = '0/0' } = objectVerdict(workload);
-  const [running = 0, wanted = 0] = ready.split('/').map(Number);
+  const { level, state, replicas } = objectVerdict(workload);
+  const { ready: running = 0, wanted = 0 } = replicas ?? {};
   const spec = isPod(workload) ? workload.spec : podTemplateOf(workload)?.spec;
   const containers = spec ? containersOf(spec) : [];
-  const trouble = rollout?.outcome === 'ready' ? undefined : rollout;
+  const trouble = rollout?.outcome === 'ok' ? undefined : rollout;
   return containers.map(({ name, image: reference }) => {
     const current = pods.filter((pod) =>
       containersOf(pod.spec).some((each) => each.name === name && each.image === reference),
@@ -82,9 +84,9 @@ export function workloadStates(workload: Workload | Pod, pods: readonly Pod[] = 
       running,
       wanted,
       level: trouble ? (trouble.outcome === 'failed' ? 'fault' : 'warning') : level,
-      state: trouble?.summary.replace(/^\d+\/\d+ ready; /, '') ?? state.toLowerCase(),
-      instance: instanceOf(workload),
-      isRejected: trouble?.outcome === 'failed' && NEVER_STARTED.test(trouble.summary),
+      state: trouble?.why ?? state.toLowerCase(),
+      ...identityOf(workload),
+      isRejected: trouble?.outcome === 'failed' && trouble.neverStarted !== undefined,
     };
   });
 }
@@ -113,8 +115,8 @@ export class KubernetesRuntime implements Runtime {
   }
 
   async settle(source: StackSource, before: readonly ServiceState[]): Promise<ServiceState[]> {
-    const steady = new Set(before.filter(isWell).map(({ instance }) => instance));
-    const fresh = (await this.workloads(source)).filter((workload) => !steady.has(instanceOf(workload)));
+    const isSteady = steadyAmong(before);
+    const fresh = (await this.workloads(source)).filter((workload) => !isSteady(identityOf(workload)));
     return this.states(source, await awaitRollouts(this.cluster, fresh.map(refOf), { limitMs: settleLimit() }));
   }
 
@@ -158,8 +160,7 @@ export class KubernetesRuntime implements Runtime {
     await deleteObjects(this.cluster, (await this.owned(dropped)).map(refOf));
   }
 
-  /** Every workload is planned first, so that one which cannot restart is refused before any does. */
-  async restart(source: StackSource): Promise<void> {
+  async planRestart(source: StackSource): Promise<Restart> {
     const { cluster } = this;
     const rolling = (await this.workloads(source)).filter(isWorkload).flatMap((object) => {
       const resource = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS].find((each) => isKind(object, each));
@@ -169,7 +170,12 @@ export class KubernetesRuntime implements Runtime {
       located,
       ...(await planTemplate(cluster, located.object, { action: 'restart' })),
     }));
-    for (const { located, spec, exclusive } of plans) await sendSpec(located, spec, exclusive !== undefined);
+    return {
+      locks: rolling.map(({ object }) => objectLock(cluster.environment, refOf(object))),
+      async run() {
+        for (const { located, spec, exclusive } of plans) await sendSpec(located, spec, exclusive !== undefined);
+      },
+    };
   }
 
   async scale(source: StackSource, name: string, replicas: number): Promise<void> {

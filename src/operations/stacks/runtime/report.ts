@@ -7,10 +7,10 @@ import { problemsFirst } from '../../../health/verdict.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import type { RunningImage } from '../../../model/stacks.ts';
 import { some } from '../../../output/format.ts';
-import { withoutControls } from '../../../output/plain.ts';
 import { type Result, text } from '../../../output/result.ts';
-import { Cleared } from '../../../secrets/mask.ts';
-import { maskText } from '../../../secrets/text.ts';
+import type { Settled } from '../../../toolkit/waiting/containers.ts';
+import { describeSettled } from '../../../toolkit/waiting/containers.ts';
+import { withDiff } from '../../../toolkit/with-diff.ts';
 import type { ServiceState } from './runtime.ts';
 
 export const MIGRATIONS_STAY = 'Data is not rolled back: a migration that the newer version ran stays in place.';
@@ -39,8 +39,8 @@ function imageChange(before: RunningImage | undefined, after: RunningImage | und
 function fate(before: ServiceState | undefined, after: ServiceState): string | undefined {
   if (!after.instance) return undefined;
   if (!before?.instance) return 'new';
-  if (before.instance === after.instance) return 'kept';
-  return before.instance.split(' ')[0] === after.instance.split(' ')[0] ? 'scaled' : 'recreated';
+  if (before.instance !== after.instance) return 'recreated';
+  return before.scale === after.scale ? 'kept' : 'scaled';
 }
 
 /** A line for each service. With `before`, it says which were recreated and how their images changed. */
@@ -68,35 +68,32 @@ export function newFaults(after: readonly ServiceState[], before: readonly Servi
   });
 }
 
-/** A diff is masked already. Masking it again, with the values that the caller sent, could confirm a guess at one. */
-export function withDiff(ctx: Context, headline: string, diff: readonly string[], rest: readonly string[]): Cleared {
-  const mask = (line: string): string => maskText(withoutControls(line), ctx.policy());
-  return new Cleared([mask(headline), ...diff, ...rest.map(mask)].join('\n'));
-}
-
-const names = (states: readonly ServiceState[]): string => some(states.map(({ name }) => name));
+const names = (states: readonly { readonly name: string }[]): string => some(states.map(({ name }) => name));
 
 export function undecided(states: readonly ServiceState[]): string | undefined {
   const waiting = states.filter(({ level }) => level === 'warning');
   return waiting.length > 0 ? `Not known to be healthy yet: ${names(waiting)}. See stack_inspect.` : undefined;
 }
 
-export interface Outcome {
+interface Report {
   /** Such as "Updated stack web on local". */
   readonly done: string;
   readonly lines?: readonly string[];
   readonly before?: readonly ServiceState[];
   readonly after: readonly ServiceState[];
+  /** Containers outside the stack that the write had to take along. */
+  readonly others?: readonly Settled[];
   readonly notes?: readonly (string | false | undefined)[];
   /** The next step when a service is unwell. */
   readonly whenUnwell: string;
 }
 
 /** The answer to a write that Portainer carried out. It is an error if a service came up unwell. */
-export function outcome(ctx: Context, { done, lines = [], before, after, notes = [], whenUnwell }: Outcome): Result {
-  const faults = newFaults(after, before ?? []);
+export function outcome(ctx: Context, report: Report): Result {
+  const { done, lines = [], before, after, others = [], notes = [], whenUnwell } = report;
+  const faults = [...newFaults(after, before ?? []), ...others.filter((each) => each.outcome === 'failed')];
   const headline = faults.length > 0 ? `${done}, but ${names(faults)} did not come up healthy.` : `${done}.`;
-  return text(withDiff(ctx, headline, lines, serviceLines(after, before)), {
+  return text(withDiff(ctx, headline, lines, [...serviceLines(after, before), ...others.map(describeSettled)]), {
     failed: faults.length > 0,
     notes: [...notes, undecided(after), faults.length > 0 && whenUnwell],
   });
@@ -110,9 +107,6 @@ export function addresses(ctx: Context, environment: Environment, states: readon
   const known = environment.PublicURL || (isLocal ? ctx.config.url.origin : environment.EdgeKey ? '' : environment.URL);
   const host = hostOf(known) ?? `<host of ${environment.Name}>`;
   return states.flatMap(({ name, ports = [] }) =>
-    ports.flatMap((port) => {
-      const [, address = host, published] = /^(?:(.+):)?(\d+):\d+$/.exec(port) ?? [];
-      return published ? `${name} at ${address}:${published}` : [];
-    }),
+    ports.flatMap(({ address, port, protocol }) => (protocol === 'tcp' ? `${name} at ${address || host}:${port}` : [])),
   );
 }

@@ -4,7 +4,10 @@ import { byName } from '../../../base/collections.ts';
 import type { Service } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { Level } from '../../../health/verdict.ts';
+import type { PublishedPort } from '../../../model/ports.ts';
 import type { RunningImage } from '../../../model/stacks.ts';
+import type { Lock } from '../../../toolkit/locks.ts';
+import type { Controlled } from '../../containers/control-run.ts';
 
 /** What runs of one service. */
 export interface ServiceState {
@@ -17,7 +20,13 @@ export interface ServiceState {
   readonly state: string;
   /** Changes when the service is recreated. Empty while nothing of it exists. */
   readonly instance: string;
-  readonly ports?: readonly string[];
+  /** The number of replicas that Swarm or Kubernetes was told to keep. */
+  readonly scale?: number;
+  /** A Compose service's containers. */
+  readonly containerIds?: readonly string[];
+  /** Of a Compose service's worst container, while that does not run. */
+  readonly exitCode?: number;
+  readonly ports?: readonly PublishedPort[];
   /** Its tag means another image on the host by now, which any Compose deploy will run. */
   readonly hasNewerImage?: boolean;
   readonly evidence?: readonly string[];
@@ -33,9 +42,23 @@ export interface Captured {
   mend?(source: StackSource): Promise<void>;
 }
 
-/** The `instance` of a Swarm service or a workload: what it runs, a space, and how many of it. */
-export function instanceFrom(spec: unknown, scale: unknown): string {
-  return `${createHash('sha256').update(JSON.stringify(spec)).digest('hex')} ${JSON.stringify(scale)}`;
+export type Identity = Pick<ServiceState, 'instance' | 'scale'>;
+
+/** The `instance` of a Swarm service or a workload, from what it runs. */
+export const instanceFrom = (spec: unknown): string => createHash('sha256').update(JSON.stringify(spec)).digest('hex');
+
+/** Tells whether a service is one that was well before, and has been neither changed nor scaled. */
+export function steadyAmong(before: readonly ServiceState[]): (now: Identity) => boolean {
+  const scales = new Map(before.filter(isWell).map(({ instance, scale }) => [instance, scale]));
+  return ({ instance, scale }) => scales.has(instance) && scales.get(instance) === scale;
+}
+
+/** A restart that has passed its guards. */
+export interface Restart {
+  /** What it touches besides the stack. */
+  readonly locks?: readonly Lock[];
+  /** Returns the stack's state afterwards where it has waited for that itself, and lines on what else it restarted. */
+  run(): Promise<{ after: ServiceState[]; others: readonly Controlled[] }> | Promise<void>;
 }
 
 export const isWell = ({ level }: ServiceState): boolean => level === 'ok' || level === 'idle';
@@ -51,7 +74,8 @@ export interface Runtime {
   capture(source: StackSource): Promise<Captured>;
   /** Removes what `from` has and `to` lacks, but no data. */
   removeDropped(from: StackSource, to: StackSource): Promise<void>;
-  restart(source: StackSource): Promise<void>;
+  /** Refuses a restart that would do harm. It changes nothing. */
+  planRestart(source: StackSource): Promise<Restart>;
   scale?(source: StackSource, name: string, replicas: number): Promise<void>;
   /** Moves the services named onto the digests just pulled, where a deploy does not do that itself. */
   runPulled?(

@@ -5,6 +5,7 @@ import type { Context } from '../../../context.ts';
 import type { Service, ServiceSpec } from '../../../model/docker.ts';
 import { SWARM_SERVICE, SWARM_STACK } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
+import { servicePorts } from '../../../model/ports.ts';
 import type { RunningImage } from '../../../model/stacks.ts';
 import { listContainers } from '../../../portainer/docker/containers.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
@@ -14,13 +15,14 @@ import { route } from '../../../portainer/route.ts';
 import { type Converged, convergeServices } from '../../../toolkit/waiting/services.ts';
 import { refuseClashes } from './clashes.ts';
 import { HostImages } from './host-images.ts';
+import type { Identity, Restart } from './runtime.ts';
 import {
   type Captured,
   instanceFrom,
-  isWell,
   type Runtime,
   type ServiceState,
   settleLimit,
+  steadyAmong,
   withAbsent,
 } from './runtime.ts';
 
@@ -30,17 +32,22 @@ const imageOf = ({ Spec }: Service): string => Spec.TaskTemplate.ContainerSpec?.
 const referenceOf = (service: Service): string => service.Spec.Labels?.[IMAGE_LABEL] ?? imageOf(service);
 
 /** A deploy without a pull drops the image's platforms from the spec, which restarts nothing. */
-function instanceOf({ ID, Spec: { TaskTemplate, Mode } }: Service): string {
+function instanceOf({ ID, Spec: { TaskTemplate } }: Service): string {
   const Placement = { ...TaskTemplate.Placement, Platforms: undefined };
-  return instanceFrom([ID, { ...TaskTemplate, Placement }], Mode);
+  return instanceFrom([ID, { ...TaskTemplate, Placement }]);
 }
+
+const identityOf = (service: Service): Identity => ({
+  instance: instanceOf(service),
+  scale: service.Spec.Mode?.Replicated?.Replicas,
+});
 
 export function swarmState(
   { service, verdict, outcome, evidence }: JudgedService & Partial<Converged>,
   image?: RunningImage,
 ): ServiceState {
   const { running, wanted, state, reason } = verdict;
-  const hasRun = /exit|unhealthy/.test(reason ?? '') && state !== 'rolled_back';
+  const hasRun = verdict.hasRun && state !== 'rolled_back';
   return {
     name: nameInStack(service),
     image: image ?? { reference: referenceOf(service) },
@@ -48,10 +55,8 @@ export function swarmState(
     wanted,
     level: outcome === 'failed' ? 'fault' : outcome === 'pending' ? 'warning' : verdict.level,
     state: reason ? `${state} (${reason})` : state,
-    instance: instanceOf(service),
-    ports: service.Endpoint?.Ports?.flatMap(({ PublishedPort, TargetPort }) =>
-      PublishedPort ? `${PublishedPort}:${TargetPort}` : [],
-    ),
+    ...identityOf(service),
+    ports: servicePorts(service),
     evidence,
     isRejected: outcome === 'failed' && !hasRun,
   };
@@ -72,11 +77,11 @@ export class SwarmRuntime implements Runtime {
 
   async settle(source: StackSource, before: readonly ServiceState[]): Promise<ServiceState[]> {
     const { ctx, environment } = this;
-    const steady = new Set(before.filter(isWell).map(({ instance }) => instance));
+    const isSteady = steadyAmong(before);
     // A service that Swarm rolled back by itself looks as it did before.
     const isFresh = (service: Service): boolean =>
       this.isOurs(service) &&
-      (!steady.has(instanceOf(service)) || Boolean(service.UpdateStatus?.State?.startsWith('rollback')));
+      (!isSteady(identityOf(service)) || Boolean(service.UpdateStatus?.State?.startsWith('rollback')));
     const converged = await convergeServices(ctx, environment, isFresh, { limitMs: settleLimit() });
     const waited = new Set(converged.map(({ service }) => service.ID));
     const others = await judgeServices(ctx, environment, (service) => this.isOurs(service) && !waited.has(service.ID));
@@ -106,7 +111,11 @@ export class SwarmRuntime implements Runtime {
       if (had.has(nameInStack(service)) && !has.has(nameInStack(service))) await this.remove(service);
   }
 
-  async restart(): Promise<void> {
+  async planRestart(): Promise<Restart> {
+    return { run: () => this.restart() };
+  }
+
+  private async restart(): Promise<void> {
     for (const service of await this.services()) {
       const { TaskTemplate } = service.Spec;
       await this.update(service, {
