@@ -22,12 +22,12 @@ export async function listen(
 ): Promise<Ending> {
   refuseStrayChange(`the command for ${path}`);
   const { config } = ctx;
-  const [{ default: undici }, dispatcher] = await Promise.all([import('undici'), portainerDispatcher(config)]);
+  const [{ WebSocket }, dispatcher] = await Promise.all([import('./lazy-websocket.ts'), portainerDispatcher(config)]);
   const signal = currentSignal();
   signal.throwIfAborted();
   currentCall().committed = true;
   const url = `${config.url.origin}${config.url.prefix}/api${path}?${searchParams(query)}`;
-  const socket = new undici.WebSocket(url, {
+  const socket = new WebSocket(url, {
     protocols: protocol ? [protocol] : [],
     dispatcher,
     headers: credentials(config),

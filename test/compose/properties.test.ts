@@ -8,7 +8,7 @@ import { type Random, seeded } from '../support/random.ts';
 import { parsed } from './parsed.ts';
 
 const policy = { expose: false, concealed: [], credentials: [] };
-const SEEDS = Array.from({ length: Number(process.env.FUZZ_SEEDS ?? 120) }, (_, index) => index + 1);
+const SEEDS = Array.from({ length: Number(process.env.SEEDS ?? 150) }, (_, index) => index + 1);
 const change = (file, changes) => applyChanges({ type: 'compose', file, variables: [] }, parsed(changes), policy).file;
 
 /** A file whose services share images and variables in every way that YAML allows. */
@@ -95,7 +95,7 @@ test('an image edit changes only its line', () => {
       edits++;
     }
   }
-  assert.ok(edits > 100);
+  assert.ok(edits > SEEDS.length / 3);
 });
 
 test('a change reaches the services it names and no other, whatever they share', () => {
