@@ -1,8 +1,10 @@
-import { isMap } from 'yaml';
+import { canonicalImage } from '../base/image-reference.ts';
 import { hostAddress } from '../model/ports.ts';
-import { interpolate, type Values } from './interpolation.ts';
+import type { Plain } from './plain.ts';
+import { isMapping, listOf, mappingOf, textAt } from './plain.ts';
+import { projectOf } from './project.ts';
 import { objectNodes, serviceNodes } from './slots.ts';
-import { readTree, type Tree } from './tree.ts';
+import { readTree } from './tree.ts';
 import { type StackSource, variableValues } from './variables.ts';
 
 /** Host ports `from` to `to`. `address` is empty for all of the host's addresses. */
@@ -46,26 +48,45 @@ export function servicesOf(source: StackSource): readonly Service[] {
 }
 
 function readServices(source: StackSource): Service[] {
-  const tree = readTree(source.file);
-  const values = variableValues(source);
-  const profiles = (values.get('COMPOSE_PROFILES') ?? '').split(',').map((profile) => profile.trim());
-  return serviceNodes(tree, source.type).map(({ name, node }) => {
-    const read = reader(tree, values, node);
-    const needs = tree.names(tree.get(node, 'profiles'));
-    const isOn = needs.length === 0 || [...needs, '*'].some((profile) => profiles.includes(profile));
+  if (source.type === 'kubernetes') {
+    const tree = readTree(source.file);
+    const common = { isPullable: true, replicas: 1, ports: [], hasRestartPolicy: false };
+    return serviceNodes(tree, source.type).map(({ name, node }) => ({
+      ...common,
+      name,
+      image: tree.text(node, 'image'),
+    }));
+  }
+  const { services, networks } = projectOf(source);
+  const profiles = (variableValues(source).get('COMPOSE_PROFILES') ?? '').split(',').map((profile) => profile.trim());
+  const built = new Set(
+    [...services.values()].flatMap((each) => (each.build ? canonicalImage(textAt(each, 'image') ?? '') : [])),
+  );
+  return [...services].map(([name, service]) => {
+    const read = (...keys: string[]): string | undefined => textAt(service, ...keys);
+    const needs = listOf(service.profiles);
+    const isActive = needs.length === 0 || [...needs, '*'].some((profile) => profiles.includes(String(profile)));
+    const joined = Object.keys(mappingOf(service.networks ?? { default: null }));
+    const publishes =
+      !/^(host|none)$/.test(read('network_mode') ?? '') &&
+      !joined.every((key) => hasOwnAddresses(textAt(networks.get(key), 'driver')));
+    const isBuilt = Boolean(service.build) || built.has(canonicalImage(read('image') ?? ''));
     return {
       name,
       image: read('image'),
-      isPullable: !tree.get(node, 'build') && !['never', 'build'].includes(read('pull_policy') ?? ''),
+      isPullable: !isBuilt && !['never', 'build'].includes(read('pull_policy') ?? ''),
       platform: read('platform'),
       containerName: read('container_name'),
       networkOwner: /^container:(.+)/.exec(read('network_mode') ?? '')?.[1],
-      replicas: isOn ? Number(read('deploy', 'replicas') ?? read('scale') ?? 1) : 0,
-      ports: tree.items(tree.get(node, 'ports')).flatMap((port) => publishedPorts(tree, values, port)),
-      hasRestartPolicy: Boolean(tree.get(node, 'restart') ?? tree.get(node, 'deploy', 'restart_policy')),
+      replicas: isActive ? Number(read('deploy', 'replicas') ?? read('scale') ?? 1) : 0,
+      ports: publishes || joined.length === 0 ? listOf(service.ports).flatMap(publishedPorts) : [],
+      hasRestartPolicy: Boolean(service.restart ?? mappingOf(service.deploy).restart_policy),
     };
   });
 }
+
+/** On such a network each container has an address of the outside network, and Docker publishes no port for it. */
+export const hasOwnAddresses = (driver: string | undefined): boolean => driver === 'macvlan' || driver === 'ipvlan';
 
 /** The count that a deploy sets, by Swarm service or by workload. One that it leaves alone is left out. */
 export function declaredReplicas(source: StackSource): Map<string, number> {
@@ -121,13 +142,9 @@ export function portsOverlap(a: PublishedPorts, b: PublishedPorts): boolean {
   return isSameAddress && a.protocol === b.protocol && a.from <= b.to && b.from <= a.to;
 }
 
-function reader(tree: Tree, values: Values, node: unknown): (...keys: string[]) => string | undefined {
-  return (...keys) => interpolate(tree.text(node, ...keys) ?? '', values) || undefined;
-}
-
-function publishedPorts(tree: Tree, values: Values, node: unknown): PublishedPorts[] {
-  const read = reader(tree, values, node);
-  const [, address, published = '', target = '', protocol = 'tcp'] = isMap(tree.resolve(node))
+function publishedPorts(port: Plain): PublishedPorts[] {
+  const read = (...keys: string[]): string | undefined => textAt(port, ...keys);
+  const [, address, published = '', target = '', protocol = 'tcp'] = isMapping(port)
     ? ['', read('host_ip'), read('published'), read('target'), read('protocol')]
     : (/^(?:\[?(.*?)\]?:)?([\d-]+):([\d-]+)(?:\/(\w+))?$/.exec(read() ?? '') ?? []);
   const [from = 0, to = from] = published.split('-').map(Number);

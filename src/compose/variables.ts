@@ -8,6 +8,10 @@ export interface StackSource {
   readonly file: string;
   /** Undefined where there is nowhere to store any, as for a Kubernetes stack or a template. */
   readonly variables?: Variable[];
+  /** Other files of its repository, by their path from the main file's folder, such as `./base/db.yml`. */
+  readonly files?: Readonly<Record<string, string>>;
+  /** The paths of further files that are deployed over the main one. */
+  readonly overrides?: readonly string[];
   /** The file lives in git, so only the variables can change. */
   readonly isFileFixed?: boolean;
 }
