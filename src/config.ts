@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import envPaths from 'env-paths';
 import * as z from 'zod';
+import { parseImage } from './base/image-reference.ts';
 
 export const PROFILES = ['BASE', 'DOCKER', 'KUBERNETES', 'GITOPS', 'EXEC', 'EDGE', 'ADMIN', 'RAW'] as const;
 export type Profile = (typeof PROFILES)[number];
@@ -75,6 +76,11 @@ const settings = {
   PORTAINER_MAX_RESPONSE_CHARS: wholeNumber(500, 10_000_000, 50_000),
   PORTAINER_MCP_STATE_DIR: z.string().default(() => envPaths('portainer-mcp', { suffix: '' }).data),
   PORTAINER_MCP_HISTORY: wholeNumber(0, 1000, 20),
+  PORTAINER_MCP_HELPER_IMAGE: z
+    .string()
+    .refine((image) => parseImage(image) !== undefined)
+    .default('curlimages/curl:8.16.0')
+    .describe('an image with a shell, busybox and curl, such as curlimages/curl:8.16.0'),
   PORTAINER_MCP_LOG_LEVEL: z
     .string()
     .toLowerCase()
@@ -126,6 +132,7 @@ export function loadConfig(variables: Variables) {
     maxResponseChars: read('PORTAINER_MAX_RESPONSE_CHARS'),
     stateDir: read('PORTAINER_MCP_STATE_DIR'),
     historySize: read('PORTAINER_MCP_HISTORY'),
+    helperImage: read('PORTAINER_MCP_HELPER_IMAGE'),
     logLevel: read('PORTAINER_MCP_LOG_LEVEL'),
     logFormat: read('PORTAINER_MCP_LOG_FORMAT'),
     transport: read('PORTAINER_MCP_TRANSPORT'),

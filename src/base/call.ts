@@ -30,6 +30,8 @@ interface Scope {
   readonly signal: AbortSignal;
   /** Within the `apply` of a write, which holds the locks and writes the audit line. */
   readonly isApplying?: boolean;
+  /** Within a helper that only looks, which a plan and a dry run may run too. */
+  readonly isLooking?: boolean;
 }
 
 const scopes = new AsyncLocalStorage<Scope>();
@@ -53,10 +55,22 @@ export function applying<T>(work: () => T): T {
   return scopes.run({ ...currentScope(), isApplying: true }, work);
 }
 
+/** For helpers alone: lets `work` run a container that changes nothing, though that takes requests which do. */
+export function looking<T>(work: () => T): T {
+  return scopes.run({ ...currentScope(), isLooking: true }, work);
+}
+
+export const isLooking = (): boolean => currentScope().isLooking === true;
+
+/** For cleaning up, which must happen although the call was cancelled or ran out of time. */
+export function uncancelled<T>(work: () => T): T {
+  return scopes.run({ ...currentScope(), signal: createAborter().signal }, work);
+}
+
 /** Stops a change that no write is responsible for. `what` names the request. */
 export function refuseStrayChange(what: string): void {
   const { call, isApplying } = currentScope();
-  if (call.mayWrite && isApplying) return;
+  if ((call.mayWrite && isApplying) || (call.effect !== 'read' && isLooking())) return;
   refuse(
     `${call.tool} may only read here, so ${what} was not sent.`,
     `Report this fault in portainer-mcp${call.mayWrite ? ': a change belongs in the apply step of write()' : ''}.`,

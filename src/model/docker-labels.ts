@@ -8,6 +8,7 @@ export const onNode = (NodeName: string | undefined): Decorated => ({ Portainer:
 
 export const COMPOSE_PROJECT = 'com.docker.compose.project';
 export const COMPOSE_SERVICE = 'com.docker.compose.service';
+export const replicaOf = (labels: Labelled): number => Number(labels?.['com.docker.compose.container-number'] ?? 1);
 export const SWARM_STACK = 'com.docker.stack.namespace';
 export const SWARM_SERVICE = 'com.docker.swarm.service.name';
 

@@ -92,6 +92,9 @@ export interface Container extends Decorated {
   HostConfig: {
     Binds?: string[] | null;
     Mounts?: { Type: string; Source?: string; Target: string; ReadOnly?: boolean }[] | null;
+    VolumesFrom?: string[] | null;
+    IpcMode?: string;
+    PidMode?: string;
     UTSMode?: string;
     Memory?: number;
     MemorySwap?: number;
@@ -171,7 +174,7 @@ export interface ContainerSpec {
   User?: string;
   Env?: string[] | null;
   Labels?: Labels | null;
-  Mounts?: { Type: string; Source?: string; Target: string }[] | null;
+  Mounts?: { Type: string; Source?: string; Target: string; ReadOnly?: boolean }[] | null;
   Secrets?: { SecretID: string; SecretName: string }[] | null;
   Configs?: { ConfigID: string; ConfigName: string }[] | null;
 }
@@ -189,6 +192,7 @@ export interface ServiceSpec {
   Name: string;
   Labels?: Labels | null;
   TaskTemplate: TaskSpec;
+  UpdateConfig?: object;
   Mode?: {
     Replicated?: { Replicas?: number };
     Global?: object;

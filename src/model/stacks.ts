@@ -20,6 +20,12 @@ export interface Stack {
   EndpointId: number;
   SwarmId?: string;
   Namespace?: string;
+  /** Portainer's folder for the stack, and the main file's path in it. */
+  ProjectPath?: string;
+  EntryPoint?: string;
+  /** Business Edition then keeps a checkout on the host, under `FilesystemPath`. */
+  SupportRelativePath?: boolean;
+  FilesystemPath?: string;
   Status: number;
   Env?: Variable[] | null;
   Option?: { Prune?: boolean } | null;

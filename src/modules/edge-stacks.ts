@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
+import { dataChoice } from '../operations/data/inputs.ts';
 import { ROLLOUT_STATES } from '../operations/edge/rollout.ts';
 import { saveEdgeStack } from '../operations/edge/stack-save.ts';
 import { deleteEdgeStack, showEdgeStacks } from '../operations/edge/stacks.ts';
@@ -40,6 +41,7 @@ export function register(server: ToolServer, ctx: Context): void {
         base_revision: optional.describe('With content: the version that was read'),
         template: optional,
         ...gitInputs,
+        data: dataChoice,
         redeploy: flag,
         force: flag.describe('Widen despite failures'),
         timeout_seconds: count,

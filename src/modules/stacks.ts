@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
+import { dataChoice } from '../operations/data/inputs.ts';
 import { gitInputs } from '../operations/git-sources/inputs.ts';
 import { fileChangeInputs, MASKED_INPUTS } from '../operations/stacks/inputs.ts';
 import { ACTIONS, controlStack } from '../operations/stacks/lifecycle/control.ts';
@@ -75,7 +76,9 @@ export function register(server: ToolServer, ctx: Context): void {
         content: optional.describe('Whole file; needs base_revision from stack_inspect'),
         base_revision: optional,
         pull: flag,
-        services: fileChangeInputs.services.describe('Narrows pull and set_env'),
+        recreate: flag,
+        services: fileChangeInputs.services.describe('Narrows pull, recreate and set_env'),
+        data: dataChoice,
         reference: gitInputs.reference,
         auto_update,
         git_username: optional,
@@ -91,9 +94,9 @@ export function register(server: ToolServer, ctx: Context): void {
     'stack_control',
     {
       title: 'Control stack',
-      description: 'Start, stop, restart, or migrate to target_environment (volumes do not move).',
+      description: 'Start, stop, restart, or migrate to target_environment.',
       effect: 'write',
-      input: { ...target, action: z.enum(ACTIONS), target_environment: optional },
+      input: { ...target, action: z.enum(ACTIONS), target_environment: optional, data: dataChoice },
     },
     (args) => controlStack(ctx, args),
   );
@@ -105,7 +108,7 @@ export function register(server: ToolServer, ctx: Context): void {
       description:
         "Undo a stack's last change (file, variables, images), go to a revision, or bring back a deleted stack.",
       effect: 'write',
-      input: { ...target, revision: count, git_token: optional, start },
+      input: { ...target, revision: count, git_token: optional, start, data: dataChoice },
     },
     (args) => rollbackStack(ctx, args),
   );
@@ -116,7 +119,13 @@ export function register(server: ToolServer, ctx: Context): void {
       title: 'Delete stack',
       description: 'Delete a stack and what it runs. Volumes remain.',
       effect: 'delete',
-      input: { ...target },
+      input: {
+        ...target,
+        data: z
+          .enum(['discard'])
+          .optional()
+          .describe(dataChoice.description ?? ''),
+      },
     },
     (args) => deleteStack(ctx, args),
   );

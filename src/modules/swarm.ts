@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
+import { dataChoice } from '../operations/data/inputs.ts';
 import { updateService } from '../operations/swarm/update-service.ts';
 import { assignments, flag, names, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
@@ -22,6 +23,7 @@ export function register(server: ToolServer, ctx: Context): void {
         set_env: assignments.describe('KEY=value'),
         unset_env: names,
         action: z.enum(['restart', 'rollback']).optional(),
+        data: dataChoice,
       },
     },
     (args) => updateService(ctx, args),

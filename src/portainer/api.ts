@@ -1,4 +1,4 @@
-import type { Reply } from './exchange.ts';
+import type { OnData, Reply } from './exchange.ts';
 import { notJson } from './failure.ts';
 import type { Query } from './route.ts';
 
@@ -12,8 +12,8 @@ export interface RequestOptions {
   readonly body?: unknown;
   /** Replaces PORTAINER_TIMEOUT, for a route that is known to block for longer. */
   readonly timeoutMs?: number;
-  /** Takes a successful reply's body as it arrives, with no cap, instead of keeping it. Returning false stops reading. */
-  readonly onData?: (chunk: Buffer) => boolean | undefined;
+  /** Takes a successful reply's body as it arrives, with no cap, instead of keeping it. */
+  readonly onData?: OnData;
   /** The environment that the request goes to, for error messages. */
   readonly environment?: string;
 }

@@ -1,6 +1,6 @@
 // The rules for every request to Portainer: credentials, no change outside a write, and retries for GETs alone.
 
-import { currentCall, refuseStrayChange, sleep } from '../base/call.ts';
+import { currentCall, isLooking, refuseStrayChange, sleep } from '../base/call.ts';
 import { messageOf, ToolError } from '../base/errors.ts';
 import type { Config } from '../config.ts';
 import type { Log } from '../log.ts';
@@ -21,6 +21,7 @@ export function createClient(config: Config, log: Log): Send {
     const changes = !onlyReads(method, path, query);
     if (changes) refuseStrayChange(`${method} ${path}`);
     const { body, type } = isForm(options.body) ? await encodeForm(options.body) : encode(options.body);
+    const commits = changes && !isLooking();
     let sent = false;
     let reply: Reply;
     try {
@@ -34,7 +35,7 @@ export function createClient(config: Config, log: Log): Send {
         onData: options.onData,
         onSending() {
           sent = true;
-          call.committed ||= changes;
+          call.committed ||= commits;
         },
       });
     } catch (error) {
@@ -70,7 +71,7 @@ export function credentials(config: Config): Record<string, string> {
   return { ...config.headers, 'x-api-key': currentCall().apiKey };
 }
 
-const READING_POSTS = /^\/(templates\/\d+\/file|gitops\/repo\/file\/preview|gitops\/sources\/\d+\/test)$/;
+const READING_POSTS = /^\/(templates\/\d+\/file|gitops\/repo\/file\/preview|gitops\/sources\/(\d+\/)?test)$/;
 const HELM = /^\/endpoints\/\d+\/kubernetes\/helm$/;
 const KUBERNETES = /^\/endpoints\/\d+\/kubernetes\/apis?\//;
 const NAMESPACE = /\/namespaces(\/[^/]+)?\/?$/;

@@ -10,6 +10,9 @@ export interface Reply {
   readonly body: Buffer;
 }
 
+/** Takes a chunk of a reply. Returning false stops reading, and a promise holds the next chunk back until it settles. */
+export type OnData = (chunk: Buffer) => boolean | undefined | Promise<void>;
+
 export interface Exchange {
   readonly origin: string;
   /** Encoded, with the query string. */
@@ -18,7 +21,7 @@ export interface Exchange {
   readonly headers: Readonly<Record<string, string>>;
   readonly body?: string | Uint8Array;
   readonly timeoutMs: number;
-  readonly onData?: (chunk: Buffer) => boolean | undefined;
+  readonly onData?: OnData;
   /** Called once a connection is open and the request is about to go out. */
   readonly onSending?: () => void;
 }
@@ -85,10 +88,15 @@ export function exchange(dispatcher: Dispatcher, request: Exchange): Promise<Rep
         onResponseStart(_controller, status, replyHeaders) {
           head = { status, headers: replyHeaders };
         },
-        onResponseData(_controller, chunk) {
+        onResponseData(controller, chunk) {
           const succeeded = head.status < 300;
           if (succeeded && onData) {
-            if (onData(chunk) === false) hangUp();
+            const taken = onData(chunk);
+            if (taken === false) hangUp();
+            if (taken instanceof Promise) {
+              controller.pause();
+              taken.then(() => controller.resume(), hangUp);
+            }
             return;
           }
           chunks.push(chunk);

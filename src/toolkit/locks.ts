@@ -34,6 +34,7 @@ const KINDS = [
   'object',
   'node',
   'image',
+  'tags',
   'volume',
   'network',
   'secret',

@@ -23,7 +23,7 @@ export interface Write<State, Plan> extends Target {
   /** Merges the request into the state, or refuses. It changes nothing. */
   plan(state: State): Plan | Promise<Plan>;
   /** Things that only the plan shows it to touch. The write then starts again with their locks too. */
-  alsoLocks?(plan: Plan): readonly Lock[];
+  alsoLocks?(plan: Plan, state: State): readonly Lock[];
   /** The answer to `dry_run`. By default it only names the resource. */
   preview?(plan: Plan, state: State): Result | Promise<Result>;
   /** Sends the change, waits, reads again, and reports what is true now. It throws if that is a failure. */
@@ -50,7 +50,7 @@ export async function write<State, Plan>(ctx: Context, steps: Write<State, Plan>
     const result = await withLocks(ctx, locks, async () => {
       const state = await steps.read();
       const plan = await steps.plan(state);
-      const missing = steps.alsoLocks?.(plan).filter((each) => !isHeld(each)) ?? [];
+      const missing = steps.alsoLocks?.(plan, state).filter((each) => !isHeld(each)) ?? [];
       locks.push(...missing);
       return missing.length > 0 ? undefined : applyAudited(ctx, steps, plan, state);
     });

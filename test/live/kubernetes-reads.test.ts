@@ -157,7 +157,7 @@ describe('reading a cluster', inCluster, () => {
       for (const part of [/^Exit code 3 /, /^\[REDACTED\]$/m, /^oops$/m]) assert.match(text, part);
       assert.match((await run({ command: 'echo "[$username]"', container: 'side' })).text, /^\[\]$/m);
       const flood = await run({ command: 'seq 300000; exit 5' });
-      assert.match(flood.all, /^Exit code 5 [\s\S]*past the first 1 MiB/);
+      assert.match(flood.all, /^Exit code 5 [\s\S]*first 1 MiB/);
       const slow = { ...target, command: 'echo begun; sleep 30', timeout_seconds: 5 };
       await space.fails('exec', slow, /^Timed out after 5 s[\s\S]*begun/);
       const missing = await space.mcp.call('exec', {

@@ -88,7 +88,7 @@ describe('Compose stacks', { ...live, concurrency: 2 }, () => {
       const original = await stack.containers();
 
       const zone = await mcp.ok('stack_update', { ...stack.target, set_env: ['TZ=Europe/Berlin', 'FOO=bar'] });
-      assert.match(zone.notes, /TZ reaches app\.\nFOO reaches no container/);
+      assert.match(zone.notes, /FOO reaches no container.*TZ reaches app\./s);
       const now = await stack.containers();
       assert.deepEqual([envOf(now.app).TZ, now.db.Id, await stack.file()], ['Europe/Berlin', original.db.Id, content]);
       assert.deepEqual(await stack.variables(), { ...VARIABLES, TZ: 'Europe/Berlin', FOO: 'bar' });

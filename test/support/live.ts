@@ -56,7 +56,8 @@ export const dockerEnvironments = [socket, agent, edge].filter(Boolean);
 export const VERSION = PORTAINER_URL && (await api('GET', '/system/status')).Version;
 export const atLeast = (version) => compareVersions(VERSION ?? '0', version) >= 0;
 
-export const startLive = (settings = {}) => startBundle({ PORTAINER_URL, PORTAINER_API_KEY: API_KEY, ...settings });
+export const startLive = (settings = {}) =>
+  startBundle({ PORTAINER_URL, PORTAINER_API_KEY: API_KEY, PORTAINER_MCP_HELPER_IMAGE: IMAGE, ...settings });
 
 export async function pullImage(environment, image) {
   const progress = await dockerApi(environment)('POST', `/images/create?fromImage=${encodeURIComponent(image)}`, {});

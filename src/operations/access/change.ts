@@ -14,7 +14,7 @@ import { teams, users } from '../../toolkit/nouns/built-in.ts';
 import { type Additions, changeMembers, idsOf } from '../../toolkit/nouns/members.ts';
 import { namer } from '../../toolkit/nouns/noun.ts';
 import { type People, readPeople, visiblePeople } from '../../toolkit/nouns/people.ts';
-import { environmentGrants, type Holder, reached, readEstate } from './grants.ts';
+import { environmentGrants, type Grantee, reached, readEstate } from './grants.ts';
 import { type Entries, type Guarded, labelOf, takesRole, writeTarget } from './guarded.ts';
 import { granteeNamer, holderOf } from './list.ts';
 import { findNamespaces } from './namespaces.ts';
@@ -177,7 +177,7 @@ async function effectiveAccess(ctx: Context, { change, people, roles }: Plan): P
   const grantee = granteeNamer(people);
   const isNamed = (wanted: string[], name: string, id: number): boolean =>
     wanted.some((each) => isSameName(name, each) || isSameName(String(id), each));
-  const summary = (name: string, holder: Holder): string => {
+  const summary = (name: string, holder: Grantee): string => {
     if (holder.user?.Role === ADMINISTRATOR) return `${name} is an administrator, and reaches everything regardless.`;
     const ways = reached(estate, holder).map((environment) => {
       const through = environmentGrants(estate, environment, holder).map((grant) => {

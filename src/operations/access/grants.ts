@@ -12,7 +12,7 @@ export interface Estate {
 }
 
 /** A user with their teams, or a team alone. */
-export interface Holder {
+export interface Grantee {
   readonly user?: User;
   readonly teamIds: readonly number[];
 }
@@ -31,7 +31,7 @@ export async function readEstate(ctx: Context): Promise<Estate> {
 }
 
 /** The entries that let `holder` in. Without one, all of them. */
-export function grantsIn(entries: Entries, holder?: Holder): Grant[] {
+export function grantsIn(entries: Entries, holder?: Grantee): Grant[] {
   const all = (['users', 'teams'] as const).flatMap((side) =>
     Object.entries(entries[side]).map(([id, { RoleId }]) => ({ side, id: Number(id), roleId: RoleId })),
   );
@@ -40,16 +40,16 @@ export function grantsIn(entries: Entries, holder?: Holder): Grant[] {
   );
 }
 
-export function environmentGrants(estate: Estate, environment: Environment, holder?: Holder): Grant[] {
+export function environmentGrants(estate: Estate, environment: Environment, holder?: Grantee): Grant[] {
   const group = estate.groups.get(environment.GroupId);
   const inherited = grantsIn(entriesOf(group), holder).map((grant) => ({ ...grant, group: group?.Name }));
   return [...grantsIn(entriesOf(environment), holder), ...inherited];
 }
 
-export function reached(estate: Estate, holder: Holder): Environment[] {
+export function reached(estate: Estate, holder: Grantee): Environment[] {
   return estate.environments.filter((each) => environmentGrants(estate, each, holder).length > 0);
 }
 
-export function reachedNames(estate: Estate, holder: Holder): string[] {
+export function reachedNames(estate: Estate, holder: Grantee): string[] {
   return holder.user?.Role === ADMINISTRATOR ? ['all'] : reached(estate, holder).map(environments.name).sort();
 }

@@ -14,7 +14,7 @@ import { namer } from '../../toolkit/nouns/noun.ts';
 import { type People, readPeople, teamIds, userIds } from '../../toolkit/nouns/people.ts';
 import { pick } from '../../toolkit/pick.ts';
 import { describeKeys } from './api-keys.ts';
-import { type Estate, environmentGrants, type Grant, grantsIn, type Holder, reached, readEstate } from './grants.ts';
+import { type Estate, environmentGrants, type Grant, type Grantee, grantsIn, reached, readEstate } from './grants.ts';
 import { entriesOf, type Guarded } from './guarded.ts';
 import { enforcedRoles, type Role, roleName, roleNames } from './roles.ts';
 import { searchGuarded } from './search.ts';
@@ -26,7 +26,7 @@ interface Question {
   readonly name?: string;
 }
 
-export function holderOf(people: People, user: User): Holder {
+export function holderOf(people: People, user: User): Grantee {
   return { user, teamIds: teamIds(people.memberships.filter(({ UserID }) => UserID === user.Id)) };
 }
 
@@ -93,7 +93,7 @@ function grantCells(people: People, roles: readonly Role[], withMembers: boolean
 function environmentRows(
   estate: Estate,
   only: Environment | undefined,
-  holder: Holder | undefined,
+  holder: Grantee | undefined,
   cells: Cells,
 ): Row[] {
   const row = (kind: string, name: string, grant: Grant): Row => ({
@@ -112,7 +112,7 @@ function environmentRows(
   ];
 }
 
-function thingRows({ kind, name, environment, entries }: Guarded, holder: Holder | undefined, cells: Cells): Row[] {
+function thingRows({ kind, name, environment, entries }: Guarded, holder: Grantee | undefined, cells: Cells): Row[] {
   const others = [
     ...(entries.public ? ['everyone'] : []),
     ...(entries.namespaces ?? []).map((each) => `namespace ${each}`),

@@ -6,6 +6,7 @@ import type { Context } from '../../context.ts';
 import type { ContainerSummary } from '../../model/docker.ts';
 import { dependencies, SWARM_SERVICE, serviceOf, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
+import { isAnonymous, storageMounts } from '../../model/storage.ts';
 import type { ContainerAction } from '../../portainer/docker/containers.ts';
 import {
   containerName,
@@ -41,8 +42,22 @@ export async function planControl(
   action: ContainerAction,
 ): Promise<Waves> {
   for (const target of targets) await check(ctx, environment, target, targets, all, action);
-  return wavesOf(ctx, environment, targets, all, action);
+  for (const owner of targets) {
+    const unnamed = networkGuests(owner, all).filter((guest) => isUp(guest) && !targets.includes(guest));
+    if (unnamed.length === 0) continue;
+    if (getsNewNetwork(owner, action))
+      ctx.note(`Those that use the network of ${containerName(owner)} restart once it is well.`);
+    else if (!bringsUp(action))
+      ctx.note(
+        `Still running, but cut off until ${containerName(owner)} is back, as they use its network: ${namesOf(unnamed)}.`,
+      );
+  }
+  return orderControl(environment, targets, all, action);
 }
+
+/** Those that ran in its old network are then cut off until they restart. */
+const getsNewNetwork = (owner: ContainerSummary, action: ContainerAction): boolean =>
+  action === 'restart' || (action === 'start' && !isUp(owner));
 
 export const locksOfWaves = (environment: Environment, waves: Waves): Lock[] =>
   waves.flat().flatMap(({ container }) => containerLocks(environment, container));
@@ -63,7 +78,7 @@ async function check(
   if (action === 'pause' || action === 'unpause') return;
   if (action === 'stop' || action === 'kill') {
     const { HostConfig, Mounts } = await inspectContainer(ctx, environment, target);
-    if (HostConfig.AutoRemove && Mounts?.some(({ Name }) => /^[\da-f]{64}$/.test(Name ?? '')))
+    if (HostConfig.AutoRemove && storageMounts(Mounts).some(isAnonymous))
       refuse(
         `${name} removes itself when it stops, and with it the data in its anonymous volumes.`,
         'Use docker_remove with force, which keeps the volumes.',
@@ -89,28 +104,15 @@ async function check(
 }
 
 /** What others need comes up first and goes down last. Portainer goes last of all. */
-function wavesOf(
-  ctx: Context,
+export function orderControl(
   environment: Environment,
   targets: readonly ContainerSummary[],
   all: readonly ContainerSummary[],
   action: ContainerAction,
 ): Step[][] {
   const actions = new Map(targets.map((target) => [target, action]));
-  for (const owner of targets) {
-    const guests = networkGuests(owner, all).filter(isUp);
-    const unnamed = guests.filter((guest) => !targets.includes(guest));
-    // A container that starts gets a new network, and those that ran in the old one are cut off until they restart.
-    if (action === 'restart' || (action === 'start' && !isUp(owner))) {
-      for (const guest of guests) actions.set(guest, 'restart');
-      if (unnamed.length > 0)
-        ctx.note(`Those that use the network of ${containerName(owner)} restart once it is well.`);
-    } else if (!bringsUp(action) && unnamed.length > 0) {
-      ctx.note(
-        `Still running, but cut off until ${containerName(owner)} is back, as they use its network: ${namesOf(unnamed)}.`,
-      );
-    }
-  }
+  for (const owner of targets.filter((each) => getsNewNetwork(each, action)))
+    for (const guest of networkGuests(owner, all).filter(isUp)) actions.set(guest, 'restart');
   const acted = [...actions.keys()];
   const stepsBefore = depthOf(acted);
   const awaited = new Set(

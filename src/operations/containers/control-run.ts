@@ -35,6 +35,17 @@ export async function runWaves(
   waves: Waves,
   graceSeconds?: number,
 ): Promise<Controlled[]> {
+  const finish = await sendWaves(ctx, environment, waves, graceSeconds);
+  return finish();
+}
+
+/** Sends every step, waiting only for what a later one needs. Returns the way to wait for the rest. */
+export async function sendWaves(
+  ctx: Context,
+  environment: Environment,
+  waves: Waves,
+  graceSeconds?: number,
+): Promise<() => Promise<Controlled[]>> {
   const outcomes = new Map<ContainerSummary | undefined, Settled>();
   const settle = async (steps: readonly Step[], limitMs?: number): Promise<void> => {
     const started = steps.map(({ container }) => container).filter((each) => !outcomes.has(each));
@@ -56,8 +67,10 @@ export async function runWaves(
       AWAITED_LIMIT_MS,
     );
   }
-  await settle(waves.flat());
-  return waves.flat().map(({ container }) => ({ ...(outcomes.get(container) as Settled), summary: container }));
+  return async () => {
+    await settle(waves.flat());
+    return waves.flat().map(({ container }) => ({ ...(outcomes.get(container) as Settled), summary: container }));
+  };
 }
 
 function failure(container: ContainerSummary, state: string, ...evidence: string[]): Settled {

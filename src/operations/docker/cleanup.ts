@@ -6,11 +6,11 @@ import type { Context } from '../../context.ts';
 import { onNode } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { ADMINISTRATOR } from '../../model/portainer.ts';
+import { shortVolumeName } from '../../model/storage.ts';
 import { bytes, plural, some } from '../../output/format.ts';
 import { type Result, type Row, table, text } from '../../output/result.ts';
 import { readDisk } from '../../portainer/docker/disk.ts';
 import { docker } from '../../portainer/docker/engine.ts';
-import { shortId } from '../../portainer/docker/objects.ts';
 import { HttpError } from '../../portainer/failure.ts';
 import { currentUser } from '../../portainer/version.ts';
 import { resolveEnvironment } from '../../toolkit/environments.ts';
@@ -27,7 +27,7 @@ export interface Cleanup {
 
 const sizeOf = (items: readonly Item[]): number => sum(items.map(({ size }) => size ?? 0));
 const isSomething = ({ kind, size }: Item): boolean => kind !== 'build cache' || Boolean(size);
-const shownName = ({ name }: Item): string => (/^[\da-f]{64}$/.test(name) ? shortId(name) : name);
+const shownName = ({ name }: Item): string => shortVolumeName(name);
 
 const PARTIAL_VIEW =
   "Only an administrator's key sees every stack, so this one cannot tell what is unused, and cannot run cleanup.";

@@ -4,12 +4,13 @@ import type { Context } from '../../context.ts';
 import type { ContainerSummary, Image, Service, SwarmNode } from '../../model/docker.ts';
 import { nodeOf, onNode, owningStack } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
+import { shortVolumeName } from '../../model/storage.ts';
 import { some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import type { Api } from '../../portainer/api.ts';
 import { containerName, isUp, listContainers, networkGuests } from '../../portainer/docker/containers.ts';
 import { docker } from '../../portainer/docker/engine.ts';
-import { listImages, shortId, tagsOf } from '../../portainer/docker/objects.ts';
+import { listImages, tagsOf } from '../../portainer/docker/objects.ts';
 import { orMissing } from '../../portainer/failure.ts';
 import { route, segments } from '../../portainer/route.ts';
 import { locate } from '../../toolkit/fan-out.ts';
@@ -17,6 +18,7 @@ import { guardContainer, guardService } from '../../toolkit/lifeline/docker.ts';
 import { containerLocks, lock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
 import { type Entry, entryNaming, LISTERS } from './entries.ts';
+import type { Holder } from './usage.ts';
 import { describeHolder } from './usage.ts';
 
 export const REMOVABLE = ['container', 'image', 'volume', 'network', 'secret', 'config', 'service', 'node'] as const;
@@ -101,7 +103,8 @@ async function refuseInUse(
       `The node ${entry.name} is still part of the Swarm.`,
       'Drain it with docker_save, and run on it: docker swarm leave',
     );
-  const users = entry.users.filter((user) => !(force && user.kind === 'rollback history'));
+  const isForUndo = (user: Holder): boolean => user.kind === 'rollback history' || user.kind === 'deleted stack';
+  const users = entry.users.filter((user) => !(force && isForUndo(user)));
   // Docker would take its tags away, and only then refuse.
   const images = kind === 'image' ? await listImages(ctx, environment, true) : [];
   if (images.some((each) => each.ParentId === `sha256:${entry.id}` && nodeOf(each) === entry.node))
@@ -109,7 +112,7 @@ async function refuseInUse(
   if (users.length === 0) return;
   const next = users.some((user) => user.kind === 'stack' || user.kind === 'stopped stack')
     ? 'Change the stack with stack_update, or remove it with stack_delete.'
-    : users.every((user) => user.kind === 'rollback history')
+    : users.every(isForUndo)
       ? 'Pass force to give that up.'
       : 'Remove or change those first.';
   refuse(`The ${kind} ${entry.name} is in use by ${some(users.map(describeHolder), 20)}. Nothing was removed.`, next);
@@ -136,6 +139,6 @@ function consequence(kind: Removal['kind'], { raw }: Entry): string | undefined 
   if (kind === 'volume') return 'Its data cannot be brought back.';
   const volumes =
     kind === 'container' ? ((raw as ContainerSummary).Mounts ?? []).flatMap(({ Name }) => Name ?? []) : [];
-  const shown = volumes.map((name) => (/^[\da-f]{64}$/.test(name) ? shortId(name) : name));
+  const shown = volumes.map(shortVolumeName);
   return volumes.length > 0 ? `Its volumes stay: ${some(shown)}.` : undefined;
 }

@@ -1,11 +1,14 @@
 // Stopping a stack removes its containers, so to Docker its images, volumes and networks look unused. Its file knows better.
+
+import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { canonicalImage } from '../../base/image-reference.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
-import { interpolate } from '../../compose/interpolation.ts';
+import { unsetVariables } from '../../compose/check.ts';
+import { textAt } from '../../compose/plain.ts';
+import { engineName, projectOf } from '../../compose/project.ts';
 import { servicesOf } from '../../compose/services.ts';
-import { readTree } from '../../compose/tree.ts';
-import { type StackSource, variableValues } from '../../compose/variables.ts';
+import type { StackSource } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { STATUS, type Stack } from '../../model/stacks.ts';
@@ -24,7 +27,7 @@ export interface StackNeeds extends Readonly<Record<Declared, readonly string[]>
   readonly isComplete: boolean;
 }
 
-/** What the environment's stopped stacks need to start again. `present` names those that have containers or services. */
+/** What the environment's stopped stacks need to start again. `present` names those of which something runs. */
 export async function stoppedStackNeeds(
   ctx: Context,
   environment: Environment,
@@ -44,36 +47,31 @@ export async function stoppedStackNeeds(
   });
 }
 
-function needsOf({ Name, AdditionalFiles }: Stack, source: StackSource): StackNeeds {
-  const tree = readTree(source.file);
-  const [root] = tree.roots;
-  const values = variableValues(source);
-  let hasUnset = false;
-  const read = (node: unknown, ...keys: string[]): string =>
-    interpolate(tree.text(node, ...keys) ?? '', values, () => {
-      hasUnset = true;
-    });
-  const declared = (section: Declared): string[] =>
-    [...tree.entries(tree.get(root, section))].map(([key, { value }]) => {
-      const isExternal = tree.get(value, 'external') && read(value, 'external') !== 'false';
-      return read(value, 'name') || read(value, 'external', 'name') || (isExternal ? key : `${Name}_${key}`);
-    });
-  const definitions = [...tree.entries(tree.get(root, 'services')).values()].map(({ value }) => value);
-  const modes = definitions.map((service) => read(service, 'network_mode'));
-  // An image line with an unset variable takes its value from a file that we cannot see.
-  for (const service of definitions) read(service, 'image');
-  const reachesOut =
-    AdditionalFiles?.length ||
-    tree.get(root, 'include') ||
-    definitions.some((each) => tree.get(each, 'extends', 'file'));
+export const declaredNames = (stack: string, source: StackSource, section: Declared): string[] =>
+  [...projectOf(source)[section]].map(([key, definition]) => engineName(stack, key, definition));
+
+function needsOf({ Name }: Stack, source: StackSource): StackNeeds {
+  const { services, unread } = projectOf(source);
+  // An unset variable may take its value from a file that we cannot see.
+  const needs = (from: StackSource): Omit<StackNeeds, 'name' | 'isSwarm' | 'isComplete'> => ({
+    images: servicesOf(from).map(({ name, image }) => canonicalImage(image ?? `${Name}-${name}`)),
+    volumes: declaredNames(Name, from, 'volumes'),
+    networks: [
+      ...declaredNames(Name, from, 'networks'),
+      ...[...projectOf(from).services.values()].flatMap((each) => textAt(each, 'network_mode') ?? []),
+    ],
+    secrets: declaredNames(Name, from, 'secrets'),
+    configs: declaredNames(Name, from, 'configs'),
+  });
+  const guessed = unsetVariables(source).map((name) => ({ name, value: 'unset' }));
+  const hasUnset = !isDeepStrictEqual(
+    needs(source),
+    needs({ ...source, variables: [...(source.variables ?? []), ...guessed] }),
+  );
   return {
     name: Name,
     isSwarm: source.type === 'swarm',
-    images: servicesOf(source).map(({ name, image }) => canonicalImage(image ?? `${Name}-${name}`)),
-    volumes: declared('volumes'),
-    networks: [...declared('networks'), ...modes],
-    secrets: declared('secrets'),
-    configs: declared('configs'),
-    isComplete: definitions.length > 0 && !reachesOut && !hasUnset,
+    ...needs(source),
+    isComplete: services.size > 0 && unread.length === 0 && !hasUnset,
   };
 }

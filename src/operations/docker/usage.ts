@@ -14,15 +14,17 @@ import type {
 } from '../../model/docker.ts';
 import { nodeOf, SWARM_SERVICE, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
-import { containerName, listContainers } from '../../portainer/docker/containers.ts';
+import { containerName, isUp, listContainers } from '../../portainer/docker/containers.ts';
 import { digestsOf, tagsOf } from '../../portainer/docker/objects.ts';
 import { listServices } from '../../portainer/docker/services.ts';
+import { sourceOfRevision } from '../stacks/history/revisions.ts';
+import type { DeletedStack } from '../stacks/history/store.ts';
 import { stackHistory } from '../stacks/history/store.ts';
-import { type StackNeeds, stoppedStackNeeds } from './stack-needs.ts';
+import { declaredNames, type StackNeeds, stoppedStackNeeds } from './stack-needs.ts';
 
 /** Something that uses an image, a volume or the like, or will need it again. */
 export interface Holder {
-  readonly kind: 'container' | 'service' | 'stack' | 'stopped stack' | 'rollback history' | 'other';
+  readonly kind: 'container' | 'service' | 'stack' | 'stopped stack' | 'deleted stack' | 'rollback history' | 'other';
   readonly name?: string;
 }
 
@@ -35,9 +37,11 @@ export async function readUsage(ctx: Context, environment: Environment): Promise
   const [containers, services, history] = await Promise.all([
     listContainers(ctx, environment),
     listServices(ctx, environment),
-    stackHistory(ctx).imageIds(environment.Id),
+    stackHistory(ctx).keptOn(environment.Id),
   ]);
-  const present = new Set([...containers, ...services.map(({ Spec }) => Spec)].map(({ Labels }) => stackOf(Labels)));
+  const present = new Set(
+    [...containers.filter(isUp), ...services.map(({ Spec }) => Spec)].map(({ Labels }) => stackOf(Labels)),
+  );
   return new Usage(containers, services, await stoppedStackNeeds(ctx, environment, present), history);
 }
 
@@ -52,7 +56,7 @@ export class Usage {
     readonly containers: readonly ContainerSummary[],
     services: readonly Service[],
     stacks: readonly StackNeeds[],
-    history: ReadonlySet<string>,
+    history: readonly DeletedStack[],
   ) {
     for (const container of containers) this.addContainer(container);
     for (const { Spec, PreviousSpec } of services) {
@@ -65,7 +69,8 @@ export class Usage {
       for (const [kind, names] of Object.entries({ ...needs, secret: secrets, config: configs }))
         this.add({ kind: 'stopped stack', name }, kind, names);
     }
-    this.add(HISTORY, 'image', [...history].map(imageKey));
+    const stopped = new Set(stacks.map(({ name }) => name));
+    for (const kept of history) this.addHistory(kept, stopped.has(kept.last.name));
     this.unreadStacks = stacks.filter(({ isComplete }) => !isComplete).map(({ name }) => name);
   }
 
@@ -76,7 +81,9 @@ export class Usage {
   }
 
   ofVolume(volume: Volume): Holder[] {
-    return this.find('volume', [volume.Name], nodeOf(volume), volume.Labels);
+    const holders = this.find('volume', [volume.Name], nodeOf(volume), volume.Labels);
+    // Nearly every volume in use is in a revision too, which is then not worth saying.
+    return holders.length > 1 ? holders.filter((each) => each !== HISTORY) : holders;
   }
 
   ofNetwork(network: Network): Holder[] {
@@ -85,6 +92,26 @@ export class Usage {
 
   ofFile(kind: 'secret' | 'config', { Spec }: SwarmFile): Holder[] {
     return this.find(kind, [Spec.Name], undefined, Spec.Labels);
+  }
+
+  private addHistory({ revisions, last }: DeletedStack, isStopped: boolean): void {
+    const kind = last.event === 'delete' ? 'deleted stack' : isStopped ? 'stopped stack' : undefined;
+    for (const revision of revisions) {
+      const holder = revision === last && kind ? ({ kind, name: last.name } as const) : HISTORY;
+      this.add(
+        HISTORY,
+        'image',
+        Object.values(revision.images).flatMap(({ id }) => (id ? imageKey(id) : [])),
+      );
+      this.add(
+        holder,
+        'volume',
+        Object.values(revision.mounts).flatMap((mounts) => mounts.map(({ name }) => name)),
+      );
+      // Format 1 recorded no mounts, but its file tells the named volumes.
+      if (revision.format === 1 && revision.type !== 'kubernetes')
+        this.add(holder, 'volume', declaredNames(last.name, sourceOfRevision(revision), 'volumes'));
+    }
   }
 
   private addContainer(container: ContainerSummary): void {

@@ -32,7 +32,7 @@ import {
   without,
 } from './devices.ts';
 import type { StackChanges } from './stack-plan.ts';
-import { readContent, sourceOf } from './stacks.ts';
+import { edgeSourceOf, readContent } from './stacks.ts';
 
 const MOST_DEVICES = 20;
 const OWN_STACK = 'Give the pilot group an edge stack of its own, and save the change there first.';
@@ -101,7 +101,7 @@ function nextSteps({ undo }: Trial, failed: boolean): string[] {
 }
 
 function planTrial(ctx: Context, stack: EdgeStack, content: string, edge: EdgeDevices, args: StackChanges): Trial {
-  const stored = sourceOf(stack, content);
+  const stored = edgeSourceOf(stack, content);
   if (stored.type !== 'compose' || !content) refuse('pilot works only on Compose stacks.', OWN_STACK);
   const changed = servicesOf(applyChanges(stored, { images: args.images }, ctx.policy()));
   const named = new Set([...(args.images?.keys() ?? [])].map((name) => resolveService(stored, name)));

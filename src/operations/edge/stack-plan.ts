@@ -1,5 +1,6 @@
 // What a save would do to an edge stack, and the refusals that protect its devices.
 
+import { currentCall } from '../../base/call.ts';
 import { refuse } from '../../base/errors.ts';
 import { applyChanges, describeChanges, type FileChanges } from '../../compose/changes.ts';
 import { checkSource } from '../../compose/check.ts';
@@ -14,11 +15,14 @@ import { isBusiness } from '../../portainer/version.ts';
 import { checkBase } from '../../toolkit/base-revision.ts';
 import { changeMembers } from '../../toolkit/nouns/members.ts';
 import { namer } from '../../toolkit/nouns/noun.ts';
+import type { DataChoice } from '../data/decide.ts';
 import { type GitArguments, openRepository } from '../git-sources/open.ts';
 import { templateSource } from '../templates/catalogue.ts';
 import { deviceCount, deviceNames, devicesOf, type EdgeDevices, edgeGroups, edgeStacks, without } from './devices.ts';
 import { inlineVariables } from './inline.ts';
 import { countsInWords, countsOf, rolloutOf } from './rollout.ts';
+import type { DeviceJob } from './stack-data.ts';
+import { planEdgeData } from './stack-data.ts';
 import { concealSecrets, isHelm, problemsOf, refuseAgentUpdate, volumesOnRemoval } from './stacks.ts';
 
 export interface StackChanges extends FileChanges, Partial<GitArguments> {
@@ -30,6 +34,7 @@ export interface StackChanges extends FileChanges, Partial<GitArguments> {
   readonly remove_groups?: string[];
   readonly pilot?: string[];
   readonly redeploy?: boolean;
+  readonly data?: DataChoice;
   readonly force?: boolean;
   readonly timeout_seconds?: number;
 }
@@ -46,6 +51,7 @@ export interface Plan {
   readonly lines: string[];
   /** The changes to the file and its variables, masked. */
   readonly diff: string[];
+  readonly copying?: readonly DeviceJob[];
 }
 
 export async function planCreate(ctx: Context, args: StackChanges, edge: EdgeDevices): Promise<Plan> {
@@ -139,7 +145,18 @@ export async function planUpdate(
     groupLine('-', stack.EdgeGroups, groups),
     leaving.length > 0 && `It leaves ${deviceCount(leaving)}: ${deviceNames(leaving)}. ${volumesOnRemoval(stack)}`,
   ].flatMap((line) => line || []);
-  return { source, groups, isNewVersion, devices, deploying: isNewVersion ? devices : joining, lines, diff };
+  const data = await planEdgeData(ctx, stack, without(before, leaving), [stored, source], args.data);
+  for (const note of data.notes) ctx.note(currentCall().mayWrite ? note : `Once applied: ${note}`);
+  return {
+    source: data.source,
+    groups,
+    isNewVersion,
+    devices,
+    deploying: isNewVersion ? devices : joining,
+    lines,
+    diff,
+    copying: data.jobs,
+  };
 }
 
 function refuseUnmanageable(stack: EdgeStack): void {

@@ -16,8 +16,9 @@ import { newStackName } from '../stacks/find.ts';
 import { deviceCount, edgeStacks, readEdgeDevices } from './devices.ts';
 import { runPilot } from './pilot.ts';
 import { countsInWords, countsOf, rolloutOf } from './rollout.ts';
+import { onPreparedDevices } from './stack-data.ts';
 import { type Plan, planCreate, planUpdate, type StackChanges } from './stack-plan.ts';
-import { DEPLOYMENT_TYPES, problemsOf, readContent, sourceOf } from './stacks.ts';
+import { DEPLOYMENT_TYPES, edgeSourceOf, problemsOf, readContent } from './stacks.ts';
 
 /** Business Edition's settings, which an update is assumed to reset unless it is sent them. */
 const CARRIED = [
@@ -83,7 +84,7 @@ function updateStack(ctx: Context, found: EdgeStack, args: StackChanges): Promis
       return { stack, content: await readContent(ctx, stack) };
     },
     plan: async ({ stack, content }) =>
-      planUpdate(ctx, args, await readEdgeDevices(ctx), stack, sourceOf(stack, content)),
+      planUpdate(ctx, args, await readEdgeDevices(ctx), stack, edgeSourceOf(stack, content)),
     preview: (plan, { stack }) =>
       isIdle(plan)
         ? unchanged
@@ -96,7 +97,8 @@ function updateStack(ctx: Context, found: EdgeStack, args: StackChanges): Promis
       if (isIdle(plan)) return unchanged;
       const carried = Object.fromEntries(Object.entries(stack).filter(([key]) => CARRIED.includes(key)));
       // Without UpdateVersion, Portainer answers 200 and throws the file away.
-      await ctx.portainer.put(path, { ...carried, ...bodyOf(plan, stack), UpdateVersion: plan.isNewVersion });
+      const body = { ...carried, ...bodyOf(plan, stack), UpdateVersion: plan.isNewVersion };
+      await onPreparedDevices(ctx, plan.copying ?? [], () => ctx.portainer.put(path, body));
       const now = await ctx.portainer.get<EdgeStack>(path);
       if (plan.isNewVersion && (now.Version <= stack.Version || (await readContent(ctx, now)) !== plan.source.file)) {
         toolError(

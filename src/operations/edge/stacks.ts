@@ -39,16 +39,16 @@ export const isHelm = ({ HelmConfig }: EdgeStack): boolean => Boolean(HelmConfig
 export async function readContent(ctx: Context, stack: EdgeStack): Promise<string> {
   if (isHelm(stack)) return '';
   const reply = await ctx.portainer.get<{ StackFileContent: string }>(`${pathOf(edgeStacks, stack)}/file`);
-  concealSecrets(ctx, sourceOf(stack, reply.StackFileContent));
+  concealSecrets(ctx, edgeSourceOf(stack, reply.StackFileContent));
   return reply.StackFileContent;
 }
 
 export async function readSource(ctx: Context, stack: EdgeStack): Promise<StackSource> {
-  return sourceOf(stack, await readContent(ctx, stack));
+  return edgeSourceOf(stack, await readContent(ctx, stack));
 }
 
 /** Only Business Edition stores variables for an edge stack. */
-export function sourceOf(stack: EdgeStack, file: string): StackSource {
+export function edgeSourceOf(stack: EdgeStack, file: string): StackSource {
   const type = typeOf(stack);
   return {
     type,

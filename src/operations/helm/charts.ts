@@ -64,7 +64,7 @@ async function chartsOf(ctx: Context, repository: string | undefined): Promise<{
 }
 
 /** The one known repository that has this chart. */
-export async function repositoryOf(ctx: Context, chart: string): Promise<string> {
+export async function chartRepositoryOf(ctx: Context, chart: string): Promise<string> {
   const { charts, missed } = await chartsOf(ctx, undefined);
   const [only, ...others] = charts.filter(({ name }) => name === chart).map(({ repository }) => repository);
   if (only && others.length + missed.length === 0) return only;

@@ -11,7 +11,7 @@ import { concealValues, hiddenKeys } from '../../portainer/kubernetes/conceal.ts
 import { maskedChanges } from '../../secrets/diff.ts';
 import { restoreData } from '../../secrets/restore.ts';
 import { guardLifeline } from '../../toolkit/lifeline/kubernetes.ts';
-import { repositoryOf } from './charts.ts';
+import { chartRepositoryOf } from './charts.ts';
 import { checkRepositoryUrl } from './repositories.ts';
 import { mergeValues, refuseDottedPaths } from './values.ts';
 
@@ -83,7 +83,7 @@ export async function planInstall(
     named.namespace,
     chart,
   ]);
-  const repo = request.repository ? checkRepositoryUrl(request.repository) : await repositoryOf(ctx, chart);
+  const repo = request.repository ? checkRepositoryUrl(request.repository) : await chartRepositoryOf(ctx, chart);
   // A user who may not read namespaces cannot create one either.
   const isMissing = await orMissing(
     cluster.get(NAMESPACES, { name: named.namespace }).then((found) => !found),

@@ -9,7 +9,7 @@ import { deleteNoun } from '../../toolkit/nouns/delete.ts';
 import { defineNoun, findNoun, lockOf } from '../../toolkit/nouns/noun.ts';
 import { type SaveArguments, saveNoun } from '../../toolkit/nouns/save.ts';
 
-export interface Repository {
+export interface HelmRepository {
   /** The global repository, which is a setting, has none. */
   readonly Id?: number;
   readonly URL: string;
@@ -20,7 +20,7 @@ export const trimUrl = (url: string): string => url.trim().replace(/\/+$/, '');
 const repositoriesPath = async (ctx: Context): Promise<string> =>
   `/users/${(await currentUser(ctx)).Id}/helm/repositories`;
 
-export const helmRepositories = defineNoun<Repository>({
+export const helmRepositories = defineNoun<HelmRepository>({
   noun: 'Helm repository',
   listTool: 'helm_repo_list',
   path: '/users/me/helm/repositories',
@@ -28,7 +28,7 @@ export const helmRepositories = defineNoun<Repository>({
   id: ({ Id }) => Id ?? 'global',
   aliases: ({ URL }) => [`${URL}/`],
   async list(ctx) {
-    const known = await ctx.portainer.get<{ GlobalRepository?: string; UserRepositories?: Repository[] | null }>(
+    const known = await ctx.portainer.get<{ GlobalRepository?: string; UserRepositories?: HelmRepository[] | null }>(
       await repositoriesPath(ctx),
     );
     return [...(known.UserRepositories ?? []), ...(known.GlobalRepository ? [{ URL: known.GlobalRepository }] : [])];
@@ -57,18 +57,18 @@ function storableUrl(given: string): string {
   return url.toLowerCase();
 }
 
-function refuseGlobal({ Id }: Repository): void {
+function refuseGlobal({ Id }: HelmRepository): void {
   if (!Id) refuse('That is the global repository, which is a setting.', 'Change it with settings_save.');
 }
 
-const add = async (ctx: Context, { URL }: Repository): Promise<Repository> =>
+const add = async (ctx: Context, { URL }: HelmRepository): Promise<HelmRepository> =>
   ctx.portainer.post(await repositoriesPath(ctx), { url: URL });
-const remove = async (ctx: Context, { Id }: Repository): Promise<unknown> =>
+const remove = async (ctx: Context, { Id }: HelmRepository): Promise<unknown> =>
   ctx.portainer.delete(`${await repositoriesPath(ctx)}/${Id}`);
 
 export async function saveRepository(ctx: Context, args: SaveArguments): Promise<Result> {
   if (args.create || !args.new_name) {
-    return saveNoun<Repository, Repository>(
+    return saveNoun<HelmRepository, HelmRepository>(
       ctx,
       helmRepositories,
       { ...args, name: args.create ? storableUrl(args.name) : args.name },
@@ -89,7 +89,7 @@ export async function saveRepository(ctx: Context, args: SaveArguments): Promise
 async function moveRepository(ctx: Context, wanted: string, URL: string): Promise<Result> {
   let stored = await findNoun(ctx, helmRepositories, wanted);
   refuseGlobal(stored);
-  return mergingWrite<Repository>(ctx, {
+  return mergingWrite<HelmRepository>(ctx, {
     locks: [lockOf(helmRepositories, stored)],
     check: helmRepositories.listTool,
     read: () => findNoun(ctx, helmRepositories, String(stored.Id)),

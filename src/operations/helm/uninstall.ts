@@ -16,7 +16,7 @@ import { guardLifeline } from '../../toolkit/lifeline/kubernetes.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
 import { volumeFate } from '../kubernetes/claims.ts';
-import { storageOf } from '../kubernetes/delete.ts';
+import { storageNotes } from '../kubernetes/delete.ts';
 import { findRelease, type LocatedRelease } from './locate.ts';
 
 interface Plan {
@@ -75,7 +75,7 @@ async function planUninstall(cluster: Cluster, summary: ReleaseSummary): Promise
   const ownClaims = claimsAmong([...going, ...kept]).map(({ metadata }) => metadata.name);
   const storage = await Promise.all([
     ...claimsAmong(going).map((claim) => volumeFate(cluster, claim)),
-    ...going.filter(isWorkload).map((workload) => storageOf(cluster, workload, ownClaims)),
+    ...going.filter(isWorkload).map((workload) => storageNotes(cluster, workload, ownClaims)),
   ]);
   const lines = [
     `Goes: ${going.length > 0 ? `${listed(going)}, and ` : ''}its values and history.`,

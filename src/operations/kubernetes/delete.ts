@@ -71,7 +71,7 @@ async function consequences(cluster: Cluster, object: KubeObject): Promise<Lines
   guardLifeline([object], kubectl('delete', object));
   if (isWorkload(object)) {
     const pods = await podsOf(cluster, object);
-    return [pods.length > 0 && `Goes: its ${plural(pods.length, 'pod')}.`, ...(await storageOf(cluster, object))];
+    return [pods.length > 0 && `Goes: its ${plural(pods.length, 'pod')}.`, ...(await storageNotes(cluster, object))];
   }
   if (isKind(object, CLAIMS, SECRETS, CONFIG_MAPS, SERVICES)) return ofDependency(cluster, object);
   if (isKind(object, VOLUMES) && object.status?.phase === 'Bound') {
@@ -95,7 +95,7 @@ async function consequences(cluster: Cluster, object: KubeObject): Promise<Lines
 }
 
 /** What becomes of a workload's claims when it is deleted. `alsoDeleted` names those that go in any case. */
-export async function storageOf(
+export async function storageNotes(
   cluster: Cluster,
   workload: Workload,
   alsoDeleted: readonly string[] = [],

@@ -11,7 +11,6 @@ import { lock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
 import type { Located } from './find.ts';
 import { type History, stackHistory } from './history/store.ts';
-import type { Runtime } from './runtime/runtime.ts';
 import { runtimeOf } from './runtime/runtimes.ts';
 
 /** A stack that is being changed, as it was when the change began. */
@@ -21,13 +20,13 @@ export interface Session extends Stored {
   /** "stack web on local". */
   readonly label: string;
   readonly source: StackSource;
-  readonly runtime: Runtime;
+  readonly runtime: ReturnType<typeof runtimeOf>;
   readonly history: History;
 }
 
 export interface Steps<Plan> {
   plan(session: Session): Plan | Promise<Plan>;
-  alsoLocks?(plan: Plan): readonly Lock[];
+  alsoLocks?(plan: Plan, session: Session): readonly Lock[];
   preview?(plan: Plan, session: Session): Result | Promise<Result>;
   apply(plan: Plan, session: Session): Promise<Result>;
 }
@@ -49,21 +48,26 @@ export async function changeStack<Plan>(
   const history = stackHistory(ctx);
   const { mayWrite } = currentCall();
   const runtime = runtimeOf(ctx, environment, typeOf(stack), stack);
-  const open = (stored: Stored): Session => ({
-    ...stored,
-    ctx,
-    environment,
-    label,
-    history,
-    runtime,
-    source: sourceOf(stored),
-  });
+  const sessions = new WeakMap<Stored, Session>();
+  const open = (stored: Stored): Session => {
+    const session = sessions.get(stored) ?? {
+      ...stored,
+      ctx,
+      environment,
+      label,
+      history,
+      runtime,
+      source: sourceOf(stored),
+    };
+    sessions.set(stored, session);
+    return session;
+  };
   const { preview } = steps;
   let release: (() => Promise<void>) | undefined;
   try {
     return await write<Stored, Plan>(ctx, {
       locks: [lock('stack', stack.Name, environment)],
-      alsoLocks: steps.alsoLocks,
+      alsoLocks: (plan, stored) => steps.alsoLocks?.(plan, open(stored)) ?? [],
       check: 'stack_inspect',
       async read() {
         if (mayWrite) release ??= await history.lock(stack);

@@ -20,6 +20,10 @@ import { serviceLocks } from '../../toolkit/locks.ts';
 import { convergeServices, describeService } from '../../toolkit/waiting/services.ts';
 import { write } from '../../toolkit/write.ts';
 import { type EnvChange, mergeEnv } from '../containers/blueprint.ts';
+import { carry } from '../data/carry.ts';
+import type { DataChoice, DataPlan } from '../data/decide.ts';
+import { keepingVolumes, withVolumesNamed } from '../data/swarm-volumes.ts';
+import { planServiceData } from './service-data.ts';
 
 export interface ServiceUpdate extends EnvChange {
   readonly service: string;
@@ -28,6 +32,7 @@ export interface ServiceUpdate extends EnvChange {
   readonly image?: string;
   readonly pull?: boolean;
   readonly action?: 'restart' | 'rollback';
+  readonly data?: DataChoice;
 }
 
 const ENDINGS = { ok: 'is done', finished: 'is done', failed: 'failed', pending: 'is under way' };
@@ -62,24 +67,31 @@ export async function updateService(ctx: Context, request: ServiceUpdate): Promi
     locks: serviceLocks(environment, value),
     check: 'docker_list with kind "services"',
     read,
-    plan(service) {
+    async plan(service) {
       if (changesTasks(request) || request.replicas === 0 || request.action === 'rollback')
         guardService(environment, service, request.replicas === 0 ? 'stop' : 'recreate', hostCommand(Name, request));
-      return mergeSpec(service, request, request.image);
+      const spec = mergeSpec(service, request, request.image);
+      return { spec, data: await planServiceData(ctx, environment, service, spec, request) };
     },
-    async preview(spec, service) {
+    async preview({ spec, data }, service) {
       const pinned = await pinImage(ctx, environment, service, request, false);
       const lines = changes(service.Spec, pinned ? mergeSpec(service, request, pinned) : spec);
       return text(
         [`Would ${verb.replace('rollback', 'roll back')} ${Name} on ${environment.Name}.`, ...lines].join('\n'),
-        { notes: [drift] },
+        { notes: [...data.notes.map((note) => `Once applied: ${note}`), drift] },
       );
     },
-    async apply(_, service) {
+    async apply({ data }, service) {
       const pinned = await pinImage(ctx, environment, service, request, true);
       // Sending the same spec would still replace the one that a rollback returns to.
       const isSame = !request.action && changes(service.Spec, mergeSpec(service, request, pinned)).length === 0;
-      if (!isSame) await send(ctx, environment, ID, request, pinned);
+      const kept = data.attachments.map(({ mount }) => mount);
+      if (!isSame)
+        await keepingVolumes(ctx, environment, [...kept, ...data.left], async () => {
+          await carry(ctx, { environment, copies: data.copies, service: Name });
+          await send(ctx, environment, service, request, pinned, data);
+          if (kept.length > 0) await convergeServices(ctx, environment, (each) => each.ID === ID, { isRollback: true });
+        });
       const isRollback = isSame || request.action === 'rollback';
       const [now] = await convergeServices(ctx, environment, (each) => each.ID === ID, { isRollback }).catch(
         (error: unknown) => {
@@ -97,6 +109,7 @@ export async function updateService(ctx: Context, request: ServiceUpdate): Promi
       return text([head, ...changes(service.Spec, now.service.Spec), describeService(now)].join('\n'), {
         failed,
         notes: [
+          ...(isSame ? [] : data.notes),
           !isSame && !failed && drift,
           now.outcome === 'pending' && 'Swarm is still at it: see docker_list with kind "services".',
           failed &&
@@ -182,15 +195,27 @@ async function pinImage(
 async function send(
   ctx: Context,
   environment: Environment,
-  id: string,
+  service: Service,
   request: ServiceUpdate,
   image: string | undefined,
+  { attachments, copies }: DataPlan,
 ): Promise<void> {
+  const kept = attachments.map(({ mount }) => mount);
   if (request.action === 'rollback') {
-    const query = { rollback: 'previous', registryAuthFrom: 'previous-spec' };
-    return sendSpec(ctx, environment, id, ({ Spec }) => Spec, { query });
+    // Swarm's own rollback takes the earlier spec as it is, and stopping the service for a copy has replaced that.
+    const isOwn = kept.length + copies.length === 0;
+    const query = { ...(isOwn && { rollback: 'previous' }), registryAuthFrom: 'previous-spec' };
+    return sendSpec(
+      ctx,
+      environment,
+      service.ID,
+      ({ Spec }) => (isOwn ? Spec : withVolumesNamed(mergeSpec(service, request, image), kept)),
+      { query },
+    );
   }
   const reference = parseImage(image ?? '');
   const headers = reference && (await registryAuth(ctx, environment, reference));
-  return sendSpec(ctx, environment, id, (service) => mergeSpec(service, request, image), { headers });
+  return sendSpec(ctx, environment, service.ID, (now) => withVolumesNamed(mergeSpec(now, request, image), kept), {
+    headers,
+  });
 }

@@ -110,7 +110,7 @@ export function networkGuests(owner: Named, all: readonly ContainerSummary[]): C
 export type ContainerAction = 'start' | 'stop' | 'restart' | 'kill' | 'pause' | 'unpause';
 
 const ALREADY_SO = 304;
-const STOP_LIMIT_MS = 15 * 60_000;
+export const STOP_LIMIT_MS = 15 * 60_000;
 
 export async function sendAction(
   ctx: Context,

@@ -1,9 +1,11 @@
 // Listing Docker's images, volumes, networks, secrets and configs. An agent on a Swarm lists those of every node.
+
 import type { Context } from '../../context.ts';
 import type { Decorated, Image, ImageSummary, Network, SwarmFile, Volume } from '../../model/docker.ts';
 import { nodeOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { orMissing } from '../failure.ts';
+import { route } from '../route.ts';
 import { docker } from './engine.ts';
 import { NOT_A_MANAGER } from './services.ts';
 
@@ -50,3 +52,9 @@ export function imageName(image: Image): string {
 
 export const isBuiltIn = ({ Name, Ingress }: Network): boolean =>
   Ingress === true || ['bridge', 'host', 'none', 'docker_gwbridge', 'nat', 'podman'].includes(Name);
+
+/** Portainer makes a new volume or network private to its creator, where one of a stack should follow the stack's owners. */
+export async function followStack(ctx: Context, created: Decorated): Promise<void> {
+  const owners = created.Portainer?.ResourceControl;
+  if (owners) await orMissing(ctx.portainer.delete(route`/resource_controls/${owners.Id}`), 403, 404);
+}

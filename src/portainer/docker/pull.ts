@@ -1,5 +1,5 @@
 import { StringDecoder } from 'node:string_decoder';
-import { toolError } from '../../base/errors.ts';
+import { ToolError } from '../../base/errors.ts';
 import { type ImageReference, parseImage, registryHost, requireImage } from '../../base/image-reference.ts';
 import { isRecord, tryParseJson } from '../../base/json.ts';
 import type { Context } from '../../context.ts';
@@ -78,6 +78,17 @@ export function inspectImage(
     });
 }
 
+export class PullFailure extends ToolError {
+  constructor(
+    /** Docker's own words. */
+    readonly reason: string,
+    problem: string,
+    next: string,
+  ) {
+    super(problem, next);
+  }
+}
+
 export interface PullOptions {
   /** Such as linux/arm64. By default, the host's. */
   readonly platform?: string;
@@ -111,7 +122,8 @@ export async function pullImage(
     progress.error = error.reason;
   }
   if (progress.error === undefined) return { isNew: progress.isNew, digest: progress.digest };
-  return toolError(
+  throw new PullFailure(
+    progress.error,
     `Could not pull ${image} on ${environment.Name}: ${progress.error.replace(/\.$/, '')}.`,
     pullAdvice(progress.error, reference, 'x-registry-auth' in headers),
   );

@@ -1,6 +1,9 @@
 import { dirname, join } from 'node:path/posix';
+import pLimit from 'p-limit';
 import { refuse, toolError } from '../../base/errors.ts';
+import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import { unsetVariables } from '../../compose/check.ts';
+import { projectOf } from '../../compose/project.ts';
 import { dotenvVariables, type StackSource } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
 import type { Stack } from '../../model/stacks.ts';
@@ -119,15 +122,44 @@ export function gitFailure({ URL }: Repository, references: readonly string[], f
   );
 }
 
-/** The source as Compose will see it: the `.env` beside the file comes before the stack's variables. */
-export async function withDotenv(ctx: Context, repository: Repository, source: StackSource): Promise<StackSource> {
-  const needsMore = unsetVariables(source).length > 0 || /\$\{\w+:?[-+]/.test(source.file);
+/** Undefined where the repository has no such file. `path` starts at the main file's folder. */
+function fileBeside(ctx: Context, repository: Repository, path: string): Promise<string | undefined> {
+  return preview(ctx, repository, join(dirname(repository.ConfigFilePath), path)).catch((error: unknown) => {
+    if (!isMissingFile(error)) throw error;
+    return undefined;
+  });
+}
+
+// Portainer clones the repository for each.
+const MOST_FILES = 40;
+
+/** The source with the files that it includes, extends or is deployed with, as far as the repository has them. */
+export async function withOtherFilesOf(ctx: Context, repository: Repository, given: StackSource): Promise<StackSource> {
+  let source: StackSource = { ...given, isFileFixed: true };
+  const asked = new Set<string>();
+  const isInside = (path: string): boolean =>
+    path.startsWith('.') && !join(dirname(repository.ConfigFilePath), path).startsWith('..');
+  while (source.type !== 'kubernetes') {
+    const paths = projectOf(source)
+      .unread.filter((path) => isInside(path) && !asked.has(path))
+      .slice(0, MOST_FILES - asked.size);
+    if (paths.length === 0) break;
+    const texts = await pLimit(REQUESTS_AT_ONCE).map(paths, (path) => fileBeside(ctx, repository, path));
+    for (const path of paths) asked.add(path);
+    const found = paths.flatMap((path, index) => (texts[index] === undefined ? [] : [[path, texts[index]]]));
+    source = { ...source, files: { ...source.files, ...Object.fromEntries(found) } };
+  }
+  return source;
+}
+
+/** The source as Compose will see it: with its other files, and the `.env` beside it before the stack's variables. */
+export async function asCheckedOut(ctx: Context, repository: Repository, given: StackSource): Promise<StackSource> {
+  const source = await withOtherFilesOf(ctx, repository, given);
+  const needsMore =
+    unsetVariables(source).length > 0 ||
+    /\$\{\w+:?[-+]/.test(source.file) ||
+    Object.values(source.files ?? {}).some((text) => text.includes('$'));
   if (source.type !== 'compose' || !needsMore) return source;
-  const dotenv = await preview(ctx, repository, join(dirname(repository.ConfigFilePath), '.env')).catch(
-    (error: unknown) => {
-      if (!isMissingFile(error)) throw error;
-      return '';
-    },
-  );
-  return { ...source, variables: [...dotenvVariables(dotenv), ...(source.variables ?? [])] };
+  const dotenv = dotenvVariables((await fileBeside(ctx, repository, '.env')) ?? '');
+  return withOtherFilesOf(ctx, repository, { ...source, variables: [...dotenv, ...(source.variables ?? [])] });
 }

@@ -67,12 +67,15 @@ async function deployFailure(ctx: Context, stack: Stack, request: Promise<unknow
   return (await blockingFailure(request)) ?? deployError(await awaitDeploy(ctx, stack, DEPLOY_LIMIT_MS));
 }
 
-export async function blockingFailure(request: Promise<unknown>): Promise<string | undefined> {
+export async function blockingFailure(
+  request: Promise<unknown>,
+  ...otherStatuses: number[]
+): Promise<string | undefined> {
   try {
     await request;
     return undefined;
   } catch (error) {
-    if (!hasStatus(error, 500)) throw error;
+    if (!hasStatus(error, 500, ...otherStatuses)) throw error;
     return error.reason;
   }
 }

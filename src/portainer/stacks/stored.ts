@@ -1,5 +1,7 @@
 // What Portainer has stored about one stack.
+
 import { createHash } from 'node:crypto';
+import { posix } from 'node:path';
 import { poll } from '../../base/call.ts';
 import { type StackSource, variableValues } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
@@ -55,10 +57,18 @@ export function concealVariables(ctx: Context, name: string, source: StackSource
   ctx.conceal(ownSecrets(variableValues(source), [name, images.join('\n')]));
 }
 
+/** Portainer names further files from the repository's root. */
+export function overridesOf({
+  EntryPoint = '.',
+  AdditionalFiles,
+}: Pick<Stack, 'EntryPoint' | 'AdditionalFiles'>): string[] | undefined {
+  return AdditionalFiles?.map((path) => posix.relative(posix.dirname(`/${EntryPoint}`), `/${path}`));
+}
+
 export function sourceOf({ stack, content }: Stored): StackSource {
   const type = typeOf(stack);
   const variables = type === 'kubernetes' ? undefined : (stack.Env ?? []);
-  return { type, file: content, variables, isFileFixed: isFromGit(stack) };
+  return { type, file: content, variables, isFileFixed: isFromGit(stack), overrides: overridesOf(stack) };
 }
 
 /** Changes whenever the stack does. It is made of nothing secret, so no guess at a value can be tested against it. */

@@ -18,7 +18,7 @@ import { singleWriterClaim } from '../claims.ts';
 import type { Located } from '../locate.ts';
 import { noteOverwriters } from '../managers.ts';
 import { restarted, withEnv, withImage, withTemplate } from './edits.ts';
-import { readAgain, sendSpec } from './send-spec.ts';
+import { readAgain, sendWorkloadSpec } from './send-spec.ts';
 
 const ACTIONS = {
   scale: {
@@ -151,7 +151,7 @@ async function carryOut(located: Located<Workload>, plan: Plan, request: Control
   const { action } = request;
   const named = describeRef(refOf(before));
   const isSame = isDeepStrictEqual(before.spec, plan.spec);
-  if (!isSame) await sendSpec(located, plan.spec, plan.exclusive !== undefined);
+  if (!isSame) await sendWorkloadSpec(located, plan.spec, plan.exclusive !== undefined);
   if (action === 'restart' && lifelineRole(before)) {
     return text(
       `Restarting ${named}, which runs ${lifelineRole(before)}. Calls fail until it is back; check with system_status.`,
@@ -168,7 +168,7 @@ async function carryOut(located: Located<Workload>, plan: Plan, request: Control
   // An image that cannot be pulled never ran, so going back is safe.
   if (failed && !isSame && action === 'set_image' && rollout.neverStarted === 'image') {
     const object = await readAgain<Workload>(located);
-    await sendSpec(
+    await sendWorkloadSpec(
       { ...located, object },
       { ...object.spec, template: before.spec.template },
       plan.exclusive !== undefined,

@@ -45,7 +45,11 @@ export async function patchSpec<T extends KubeObject>(
 }
 
 /** Stores a workload's spec. With `oneAtATime`, no new pod starts until the old ones are gone. */
-export async function sendSpec(located: Located<Workload>, spec: Workload['spec'], oneAtATime: boolean): Promise<void> {
+export async function sendWorkloadSpec(
+  located: Located<Workload>,
+  spec: Workload['spec'],
+  oneAtATime: boolean,
+): Promise<void> {
   if (oneAtATime) return recreate(located, spec);
   const { generation } = (await patchSpec(located, spec)).metadata;
   const { kind, spec: before } = located.object;

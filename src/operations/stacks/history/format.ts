@@ -1,6 +1,16 @@
 import * as z from 'zod';
 
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
+
+const mount = z.object({
+  path: z.string(),
+  kind: z.enum(['volume', 'folder']),
+  name: z.string(),
+  node: z.string().optional(),
+  isReadOnly: z.boolean().optional(),
+  replica: z.number().optional(),
+  copyOf: z.array(z.string()).readonly().optional(),
+});
 
 const runningImage = z.object({ reference: z.string(), id: z.string().optional(), digest: z.string().optional() });
 
@@ -28,12 +38,16 @@ const snapshot = z.object({
   /** By service. */
   images: z.record(z.string(), runningImage),
   pins: z.record(z.string(), pin),
+  /** By service. Format 1 has none. */
+  mounts: z.record(z.string(), z.array(mount).readonly()).default({}),
+  /** The number of replicas of each Swarm service, which may differ from the file's. Format 1 has none. */
+  scales: z.record(z.string(), z.number()).default({}),
   /** Portainer's own fields (auto-update, prune, Business settings), to create a deleted stack as it was. */
   settings: z.record(z.string(), z.unknown()),
 });
 
 export const revisionFile = snapshot.extend({
-  format: z.literal(FORMAT_VERSION),
+  format: z.literal([1, FORMAT_VERSION]),
   savedAt: z.iso.datetime(),
   /** What led to this state. `found` is a state that someone else left. */
   event: z.enum(['found', 'deploy', 'update', 'rollback', 'delete']),

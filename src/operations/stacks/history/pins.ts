@@ -42,10 +42,13 @@ export async function pinMovedTags(
   const pins: Pins = {};
   const notes: string[] = [];
   for (const { name, image, then } of floating) {
-    if (!hasMoved(image, then, running.get(name)?.image, source.type === 'compose', host)) continue;
-    // A tag that the host has lost may well mean the same image still.
-    const lost = host && !host.find(image) && parseImage(image);
-    if (lost && then.digest && (await registries.lookUp(environment, lost)).digest === then.digest) continue;
+    const runs = running.get(name)?.image;
+    const isRunning = runs && canonicalImage(runs.reference) === canonicalImage(image);
+    // Swarm asks the registry for a new service. And a tag that the host has lost may well mean the same image still.
+    const asked =
+      host && !isRunning && (source.type === 'swarm' || !host.find(image)) && then.digest && parseImage(image);
+    const { digest } = asked ? await registries.lookUp(environment, asked) : {};
+    if (digest ? digest === then.digest : !hasMoved(image, then, runs, host)) continue;
     const was = written.get(name) ?? image;
     // Only Compose can run an image that has no digest, by its id.
     const pinned = then.digest
@@ -70,15 +73,15 @@ export async function pinMovedTags(
   return { source: withWrittenImages(source, texts), pins: { ...revision.pins, ...pins }, notes };
 }
 
-/** Compose runs what the tag means on the host. Swarm and Kubernetes keep what they run while the name stays. */
+/** A service keeps the image that it runs while the name stays. Otherwise it gets what the tag means on the host. */
 function hasMoved(
   image: string,
   then: RunningImage,
   now: RunningImage | undefined,
-  isCompose: boolean,
+
   host?: HostImages,
 ): boolean {
-  if (!isCompose && now && canonicalImage(now.reference) === canonicalImage(image)) return !isSameImage(then, now);
+  if (now && canonicalImage(now.reference) === canonicalImage(image)) return !isSameImage(then, now);
   if (!host) return Boolean(now?.reference.startsWith(`${image}@`));
   const local = host.find(image);
   return !local || !isSameImage(then, { reference: image, id: local.Id, digest: host.digestOf(image) });

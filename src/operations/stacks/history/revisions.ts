@@ -1,9 +1,11 @@
 // Between a stack as it is and its history.
+
 import { isDeepStrictEqual } from 'node:util';
 import { refuse } from '../../../base/errors.ts';
 import { writtenImages } from '../../../compose/images.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import { carriedFields, typeOf } from '../../../model/stacks.ts';
+import { isAnonymous } from '../../../model/storage.ts';
 import { age, some } from '../../../output/format.ts';
 import { type Stored, sourceOf } from '../../../portainer/stacks/stored.ts';
 import { isSameImage } from '../runtime/report.ts';
@@ -34,6 +36,8 @@ export function snapshotOf(stored: Stored, services: readonly ServiceState[], pi
         }
       : undefined,
     images: Object.fromEntries(services.flatMap(({ name, image }) => (image ? [[name, image]] : []))),
+    mounts: Object.fromEntries(services.flatMap(({ name, mounts }) => (mounts ? [[name, mounts]] : []))),
+    scales: Object.fromEntries(services.flatMap(({ name, scale }) => (scale === undefined ? [] : [[name, scale]]))),
     pins: pinsInForce(sourceOf(stored), pins),
     settings: { ...carriedFields(stack), AutoUpdate, Option, ResourceControl, TLSSkipVerify: git?.TLSSkipVerify },
   };
@@ -48,7 +52,8 @@ export function pinsInForce(source: StackSource, pins: Pins = {}): Pins {
 
 /** A git stack is known by its commit: after a failed deploy, Portainer shows the file of the commit that failed. */
 export function isSameSource(a: Snapshot, b: Snapshot): boolean {
-  const identity = ({ file, variables, git }: Snapshot): unknown => [
+  const identity = ({ environmentId, file, variables, git }: Snapshot): unknown => [
+    environmentId,
     git ? [git.url, git.reference, git.path, git.commit] : file,
     variables,
   ];
@@ -75,8 +80,45 @@ export async function keep(
   const latest = await history.latest(stored.stack);
   const now = snapshotOf(stored, services, pins ?? latest?.pins);
   const isSame = latest !== undefined && isSameSource(now, latest);
-  if (isSame && hasSameImages(now, latest) && event.event !== 'delete') return latest.number;
-  return history.record(stored.stack, isSame ? { ...now, images: { ...latest.images, ...now.images } } : now, event);
+  const earlier = latest?.environmentId === now.environmentId ? latest.mounts : {};
+  const mounts = continued(earlier, now.mounts, services);
+  const scales = { ...(isSame && latest.scales), ...now.scales };
+  if (!isSame || !hasSameImages(now, latest) || !hasSameMounts(mounts, earlier) || event.event === 'delete')
+    return history.record(
+      stored.stack,
+      { ...now, mounts, scales, images: { ...(isSame && latest.images), ...now.images } },
+      event,
+    );
+  // Scaling makes no revision, and neither do the first mounts that are seen of a service.
+  if (Object.keys(mounts).some((service) => !earlier[service]) || !isDeepStrictEqual(scales, latest.scales))
+    await history.save(stored.stack, { ...latest, mounts, scales });
+  return latest.number;
+}
+
+type RecordedMounts = Snapshot['mounts'];
+
+/** A service that does not run keeps the mounts that it last had, and storage keeps its origins. */
+function continued(earlier: RecordedMounts, now: RecordedMounts, services: readonly ServiceState[]): RecordedMounts {
+  const origins = new Map(Object.values(earlier).flatMap((mounts) => mounts.map(({ name, copyOf }) => [name, copyOf])));
+  return Object.fromEntries(
+    services.flatMap(({ name, running }) => {
+      // A Swarm service without tasks shows no anonymous volume.
+      const idle =
+        running === 0
+          ? earlier[name]?.filter((old) => isAnonymous(old) && !now[name]?.some(({ path }) => path === old.path))
+          : [];
+      const mounts = now[name] ? [...now[name], ...(idle ?? [])] : earlier[name];
+      return mounts
+        ? [[name, mounts.map((mount) => ({ ...mount, copyOf: mount.copyOf ?? origins.get(mount.name) }))]]
+        : [];
+    }),
+  );
+}
+
+function hasSameMounts(now: RecordedMounts, known: RecordedMounts): boolean {
+  const places = (mounts: RecordedMounts[string]): string =>
+    JSON.stringify(mounts.map(({ path, name }) => `${path} ${name}`).sort());
+  return Object.entries(now).every(([service, mounts]) => places(mounts) === places(known[service] ?? mounts));
 }
 
 export const AS_FOUND: RevisionEvent = { event: 'found', summary: 'as found' };

@@ -45,7 +45,7 @@ export function stackHistory({ config }: Context): History {
 export class History {
   readonly isEnabled: boolean;
   private readonly root: string;
-  /** A revision never changes, and one write asks for the latest several times. */
+  /** One write asks for the latest several times. */
   private lastRead?: { file: string; revision?: Revision };
 
   constructor(private readonly settings: HistorySettings) {
@@ -84,15 +84,26 @@ export class History {
   /** Adds a revision and returns its number. Call it while holding the lock. */
   async record(stack: StackIdentity, snapshot: Snapshot, event: RevisionEvent): Promise<number | undefined> {
     if (!this.isEnabled) return undefined;
-    const { default: writeFileAtomic } = await import('write-file-atomic');
+
     const numbers = await this.numbers(stack);
     const number = (numbers.at(-1) ?? 0) + 1;
-    const revision = { ...snapshot, ...event, format: FORMAT_VERSION, savedAt: new Date().toISOString() };
-    await this.writing(async () => {
-      await writeFileAtomic(this.file(stack, number), JSON.stringify(revision), { mode: 0o600 });
-      for (const old of numbers.slice(0, -this.settings.revisions)) await rm(this.file(stack, old), { force: true });
+    await this.save(stack, {
+      ...snapshot,
+      ...event,
+      number,
+      format: FORMAT_VERSION,
+      savedAt: new Date().toISOString(),
     });
+    for (const old of numbers.slice(0, -this.settings.revisions)) await rm(this.file(stack, old), { force: true });
     return number;
+  }
+
+  /** Writes a revision under its number, in today's format. */
+  async save(stack: StackIdentity, { number, ...revision }: Revision): Promise<void> {
+    const { default: writeFileAtomic } = await import('write-file-atomic');
+    const text = JSON.stringify({ ...revision, format: FORMAT_VERSION });
+    this.lastRead = undefined;
+    await this.writing(() => writeFileAtomic(this.file(stack, number), text, { mode: 0o600 }));
   }
 
   /**
@@ -121,15 +132,15 @@ export class History {
     await rm(this.folder(stack), { recursive: true, force: true });
   }
 
-  /** The images that a rollback on this environment could need, which a cleanup must keep. */
-  async imageIds(environmentId: number): Promise<Set<string>> {
-    const ids = new Set<string>();
-    for await (const { revisions, last } of this.stacks(() => true)) {
-      if (last.event === 'delete' && isExpired(last)) continue;
-      const here = revisions.filter((revision) => revision.environmentId === environmentId);
-      for (const { id } of here.flatMap((revision) => Object.values(revision.images))) if (id) ids.add(id);
+  /** The stacks with revisions on this environment, whose images and volumes a cleanup must keep. */
+  async keptOn(environmentId: number): Promise<DeletedStack[]> {
+    const kept: DeletedStack[] = [];
+    for await (const stack of this.stacks(() => true)) {
+      const revisions = stack.revisions.filter((revision) => revision.environmentId === environmentId);
+      if (revisions.length > 0 && !(stack.last.event === 'delete' && isExpired(stack.last)))
+        kept.push({ ...stack, revisions });
     }
-    return ids;
+    return kept;
   }
 
   private async *stacks(isWanted: (identity: StackIdentity) => boolean): AsyncGenerator<DeletedStack> {

@@ -3,6 +3,7 @@
 import { currentCall } from '../../../base/call.ts';
 import { messageOf, refuse, toolError } from '../../../base/errors.ts';
 import { isSameName } from '../../../base/names.ts';
+import type { Attachment } from '../../../compose/keep-storage.ts';
 import { servicesOf } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
@@ -25,7 +26,9 @@ import { projectNamed } from '../find.ts';
 import type { RevisionEvent } from '../history/format.ts';
 import { keep, type Pins } from '../history/revisions.ts';
 import { type DeletedStack, stackHistory } from '../history/store.ts';
+import { ComposeProject } from '../runtime/compose-project.ts';
 import { pullFor } from '../runtime/host-images.ts';
+import { reattach } from '../runtime/reattach.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import { runtimeOf } from '../runtime/runtimes.ts';
 import { stackLabel } from '../session.ts';
@@ -38,6 +41,8 @@ export interface NewStack {
   /** With the variables of a repository's `.env`. */
   readonly seen: StackSource;
   readonly repository?: Repository;
+  /** Anonymous volumes that the file does not name. */
+  readonly attachments?: readonly Attachment[];
   /** More fields for Portainer's request. */
   readonly settings?: object;
 }
@@ -119,6 +124,7 @@ export async function createStack(
   const failure = stack ? deployError(stack) : (refused ?? 'Portainer accepted it, but does not list it');
   if (!stack || (failure && !isSwarmTaskFailure(failure))) return giveUp(ctx, plan, stack, failure ?? '');
   if (stack.GitSourceId) markChanged(stack.GitSourceId);
+  if (seen.type === 'compose') await reattach(new ComposeProject(ctx, environment, name), seen, plan.attachments ?? []);
   const after = await runtimeOf(ctx, environment, seen.type, stack).settle(seen, []);
   const history = stackHistory(ctx);
   try {
@@ -174,8 +180,5 @@ async function giveUp(
     );
   if (stack) await ctx.portainer.delete(stackPath(stack), onEnvironment(environment.Id));
   else await runtimeOf(ctx, environment, source.type, { Name: name }).removeDropped(source, { ...source, file: '' });
-  return toolError(
-    `${problem}No stack was created.`,
-    `Remove the cause, such as a port in use, and call ${currentCall().tool} again.`,
-  );
+  return toolError(`${problem}No stack was created.`, `Remove that cause, and call ${currentCall().tool} again.`);
 }

@@ -9,7 +9,7 @@ import { describeRef, refOf } from '../../../model/kubernetes-objects.ts';
 import { some } from '../../../output/format.ts';
 import { existingObjects } from '../../../portainer/kubernetes/manifest.ts';
 import { guardLifeline } from '../../../toolkit/lifeline/kubernetes.ts';
-import { storageOf } from '../../kubernetes/delete.ts';
+import { storageNotes } from '../../kubernetes/delete.ts';
 import { KubernetesRuntime } from '../runtime/kubernetes.ts';
 import type { Session } from '../session.ts';
 
@@ -56,6 +56,6 @@ export async function doomedObjects({
       `Deleting the ${label} would make Portainer also delete ${listed(foreign)}, which is not the stack's. Nothing was changed.`,
       "First, with stack_update, write the stack's namespace into each object's metadata, and take any shared Namespace out of the file.",
     );
-  const storage = await Promise.all(own.filter(isWorkload).map((workload) => storageOf(cluster, workload)));
+  const storage = await Promise.all(own.filter(isWorkload).map((workload) => storageNotes(cluster, workload)));
   return { objects: own, notes: [...new Set(storage.flat())] };
 }

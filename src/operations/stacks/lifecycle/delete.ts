@@ -5,6 +5,7 @@ import type { KubeObject } from '../../../model/kubernetes.ts';
 import { describeRef, refOf } from '../../../model/kubernetes-objects.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { type Stack, typeOf } from '../../../model/stacks.ts';
+import type { Storage } from '../../../model/storage.ts';
 import { some } from '../../../output/format.ts';
 import { type Result, text } from '../../../output/result.ts';
 import { orMissing } from '../../../portainer/failure.ts';
@@ -18,30 +19,38 @@ import { fanOut } from '../../../toolkit/fan-out.ts';
 import { guardStack } from '../../../toolkit/lifeline/docker.ts';
 import { lock } from '../../../toolkit/locks.ts';
 import { write } from '../../../toolkit/write.ts';
+import type { DataChoice } from '../../data/decide.ts';
+import { decideData } from '../../data/decide.ts';
+import { folderLosses } from '../../data/stack-folder.ts';
+import { keepingVolumes } from '../../data/swarm-volumes.ts';
 import { findStack, projectNamed, type StackName } from '../find.ts';
 import { AS_FOUND, keep } from '../history/revisions.ts';
 import { DAYS_DELETED_STACKS_ARE_KEPT } from '../history/store.ts';
+import { knownMounts, oldestContainer } from '../redeploy/stack-data.ts';
 import { serviceLines } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import { changeStack, type Session } from '../session.ts';
 import { stackAt, swarmIdOf } from './create.ts';
 import { doomedObjects } from './delete-kubernetes.ts';
-import { awaitRemoval, volumesOf } from './remains.ts';
+import { awaitRemoval, remainsOf } from './remains.ts';
 import { deletedStacks } from './undelete.ts';
 
 interface Deletion {
   readonly before: readonly ServiceState[];
   /** A Kubernetes stack's own objects. */
   readonly objects: readonly KubeObject[];
+  /** The volumes that Swarm would delete with its tasks. */
+  readonly anonymous?: readonly Storage[];
   /** What happens to the data. */
   readonly notes: readonly (string | false)[];
 }
 
-export async function deleteStack(ctx: Context, args: StackName): Promise<Result> {
+export async function deleteStack(ctx: Context, args: StackName & { readonly data?: DataChoice }): Promise<Result> {
   const located = await findStack(ctx, args);
   if (!located.environment) return deleteOrphan(ctx, located.stack);
   return changeStack(ctx, located, {
-    plan: (session) => (session.source.type === 'kubernetes' ? planForKubernetes(session) : planForDocker(session)),
+    plan: (session) =>
+      session.source.type === 'kubernetes' ? planForKubernetes(session) : planForDocker(session, args.data),
     preview: ({ before, objects, notes }, { label }) =>
       text([`Would delete ${label}:`, ...serviceLines(before), ...objects.map(refOf).map(describeRef)].join('\n'), {
         notes,
@@ -54,32 +63,36 @@ async function planForKubernetes(session: Session): Promise<Deletion> {
   return { before: await session.runtime.observe(session.source), ...(await doomedObjects(session)) };
 }
 
-async function planForDocker(session: Session): Promise<Deletion> {
-  const { ctx, environment, stack, runtime, source } = session;
+async function planForDocker(session: Session, choice?: DataChoice): Promise<Deletion> {
+  const { ctx, environment, stack, runtime, source, history } = session;
   await guardStack(ctx, environment, stack.Name, 'remove');
-  const [before, { named, anonymous, folders }] = await Promise.all([runtime.observe(source), volumesOf(session)]);
-  const volumes = [...named, ...anonymous];
-  return {
-    before,
-    objects: [],
-    notes: [
-      volumes.length > 0
-        ? `These volumes remain, with their data: ${some(volumes, 30)}. docker_remove deletes them.`
-        : 'It has no volumes.',
-      folders.length > 0 && `These host folders remain: ${some(folders)}.`,
-    ],
-  };
+  const before = await runtime.observe(source);
+  const mounts = await knownMounts(session, before);
+  // A folder that a service has left may be all that there is of its earlier data.
+  const earlier = (await history.revisions(stack)).flatMap((revision) =>
+    revision.environmentId === environment.Id ? Object.entries(revision.mounts) : [],
+  );
+  const copied = new Set(earlier.flatMap(([, own]) => own.flatMap(({ copyOf = [] }) => copyOf)));
+  const ever = new Map(mounts);
+  for (const [service, own] of earlier)
+    ever.set(service, [...own.filter(({ name }) => !copied.has(name)), ...(ever.get(service) ?? [])]);
+  const losses = await folderLosses(ctx, environment, stack, ever, 'delete', () => oldestContainer(session));
+  const { notes } = await decideData(ctx, { environment, losses, choice });
+  const anonymous = source.type === 'swarm' ? [...mounts.values()].flat() : [];
+  return { before, objects: [], anonymous, notes: [...notes, ...(await remainsOf(session, mounts, losses))] };
 }
 
-async function apply({ before, objects, notes }: Deletion, session: Session): Promise<Result> {
+async function apply({ before, objects, anonymous = [], notes }: Deletion, session: Session): Promise<Result> {
   const { ctx, environment, stack, history, label, source } = session;
   const user = await currentUser(ctx);
   await keep(history, session, before, AS_FOUND);
   ctx.progress(`Portainer is removing ${stack.Name}`);
-  await removeRecord(ctx, stack, environment);
-  await keep(history, session, before, { event: 'delete', summary: 'deleted', deletedBy: user.Id }).catch((error) =>
-    ctx.note(messageOf(error)),
-  );
+  await keepingVolumes(ctx, environment, anonymous, async () => {
+    await removeRecord(ctx, stack, environment);
+    await keep(history, session, before, { event: 'delete', summary: 'deleted', deletedBy: user.Id }).catch((error) =>
+      ctx.note(messageOf(error)),
+    );
+  });
   const left =
     source.type === 'kubernetes'
       ? (await deleteObjects(kubernetes(ctx, environment), objects.map(refOf))).map(refOf).map(describeRef)
@@ -94,8 +107,7 @@ async function apply({ before, objects, notes }: Deletion, session: Session): Pr
     notes: [
       left.length > 0 && `Not gone yet: ${some(left)}.`,
       ...notes,
-      history.isEnabled &&
-        `stack_rollback brings its file and variables back for ${DAYS_DELETED_STACKS_ARE_KEPT} days.`,
+      history.isEnabled && `stack_rollback brings it back for ${DAYS_DELETED_STACKS_ARE_KEPT} days.`,
     ],
   });
 }

@@ -15,11 +15,13 @@ import { deployError, STATUS, typeOf } from '../../../model/stacks.ts';
 import { some } from '../../../output/format.ts';
 import { type Result, text } from '../../../output/result.ts';
 import { repositoryKey } from '../../../portainer/git-sources.ts';
-import { type Repository, withDotenv } from '../../../portainer/stacks/git.ts';
+import type { Repository } from '../../../portainer/stacks/git.ts';
+import { asCheckedOut } from '../../../portainer/stacks/git.ts';
 import { DEPLOY_LIMIT_MS, readStored, type Stored, sourceOf } from '../../../portainer/stacks/stored.ts';
 import { resolveEnvironment } from '../../../toolkit/environments.ts';
 import { lock } from '../../../toolkit/locks.ts';
 import { write } from '../../../toolkit/write.ts';
+import { folderOf, relativeBindNote } from '../../data/stack-folder.ts';
 import { type GitArguments, openRepository } from '../../git-sources/open.ts';
 import { templateSource } from '../../templates/catalogue.ts';
 import { newStackName } from '../find.ts';
@@ -70,6 +72,8 @@ export async function deployStack(ctx: Context, args: Deploy): Promise<Result> {
   const { notes, ...wanted } = await newStack(ctx, { ...args, stack: name }, environment, type, origin);
   const label = stackLabel(name, environment);
   const described = `${label} as ${type}${wanted.namespace ? ` in namespace ${wanted.namespace}` : ''}${why ? ` (${why})` : ''}`;
+  const bindNote = (folder?: string): string | undefined =>
+    type === 'kubernetes' ? undefined : relativeBindNote({ stack: name, source: wanted.seen, folder });
   return write<Stored | undefined, void>(ctx, {
     locks: [lock('stack', name, environment)],
     check: 'stack_inspect',
@@ -84,15 +88,15 @@ export async function deployStack(ctx: Context, args: Deploy): Promise<Result> {
       );
       return existing
         ? text(`The ${label} exists with this file.`)
-        : text([`Would deploy ${described}:`, ...services].join('\n'), { notes });
+        : text([`Would deploy ${described}:`, ...services].join('\n'), { notes: [...notes, bindNote()] });
     },
     async apply(_, existing) {
       if (existing) return alreadyDeployed(ctx, environment, existing);
-      const { after } = await createStack(ctx, wanted, { event: 'deploy', summary: 'deployed' });
+      const { stack, after } = await createStack(ctx, wanted, { event: 'deploy', summary: 'deployed' });
       return outcome(ctx, {
         done: `Deployed ${described}`,
         after,
-        notes: [reachableAt(ctx, environment, after), ...notes],
+        notes: [reachableAt(ctx, environment, after), ...notes, bindNote(folderOf(stack))],
         whenUnwell: WHEN_UNWELL,
       });
     },
@@ -151,7 +155,7 @@ async function newStack(
       'Make the file take it from a variable (${NAME}), or commit the value.',
     );
   const repository = source.file === file ? origin.repository : undefined;
-  const seen = repository ? await withDotenv(ctx, repository, source) : source;
+  const seen = repository ? await asCheckedOut(ctx, repository, source) : source;
   checkSource(seen);
   const unguarded = type === 'compose' ? servicesOf(seen).filter(({ hasRestartPolicy }) => !hasRestartPolicy) : [];
   return {

@@ -6,20 +6,26 @@ import { age } from '../../../output/format.ts';
 import type { Result } from '../../../output/result.ts';
 import { shortCommit, shortReference } from '../../../portainer/stacks/git.ts';
 import { maskedFileDiff } from '../../../secrets/diff.ts';
+import { compareMounts } from '../../data/continuity.ts';
+import type { DataChoice } from '../../data/decide.ts';
 import { findStack, hasStackNamed, pickStack, type StackName, stacksIn } from '../find.ts';
 import type { Revision, Snapshot } from '../history/format.ts';
 import { pinMovedTags } from '../history/pins.ts';
 import { choices, isSameSource, revisionNumbered, snapshotOf, sourceOfRevision } from '../history/revisions.ts';
+import { withStorageInFile } from '../redeploy/deployer.ts';
 import { checkGitTarget, gitNotes, gitTarget } from '../redeploy/git-target.ts';
 import { planRedeploy, previewRedeploy, type Redeploy, refuseStopped, type Target } from '../redeploy/plan.ts';
 import { redeploy } from '../redeploy/redeploy.ts';
+import { knownMounts, versionOf, withoutVanished } from '../redeploy/stack-data.ts';
 import { isSameImage, MIGRATIONS_STAY } from '../runtime/report.ts';
+import type { ServiceState } from '../runtime/runtime.ts';
 import { changeStack, type Session } from '../session.ts';
 import { findDeleted, undelete } from './undelete.ts';
 
 export interface Rollback extends StackName {
   readonly revision?: number;
   readonly start?: boolean;
+  readonly data?: DataChoice;
   readonly git_token?: string;
 }
 
@@ -40,7 +46,7 @@ async function planRollback(session: Session, args: Rollback): Promise<Redeploy>
   const before = await runtime.observe(source);
   const revision = await chooseRevision(session, snapshotOf(session, before), args.revision);
   if (stack.Status === STATUS.stopped && !args.start) refuseStopped(session);
-  const old = { ...sourceOfRevision(revision), isFileFixed: isFromGit(stack) };
+  const old = await withItsVolumes(session, revision, before);
   const pinned = await pinMovedTags(ctx, environment, revision, old, before);
   const back = isFromGit(stack)
     ? await backInGit(session, revision, old, args, pinned.notes)
@@ -57,6 +63,8 @@ async function planRollback(session: Session, args: Rollback): Promise<Redeploy>
   const target: Target = {
     ...back,
     removesDropped: true,
+    choice: args.data,
+    starts: args.start ? 'too' : undefined,
     verb: 'Rolled back',
     event: { event: 'rollback', summary: `back to revision ${revision.number}` },
     lines: [
@@ -72,6 +80,32 @@ async function planRollback(session: Session, args: Rollback): Promise<Redeploy>
     ],
   };
   return planRedeploy(session, target, before);
+}
+
+/**
+ * The revision's source, with the anonymous volumes named that it had and that its services have left since. Where the
+ * data has been copied on, the copy is the one that counts.
+ */
+async function withItsVolumes(
+  session: Session,
+  revision: Revision,
+  before: readonly ServiceState[],
+): Promise<StackSource> {
+  const { ctx, environment, stack, history } = session;
+  const source = { ...sourceOfRevision(revision), isFileFixed: isFromGit(stack), overrides: session.source.overrides };
+  if (source.type === 'kubernetes' || source.isFileFixed || revision.environmentId !== environment.Id) return source;
+  const version = versionOf(session, source);
+  const recorded = await withoutVanished(ctx, environment, new Map(Object.entries(revision.mounts)));
+  const now = [...(await knownMounts(session, before)).values()].flat();
+  const copies = Object.values((await history.latest(stack))?.mounts ?? {})
+    .flat()
+    .filter((copy) => now.some(({ name }) => name === copy.name));
+  const left = compareMounts(recorded, version, version).attachments.flatMap(({ service, mount }) => {
+    if (now.some(({ name }) => name === mount.name)) return [];
+    const { kind, name } = copies.find(({ copyOf }) => copyOf?.includes(mount.name)) ?? mount;
+    return { service, mount: { ...mount, kind, name } };
+  });
+  return withStorageInFile(ctx, source, left);
 }
 
 /** By default, the state before our last change, and only while that change is the last that anyone made. */
@@ -94,6 +128,8 @@ async function chooseRevision({ history, stack, label }: Session, now: Snapshot,
     );
   if (revisions.length === 1 && latest.number === 1)
     refuse(`The ${label} has no earlier revision.`, 'Change it with stack_update, or remove it with stack_delete.');
+  if (previous && previous.environmentId !== latest.environmentId)
+    refuse(`The last change moved the ${label} here.`, `Move it back with stack_control, action migrate. Or: ${next}`);
   if (previous?.number !== latest.number - 1)
     refuse(`The file of revision ${latest.number - 1} is damaged or gone.`, next);
   return previous;

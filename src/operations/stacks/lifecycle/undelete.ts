@@ -2,26 +2,39 @@
 
 import { messageOf, refuse } from '../../../base/errors.ts';
 import { isSameName } from '../../../base/names.ts';
+import { editableIn } from '../../../compose/keep-storage.ts';
+import { servicesOf } from '../../../compose/services.ts';
+import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
-import type { ResourceControl } from '../../../model/portainer.ts';
+import type { Environment, ResourceControl } from '../../../model/portainer.ts';
 import { ADMINISTRATOR, ownersOf } from '../../../model/portainer.ts';
 import type { Stack } from '../../../model/stacks.ts';
+import type { ServiceMount } from '../../../model/storage.ts';
 import { age, some } from '../../../output/format.ts';
 import { type Result, text } from '../../../output/result.ts';
 import { orMissing } from '../../../portainer/failure.ts';
 import { hasGitSources, readGitSource } from '../../../portainer/git-sources.ts';
 import { route } from '../../../portainer/route.ts';
-import { fetchFile, type Repository, shortCommit, withDotenv } from '../../../portainer/stacks/git.ts';
-import { concealVariables, listStacks } from '../../../portainer/stacks/stored.ts';
+import { asCheckedOut, fetchFile, type Repository, shortCommit } from '../../../portainer/stacks/git.ts';
+import { concealVariables, listStacks, overridesOf } from '../../../portainer/stacks/stored.ts';
 import { currentUser } from '../../../portainer/version.ts';
 import { findEnvironment, resolveEnvironment } from '../../../toolkit/environments.ts';
 import { lock } from '../../../toolkit/locks.ts';
 import { write } from '../../../toolkit/write.ts';
+import { carry } from '../../data/carry.ts';
+import type { Move, StackVersion } from '../../data/continuity.ts';
+import { compareMounts, declaredStorage } from '../../data/continuity.ts';
+import type { DataChoice, DataPlan } from '../../data/decide.ts';
+import { decideData, NO_DATA } from '../../data/decide.ts';
+import { measure } from '../../data/measure.ts';
+import { sortForSwarm } from '../../data/swarm-volumes.ts';
 import type { StackName } from '../find.ts';
 import type { Revision } from '../history/format.ts';
 import { type Pinned, pinMovedTags } from '../history/pins.ts';
 import { revisionNumbered, sourceOfRevision } from '../history/revisions.ts';
 import { type DeletedStack, stackHistory } from '../history/store.ts';
+import { withStorageInFile } from '../redeploy/deployer.ts';
+import { imageVolumes, withoutVanished } from '../redeploy/stack-data.ts';
 import { outcome } from '../runtime/report.ts';
 import { stackLabel } from '../session.ts';
 import { checkNewStack, createStack, type NewStack } from './create.ts';
@@ -56,7 +69,7 @@ export async function findDeleted(ctx: Context, { stack, environment }: StackNam
 export async function undelete(
   ctx: Context,
   deleted: DeletedStack,
-  args: { readonly revision?: number; readonly git_token?: string },
+  args: { readonly revision?: number; readonly git_token?: string; readonly data?: DataChoice },
 ): Promise<Result> {
   const { revisions, last } = deleted;
   const revision = args.revision === undefined ? last : revisionNumbered(revisions, args.revision);
@@ -64,7 +77,7 @@ export async function undelete(
   const label = stackLabel(last.name, environment);
   const what = `${label}, as it was ${age(revision.savedAt)} ago`;
   const { Option: _, ResourceControl: access, ...settings } = last.settings;
-  return write<undefined, NewStack & Pinned>(ctx, {
+  return write<undefined, NewStack & Pinned & Pick<DataPlan, 'copies'>>(ctx, {
     locks: [lock('stack', last.name, environment)],
     check: 'stack_inspect',
     read: async () => undefined,
@@ -80,13 +93,30 @@ export async function undelete(
         { ...old, file, isFileFixed: Boolean(repository) },
         [],
       );
-      const seen = repository ? await withDotenv(ctx, repository, pinned.source) : pinned.source;
-      const plan = { ...pinned, environment, name: last.name, namespace: last.namespace, seen, repository, settings };
+      const checkedOut = { ...pinned.source, overrides: overridesOf({ ...settings, EntryPoint: revision.git?.path }) };
+      const fetched = repository ? await asCheckedOut(ctx, repository, checkedOut) : pinned.source;
+      const data = await planDataBack(ctx, environment, deleted, revision, fetched, args.data);
+      const source = repository ? pinned.source : withStorageInFile(ctx, pinned.source, data.attachments);
+      const notes = [...data.notes, ...pinned.notes];
+      const place = { environment, name: last.name, namespace: last.namespace };
+      const attachments = data.attachments.filter(({ mount }) => mount.kind === 'volume');
+      const plan = {
+        ...pinned,
+        ...place,
+        source,
+        seen: repository ? fetched : source,
+        repository,
+        settings,
+        notes,
+        attachments,
+        copies: data.copies,
+      };
       await checkNewStack(ctx, plan);
       return plan;
     },
     preview: ({ notes }) => text(`Would bring back the deleted ${what}.`, { notes }),
     async apply(plan) {
+      await carry(ctx, { environment, stack: last.name, copies: plan.copies });
       const { stack, after } = await createStack(
         ctx,
         plan,
@@ -105,12 +135,51 @@ export async function undelete(
             commit !== revision.git.commit &&
             `It runs the newest commit, ${shortCommit(commit)}; it ran ${shortCommit(revision.git.commit)}.`,
           isPruning && 'Portainer creates a stack with prune off: switch it on again in its editor.',
-          'Named volumes that were kept are in use again. Its earlier revisions are kept.',
+          'Its volumes are in use again, and its earlier revisions are kept.',
         ],
         whenUnwell: 'See logs, then fix it with stack_update.',
       });
     },
   });
+}
+
+/** The new stack gets another folder from Portainer, so a relative bind that holds data is tied to the old one. */
+async function planDataBack(
+  ctx: Context,
+  environment: Environment,
+  { last }: DeletedStack,
+  revision: Revision,
+  source: StackSource,
+  choice?: DataChoice,
+): Promise<DataPlan> {
+  if (source.type === 'kubernetes') return NO_DATA;
+  const to: StackVersion = { stack: last.name, source };
+  const from: StackVersion = { stack: last.name, source: sourceOfRevision(last), folder: '/' };
+  const declared = servicesOf(from.source).map(({ name }): [string, ServiceMount[]] => [
+    name,
+    declaredStorage({ ...from, folder: undefined }, name),
+  ]);
+  // What the older revision's services had counts only where the stack no longer had them when it was deleted.
+  const older = revision.environmentId === last.environmentId ? Object.entries(revision.mounts) : [];
+  const mounts = await withoutVanished(
+    ctx,
+    environment,
+    new Map([...declared, ...older, ...Object.entries(last.mounts)]),
+  );
+  const { attachments, moves } = compareMounts(
+    mounts,
+    from,
+    to,
+    await imageVolumes(ctx, environment, mounts, from, to),
+  );
+  const isEditable = editableIn(source);
+  const isRebound = ({ service, from: old, to: next }: Move): boolean =>
+    next === 'unknown' && old.kind === 'folder' && isEditable(service);
+  for (const { service, from: mount } of moves.filter(isRebound))
+    if (!(await measure(ctx, environment, mount)).isEmpty) attachments.push({ service, mount });
+  const sorted =
+    source.type === 'swarm' ? await sortForSwarm(ctx, environment, attachments, isEditable) : { attachments };
+  return decideData(ctx, { environment, choice, ...sorted, moves: moves.filter((move) => !isRebound(move)) });
 }
 
 /** Portainer never shows a git password, so it comes from the git source or from the caller. */

@@ -1,17 +1,18 @@
 import { toolError } from '../../../base/errors.ts';
 import { checkSource } from '../../../compose/check.ts';
+import { projectOf } from '../../../compose/project.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { AutoUpdate } from '../../../model/stacks.ts';
 import { hasStatus } from '../../../portainer/failure.ts';
 import { markChanged } from '../../../portainer/git-sources.ts';
 import {
+  asCheckedOut,
   canPreview,
   fetchFile,
   gitFailure,
   isUnknownReference,
   type Repository,
   repositoryOf,
-  withDotenv,
 } from '../../../portainer/stacks/git.ts';
 import { saveGitSettings } from '../../../portainer/stacks/requests.ts';
 import type { Session } from '../session.ts';
@@ -59,8 +60,9 @@ export async function checkGitTarget(
   git: GitTarget,
   source: StackSource,
 ): Promise<GitTarget> {
-  const isPartial = Boolean(stack.AdditionalFiles?.length);
-  const seen = git.isFetched ? await withDotenv(ctx, git.repository, source) : source;
+  const seen = git.isFetched ? await asCheckedOut(ctx, git.repository, source) : source;
+  const isPartial =
+    seen.type !== 'kubernetes' ? projectOf(seen).unread.length > 0 : Boolean(stack.AdditionalFiles?.length);
   checkSource(seen, { before, isPartial, hasUnseenVariables: !git.isFetched });
   return { ...git, seen, isSeen: git.isFetched && !isPartial };
 }

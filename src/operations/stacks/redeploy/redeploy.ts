@@ -1,64 +1,70 @@
 // Taking an existing stack to another state: keep the old state, pull, deploy, and then report or put back.
 
+import { isDeepStrictEqual } from 'node:util';
 import { byName } from '../../../base/collections.ts';
-import { messageOf, refuse } from '../../../base/errors.ts';
-import { portsOverlap, type Service, servicesOf } from '../../../compose/services.ts';
+import { messageOf, refuse, ToolError } from '../../../base/errors.ts';
+import { projectOf } from '../../../compose/project.ts';
+import { type Service, servicesOf } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import { describeRef } from '../../../model/kubernetes-objects.ts';
 import { some } from '../../../output/format.ts';
 import type { Result } from '../../../output/result.ts';
 import { LostReply } from '../../../portainer/failure.ts';
-import { type Repository, shortCommit, shortReference } from '../../../portainer/stacks/git.ts';
-import { deployFile, deployFromGit, isSwarmTaskFailure } from '../../../portainer/stacks/requests.ts';
+import { shortCommit, shortReference } from '../../../portainer/stacks/git.ts';
+import { isSwarmTaskFailure } from '../../../portainer/stacks/requests.ts';
 import { DEPLOY_LIMIT_MS, readStored, type Stored, sourceOf } from '../../../portainer/stacks/stored.ts';
+import { withOrigins } from '../../data/decide.ts';
 import { AS_FOUND, keep } from '../history/revisions.ts';
+import { ComposeRuntime } from '../runtime/compose.ts';
 import { NOTHING_PULLED, type Pulled, pullFor } from '../runtime/host-images.ts';
 import { droppedObjects } from '../runtime/kubernetes.ts';
 import { newFaults, outcome } from '../runtime/report.ts';
-import { type Captured, isWell, type ServiceState } from '../runtime/runtime.ts';
+import type { ServiceState } from '../runtime/runtime.ts';
 import type { Session } from '../session.ts';
+import { composeDeployer } from './compose-deployer.ts';
+import type { Deployed, Deployer } from './deployer.ts';
+import { hasSameRecord } from './deployer.ts';
 import { saveGitTarget } from './git-target.ts';
+import { orchestratedDeployer } from './orchestrated-deployer.ts';
 import type { Redeploy } from './plan.ts';
-import { hasSameRecord, mend, restore } from './restore.ts';
-
-interface Prepared {
-  readonly captured: Captured;
-  readonly repository?: Repository;
-}
-
-/** How a deploy went. `after` is empty when Portainer gave up before the services were its concern. */
-interface Deployed {
-  readonly stored: Stored;
-  readonly after: readonly ServiceState[];
-  readonly failure?: string;
-}
+import { restore } from './restore.ts';
+import { strayedMounts } from './stack-data.ts';
 
 export async function redeploy(plan: Redeploy, session: Session): Promise<Result> {
-  const { runtime, history, source } = session;
-  const base = await keep(history, session, plan.before, AS_FOUND);
+  const base = await keep(session.history, session, plan.before, AS_FOUND);
+
   const pulled = await pull(plan, session);
-  const prepared = await prepare(plan, session).catch(async (error: unknown) => {
+  const deployer = await prepare(plan, session).catch(async (error: unknown) => {
     if (!(error instanceof LostReply)) await pulled.undo();
     throw error;
   });
-  const seen = plan.git?.seen ?? plan.source;
-  if (takesOverFromDropped(source, seen)) await runtime.removeDropped(source, seen);
-  const deployed = await deploy(plan, session, pulled, prepared);
+  const deployed = await deployer.deploy(pulled).catch(async (error: unknown): Promise<Deployed> => {
+    if (!(error instanceof ToolError) || error instanceof LostReply) throw error;
+    // Services may have been stopped or removed for a request that Portainer then turned down.
+    const [stored, now] = await Promise.all([
+      readStored(session.ctx, session.stack, DEPLOY_LIMIT_MS),
+      session.runtime.observe(session.source),
+    ]);
+    const facts = (states: readonly ServiceState[]): unknown =>
+      states.map(({ instance, running }) => [instance, running]);
+    if (!hasSameRecord(stored, session, session.source) || !isDeepStrictEqual(facts(now), facts(plan.before)))
+      return { stored, after: [], failure: error.problem };
+    await pulled.undo();
+    throw error;
+  });
   const { stored, after, failure = '' } = deployed;
   const rejected = newFaults(after, plan.before).filter(({ isRejected }) => isRejected);
   if (rejected.length === 0 && (!failure || isSwarmTaskFailure(failure))) return report(plan, session, deployed, base);
-  return restore(session, plan, {
-    reason: rejected.map(({ name, image, state }) => `${name} (${image?.reference}): ${state}`).join('; ') || failure,
-    stored,
-    captured: prepared.captured,
-    undo: () => pulled.undo().then(() => prepared.captured.revive(plan.git ? sourceOf(stored) : plan.source)),
-  });
+  const reason =
+    rejected.map(({ name, image, state }) => `${name} (${image?.reference}): ${state}`).join('; ') || failure;
+  return restore(session, plan, { reason, stored, deployer, pulled });
 }
 
 /** Portainer's own pull recreates every container, and its failure can remove them all. Ours does neither. */
-async function pull({ source, git, pull: wanted = [] }: Redeploy, session: Session): Promise<Pulled> {
+async function pull({ source, git, before, starts, pull: wanted = [] }: Redeploy, session: Session): Promise<Pulled> {
+  if (starts === 'only' && source.isFileFixed) return NOTHING_PULLED;
   if (source.type === 'kubernetes') return NOTHING_PULLED;
-  const services = servicesOf(git?.seen ?? source);
+  const services = withUnreadServices(git?.seen ?? source, before);
   const isSure = git?.isSeen !== false;
   const refresh = wanted !== 'all' ? wanted : isSure ? services.map(({ name }) => name) : [];
   const earlier = byName(servicesOf(session.source));
@@ -73,49 +79,27 @@ async function pull({ source, git, pull: wanted = [] }: Redeploy, session: Sessi
   );
 }
 
-async function prepare({ git }: Redeploy, session: Session): Promise<Prepared> {
+/** Where a part of the stack is in a file that cannot be read, what runs tells its services and their images. */
+function withUnreadServices(source: StackSource, states: readonly ServiceState[]): Service[] {
+  const services = byName(servicesOf(source));
+  if (projectOf(source).unread.length === 0) return [...services.values()];
+  for (const { name, image } of states) {
+    const known = services.get(name) ?? { name, replicas: 1, ports: [], hasRestartPolicy: false };
+    if (image && !services.get(name)?.image)
+      services.set(name, { ...known, image: image.reference, isPullable: Boolean(image.digest) });
+  }
+  return [...services.values()];
+}
+
+async function prepare(plan: Redeploy, session: Session): Promise<Deployer> {
   const { ctx, stack, runtime, source, label } = session;
-  const captured = await runtime.capture(source);
   // A pull can take minutes, and Portainer has no version check of its own.
-  if (!hasSameRecord(await readStored(ctx, stack, DEPLOY_LIMIT_MS), session))
+  if (!hasSameRecord(await readStored(ctx, stack, DEPLOY_LIMIT_MS), session, source))
     refuse(`Someone else changed the ${label} just now, so this change was not sent.`, 'Call again.');
-  return { captured, repository: git && (await saveGitTarget(session, git, source)) };
-}
-
-/** Portainer leaves a renamed service running under its old name, where it holds the port that the new one needs. */
-function takesOverFromDropped(from: StackSource, to: StackSource): boolean {
-  const [had, has] = [servicesOf(from), byName(servicesOf(to))];
-  const collide = (old: Service, fresh: Service): boolean =>
-    (old.containerName !== undefined && old.containerName === fresh.containerName) ||
-    old.ports.some((held) => fresh.ports.some((wanted) => portsOverlap(held, wanted)));
-  return had.some((old) => !has.has(old.name) && [...has.values()].some((fresh) => collide(old, fresh)));
-}
-
-async function deploy(
-  plan: Redeploy,
-  session: Session,
-  pulled: Pulled,
-  { captured, repository }: Prepared,
-): Promise<Deployed> {
-  const { ctx, stack, runtime } = session;
-  const { source, git, before, pull: wanted = [] } = plan;
-  const send = async (): Promise<Omit<Deployed, 'after'>> => ({
-    failure: await (repository
-      ? deployFromGit(ctx, stack, source, repository, wanted === 'all' && !git?.isSeen)
-      : deployFile(ctx, stack, source)),
-    stored: await readStored(ctx, stack, DEPLOY_LIMIT_MS),
-  });
-  const sent = await send();
-  if (sent.failure && !isSwarmTaskFailure(sent.failure)) return { ...sent, after: [] };
-  const deployed = git ? { ...(git.seen ?? source), file: sent.stored.content } : source;
-  if (plan.removesDropped) await runtime.removeDropped(session.source, deployed);
-  await runtime.runPulled?.(pulled.digests, wanted === 'all' ? before.map(({ name }) => name) : wanted, before);
-  const unscaled = await mend(session, captured, deployed, before);
-  const after = await runtime.settle(deployed, unscaled);
-  if (!sent.failure || !after.every(isWell)) return { ...sent, after };
-  // Portainer may blame a task that failed long ago. Once the services run, the same deploy is accepted and stored.
-  const resent = await send();
-  return { ...resent, after: await runtime.settle(deployed, await mend(session, captured, deployed, before)) };
+  const repository = plan.git && (await saveGitTarget(session, plan.git, source));
+  return runtime instanceof ComposeRuntime
+    ? composeDeployer(session, plan, repository)
+    : orchestratedDeployer(session, plan, runtime, repository);
 }
 
 async function report(
@@ -125,7 +109,11 @@ async function report(
   base?: number,
 ): Promise<Result> {
   const { ctx, history, label } = session;
-  const revision = await keep(history, stored, after, plan.event, plan.pins).catch(
+  const recorded = after.map((state) => ({
+    ...state,
+    mounts: state.mounts && withOrigins(state.mounts, plan.data.copies),
+  }));
+  const revision = await keep(history, stored, recorded, plan.event, plan.pins).catch(
     (error) => void ctx.note(messageOf(error)),
   );
   const isUndoable = base !== undefined && revision !== undefined && revision !== base;
@@ -133,18 +121,21 @@ async function report(
   const unhooked = plan.hooked?.filter((name) => earlier.get(name)?.instance !== now.get(name)?.instance) ?? [];
   return outcome(ctx, {
     done: `${plan.verb} ${label}${isUndoable ? ` (revision ${base} -> ${revision})` : ''}`,
-    lines: [...commitLines(session, stored), ...plan.lines],
+    lines: [...(plan.git ? commitLines(session, stored) : []), ...plan.lines],
     before: plan.before,
     after,
+    strayed: strayedMounts(plan.data, after),
     notes: [
+      ...plan.data.notes,
       ...plan.notes,
       !plan.removesDropped && leftovers(session, sourceOf(stored), after),
       unhooked.length > 0 && `The container webhook of ${some(unhooked)} went with its old container: create it again.`,
       failure &&
         !plan.git &&
+        plan.starts !== 'only' &&
         'Portainer went back to the old file while the services keep the new settings, so the next stack_update starts from the old file.',
     ],
-    whenUnwell: `It was not rolled back, since data may have migrated. See logs, then fix it with stack_update${isUndoable ? ' or undo it with stack_rollback' : ''}.`,
+    whenUnwell: `This change stays in place, since data may have migrated. See logs, then fix it with stack_update${isUndoable ? ' or undo it with stack_rollback' : ''}.`,
   });
 }
 

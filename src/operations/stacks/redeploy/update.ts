@@ -1,23 +1,24 @@
 import parseDuration from 'parse-duration';
-import { byName } from '../../../base/collections.ts';
 import { refuse } from '../../../base/errors.ts';
 import { applyAndDescribe, type FileChanges } from '../../../compose/changes.ts';
 import { checkSource, unsetVariables } from '../../../compose/check.ts';
 import { withWrittenImages } from '../../../compose/images.ts';
 import { referencedNames } from '../../../compose/interpolation.ts';
-import { servicesOf } from '../../../compose/services.ts';
 import { resolveService } from '../../../compose/slots.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
 import { type AutoUpdate, isFromGit, STATUS } from '../../../model/stacks.ts';
 import { some } from '../../../output/format.ts';
 import { type Result, text } from '../../../output/result.ts';
-import { fullReferences, shortReference } from '../../../portainer/stacks/git.ts';
+import { fullReferences, shortReference, withOtherFilesOf } from '../../../portainer/stacks/git.ts';
 import { baseRevision, DEPLOY_LIMIT_MS, readStored } from '../../../portainer/stacks/stored.ts';
 import { MASK } from '../../../secrets/mask.ts';
 import { checkBase } from '../../../toolkit/base-revision.ts';
+import type { DataChoice } from '../../data/decide.ts';
+import { NO_DATA } from '../../data/decide.ts';
 import { findStack, type StackName } from '../find.ts';
 import { AS_FOUND, keep, type Pins, pinsInForce } from '../history/revisions.ts';
+import { ComposeProject } from '../runtime/compose-project.ts';
 import { serviceLines } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import { changeStack, type Session } from '../session.ts';
@@ -27,6 +28,8 @@ import { redeploy } from './redeploy.ts';
 
 export interface Update extends FileChanges {
   readonly pull?: boolean;
+  readonly recreate?: boolean;
+  readonly data?: DataChoice;
   readonly start?: boolean;
   readonly base_revision?: string;
   readonly reference?: string;
@@ -61,6 +64,7 @@ function sendsOnlyMasks({ set_env = new Map(), ...args }: Update): boolean {
     args.images?.size,
     args.unset_env?.length,
     args.pull,
+    args.recreate,
     args.start,
     args.reference,
     args.auto_update,
@@ -76,9 +80,9 @@ export async function planUpdate(session: Session, args: Update): Promise<Plan> 
       'Kubernetes pulls images itself, as imagePullPolicy says.',
       'Give a new tag in images, or restart the pods with stack_control.',
     );
-  if (args.services?.length && !args.pull && !args.set_env?.size && !args.unset_env?.length)
+  if (args.services?.length && !args.pull && !args.recreate && !args.set_env?.size && !args.unset_env?.length)
     refuse(
-      'services narrows pull, set_env and unset_env, and none was given.',
+      'services narrows pull, recreate, set_env and unset_env, and none was given.',
       'Add one of them. To restart, use stack_control or container_control.',
     );
   if (isFromGit(stack) && (args.content !== undefined || args.edits?.length)) refuseFileEdit(session, 'This');
@@ -90,33 +94,31 @@ export async function planUpdate(session: Session, args: Update): Promise<Plan> 
   }));
   const target = await (isFromGit(stack) ? gitUpdate(session, args) : fileUpdate(session, args));
   const before = await runtime.observe(source);
-  const isStopped = !args.start && (stack.Status === STATUS.stopped || wasStoppedByHand(before, source));
-  if (target.git && !args.start && !args.pull && !args.reference) {
+  const isStopped = !args.start && (stack.Status === STATUS.stopped || (await wasStoppedByHand(session, before)));
+  if (target.git && !args.start && !args.pull && !args.recreate && !args.reference) {
     const changesVariables = args.set_env?.size || args.unset_env?.length || args.images?.size;
     const changesSettings = args.auto_update ?? args.git_token;
     // Saving an interval starts its timer, which would start a stopped stack at the next commit.
     const { Interval } = (target.git.autoUpdate === undefined ? stack.AutoUpdate : target.git.autoUpdate) ?? {};
     if (isStopped ? (changesVariables || changesSettings) && !Interval : changesSettings && !changesVariables)
-      return { ...target, before, onlySaves: true };
+      return { ...target, before, recreate: [], data: { ...NO_DATA, mounts: new Map(), moves: [] }, onlySaves: true };
   }
   return isStopped ? refuseStopped(session) : planRedeploy(session, target, before);
 }
 
 /** Containers stopped outside Portainer leave the stack marked as active. A job that has finished is not stopped. */
-function wasStoppedByHand(states: readonly ServiceState[], source: StackSource): boolean {
-  const existing = states.filter(({ instance }) => instance);
-  const declared = byName(servicesOf(source));
-  const isLasting = ({ name, exitCode }: ServiceState): boolean =>
-    exitCode !== 0 || Boolean(declared.get(name)?.hasRestartPolicy);
-  return (
-    source.type === 'compose' &&
-    existing.every(({ level, exitCode }) => level === 'idle' && exitCode !== undefined) &&
-    existing.some(isLasting)
-  );
+async function wasStoppedByHand(
+  { ctx, environment, stack, source }: Session,
+  states: readonly ServiceState[],
+): Promise<boolean> {
+  if (source.type !== 'compose' || states.some(({ instance, level }) => instance && level !== 'idle')) return false;
+  const project = new ComposeProject(ctx, environment, stack.Name);
+  return (await project.stoppedAmong(await project.containers())).length > 0;
 }
 
-function common(args: Update, source: StackSource): Pick<Target, 'pull' | 'verb' | 'event'> {
-  const pulled = args.services?.length ? args.services.map((name) => resolveService(source, name)) : 'all';
+function common(args: Update, source: StackSource): Omit<Target, 'source' | 'lines' | 'notes'> {
+  const resolve = (name: string): string => resolveService(source, name);
+  const chosen = args.services?.length ? args.services.map(resolve) : 'all';
   const parts = [
     (args.content !== undefined || args.edits?.length) && 'file edited',
     args.images?.size && `image of ${some([...args.images.keys()], 4)}`,
@@ -124,9 +126,14 @@ function common(args: Update, source: StackSource): Pick<Target, 'pull' | 'verb'
     args.unset_env?.length && `unset ${some(args.unset_env, 4)}`,
     args.reference && `reference ${args.reference}`,
     args.pull && 'pulled',
+    args.recreate && 'recreated',
   ].filter(Boolean);
   return {
-    pull: args.pull ? pulled : undefined,
+    pull: args.pull ? chosen : undefined,
+    recreate: args.recreate ? chosen : undefined,
+    renamedImages: [...(args.images?.keys() ?? [])].map(resolve),
+    choice: args.data,
+    starts: args.start ? 'too' : undefined,
     verb: parts.length > 0 ? 'Updated' : 'Redeployed',
     event: { event: 'update', summary: parts.join('; ') || 'redeployed' },
   };
@@ -187,7 +194,8 @@ async function gitUpdate(session: Session, args: Update): Promise<Target> {
   const references = args.reference ? fullReferences(args.reference) : undefined;
   const autoUpdate = args.auto_update ? withInterval(stack.AutoUpdate, args.auto_update) : undefined;
   const git = await gitTarget(session, { ...args, references, autoUpdate });
-  const base = { ...stored, file: git.file };
+  const checkedOut = { ...stored, file: git.file };
+  const base = git.isFetched ? await withOtherFilesOf(ctx, git.repository, checkedOut) : checkedOut;
   const source = await applyAndDescribe(base, args, ctx.policy());
   if (source.file !== base.file) refuseFileEdit(session, 'A value written in the file, and not taken from a variable,');
   const unset = git.isFetched ? [] : unsetVariables(source).filter((name) => args.unset_env?.includes(name));

@@ -1,6 +1,10 @@
+import pLimit from 'p-limit';
 import { currentCall } from '../../../base/call.ts';
 import { refuse } from '../../../base/errors.ts';
-import { type PublishedPorts, portsOverlap, servicesOf } from '../../../compose/services.ts';
+import { REQUESTS_AT_ONCE } from '../../../base/limits.ts';
+import { listOf, mappingOf, textAt } from '../../../compose/plain.ts';
+import { engineName, isExternal, projectOf } from '../../../compose/project.ts';
+import { hasOwnAddresses, type PublishedPorts, portsOverlap, servicesOf } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
 import { SWARM_STACK, stackOf } from '../../../model/docker-labels.ts';
@@ -8,7 +12,12 @@ import type { Environment } from '../../../model/portainer.ts';
 import { hostAddress } from '../../../model/ports.ts';
 import { some } from '../../../output/format.ts';
 import { containerName, listContainers } from '../../../portainer/docker/containers.ts';
+import { docker } from '../../../portainer/docker/engine.ts';
 import { listServices } from '../../../portainer/docker/services.ts';
+import { orMissing } from '../../../portainer/failure.ts';
+import { route } from '../../../portainer/route.ts';
+
+const EXTERNALS = ['networks', 'volumes', 'secrets', 'configs'] as const;
 
 const one = (port: number, protocol: string, address?: string): PublishedPorts => ({
   address: hostAddress(address),
@@ -24,9 +33,10 @@ export async function refuseClashes(
   stack: string,
   source: StackSource,
 ): Promise<void> {
-  const services = servicesOf(source).filter(
-    ({ replicas, ports, containerName }) => replicas > 0 && (ports.length > 0 || containerName),
-  );
+  const unpublished = await checkExternals(ctx, environment, stack, source);
+  const services = servicesOf(source)
+    .map((service) => (unpublished.has(service.name) ? { ...service, ports: [] } : service))
+    .filter(({ replicas, ports, containerName }) => replicas > 0 && (ports.length > 0 || containerName));
   if (services.length === 0) return;
   const [containers, swarmServices] = await Promise.all([
     listContainers(ctx, environment),
@@ -69,4 +79,51 @@ export async function refuseClashes(
       `On ${environment.Name}: ${some(clashes)}.`,
       `Nothing was changed. Free ${tool === 'stack_deploy' || tool === 'stack_update' ? 'it or choose another' : 'it'}, then call ${tool} again.`,
     );
+}
+
+/**
+ * Refuses an external network, volume, secret or config that the environment lacks. Returns the services that publish
+ * no port because their external networks give them addresses of their own.
+ */
+async function checkExternals(
+  ctx: Context,
+  environment: Environment,
+  stack: string,
+  source: StackSource,
+): Promise<Set<string>> {
+  const project = projectOf(source);
+  const active = servicesOf(source).filter(({ name, replicas }) => replicas > 0 && !project.partial.has(name));
+  const keysOf = (name: string, section: (typeof EXTERNALS)[number]): string[] => {
+    const service = project.services.get(name);
+    if (section !== 'networks') return listOf(service?.[section]).flatMap((each) => textAt(each, 'source') ?? []);
+    return service?.network_mode ? [] : Object.keys(mappingOf(service?.networks ?? { default: null }));
+  };
+  // Swarm makes a volume that is missing, and Compose has no external secrets or configs.
+  const sections = EXTERNALS.filter(
+    (section) => section === 'networks' || (section === 'volumes') === (source.type === 'compose'),
+  );
+  const wanted = sections.flatMap((section) =>
+    [...new Set(active.flatMap(({ name }) => keysOf(name, section)))]
+      .filter((key) => isExternal(project[section].get(key)))
+      .map((key) => ({ section, key, name: engineName(stack, key, project[section].get(key)) })),
+  );
+  const found = await pLimit(REQUESTS_AT_ONCE).map(wanted, async (each) => {
+    // One that this key may not see exists all the same. Portainer cannot route the name "edge".
+    if (each.name === 'edge' || !/^[\w.-]+$/.test(each.name)) return { ...each, object: {} };
+    const request = docker(ctx, environment).get<{ Driver?: string }>(route`/${each.section}/${each.name}`);
+    return { ...each, object: await orMissing(orMissing(request, 403, 500).then((object) => object ?? {})) };
+  });
+  const missing = found.filter(({ object }) => !object).map(({ section, name }) => `${section.slice(0, -1)} ${name}`);
+  if (missing.length > 0)
+    refuse(
+      `The file takes the ${some(missing)} as external, and ${environment.Name} has none of that name.`,
+      'Nothing was changed. Create it with docker_save, or leave out external so that the stack makes its own.',
+    );
+  const direct = new Set(
+    found.flatMap(({ section, key, object }) =>
+      section === 'networks' && hasOwnAddresses((object as { Driver?: string }).Driver) ? key : [],
+    ),
+  );
+  const isDirect = (keys: string[]): boolean => keys.length > 0 && keys.every((key) => direct.has(key));
+  return new Set(active.flatMap(({ name }) => (isDirect(keysOf(name, 'networks')) ? name : [])));
 }

@@ -6,21 +6,21 @@ import type { Context } from '../../../context.ts';
 import type { ContainerVerdict } from '../../../health/container.ts';
 import { problemsFirst } from '../../../health/verdict.ts';
 import type { ContainerSummary } from '../../../model/docker.ts';
-import { dependencies } from '../../../model/docker-labels.ts';
+import { nodeOf, replicaOf } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { publishedPorts } from '../../../model/ports.ts';
-import { some } from '../../../output/format.ts';
+import { distinctMounts, storageMounts } from '../../../model/storage.ts';
 import { judgeContainers, listContainers } from '../../../portainer/docker/containers.ts';
 import type { Settled } from '../../../toolkit/waiting/containers.ts';
 import { describeSettled, settleContainers } from '../../../toolkit/waiting/containers.ts';
 import { locksOfWaves, planControl } from '../../containers/control-plan.ts';
 import { runWaves } from '../../containers/control-run.ts';
 import { refuseClashes } from './clashes.ts';
-import { ComposeProject, serviceOf } from './compose-project.ts';
+import { awaitedJobNames, ComposeProject, composeService } from './compose-project.ts';
 import { HostImages } from './host-images.ts';
-import { rejoinGuests } from './network-guests.ts';
+
 import type { Restart } from './runtime.ts';
-import { absentService, type Captured, type Runtime, type ServiceState } from './runtime.ts';
+import { absentService, type Runtime, type ServiceState } from './runtime.ts';
 
 interface Judged {
   readonly summary: ContainerSummary;
@@ -34,7 +34,7 @@ export function composeStates(
   wanted: readonly Service[],
   host?: HostImages,
 ): ServiceState[] {
-  const groups = groupBy(containers, ({ summary }) => serviceOf(summary));
+  const groups = groupBy(containers, ({ summary }) => composeService(summary.Labels));
   const declared = byName(wanted);
   return [...new Set([...declared.keys(), ...groups.keys()])].map((name) => {
     const service = declared.get(name);
@@ -60,10 +60,16 @@ export function composeStates(
         .map(({ summary }) => summary.Id)
         .sort()
         .join(),
+      mounts: distinctMounts(
+        group.map(({ summary }) => ({
+          mounts: storageMounts(summary.Mounts, nodeOf(summary)),
+          replica: replicaOf(summary.Labels),
+        })),
+      ),
       containerIds: group.map(({ summary }) => summary.Id),
-      exitCode: worst.verdict.exitCode,
+
       ports: group.flatMap(({ summary }) => publishedPorts(summary)),
-      hasNewerImage: (host?.find(reference)?.Id ?? id) !== id,
+
       evidence: worst.evidence,
     };
   });
@@ -120,30 +126,9 @@ export class ComposeRuntime implements Runtime {
     return refuseClashes(this.ctx, this.environment, this.name, source);
   }
 
-  /** Deploying the old file again would not do: it gives new, empty anonymous volumes, and a git stack has no way to. */
-  async capture(source: StackSource): Promise<Captured> {
-    const { ctx, environment, project } = this;
-    // A guest that was cut off earlier would fail the deploy, and could not be brought back after it.
-    if (servicesOf(source).some(({ networkOwner }) => networkOwner))
-      await rejoinGuests(ctx, environment, project, source);
-    const [containers, networks] = await Promise.all([project.inspectAll(), project.networks()]);
-    return {
-      revive: () => project.become(containers, networks),
-      async mend(deployed) {
-        const carried = await project.carryVolumes(containers);
-        if (carried.length > 0)
-          ctx.note(
-            `${some(carried)} got its anonymous volumes back, which took a second start. A named volume avoids that.`,
-          );
-        await rejoinGuests(ctx, environment, project, deployed, containers);
-      },
-    };
-  }
-
   async removeDropped(from: StackSource, to: StackSource): Promise<void> {
     const [had, has] = [byName(servicesOf(from)), byName(servicesOf(to))];
-    for (const container of await this.project.containers())
-      if (had.has(serviceOf(container)) && !has.has(serviceOf(container))) await this.project.remove(container);
+    await this.project.remove(({ Labels }) => had.has(composeService(Labels)) && !has.has(composeService(Labels)));
   }
 
   async planRestart(source: StackSource): Promise<Restart> {
@@ -151,8 +136,8 @@ export class ComposeRuntime implements Runtime {
     const all = await listContainers(ctx, environment);
     const own = all.filter((each) => project.holds(each));
     // A job that has finished, such as a migration, is not run again.
-    const jobs = new Set(own.flatMap((each) => dependencies(each, 'service_completed_successfully')));
-    const lasting = own.filter((each) => !jobs.has(serviceOf(each)));
+    const jobs = awaitedJobNames(own);
+    const lasting = own.filter((each) => !jobs.has(composeService(each.Labels)));
     const waves = await planControl(ctx, environment, lasting, all, 'restart');
     return {
       locks: locksOfWaves(environment, waves),

@@ -1,4 +1,4 @@
-import { messageOf, ToolError, toolError } from '../../../base/errors.ts';
+import { ToolError, toolError } from '../../../base/errors.ts';
 import { canonicalImage, parseImage } from '../../../base/image-reference.ts';
 import type { Service } from '../../../compose/services.ts';
 import type { Context } from '../../../context.ts';
@@ -6,8 +6,9 @@ import type { ImageSummary as Image } from '../../../model/docker.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
 import { listImages } from '../../../portainer/docker/objects.ts';
-import { pullImage, tagImage } from '../../../portainer/docker/pull.ts';
+import { inspectImage, PullFailure, pullImage, tagImage } from '../../../portainer/docker/pull.ts';
 import { LostReply } from '../../../portainer/failure.ts';
+import { lock, withLocks } from '../../../toolkit/locks.ts';
 
 /** The images on a host at one moment, by id, tag and digest. */
 export class HostImages {
@@ -74,11 +75,42 @@ export async function pullFor(
       if (digest) digests.set(image, digest);
     } catch (error) {
       // Another node of the Swarm may have the platform that the image is for.
-      if (isSwarm && /no matching manifest|operating system/.test(messageOf(error))) continue;
+      if (isSwarm && error instanceof PullFailure && /no matching manifest|operating system/.test(error.reason))
+        continue;
       await undo();
       if (!(error instanceof ToolError) || error instanceof LostReply) throw error;
       toolError(`${name}: ${error.problem} The stack was not changed.`, error.next);
     }
   }
   return { digests, undo };
+}
+
+/**
+ * Runs `work` while each tag means the image given for it. Compose moves a service to whatever its tag means on the
+ * host, which another stack's pull may have changed.
+ */
+export function withTagsHeld<T>(ctx: Context, environment: Environment, wanted: Tags, work: Holding<T>): Promise<T> {
+  // Another deploy must not see a tag that is only lent. Portainer runs one deploy at a time anyway.
+  return withLocks(ctx, [lock('tags', '', environment)], () => holdTags(ctx, environment, wanted, work));
+}
+
+/** The id of the image that each tag means. */
+type Tags = ReadonlyMap<string, string>;
+type Holding<T> = (host: HostImages, held: Tags) => Promise<T>;
+
+async function holdTags<T>(ctx: Context, environment: Environment, wanted: Tags, work: Holding<T>): Promise<T> {
+  const host = await HostImages.read(ctx, environment);
+  const engine = docker(ctx, environment);
+  const moved = [...wanted].filter(([tag, id]) => !tag.includes('@') && host.find(id) && host.find(tag)?.Id !== id);
+  try {
+    for (const [tag, id] of moved) await tagImage(engine, id, tag);
+    return await work(host, new Map(moved));
+  } finally {
+    for (const [tag] of moved) {
+      const newer = host.find(tag);
+      // A pull in the meantime has the last word.
+      if (newer && (await inspectImage(ctx, environment, tag))?.Id === wanted.get(tag))
+        await tagImage(engine, newer.Id, tag);
+    }
+  }
 }

@@ -41,17 +41,10 @@ import { guardLifeline } from '../../../toolkit/lifeline/kubernetes.ts';
 import { objectLock } from '../../../toolkit/locks.ts';
 import { awaitRollouts, type Rollout } from '../../../toolkit/waiting/rollouts.ts';
 import { planTemplate } from '../../kubernetes/control/control.ts';
-import { sendSpec } from '../../kubernetes/control/send-spec.ts';
-import type { Identity, Restart } from './runtime.ts';
-import {
-  type Captured,
-  instanceFrom,
-  type Runtime,
-  type ServiceState,
-  settleLimit,
-  steadyAmong,
-  withAbsent,
-} from './runtime.ts';
+import { sendWorkloadSpec } from '../../kubernetes/control/send-spec.ts';
+import { workloadName } from './replicas.ts';
+import type { Identity, Orchestrator, Restart } from './runtime.ts';
+import { instanceFrom, type ServiceState, settleLimit, steadyAmong, withAbsent } from './runtime.ts';
 
 /** `Id` is absent for a stack that does not exist yet. */
 export type StackPlace = Pick<Stack, 'Name' | 'Namespace'> & { readonly Id?: number };
@@ -97,7 +90,7 @@ export function droppedObjects(from: StackSource, to: StackSource, namespace = '
   return manifestObjects(from.file).filter((ref) => !kept.has(keyOf(ref)));
 }
 
-export class KubernetesRuntime implements Runtime {
+export class KubernetesRuntime implements Orchestrator {
   readonly cluster: Cluster;
   private readonly namespace?: string;
 
@@ -146,13 +139,12 @@ export class KubernetesRuntime implements Runtime {
       );
   }
 
-  async capture(source: StackSource): Promise<Captured> {
-    const revive = async (failed: StackSource): Promise<void> => {
+  async capture(source: StackSource): ReturnType<Orchestrator['capture']> {
+    return async (failed: StackSource): Promise<void> => {
       await this.removeDropped(failed, source);
       // Portainer applies a stored file again when it is put back, but it cannot deploy an earlier commit.
       if (source.isFileFixed) await this.apply(source);
     };
-    return { revive };
   }
 
   async removeDropped(from: StackSource, to: StackSource): Promise<void> {
@@ -160,11 +152,19 @@ export class KubernetesRuntime implements Runtime {
     await deleteObjects(this.cluster, (await this.owned(dropped)).map(refOf));
   }
 
-  async planRestart(source: StackSource): Promise<Restart> {
+  planRestart(source: StackSource): Promise<Restart> {
+    return this.planRestartOf(source);
+  }
+
+  async recreate(source: StackSource, names: readonly string[]): Promise<void> {
+    await (await this.planRestartOf(source, names.map(workloadName))).run();
+  }
+
+  private async planRestartOf(source: StackSource, names?: readonly string[]): Promise<Restart> {
     const { cluster } = this;
     const rolling = (await this.workloads(source)).filter(isWorkload).flatMap((object) => {
       const resource = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS].find((each) => isKind(object, each));
-      return resource ? { cluster, resource, object } : [];
+      return resource && (names?.includes(object.metadata.name) ?? true) ? { cluster, resource, object } : [];
     });
     const plans = await pLimit(REQUESTS_AT_ONCE).map(rolling, async (located) => ({
       located,
@@ -173,7 +173,8 @@ export class KubernetesRuntime implements Runtime {
     return {
       locks: rolling.map(({ object }) => objectLock(cluster.environment, refOf(object))),
       async run() {
-        for (const { located, spec, exclusive } of plans) await sendSpec(located, spec, exclusive !== undefined);
+        for (const { located, spec, exclusive } of plans)
+          await sendWorkloadSpec(located, spec, exclusive !== undefined);
       },
     };
   }

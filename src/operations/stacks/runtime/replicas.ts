@@ -17,7 +17,7 @@ export function scaledSince(states: readonly ServiceState[], from: StackSource, 
   if (from.type === 'compose') return [];
   const [old, fresh] = [declaredReplicas(from), declaredReplicas(to)];
   const counts = new Map(
-    states.filter(({ instance }) => instance).map(({ name, wanted }) => [workloadName(name), wanted]),
+    states.flatMap(({ name, scale }) => (scale === undefined ? [] : [[workloadName(name), scale] as const])),
   );
   return [...counts].flatMap(([name, live]) => {
     const declared = old.get(name);

@@ -83,6 +83,8 @@ interface Report {
   readonly after: readonly ServiceState[];
   /** Containers outside the stack that the write had to take along. */
   readonly others?: readonly Settled[];
+  /** Paths that have lost their data, in words. */
+  readonly strayed?: readonly string[];
   readonly notes?: readonly (string | false | undefined)[];
   /** The next step when a service is unwell. */
   readonly whenUnwell: string;
@@ -90,13 +92,25 @@ interface Report {
 
 /** The answer to a write that Portainer carried out. It is an error if a service came up unwell. */
 export function outcome(ctx: Context, report: Report): Result {
-  const { done, lines = [], before, after, others = [], notes = [], whenUnwell } = report;
+  const { done, lines = [], before, after, others = [], strayed = [], notes = [], whenUnwell } = report;
   const faults = [...newFaults(after, before ?? []), ...others.filter((each) => each.outcome === 'failed')];
-  const headline = faults.length > 0 ? `${done}, but ${names(faults)} did not come up healthy.` : `${done}.`;
-  return text(withDiff(ctx, headline, lines, [...serviceLines(after, before), ...others.map(describeSettled)]), {
-    failed: faults.length > 0,
-    notes: [...notes, undecided(after), faults.length > 0 && whenUnwell],
-  });
+  const troubles = [
+    faults.length > 0 && `${names(faults)} did not come up healthy`,
+    strayed.length > 0 && 'data was left behind',
+  ].filter(Boolean);
+  const headline = troubles.length > 0 ? `${done}, but ${troubles.join(', and ')}.` : `${done}.`;
+  return text(
+    withDiff(ctx, headline, lines, [...serviceLines(after, before), ...others.map(describeSettled), ...strayed]),
+    {
+      failed: troubles.length > 0,
+      notes: [
+        ...notes,
+        undecided(after),
+        strayed.length > 0 && 'Mount that storage at the path again, and call stack_update with data: "leave".',
+        faults.length > 0 && whenUnwell,
+      ],
+    },
+  );
 }
 
 /** Where the published TCP ports can be reached. */

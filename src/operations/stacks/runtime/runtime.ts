@@ -1,13 +1,16 @@
 import { createHash } from 'node:crypto';
 import { timeLeft } from '../../../base/call.ts';
 import { byName } from '../../../base/collections.ts';
+import type { Attachment } from '../../../compose/keep-storage.ts';
 import type { Service } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { Level } from '../../../health/verdict.ts';
 import type { PublishedPort } from '../../../model/ports.ts';
 import type { RunningImage } from '../../../model/stacks.ts';
+import type { ServiceMount } from '../../../model/storage.ts';
 import type { Lock } from '../../../toolkit/locks.ts';
 import type { Controlled } from '../../containers/control-run.ts';
+import type { DataChoice } from '../../data/decide.ts';
 
 /** What runs of one service. */
 export interface ServiceState {
@@ -24,22 +27,13 @@ export interface ServiceState {
   readonly scale?: number;
   /** A Compose service's containers. */
   readonly containerIds?: readonly string[];
-  /** Of a Compose service's worst container, while that does not run. */
-  readonly exitCode?: number;
+  /** Undefined while nothing of it exists, and for Kubernetes. */
+  readonly mounts?: readonly ServiceMount[];
   readonly ports?: readonly PublishedPort[];
-  /** Its tag means another image on the host by now, which any Compose deploy will run. */
-  readonly hasNewerImage?: boolean;
+
   readonly evidence?: readonly string[];
   /** It failed before any of its code ran, so going back cannot meet migrated data. */
   readonly isRejected?: boolean;
-}
-
-/** What ran before a deploy. */
-export interface Captured {
-  /** Brings exactly that back, without Portainer's deployer. */
-  revive(failed: StackSource): Promise<void>;
-  /** Repairs what Portainer's deploy of `source` breaks although it succeeds, and says so in notes. */
-  mend?(source: StackSource): Promise<void>;
 }
 
 export type Identity = Pick<ServiceState, 'instance' | 'scale'>;
@@ -71,12 +65,20 @@ export interface Runtime {
   settle(source: StackSource, before: readonly ServiceState[]): Promise<ServiceState[]>;
   /** Refuses a file that the environment would turn down. It changes nothing. */
   check(source: StackSource): Promise<void>;
-  capture(source: StackSource): Promise<Captured>;
+
   /** Removes what `from` has and `to` lacks, but no data. */
   removeDropped(from: StackSource, to: StackSource): Promise<void>;
   /** Refuses a restart that would do harm. It changes nothing. */
-  planRestart(source: StackSource): Promise<Restart>;
-  scale?(source: StackSource, name: string, replicas: number): Promise<void>;
+  planRestart(source: StackSource, choice?: DataChoice): Promise<Restart>;
+}
+
+/** Swarm and Kubernetes, which keep a spec for each service. */
+export interface Orchestrator extends Runtime {
+  /** Returns the way to bring back exactly what runs now, without Portainer's deployer. `kept` is storage to name in it. */
+  capture(source: StackSource): Promise<(failed: StackSource, kept: readonly Attachment[]) => Promise<void>>;
+  /** Gives these services new tasks or pods. */
+  recreate(source: StackSource, names: readonly string[]): Promise<void>;
+  scale(source: StackSource, name: string, replicas: number): Promise<void>;
   /** Moves the services named onto the digests just pulled, where a deploy does not do that itself. */
   runPulled?(
     digests: ReadonlyMap<string, string>,

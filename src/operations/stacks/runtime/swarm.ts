@@ -1,4 +1,6 @@
 import { byName, groupBy } from '../../../base/collections.ts';
+import type { Attachment } from '../../../compose/keep-storage.ts';
+import { mountsFor } from '../../../compose/keep-storage.ts';
 import { type Service as Declared, servicesOf } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
@@ -7,24 +9,20 @@ import { SWARM_SERVICE, SWARM_STACK } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { servicePorts } from '../../../model/ports.ts';
 import type { RunningImage } from '../../../model/stacks.ts';
+import { isAnonymous } from '../../../model/storage.ts';
 import { listContainers } from '../../../portainer/docker/containers.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
 import { listServices, nameInStack } from '../../../portainer/docker/services.ts';
 import { type JudgedService, judgeServices, sendSpec } from '../../../portainer/docker/swarm.ts';
 import { route } from '../../../portainer/route.ts';
 import { type Converged, convergeServices } from '../../../toolkit/waiting/services.ts';
+import type { DataChoice } from '../../data/decide.ts';
+import { decideData } from '../../data/decide.ts';
+import { keepingVolumes, serviceMounts, sortForSwarm, specMounts, withVolumesNamed } from '../../data/swarm-volumes.ts';
 import { refuseClashes } from './clashes.ts';
 import { HostImages } from './host-images.ts';
-import type { Identity, Restart } from './runtime.ts';
-import {
-  type Captured,
-  instanceFrom,
-  type Runtime,
-  type ServiceState,
-  settleLimit,
-  steadyAmong,
-  withAbsent,
-} from './runtime.ts';
+import type { Identity, Orchestrator, Restart } from './runtime.ts';
+import { instanceFrom, type ServiceState, settleLimit, steadyAmong, withAbsent } from './runtime.ts';
 
 /** The image as the file names it. The spec's own may carry a digest that Swarm added. */
 const IMAGE_LABEL = 'com.docker.stack.image';
@@ -62,7 +60,7 @@ export function swarmState(
   };
 }
 
-export class SwarmRuntime implements Runtime {
+export class SwarmRuntime implements Orchestrator {
   constructor(
     private readonly ctx: Context,
     private readonly environment: Environment,
@@ -93,16 +91,16 @@ export class SwarmRuntime implements Runtime {
   }
 
   /** The old spec, digest included, lets the tasks that still run it stay. The old file would restart them all. */
-  async capture(): Promise<Captured> {
+  async capture(): ReturnType<Orchestrator['capture']> {
     const old = new Map((await this.services()).map((service) => [service.ID, service]));
-    const revive = async (): Promise<void> => {
+    return async (_, kept) => {
       for (const service of await this.services()) {
         const { Spec } = old.get(service.ID) ?? {};
         if (!Spec) await this.remove(service);
-        else if (JSON.stringify(Spec) !== JSON.stringify(service.Spec)) await this.update(service, Spec);
+        else if (JSON.stringify(Spec) !== JSON.stringify(service.Spec))
+          await this.update(service, withVolumesNamed(Spec, mountsFor(kept, nameInStack(service))));
       }
     };
-    return { revive };
   }
 
   async removeDropped(from: StackSource, to: StackSource): Promise<void> {
@@ -111,18 +109,50 @@ export class SwarmRuntime implements Runtime {
       if (had.has(nameInStack(service)) && !has.has(nameInStack(service))) await this.remove(service);
   }
 
-  async planRestart(): Promise<Restart> {
-    return { run: () => this.restart() };
+  async planRestart(source: StackSource, choice?: DataChoice): Promise<Restart> {
+    const { ctx, environment } = this;
+    const states = await this.observe(source);
+    const named = new Set((await this.services()).flatMap(({ Spec }) => specMounts(Spec).map(({ name }) => name)));
+    const anonymous = states.flatMap(({ name: service, mounts = [] }) =>
+      mounts.filter((mount) => isAnonymous(mount) && !named.has(mount.name)).map((mount) => ({ service, mount })),
+    );
+    const { attachments, notes } = await decideData(ctx, {
+      environment,
+      choice,
+      ...(await sortForSwarm(ctx, environment, anonymous)),
+    });
+    for (const note of notes) ctx.note(note);
+    const names = states.map(({ name }) => name);
+    return {
+      run: () =>
+        keepingVolumes(
+          ctx,
+          environment,
+          attachments.map(({ mount }) => mount),
+          () => this.recreate(source, names, attachments),
+        ),
+    };
   }
 
-  private async restart(): Promise<void> {
-    for (const service of await this.services()) {
-      const { TaskTemplate } = service.Spec;
+  async recreate(_: StackSource, names: readonly string[], kept: readonly Attachment[] = []): Promise<void> {
+    for (const service of (await this.services()).filter((each) => names.includes(nameInStack(each)))) {
+      const spec = withVolumesNamed(service.Spec, mountsFor(kept, nameInStack(service)));
       await this.update(service, {
-        ...service.Spec,
-        TaskTemplate: { ...TaskTemplate, ForceUpdate: (TaskTemplate.ForceUpdate ?? 0) + 1 },
+        ...spec,
+        TaskTemplate: { ...spec.TaskTemplate, ForceUpdate: (spec.TaskTemplate.ForceUpdate ?? 0) + 1 },
       });
     }
+  }
+
+  /** The services whose spec names an anonymous volume. A deploy of a file that does not would take it from them. */
+  async namingVolumes(): Promise<string[]> {
+    return (await this.services()).filter(({ Spec }) => specMounts(Spec).some(isAnonymous)).map(nameInStack);
+  }
+
+  /** Makes the spec as it is the one that Swarm's own rollback returns to. */
+  async forgetPrevious(names: readonly string[]): Promise<void> {
+    for (const service of await this.services())
+      if (names.includes(nameInStack(service))) await this.update(service, service.Spec);
   }
 
   async scale(_: StackSource, name: string, Replicas: number): Promise<void> {
@@ -159,7 +189,8 @@ export class SwarmRuntime implements Runtime {
     const states = judged.map((each) => {
       const [image, reference] = [imageOf(each.service), referenceOf(each.service)];
       const id = each.verdict.level === 'ok' ? tasks.get(each.service.Spec.Name)?.[0]?.ImageID : undefined;
-      return swarmState(each, { reference, id, digest: host.digestOf(image, id) });
+      const mounts = serviceMounts(each.service, tasks.get(each.service.Spec.Name) ?? []);
+      return { ...swarmState(each, { reference, id, digest: host.digestOf(image, id) }), mounts };
     });
     return withAbsent(states, declared);
   }

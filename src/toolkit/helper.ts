@@ -1,0 +1,142 @@
+// A short-lived container that does a job on the host, with the least that the job needs.
+
+import { randomBytes } from 'node:crypto';
+import { currentCall, looking, poll, uncancelled } from '../base/call.ts';
+import { ToolError, toolError } from '../base/errors.ts';
+import type { Context } from '../context.ts';
+import type { Container } from '../model/docker.ts';
+import { onNode } from '../model/docker-labels.ts';
+import type { Environment } from '../model/portainer.ts';
+import { ADMINISTRATOR } from '../model/portainer.ts';
+import type { Storage } from '../model/storage.ts';
+import { duration } from '../output/format.ts';
+import type { Api } from '../portainer/api.ts';
+import { docker } from '../portainer/docker/engine.ts';
+import { demultiplex } from '../portainer/docker/frames.ts';
+import { inspectImage, pullImage } from '../portainer/docker/pull.ts';
+import { hasStatus, LostReply, orMissing } from '../portainer/failure.ts';
+import { route } from '../portainer/route.ts';
+import { currentUser } from '../portainer/version.ts';
+
+export const HELPER_LABEL = 'portainer-mcp.helper';
+
+export interface HelperMount {
+  readonly storage: Storage;
+  readonly at: string;
+  /** A writable folder that does not exist is made. */
+  readonly isWritable?: boolean;
+}
+
+export interface HelperJob {
+  /** For `sh`. What varies goes in `args`, where it stays text. */
+  readonly script: string;
+  readonly args?: readonly string[];
+  readonly mounts: readonly HelperMount[];
+  /** By default, PORTAINER_MCP_HELPER_IMAGE. */
+  readonly image?: string;
+}
+
+export interface Helper {
+  /** Docker's API for its container. */
+  readonly api: Api;
+  start(): Promise<void>;
+  /** Waits for its end and returns what it printed. It throws if the script failed. */
+  output(limitMs: number): Promise<string>;
+}
+
+/** The helper's image cannot be had, or this user may not run it. */
+export class NoHelper extends ToolError {}
+
+export function runHelper(ctx: Context, environment: Environment, job: HelperJob, limitMs: number): Promise<string> {
+  const run = (): Promise<string> =>
+    withHelper(ctx, environment, job, async (helper) => {
+      await helper.start();
+      return helper.output(limitMs);
+    });
+  return job.mounts.some(({ isWritable }) => isWritable) ? run() : looking(run);
+}
+
+/** Creates the helper's container for `work`, and removes it afterwards whatever happens. */
+export async function withHelper<T>(
+  ctx: Context,
+  environment: Environment,
+  job: HelperJob,
+  work: (helper: Helper) => Promise<T>,
+): Promise<T> {
+  const engine = docker(ctx, environment, onNode(job.mounts[0]?.storage.node));
+  const api = engine.at(route`/containers/${await create(ctx, environment, engine, job)}`);
+  try {
+    return await work({
+      api,
+      start: () => api.post('/start', {}),
+      output: (limitMs) => outputOf(api, limitMs),
+    });
+  } finally {
+    await uncancelled(() => orMissing(api.delete('', { query: { force: true } }), 404, 409));
+  }
+}
+
+async function create(ctx: Context, environment: Environment, engine: Api, job: HelperJob): Promise<string> {
+  const { script, args = [], mounts, image = ctx.config.helperImage } = job;
+  const node = onNode(mounts[0]?.storage.node);
+  const [user, local] = await Promise.all([currentUser(ctx), inspectImage(ctx, environment, image, node)]);
+  if (!local)
+    await pullImage(ctx, environment, image, { node }).catch((error: unknown) => {
+      if (!(error instanceof ToolError) || error instanceof LostReply) throw error;
+      throw new NoHelper(
+        `The helper image cannot be had. ${error.problem}`,
+        'Set PORTAINER_MCP_HELPER_IMAGE to an image with busybox that the host can pull.',
+      );
+    });
+  const isMade = ({ storage, isWritable }: HelperMount): boolean => storage.kind === 'folder' && isWritable === true;
+  const capabilities = mounts.some(({ isWritable }) => isWritable) ? KEEPING_OWNERS : ['DAC_OVERRIDE'];
+  const body = {
+    Image: image,
+    Entrypoint: ['sh', '-ec', script, 'sh'],
+    Cmd: args,
+    User: '0',
+    Labels: { [HELPER_LABEL]: currentCall().tool },
+    Healthcheck: { Test: ['NONE'] },
+    HostConfig: {
+      NetworkMode: 'none',
+      LogConfig: { Type: 'json-file' },
+      // Only this older form makes a folder that is missing.
+      Binds: mounts.filter(isMade).map(({ storage, at }) => `${storage.name}:${at}`),
+      Mounts: mounts.filter((each) => !isMade(each)).map(dockerMount),
+      // Portainer may forbid a standard user any change to capabilities, also dropping them.
+      ...(user.Role === ADMINISTRATOR && { CapDrop: ['ALL'], CapAdd: capabilities, SecurityOpt: ['label=disable'] }),
+    },
+  };
+  const query = { name: `portainer-mcp-helper-${randomBytes(6).toString('hex')}` };
+  const created = await uncancelled(() => engine.post<{ Id: string }>('/containers/create', body, { query })).catch(
+    (error: unknown) => {
+      if (!hasStatus(error, 403)) throw error;
+      throw new NoHelper(
+        `This user may not run a helper container: ${error.reason}.`,
+        'Ask a Portainer administrator.',
+      );
+    },
+  );
+  return created.Id;
+}
+
+const KEEPING_OWNERS = ['DAC_OVERRIDE', 'CHOWN', 'FOWNER', 'FSETID', 'MKNOD'];
+
+function dockerMount({ storage: { kind, name }, at, isWritable }: HelperMount): object {
+  const type = kind === 'volume' ? { Type: 'volume', VolumeOptions: { NoCopy: true } } : { Type: 'bind' };
+  return { ...type, Source: name, Target: at, ReadOnly: !isWritable };
+}
+
+async function outputOf(api: Api, limitMs: number): Promise<string> {
+  const { State } = await poll(
+    () => api.get<Container>('/json'),
+    (now) => !now.State.Running,
+    limitMs,
+  );
+  if (State.Running) toolError(`A helper did not finish within ${duration(limitMs)}.`, 'Try again.');
+  const log = await api.request('GET', '/logs', { query: { stdout: true, stderr: true, tail: 1000 } });
+  const { stdout, stderr } = demultiplex(log.body);
+  if (State.ExitCode === 0) return stdout;
+  const reason = stderr.trim().split('\n').slice(-3).join('; ') || State.Error || `exit code ${State.ExitCode}`;
+  return toolError(`A helper failed: ${reason.slice(0, 600)}.`, 'Remove the cause and call again.');
+}
