@@ -1,0 +1,15 @@
+import { serve } from '../fake-portainer.ts';
+import { describeState } from './describe.ts';
+import { seededWorld } from './seed.ts';
+
+export { createWorld, worldOf } from './world.ts';
+export { describeState, seededWorld };
+
+/** One whose deploys block, and one whose deploys go on in the background. */
+export const VERSIONS = ['2.39', '2.43'];
+
+/** A seeded world and a server connected to it, for the test `t`. `view` describes the state as it is then. */
+export async function serveWorld(t, options = {}, settings = {}) {
+  const world = seededWorld(options);
+  return { world, view: () => describeState(world.state), ...(await serve(t, world.routes, settings)) };
+}
