@@ -1,6 +1,9 @@
 /** Masks a Compose file, a manifest or Helm values in place, and puts the real values back when it returns. */
+
+import { isMap } from 'yaml';
 import { groupBy } from '../base/collections.ts';
 import { refuse } from '../base/errors.ts';
+import { parseYaml } from '../base/yaml.ts';
 import { splitEnv } from './env.ts';
 import { Cleared, containsMask, MASK, type Policy, plainMasks, VALUE_MASK } from './mask.ts';
 import { indentOf, type Part, partsOf, splice } from './parts.ts';
@@ -57,7 +60,8 @@ export function restoreFile(text: string, stored: string | undefined, policy: Po
     );
   }
   const parts = sentParts(sent, stored ?? sent, policy);
-  const originals = pair(parts, stored === undefined ? [] : maskedParts(stored, policy), stored ?? '');
+  const before = stored === undefined ? [] : underNewName(maskedParts(stored, policy), stored, sent);
+  const originals = pair(parts, before, stored ?? '');
   const restored = parts.map((part) => {
     const original = originals.get(part);
     const shown = original && stored !== undefined ? sourceFor(part, sent, original, stored) : undefined;
@@ -70,6 +74,24 @@ export function restoreFile(text: string, stored: string | undefined, policy: Po
   );
   if (containsMask(stray)) refuseMask(stray, Math.max(0, stray.search(/REDACTED/i)), '');
   return splice(sent, restored);
+}
+
+/** A Compose service that is renamed is the same resource, so its hidden values go with it. */
+function underNewName(parts: readonly Part[], stored: string, sent: string): readonly Part[] {
+  const servicesIn = (text: string): string[] => {
+    const services = parseYaml(text)[0]?.get('services');
+    return isMap(services) ? services.items.map(({ key }) => String(key)) : [];
+  };
+  const [had, has] = [new Set(servicesIn(stored)), new Set(servicesIn(sent))];
+  const [[old, ...otherOld], [fresh, ...otherFresh]] = [
+    [...had].filter((name) => !has.has(name)),
+    [...has].filter((name) => !had.has(name)),
+  ];
+  if (!old || !fresh || otherOld.length + otherFresh.length > 0) return parts;
+  const [from, to] = [`services.${old}.`, `services.${fresh}.`];
+  return parts.map((part) =>
+    part.path.startsWith(from) ? { ...part, path: to + part.path.slice(from.length) } : part,
+  );
 }
 
 /** Finds each sent part's original. A comment belongs to no key, so it may also be known by its words alone. */

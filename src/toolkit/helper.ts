@@ -137,6 +137,6 @@ async function outputOf(api: Api, limitMs: number): Promise<string> {
   const log = await api.request('GET', '/logs', { query: { stdout: true, stderr: true, tail: 1000 } });
   const { stdout, stderr } = demultiplex(log.body);
   if (State.ExitCode === 0) return stdout;
-  const reason = stderr.trim().split('\n').slice(-3).join('; ') || State.Error || `exit code ${State.ExitCode}`;
+  const reason = stderr.trim().split('\n').slice(0, 3).join('; ') || State.Error || `exit code ${State.ExitCode}`;
   return toolError(`A helper failed: ${reason.slice(0, 600)}.`, 'Remove the cause and call again.');
 }

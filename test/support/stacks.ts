@@ -18,7 +18,8 @@ export const composeFile = (...services) => `# A comment that must survive\nserv
 
 /** A stack under a name of its own, removed with its volumes when the test `t` ends. */
 export function testStack(t, environment, word) {
-  const name = uniqueName(word);
+  // A whole name is that of a stack which is about to move here.
+  const name = word.startsWith('mcptest-') ? word : uniqueName(word);
   const docker = dockerApi(environment);
   const filtered = (label) => `filters=${encodeURIComponent(JSON.stringify({ label: [`${label}=${name}`] }))}`;
   const listed = async () => (await api('GET', '/stacks')).find(({ Name }) => Name === name);

@@ -25,7 +25,7 @@ need=$(du -sk "$from" | cut -f 1) free=$(df -Pk /to | awk 'END { print $4 }')
 if [ -d "$from" ]; then mkdir -p "$to"; cp -a "$from/." "$to"; else rmdir "$to" 2>/dev/null || true; cp -a "$from" "$to"; fi
 sync`;
 
-const CLEAR = `find "/to\${1:+/$1}" -mindepth 1 -delete`;
+const CLEAR = `find "/to\${1:+/$1}" -mindepth 1 -maxdepth 1 -exec rm -rf {} +`;
 
 /** A single file cannot be mounted before it exists, so it is reached through its folder. */
 export function throughParent(storage: Storage): Storage {

@@ -6,7 +6,7 @@ import type { Context } from '../../context.ts';
 import { bytes } from '../../output/format.ts';
 import type { Api } from '../../portainer/api.ts';
 import type { ArchivedFile } from '../../portainer/docker/archive.ts';
-import { putFiles } from '../../portainer/docker/archive.ts';
+import { getFile, putFiles } from '../../portainer/docker/archive.ts';
 import { withHelper } from '../../toolkit/helper.ts';
 import type { Place } from './copy.ts';
 import { COPY_LIMIT_MS, throughParent } from './copy.ts';
@@ -22,24 +22,29 @@ while [ "$idle" -lt 6000 ]; do
   else sleep 0.1; idle=$((idle + 1)); [ "$idle" -lt 6000 ] || exit 1
   fi
 done | tar -x --numeric-owner -C /data
+while IFS= read -r line; do touch -c -d "@\${line%% *}" "\${line#* }" || true; done < "$(ls /tmp/*.end)"
 sync`;
+
+// Busybox's tar does not restore the times of folders.
+const LIST_FOLDERS = `find "$1" -type d -exec stat -c '%Y %n' {} + > /tmp/folders`;
 
 /** Adds what `from` holds to `to`. Neither may be a part of a volume. */
 export function transfer(ctx: Context, from: Place, to: Place, isFile = false): Promise<void> {
   const path = `/data/${isFile ? posix.basename(to.storage.name) : 'storage'}`;
-  const reading = { script: '', mounts: [{ storage: from.storage, at: path }] };
+  const reading = { script: LIST_FOLDERS, args: [path], mounts: [{ storage: from.storage, at: path }] };
   const target = isFile ? { storage: throughParent(to.storage), at: '/data' } : { storage: to.storage, at: path };
   const writing = { script: UNPACK, mounts: [{ ...target, isWritable: true }] };
   return withHelper(ctx, from.environment, reading, (reader) =>
     withHelper(ctx, to.environment, writing, async (writer) => {
-      await writer.start();
+      await Promise.all([reader.start(), writer.start()]);
+      await reader.output(COPY_LIMIT_MS);
       const parts = new Parts(writer.api, (sent) => ctx.progress(`copied ${bytes(sent)} to ${to.environment.Name}`));
       await reader.api.request('GET', '/archive', {
         query: { path },
         timeoutMs: COPY_LIMIT_MS,
         onData: (chunk) => parts.add(chunk),
       });
-      await parts.end();
+      await parts.end((await getFile(reader.api, '/tmp/folders'))?.content);
       await writer.output(COPY_LIMIT_MS);
     }),
   );
@@ -63,8 +68,8 @@ class Parts {
     return this.waiting >= PART_BYTES ? this.send() : undefined;
   }
 
-  end(): Promise<void> {
-    return this.send({ path: `/${this.count + 1}.end`, content: new Uint8Array() });
+  end(folders: Uint8Array = new Uint8Array()): Promise<void> {
+    return this.send({ path: `/${this.count + 1}.end`, content: folders });
   }
 
   private send(...more: ArchivedFile[]): Promise<void> {

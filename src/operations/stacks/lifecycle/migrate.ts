@@ -25,6 +25,7 @@ import { withStorageInFile } from '../redeploy/deployer.ts';
 import { planRedeploy } from '../redeploy/plan.ts';
 import { redeploy } from '../redeploy/redeploy.ts';
 import { knownMounts, versionOf } from '../redeploy/stack-data.ts';
+import { ComposeRuntime } from '../runtime/compose.ts';
 import { ComposeProject } from '../runtime/compose-project.ts';
 import { pullFor } from '../runtime/host-images.ts';
 import { reattach } from '../runtime/reattach.ts';
@@ -140,12 +141,11 @@ async function migrate(given: Session, target: Environment, plan: Migration): Pr
       isIntact ? 'Remove the cause and call again.' : 'See both with stack_list.',
     );
   });
-  if (source.type === 'compose') {
-    const moved = new ComposeProject(ctx, target, stack.Name);
-    await reattach(moved, source, plan.anonymous);
-    await moved.stopAgain(stopped);
-  }
-  const after = await there.settle(source, []);
+  const moved = new ComposeProject(ctx, target, stack.Name);
+  if (source.type === 'compose') await reattach(moved, source, plan.anonymous);
+  const after = await (there instanceof ComposeRuntime
+    ? there.settle(source, [], await moved.stopAgain(stopped))
+    : there.settle(source, []));
   await keep(history, await readStored(ctx, stack, DEPLOY_LIMIT_MS), after, {
     event: 'update',
     summary: `moved to ${target.Name}`,

@@ -91,7 +91,7 @@ async function planStarts({ ctx, environment, stack, source, runtime }: Session)
   const own = all.filter((each) => project.holds(each));
   const stopped = await project.stoppedAmong(own);
   const isFinished = (container: ContainerSummary): boolean =>
-    summaryVerdict(container).exitCode === 0 && !stopped.includes(container);
+    summaryVerdict(container).exitCode === 0 && !stopped.some(({ Id }) => Id === container.Id);
   const declared = byName(servicesOf(source));
   const isDropped = ({ Labels }: ContainerSummary): boolean =>
     projectOf(source).unread.length === 0 && !declared.has(composeService(Labels));

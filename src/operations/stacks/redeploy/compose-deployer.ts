@@ -20,6 +20,8 @@ import type { Stored } from '../../../portainer/stacks/stored.ts';
 import { DEPLOY_LIMIT_MS, readStored } from '../../../portainer/stacks/stored.ts';
 import { carry } from '../../data/carry.ts';
 import { compareMounts } from '../../data/continuity.ts';
+import { ComposeRuntime } from '../runtime/compose.ts';
+import type { Stopped } from '../runtime/compose-project.ts';
 import { ComposeProject, composeService, cutOffGuests, networkOwnerId } from '../runtime/compose-project.ts';
 import { withTagsHeld } from '../runtime/host-images.ts';
 import { detachedAmong, noteInterim, reattach } from '../runtime/reattach.ts';
@@ -64,7 +66,7 @@ export async function composeDeployer(session: Session, plan: Redeploy, reposito
 
 interface Before {
   readonly built: Built;
-  readonly stopped: readonly ContainerSummary[];
+  readonly stopped: readonly Stopped[];
   /** What each service runs, or last ran. */
   readonly images: ReadonlyMap<string, RunningImage>;
 }
@@ -85,22 +87,27 @@ class ComposeDeployer implements Deployer {
     const seen = seenOf(plan);
     await carry(ctx, { environment, stack: stack.Name, copies: data.copies });
     if (takesOverFromDropped(session, plan, seen)) await runtime.removeDropped(session.source, seen);
+    const changed = changedServices(session.source, seen);
+    const upgraded = [...(pull === 'all' ? before.map(({ name }) => name) : pull), ...(plan.renamedImages ?? [])];
     const failure = await this.reach({
       source,
       seen,
+      changed,
+      upgraded,
       attachments: data.attachments,
-      changed: changedServices(session.source, seen),
       forced: [...(plan.recreate ?? []), ...withOtherFiles(session.source, seen)],
-      upgraded: [...(pull === 'all' ? before.map(({ name }) => name) : pull), ...(plan.renamedImages ?? [])],
       send: (next) => sendDeploy(session, plan, next, this.repository),
     });
     const stored = await readStored(ctx, stack, DEPLOY_LIMIT_MS);
     if (failure) return { stored, failure, after: [] };
     const deployed = { ...seen, file: stored.content };
     if (plan.removesDropped) await runtime.removeDropped(session.source, deployed);
-    if (!plan.starts) await this.project.stopAgain(this.was.stopped);
+    // A job that has changed, such as the migration of a new version, must run to its end.
+    const isNewJob = ({ mayBeJob, Labels }: Stopped): boolean =>
+      mayBeJob && [...changed, ...upgraded].includes(composeService(Labels));
+    const stopped = plan.starts ? [] : await this.project.stopAgain(this.was.stopped.filter((each) => !isNewJob(each)));
     await this.nameStrandedGuests();
-    return { stored, after: await runtime.settle(deployed, before) };
+    return { stored, after: await new ComposeRuntime(ctx, environment, stack.Name).settle(deployed, before, stopped) };
   }
 
   async putBack(left: Stored, attempt: Attempt): Promise<StackSource> {

@@ -135,7 +135,7 @@ async function report(
         plan.starts !== 'only' &&
         'Portainer went back to the old file while the services keep the new settings, so the next stack_update starts from the old file.',
     ],
-    whenUnwell: `This change stays in place, since data may have migrated. See logs, then fix it with stack_update${isUndoable ? ' or undo it with stack_rollback' : ''}.`,
+    whenUnwell: `${plan.event.event === 'rollback' ? 'It stays so' : 'It was not rolled back, since data may have migrated'}. See logs, then fix it with stack_update${isUndoable ? ' or undo it with stack_rollback' : ''}.`,
   });
 }
 

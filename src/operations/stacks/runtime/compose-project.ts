@@ -21,8 +21,13 @@ export const composeService = (labels: Labels | null | undefined): string => lab
 export const isServiceContainer = ({ Labels }: ContainerSummary): boolean =>
   Labels?.['com.docker.compose.oneoff'] !== 'True';
 
-/** Where Docker's events no longer tell, what ran for less than this and ended well is taken for a job. */
-const LONGEST_JOB_MS = 60_000;
+export interface Stopped extends ContainerSummary {
+  /** It ended well, and Docker no longer tells whether by itself. */
+  readonly mayBeJob: boolean;
+}
+
+/** What ends well sooner than this was not stopped by anyone. */
+const QUICK_JOB_MS = 3000;
 
 export class ComposeProject {
   constructor(
@@ -48,21 +53,26 @@ export class ComposeProject {
   }
 
   /** Those of `all` that someone stopped, as opposed to jobs that have finished and programs that crashed. */
-  async stoppedAmong(all: readonly ContainerSummary[]): Promise<ContainerSummary[]> {
-    const exited = await this.inspect(all.filter(({ State }) => State === 'exited'));
+  async stoppedAmong(all: readonly ContainerSummary[]): Promise<Stopped[]> {
     const jobs = awaitedJobNames(all);
-    const stopped = await pLimit(REQUESTS_AT_ONCE).map(exited, async (container) => {
-      const { State, HostConfig, Config, Id } = container;
-      if (containerVerdict(container).level !== 'idle' || jobs.has(composeService(Config.Labels))) return [];
+    const exited = all.filter(({ State, Labels }) => State === 'exited' && !jobs.has(composeService(Labels)));
+    const stopped = await pLimit(REQUESTS_AT_ONCE).map(exited, async (summary): Promise<Stopped[]> => {
+      const [container] = await this.inspect([summary]);
+      if (!container || containerVerdict(container).level !== 'idle') return [];
+      const { State, HostConfig } = container;
       const isLasting =
         State.ExitCode !== 0 || ['always', 'unless-stopped'].includes(HostConfig.RestartPolicy?.Name ?? '');
-      return isLasting || (await this.wasSignalled(container)) ? Id : [];
+      const wasStopped = isLasting || (await this.wasSignalled(container));
+      if (wasStopped !== undefined) return wasStopped ? [{ ...summary, mayBeJob: false }] : [];
+
+      const ranMs = Date.parse(State.FinishedAt) - Date.parse(State.StartedAt);
+      return ranMs >= QUICK_JOB_MS || State.Health?.Log?.length ? [{ ...summary, mayBeJob: true }] : [];
     });
-    return all.filter(({ Id }) => stopped.includes(Id));
+    return stopped.flat();
   }
 
-  /** A server that shuts down cleanly exits with 0, just as a job does. */
-  private async wasSignalled(container: Container): Promise<boolean> {
+  /** A server that shuts down cleanly exits with 0, just as a job does. Undefined once Docker has dropped the events. */
+  private async wasSignalled(container: Container): Promise<boolean | undefined> {
     const [from = 0, until = 0] = [container.State.StartedAt, container.State.FinishedAt].map(
       (time) => Date.parse(time) / 1000,
     );
@@ -76,7 +86,7 @@ export class ComposeProject {
       500,
     );
     const last = tryParseJson(reply?.body.toString().trim().split('\n').at(-1) ?? '');
-    return isRecord(last) ? last.Action === 'kill' : (until - from) * 1000 > LONGEST_JOB_MS;
+    return isRecord(last) ? last.Action === 'kill' : undefined;
   }
 
   /** In the order that their dependencies need. It does not wait for the last ones to be well. */
@@ -86,9 +96,9 @@ export class ComposeProject {
     await sendWaves(this.ctx, this.environment, orderControl(this.environment, targets, all, action));
   }
 
-  /** Compose starts every service of the file, also those whose containers were `stopped` before the deploy. */
-  async stopAgain(stopped: readonly ContainerSummary[]): Promise<void> {
-    if (stopped.length === 0) return;
+  /** Compose starts every service of the file, also those whose containers were `stopped` before the deploy. Returns those. */
+  async stopAgain(stopped: readonly ContainerSummary[]): Promise<string[]> {
+    if (stopped.length === 0) return [];
     const isStopped = ({ Labels }: ContainerSummary): boolean =>
       stopped.some(
         (old) => composeService(old.Labels) === composeService(Labels) && replicaOf(old.Labels) === replicaOf(Labels),
@@ -97,6 +107,7 @@ export class ComposeProject {
     await this.control('stop', isStopped);
     const names = [...new Set(started.map(({ Labels }) => composeService(Labels)))];
     if (names.length > 0) this.ctx.note(`${some(names)} was stopped, and is again: Portainer ran it for a moment.`);
+    return names;
   }
 
   /** Their volumes stay. */

@@ -4,13 +4,14 @@ import { type Service, servicesOf } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
 import type { ContainerVerdict } from '../../../health/container.ts';
+import { summaryVerdict } from '../../../health/container.ts';
 import { problemsFirst } from '../../../health/verdict.ts';
 import type { ContainerSummary } from '../../../model/docker.ts';
 import { nodeOf, replicaOf } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { publishedPorts } from '../../../model/ports.ts';
 import { distinctMounts, storageMounts } from '../../../model/storage.ts';
-import { judgeContainers, listContainers } from '../../../portainer/docker/containers.ts';
+import { isUp, judgeContainers, listContainers } from '../../../portainer/docker/containers.ts';
 import type { Settled } from '../../../toolkit/waiting/containers.ts';
 import { describeSettled, settleContainers } from '../../../toolkit/waiting/containers.ts';
 import { locksOfWaves, planControl } from '../../containers/control-plan.ts';
@@ -92,13 +93,21 @@ export class ComposeRuntime implements Runtime {
     return composeStates(await judgeContainers(ctx, environment, containers), servicesOf(source), host);
   }
 
-  async settle(source: StackSource, before: readonly ServiceState[]): Promise<ServiceState[]> {
+  /** The services in `stopped` are not expected to come up. */
+  async settle(
+    source: StackSource,
+    before: readonly ServiceState[],
+    stopped: readonly string[] = [],
+  ): Promise<ServiceState[]> {
     const { ctx, environment } = this;
     const [containers, host] = await Promise.all([this.project.containers(), HostImages.read(ctx, environment)]);
     const steady = new Set(
       before.flatMap(({ containerIds = [], running, wanted }) => (running === wanted ? containerIds : [])),
     );
-    const fresh = containers.filter(({ Id }) => !steady.has(Id));
+    const idle = new Set(before.flatMap(({ containerIds = [], level }) => (level === 'idle' ? containerIds : [])));
+    const isLeftDown = (each: ContainerSummary): boolean =>
+      stopped.includes(composeService(each.Labels)) || (idle.has(each.Id) && summaryVerdict(each).level === 'idle');
+    const fresh = containers.filter((each) => !(steady.has(each.Id) && isUp(each)) && !isLeftDown(each));
     const settled = await settleContainers(ctx, environment, fresh);
     return this.statesWith(source, host, containers, new Map(fresh.map(({ Id }, index) => [Id, settled[index]])));
   }
