@@ -1,7 +1,7 @@
 // A short-lived container that does a job on the host, with the least that the job needs.
 
 import { randomBytes } from 'node:crypto';
-import { currentCall, looking, poll, uncancelled } from '../base/call.ts';
+import { looking, poll, uncancelled } from '../base/call.ts';
 import { ToolError, toolError } from '../base/errors.ts';
 import type { Context } from '../context.ts';
 import type { Container } from '../model/docker.ts';
@@ -28,6 +28,8 @@ export interface HelperMount {
 }
 
 export interface HelperJob {
+  /** What it does, in a word, for its label. */
+  readonly name: string;
   /** For `sh`. What varies goes in `args`, where it stays text. */
   readonly script: string;
   readonly args?: readonly string[];
@@ -95,7 +97,7 @@ async function create(ctx: Context, environment: Environment, engine: Api, job: 
     Entrypoint: ['sh', '-ec', script, 'sh'],
     Cmd: args,
     User: '0',
-    Labels: { [HELPER_LABEL]: currentCall().tool },
+    Labels: { [HELPER_LABEL]: job.name },
     Healthcheck: { Test: ['NONE'] },
     HostConfig: {
       NetworkMode: 'none',

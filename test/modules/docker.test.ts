@@ -150,6 +150,7 @@ function swarm(Image) {
     [`GET ${DOCKER}/tasks`]: () => (service.Spec.Mode.Replicated.Replicas > 0 ? [task] : []),
     [`GET ${DOCKER}/nodes`]: [node('a'), node('b')],
     [`GET ${DOCKER}/nodes/a`]: node('a'),
+    [`GET ${DOCKER}/containers/json`]: [],
   };
   return { service, routes };
 }

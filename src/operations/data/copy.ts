@@ -49,14 +49,19 @@ export async function copyOnHost(
   await runHelper(
     ctx,
     environment,
-    { script: COPY, args: [from.subpath ?? '', target.subpath ?? ''], mounts },
+    { name: 'copy', script: COPY, args: [from.subpath ?? '', target.subpath ?? ''], mounts },
     COPY_LIMIT_MS,
   );
 }
 
 export async function clear(ctx: Context, { environment, storage }: Place): Promise<void> {
   const mounts = [{ storage, at: '/to', isWritable: true }];
-  await runHelper(ctx, environment, { script: CLEAR, args: [storage.subpath ?? ''], mounts }, COPY_LIMIT_MS);
+  await runHelper(
+    ctx,
+    environment,
+    { name: 'clear', script: CLEAR, args: [storage.subpath ?? ''], mounts },
+    COPY_LIMIT_MS,
+  );
 }
 
 /** Moves what is there into a new volume, and returns that. */

@@ -9,6 +9,7 @@ import { bytes } from '../../output/format.ts';
 import { docker } from '../../portainer/docker/engine.ts';
 import { hasStatus } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
+import type { HelperJob } from '../../toolkit/helper.ts';
 import { NoHelper, runHelper } from '../../toolkit/helper.ts';
 
 export interface Contents {
@@ -37,7 +38,11 @@ export async function measure(ctx: Context, environment: Environment, storage: S
   // Mounting a volume that does not exist would make it.
   if (storage.kind === 'volume' && !(await volumeExists(ctx, environment, storage))) return NOTHING;
   ctx.progress(`measuring the ${describeStorage(storage)}`);
-  const output = await look(ctx, environment, storage, SCRIPT, [storage.subpath ?? '']);
+  const output = await look(ctx, environment, storage, {
+    name: 'measure',
+    script: SCRIPT,
+    args: [storage.subpath ?? ''],
+  });
   if (output instanceof NoHelper) return { isEmpty: false, unseen: output };
   const [kind, identity, holds, kibibytes] = output.split('\n');
   const bytes = kibibytes ? Number(kibibytes) * 1024 : undefined;
@@ -49,11 +54,10 @@ export async function look(
   ctx: Context,
   environment: Environment,
   storage: Storage,
-  script: string,
-  args: readonly string[],
+  job: Omit<HelperJob, 'mounts'>,
 ): Promise<string | NoHelper> {
   try {
-    return await runHelper(ctx, environment, { script, args, mounts: [{ storage, at: '/storage' }] }, LOOK_LIMIT_MS);
+    return await runHelper(ctx, environment, { ...job, mounts: [{ storage, at: '/storage' }] }, LOOK_LIMIT_MS);
   } catch (error) {
     if (error instanceof NoHelper) return error;
     if (hasStatus(error, 400, 500) && /source path does not exist|no such file or directory/.test(error.reason))

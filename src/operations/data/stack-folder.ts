@@ -67,10 +67,12 @@ export async function folderLosses(
   const distinct = new Map(all.map((each) => [`${each.mount.node} ${each.mount.name}`, each]));
   const losses = await pLimit(REQUESTS_AT_ONCE).map(distinct.values(), async ({ service, mount }): Promise<Loss[]> => {
     const path = `./${posix.relative(root, mount.name)}`;
-    const output = await look(ctx, environment, { kind: 'folder', name: root, node: mount.node }, SCRIPT, [
-      entry,
-      path,
-    ]);
+    const output = await look(
+      ctx,
+      environment,
+      { kind: 'folder', name: root, node: mount.node },
+      { name: 'newest', script: SCRIPT, args: [entry, path] },
+    );
     if (typeof output === 'string' && !(await holdsOwnData(output, stack, createdAt))) return [];
     const contents =
       typeof output === 'string' ? await measure(ctx, environment, mount) : { isEmpty: false, unseen: output };

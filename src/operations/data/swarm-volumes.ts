@@ -117,6 +117,7 @@ export async function keepingVolumes<T>(
   if (!old[0]) return rest();
   // A container that is never started holds them, so any image on the node will do.
   const job = {
+    name: 'hold',
     script: '',
     image: old[0].ImageID,
     mounts: here.map((storage, index) => ({ storage, at: `/held/${index}` })),

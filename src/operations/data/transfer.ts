@@ -31,9 +31,9 @@ const LIST_FOLDERS = `find "$1" -type d -exec stat -c '%Y %n' {} + > /tmp/folder
 /** Adds what `from` holds to `to`. Neither may be a part of a volume. */
 export function transfer(ctx: Context, from: Place, to: Place, isFile = false): Promise<void> {
   const path = `/data/${isFile ? posix.basename(to.storage.name) : 'storage'}`;
-  const reading = { script: LIST_FOLDERS, args: [path], mounts: [{ storage: from.storage, at: path }] };
+  const reading = { name: 'pack', script: LIST_FOLDERS, args: [path], mounts: [{ storage: from.storage, at: path }] };
   const target = isFile ? { storage: throughParent(to.storage), at: '/data' } : { storage: to.storage, at: path };
-  const writing = { script: UNPACK, mounts: [{ ...target, isWritable: true }] };
+  const writing = { name: 'unpack', script: UNPACK, mounts: [{ ...target, isWritable: true }] };
   return withHelper(ctx, from.environment, reading, (reader) =>
     withHelper(ctx, to.environment, writing, async (writer) => {
       await Promise.all([reader.start(), writer.start()]);
@@ -72,9 +72,11 @@ class Parts {
     return this.send({ path: `/${this.count + 1}.end`, content: folders });
   }
 
+  /** Parts are of one exact size, so that a transfer that is taken up again cuts them in the same places. */
   private send(...more: ArchivedFile[]): Promise<void> {
-    const [content, number] = [Buffer.concat(this.chunks), this.count++];
-    [this.chunks, this.waiting] = [[], 0];
+    const all = Buffer.concat(this.chunks);
+    const [content, rest, number] = [all.subarray(0, PART_BYTES), all.subarray(PART_BYTES), this.count++];
+    [this.chunks, this.waiting] = [[rest], rest.length];
     const files = [{ path: `/${number}`, content }, { path: `/${number}.whole`, content: new Uint8Array() }, ...more];
     this.last = this.last.then(async () => {
       await putFiles(this.writer, '/tmp', files);

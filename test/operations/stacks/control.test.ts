@@ -6,7 +6,7 @@ import { initSwarm } from '../../support/world/swarm.ts';
 
 const DOCKER = '/endpoints/1/docker';
 const control = (stack, action, more = {}) => ['stack_control', { stack, action, ...more }];
-const toOther = (stack) => control(stack, 'migrate', { target_environment: 'other' });
+const toOther = (stack, data) => control(stack, 'migrate', { target_environment: 'other', data });
 
 /** The state of each of a stack's containers on a host. */
 const states = (view, stack, host = 'local') =>
@@ -61,21 +61,33 @@ describe('stack_control', { concurrency: true }, () => {
     on('a start that fails says why', async ({ mcp, view, world }) => {
       world.send('POST', '/stacks/1/stop?endpointId=1');
       world.state.hosts.local.busyPorts.push(8081);
-      await mcp.fails(...control('shop', 'start'), /did not start.*address already in use/s);
+      await mcp.fails(...control('shop', 'start'), /address already in use.*as it was, stopped/s);
       assert.notEqual(view().stacks.shop.status, 'active');
       assert.notEqual(states(view, 'shop')['shop-web-1'], 'running');
     });
 
     on('a migration moves the stack with its file, variables and owners', async ({ mcp, view }) => {
       const before = view().stacks.blog;
-      await mcp.ok(...toOther('blog'));
+      await mcp.ok(...toOther('blog', 'copy'));
       assert.deepEqual(view().stacks.blog, { ...before, environment: 'other' });
       assert.deepEqual([states(view, 'blog'), states(view, 'blog', 'other')], [{}, { 'blog-web-1': 'running' }]);
     });
 
+    on('a migration asks about data, and takes it along', async ({ mcp, world }) => {
+      const data = (host) =>
+        Object.values(world.state.hosts[host].containers.find(({ Name }) => Name === '/shop-db-1').Mounts).map(
+          ({ Destination }) => ({ ...world.files('shop-db-1', Destination, host) }),
+        );
+      const before = data('local');
+      assert.notDeepEqual(before[0], {});
+      await mcp.fails(...toOther('shop'), /data: "copy"/);
+      await mcp.ok(...toOther('shop', 'copy'));
+      assert.deepEqual(data('other'), before);
+    });
+
     on('a migration that fails leaves the stack running where it was', async ({ mcp, view, world }) => {
       world.state.hosts.other.busyPorts.push(8081);
-      await mcp.fails(...toOther('shop'), /address already in use/);
+      await mcp.fails(...toOther('shop', 'copy'), /address already in use/);
       assert.equal(view().stacks.shop.environment, 'local');
       assert.deepEqual([states(view, 'shop'), states(view, 'shop', 'other')], [SHOP_RUNS, {}]);
     });
@@ -126,7 +138,7 @@ describe('stack_control', { concurrency: true }, () => {
   test('a Swarm stack migrates to another Swarm', async (t) => {
     const { mcp, view, world } = await serveWorld(t);
     initSwarm(world.state, world.state.hosts.other);
-    await mcp.ok(...toOther('queue'));
+    await mcp.ok(...toOther('queue', 'copy'));
     const { stacks, hosts } = view();
     assert.deepEqual([stacks.queue.environment, hosts.local.services.queue_web], ['other', undefined]);
     assert.equal(hosts.other.services.queue_web.running.length, 2);
@@ -138,7 +150,7 @@ describe('stack_control', { concurrency: true }, () => {
     world.send('DELETE', '/endpoints/1');
     world.send('POST', '/endpoints', { Name: 'again', EndpointCreationType: 1 });
     await mcp.ok(...control('shop', 'migrate', { target_environment: 'again' }));
-    await mcp.ok(...toOther('blog'));
+    await mcp.ok(...toOther('blog', 'copy'));
     const { shop, blog } = view().stacks;
     assert.deepEqual(
       [shop.environment, shop.status, blog.environment, blog.status],

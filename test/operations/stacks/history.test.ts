@@ -43,6 +43,16 @@ test('opens a history written in format 1', async () => {
   assert.deepEqual([second.number, second.git.commit, second.pins.app.was], [2, '0123abc', 'wiki:latest']);
 });
 
+test('opens a history written in format 2', async () => {
+  const stateDir = fileURLToPath(new URL('../../fixtures/history-v2', import.meta.url));
+  const [{ mounts, scales }] = await new History({ stateDir, revisions: 20, portainerUrl }).revisions(wiki);
+  assert.deepEqual(mounts.app, [
+    { path: '/data', kind: 'volume', name: 'wiki_data', copyOf: ['/srv/wiki'] },
+    { path: '/etc/wiki', kind: 'folder', name: '/srv/config', isReadOnly: true },
+  ]);
+  assert.deepEqual(scales, { app: 2 });
+});
+
 test('keeps the current revision and as many earlier ones as asked', async (t) => {
   const { history, record } = open(t, 2);
   for (const file of 'abcde') await record(wiki, snapshot(file));
@@ -129,7 +139,10 @@ test('names the images that rollbacks on one environment need', async (t) => {
   await record(wiki, running('sha256:1', 1));
   await record(wiki, running('sha256:2', 1));
   await record({ Id: 8, CreationDate: 1 }, running('sha256:3', 2));
-  assert.deepEqual([...(await history.imageIds(1))], ['sha256:1', 'sha256:2']);
+  assert.deepEqual(
+    (await history.keptOn(1)).flatMap(({ revisions }) => revisions.map(({ images }) => images.app.id)),
+    ['sha256:1', 'sha256:2'],
+  );
 });
 
 test('a state directory that cannot be written is refused with the way out', async (t) => {

@@ -29,13 +29,13 @@ describe('Swarm stacks', { concurrency: true }, () => {
       assert.deepEqual(view(), deployed);
     });
 
-    on('a deploy that Swarm turns down leaves no stack', async ({ mcp, view }) => {
+    on('a deploy that Swarm would turn down leaves no stack', async ({ mcp, view }) => {
       const content = `${SWARM_FILE}networks:\n  default: { external: true, name: absent }\n`;
       const before = view();
       await mcp.fails(
         'stack_deploy',
         { stack: 'mail', environment: 'local', type: 'swarm', content },
-        /No stack was created/,
+        /network absent as external/,
       );
       assert.deepEqual(view(), before);
     });

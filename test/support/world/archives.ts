@@ -32,7 +32,7 @@ export function tar(files) {
   return Buffer.concat([...entries, Buffer.alloc(2 * BLOCK)]);
 }
 
-function* untar(bytes) {
+export function* untar(bytes) {
   const field = (from, length) => bytes.toString('utf8', from, from + length).replace(/\0.*/s, '');
   for (let at = 0; bytes[at]; ) {
     const size = Number.parseInt(field(at + 124, 12), 8);
@@ -46,7 +46,8 @@ const isWithin = (folder, path) => `${path}/`.startsWith(posix.join(folder, '/')
 
 export const routes = dockerRoutes({
   'GET /containers/:id/archive'({ host, params, query }) {
-    const [{ Mounts }, asked] = [containerNamed(host, params.id), query.get('path')];
+    const [{ Mounts, layer = {} }, asked] = [containerNamed(host, params.id), query.get('path')];
+    if (asked in layer) return tar({ [posix.basename(asked)]: layer[asked] });
     const path = posix.join(asked, '.').replace(/(.)\/$/, '$1');
     const found = Mounts.flatMap((mount) =>
       Object.entries(filesAt(host, mount)).map(([name, text]) => [posix.join(mount.Destination, name), text]),
@@ -59,14 +60,14 @@ export const routes = dockerRoutes({
     return tar(Object.fromEntries([...folder, ...found.map(([name, text]) => [top + name.slice(path.length), text])]));
   },
   'PUT /containers/:id/archive'({ host, params, query, body }) {
-    const deepestFirst = containerNamed(host, params.id).Mounts.toSorted(
-      (a, b) => b.Destination.length - a.Destination.length,
-    );
+    const container = containerNamed(host, params.id);
+    const deepestFirst = container.Mounts.toSorted((a, b) => b.Destination.length - a.Destination.length);
     for (const [name, text] of untar(Buffer.from(body))) {
       const path = posix.join(query.get('path'), name);
       const mount = deepestFirst.find(({ Destination }) => isWithin(Destination, path));
       if (mount && !mount.RW) fail(403, 'the mounted volume is marked read-only');
       if (mount) filesAt(host, mount)[posix.relative(mount.Destination, path)] = text;
+      else container.layer = { ...container.layer, [path]: text };
     }
     return reply(200);
   },

@@ -1,6 +1,7 @@
 // Containers, stored as inspect shows them. `joinedRun` is the run of the container whose network one started in.
 import { reply } from '../fake-portainer.ts';
 import { add, copy, drop, fail, mapValues, newHex, nextId, now, splitPair, without } from './core.ts';
+import { work } from './helpers.ts';
 import { dockerRoutes, filtered, frame, isOn } from './hosts.ts';
 import { findImage, imageNamed } from './images.ts';
 import { findNetwork, networkNamed } from './networks.ts';
@@ -116,7 +117,7 @@ export function start(at, container) {
     })),
   );
   const build = buildOf(host, container);
-  if (build.includes('oneshot')) stop(at, container);
+  if (work(host, container) || build.includes('oneshot')) stop(at, container);
   if (!build.includes('crash')) return;
   stop(at, container, 1);
   if (['', 'no'].includes(HostConfig.RestartPolicy.Name)) return;
@@ -188,11 +189,14 @@ const turn = (from, to) =>
 
 export const routes = dockerRoutes({
   'GET /containers/json': listContainers,
-  'GET /containers/:id/json': on((at, found) =>
-    withOwners(at, 'container', found.Id, without(found, 'joinedRun'), found.Config.Labels),
-  ),
-  'GET /containers/:id/logs': on((_, { State }) =>
-    State.StartedAt === NEVER ? '' : frame(`${State.StartedAt} ${State.ExitCode === 1 ? 'fatal error' : 'ready'}`),
+  'GET /containers/:id/json': on((at, found) => {
+    if (work(at.host, found)) stop(at, found);
+    return withOwners(at, 'container', found.Id, without(found, 'joinedRun', 'layer', 'output'), found.Config.Labels);
+  }),
+  'GET /containers/:id/logs': on((_, { State, output }) =>
+    State.StartedAt === NEVER
+      ? ''
+      : frame(output ?? `${State.StartedAt} ${State.ExitCode === 1 ? 'fatal error' : 'ready'}`),
   ),
   'GET /containers/:id/top': on((_, found) => {
     requireStatus(found, 'running', 'paused');

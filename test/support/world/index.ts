@@ -1,4 +1,5 @@
 import { serve } from '../fake-portainer.ts';
+import { quickly } from '../quick-time.ts';
 import { describeState } from './describe.ts';
 import { seededWorld } from './seed.ts';
 
@@ -11,5 +12,7 @@ export const VERSIONS = ['2.39', '2.43'];
 /** A seeded world and a server connected to it, for the test `t`. `view` describes the state as it is then. */
 export async function serveWorld(t, options = {}, settings = {}) {
   const world = seededWorld(options);
-  return { world, view: () => describeState(world.state), ...(await serve(t, world.routes, settings)) };
+  const { mcp, portainer } = await serve(t, world.routes, settings);
+  const hurried = ['call', 'ok', 'fails'].map((how) => [how, (...call) => quickly(() => mcp[how](...call))]);
+  return { world, view: () => describeState(world.state), portainer, mcp: { ...mcp, ...Object.fromEntries(hurried) } };
 }
