@@ -8,6 +8,10 @@ export interface Reference {
 }
 export type Part = string | Reference;
 export type Values = ReadonlyMap<string, string>;
+export type Lookup = Pick<Values, 'get'>;
+
+/** The value of a variable that is set where we cannot see. It outweighs a default, and marks any text made from it. */
+export const UNKNOWN = '\uFFFF';
 
 const MAX_NESTING = 32;
 const TOKEN = /\$\$|\$([A-Za-z_]\w*)|\$\{(?:([A-Za-z_]\w*)(\}|:?[-+?]))?|[{}]/g;
@@ -15,6 +19,11 @@ const TOKEN = /\$\$|\$([A-Za-z_]\w*)|\$\{(?:([A-Za-z_]\w*)(\}|:?[-+?]))?|[{}]/g;
 /** Splits text as Compose does. Undefined when Compose would reject it, as for an unclosed `${`. */
 export function parseTemplate(text: string): Part[] | undefined {
   if (!text.includes('$')) return [text];
+  return parse(text, true) ?? parse(text, false);
+}
+
+/** Braces within a default count in pairs, unless that leaves it open. */
+function parse(text: string, pairsBraces: boolean): Part[] | undefined {
   const outer: { parts: Part[]; braces: number }[] = [];
   let current = { parts: [] as Part[], braces: 0 };
   let position = 0;
@@ -32,7 +41,7 @@ export function parseTemplate(text: string): Part[] | undefined {
     } else if (name) current.parts.push({ name, argument: [] });
     else if (token === '}' && current.braces === 0 && outer.length > 0) current = outer.pop() ?? current;
     else {
-      if (token !== '$$') current.braces += token === '{' ? 1 : -1;
+      if (pairsBraces && token !== '$$') current.braces += token === '{' ? 1 : -1;
       current.parts.push(token.slice(-1));
     }
   }
@@ -41,15 +50,16 @@ export function parseTemplate(text: string): Part[] | undefined {
 }
 
 /** The text that Compose ends up with. `onUnset` hears each name that is needed and has no value or default. */
-export function interpolate(text: string, values: Values, onUnset?: (name: string) => void): string {
+export function interpolate(text: string, values: Lookup, onUnset?: (name: string) => void): string {
   return expand(parseTemplate(text) ?? [text], values, onUnset);
 }
 
-export function expand(parts: Part[], values: Values, onUnset?: (name: string) => void): string {
+export function expand(parts: Part[], values: Lookup, onUnset?: (name: string) => void): string {
   const expandPart = (part: Part): string => {
     if (typeof part === 'string') return part;
     const { name, operator = '', argument } = part;
     const value = values.get(name);
+    if (value === UNKNOWN) return value;
     const isSet = operator.startsWith(':') ? Boolean(value) : value !== undefined;
     if (operator.endsWith('+')) return isSet ? expand(argument, values, onUnset) : '';
     if (operator.endsWith('-') && !isSet) return expand(argument, values, onUnset);
@@ -60,11 +70,13 @@ export function expand(parts: Part[], values: Values, onUnset?: (name: string) =
 }
 
 /** Every variable that the text mentions, in defaults too. */
-export function referencedNames(text: string): string[] {
-  const namesIn = (parts: Part[]): string[] =>
-    parts.flatMap((part) => (typeof part === 'string' ? [] : [part.name, ...namesIn(part.argument)]));
-  return text.includes('$') ? namesIn(parseTemplate(text) ?? []) : [];
+export function references(text: string): Reference[] {
+  const within = (parts: Part[]): Reference[] =>
+    parts.flatMap((part) => (typeof part === 'string' ? [] : [part, ...within(part.argument)]));
+  return text.includes('$') ? within(parseTemplate(text) ?? []) : [];
 }
+
+export const referencedNames = (text: string): string[] => references(text).map(({ name }) => name);
 
 /** Text that interpolation turns back into `value`. */
 export function escapeDollars(value: string): string {

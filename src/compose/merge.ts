@@ -2,10 +2,10 @@
 
 import { posix } from 'node:path';
 import type { Mapping, Plain, Tagged } from './plain.ts';
-import { isMapping, listOf, MERGE_TAGS, mappingOf, textAt } from './plain.ts';
+import { isMapping, lazily, listOf, MERGE_TAGS, mappingOf, textAt } from './plain.ts';
 
 /** Lists that the later definition replaces instead of adding to. */
-const REPLACED = new Set(['command', 'entrypoint', 'test']);
+export const REPLACED = new Set(['command', 'entrypoint', 'test']);
 /** Lists in which a later entry replaces an earlier one for the same place. */
 const KEYED_BY_TARGET = new Set(['volumes', 'configs', 'secrets']);
 
@@ -20,7 +20,9 @@ export function merged(base: Mapping, over: Tagged): Mapping {
 }
 
 function mergedValue(key: string, old: Plain, value: Plain): Plain {
-  if (isMapping(old) && (isMapping(value) || value === null)) return merged(old, value ?? {});
+  if (value === null && typeof old === 'object' && !REPLACED.has(key)) return old;
+  if (isMapping(old) && isMapping(value))
+    return key === 'environment' ? lazily(() => merged(old, value)) : merged(old, value);
   if (!Array.isArray(old) || !Array.isArray(value) || REPLACED.has(key)) return value;
   const identity = (item: Plain): string =>
     (KEYED_BY_TARGET.has(key) && (textAt(item, 'target') ?? textAt(item, 'source'))) || JSON.stringify(item);
@@ -37,6 +39,12 @@ export function normalised(service: Mapping, folder: string): Mapping {
     configs: references,
     secrets: references,
     volumes: (value) => listOf(value).map((mount) => longMount(mount, folder)),
+    build: (value) => {
+      const build = isMapping(value) ? value : { context: value };
+      return build.context === undefined
+        ? build
+        : { ...build, context: relativeTo(folder, textAt(build, 'context') ?? '.') };
+    },
     env_file: (value) =>
       listOf(value).map((each) => ({
         ...mappingOf(each),
@@ -47,14 +55,20 @@ export function normalised(service: Mapping, folder: string): Mapping {
   return { ...service, ...Object.fromEntries(written) };
 }
 
+const assigned = new WeakMap<object, Mapping>();
+
 function assignments(value: Plain): Plain {
   if (!Array.isArray(value)) return value;
-  return Object.fromEntries(
-    value.map((entry) => {
-      const [, name = '', text = null] = /^([^=]*)(?:=(.*))?$/s.exec(textAt(entry) ?? '') ?? [];
-      return [name, text];
-    }),
-  );
+  const mapping =
+    assigned.get(value) ??
+    Object.fromEntries(
+      value.map((entry) => {
+        const [, name = '', text = null] = /^([^=]*)(?:=(.*))?$/s.exec(textAt(entry) ?? '') ?? [];
+        return [name, text];
+      }),
+    );
+  assigned.set(value, mapping);
+  return mapping;
 }
 
 const named = (value: Plain): Plain =>
@@ -64,9 +78,12 @@ const references = (value: Plain): Plain => listOf(value).map((each) => (isMappi
 
 export const isAbsolute = (path: string): boolean => /^([/~\\]|[a-z]:[\\/])/i.test(path);
 
+/** An address such as Compose takes for a build context or another file. */
+export const isRemote = (path: string): boolean => /^([a-z][\w+.-]*:\/\/|git@|github\.com\/)/i.test(path);
+
 /** A relative path keeps a leading dot. */
 export function relativeTo(folder: string, path: string): string {
-  if (isAbsolute(path)) return path;
+  if (isAbsolute(path) || isRemote(path)) return path;
   const joined = posix.join(folder, path, '.');
   return isAbsolute(joined) || /^\.\.?(\/|$)/.test(joined) ? joined : `./${joined}`;
 }
@@ -77,14 +94,16 @@ function longMount(mount: Plain, folder: string): Plain {
   return {
     ...long,
     target: target && posix.join(target, '.'),
-    source: source && long.type === 'bind' ? relativeTo(folder, source) : source,
+    source: source && long.type === 'bind' ? relativeTo(folder, source) : long.source,
   };
 }
 
+/** Compose takes any single letter before a colon for a Windows drive. */
+export const mountFields = (text: string): string[] => text.split(/(?<!(?:^|(?<!^[a-z]):)[a-z]):/i);
+
 function fromShortMount(text: string): Mapping {
-  // A Windows drive's colon does not end the source.
-  const [first = '', target, options] = text.split(/(?<!^[a-z](?=:[\\/].*:)):/i);
+  const [first = '', target, options] = mountFields(text);
   if (target === undefined) return { type: 'volume', target: first };
-  const type = first.startsWith('.') || isAbsolute(first) ? 'bind' : 'volume';
+  const type = /^(\.|[a-z]:)/i.test(first) || isAbsolute(first) ? 'bind' : 'volume';
   return { type, source: first, target, options, read_only: String(options?.split(',').includes('ro') ?? false) };
 }

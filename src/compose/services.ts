@@ -1,6 +1,6 @@
 import { canonicalImage } from '../base/image-reference.ts';
 import { hostAddress } from '../model/ports.ts';
-import type { Plain } from './plain.ts';
+import type { Mapping, Plain } from './plain.ts';
 import { isMapping, listOf, mappingOf, textAt } from './plain.ts';
 import { projectOf } from './project.ts';
 import { objectNodes, serviceNodes } from './slots.ts';
@@ -58,14 +58,12 @@ function readServices(source: StackSource): Service[] {
     }));
   }
   const { services, networks } = projectOf(source);
-  const profiles = (variableValues(source).get('COMPOSE_PROFILES') ?? '').split(',').map((profile) => profile.trim());
+  const isActive = activeIn(source);
   const built = new Set(
     [...services.values()].flatMap((each) => (each.build ? canonicalImage(textAt(each, 'image') ?? '') : [])),
   );
   return [...services].map(([name, service]) => {
     const read = (...keys: string[]): string | undefined => textAt(service, ...keys);
-    const needs = listOf(service.profiles);
-    const isActive = needs.length === 0 || [...needs, '*'].some((profile) => profiles.includes(String(profile)));
     const joined = Object.keys(mappingOf(service.networks ?? { default: null }));
     const publishes =
       !/^(host|none)$/.test(read('network_mode') ?? '') &&
@@ -78,11 +76,20 @@ function readServices(source: StackSource): Service[] {
       platform: read('platform'),
       containerName: read('container_name'),
       networkOwner: /^container:(.+)/.exec(read('network_mode') ?? '')?.[1],
-      replicas: isActive ? Number(read('deploy', 'replicas') ?? read('scale') ?? 1) : 0,
+      replicas: isActive(service) ? Number(read('deploy', 'replicas') ?? read('scale') ?? 1) : 0,
       ports: publishes || joined.length === 0 ? listOf(service.ports).flatMap(publishedPorts) : [],
       hasRestartPolicy: Boolean(service.restart ?? mappingOf(service.deploy).restart_policy),
     };
   });
+}
+
+/** Tells whether a service is deployed: it has no profile, or one that is switched on. */
+export function activeIn(source: StackSource): (service: Mapping) => boolean {
+  const profiles = (variableValues(source).get('COMPOSE_PROFILES') ?? '').split(',').map((profile) => profile.trim());
+  return (service) => {
+    const needs = listOf(service.profiles);
+    return needs.length === 0 || [...needs, '*'].some((profile) => profiles.includes(String(profile)));
+  };
 }
 
 /** On such a network each container has an address of the outside network, and Docker publishes no port for it. */

@@ -13,44 +13,64 @@ import {
   type YAMLSeq,
 } from 'yaml';
 import { parseYaml } from '../base/yaml.ts';
+import { unfolded } from './unfold.ts';
 
 /** Something wrong with a file. `line` is apart, so that the same problem is recognised after lines have moved. */
 export interface Problem {
   text: string;
   line?: number;
+  /** The file, when it is not the main one. */
+  path?: string;
 }
+
+/** The pairs that are written in one map. */
+export type Layer = ReadonlyMap<string, Pair>;
 
 const trees = new WeakMap<object, Tree>();
 
 export function readTree(file: string): Tree {
   const documents = parseYaml(file);
-  const tree = trees.get(documents) ?? new Tree(file, documents);
+  const tree = trees.get(documents) ?? lenientTree(file, documents);
   trees.set(documents, tree);
   return tree;
+}
+
+function lenientTree(file: string, documents: ReturnType<typeof parseYaml>): Tree {
+  const strict = new Tree(file, documents);
+  const lenient = strict.problems.length > 0 ? new Tree(file, parseYaml(unfolded(file))) : strict;
+  return lenient.problems.length === 0 ? lenient : strict;
 }
 
 /** A parsed file, read through its aliases and merge keys without expanding them, so every node keeps its position. */
 export class Tree {
   readonly roots: Node[];
+  /** Where each document that holds nothing starts. */
+  readonly emptyDocuments: number[];
   readonly problems: Problem[] = [];
   /** Each string value that holds a `$`. */
   readonly templates: { text: string; node: Node }[] = [];
   /** The map or list in which each pair or item is written. */
   readonly holders = new Map<unknown, YAMLMap | YAMLSeq>();
   private readonly targets = new Map<Alias, Node>();
-  private readonly merged = new Map<Node, Map<string, Pair>>();
+  private readonly layered = new Map<Node, readonly Layer[]>();
+  private readonly merged = new Map<Node, Layer>();
+  private lineStarts?: number[];
 
   constructor(
     readonly file: string,
     documents: ReturnType<typeof parseYaml>,
   ) {
     for (const { errors, contents } of documents) {
-      const [error] = errors;
+      // Go's parser takes a comment right after a quote or a bracket.
+      const error = errors.find(
+        ({ code, pos }) => code !== 'MISSING_CHAR' || !/^["'\]}]#$/.test(file.slice(pos[0] - 1, pos[0] + 1)),
+      );
       if (error)
         this.problems.push({ text: `invalid YAML (${describe(error.code)})`, line: this.lineAt(error.pos[0]) });
       this.index(contents, new Map());
     }
     this.roots = documents.flatMap(({ contents }) => (contents && !isEmpty(contents) ? contents : []));
+    this.emptyDocuments = documents.flatMap(({ contents, range }) => (contents && !isEmpty(contents) ? [] : range[0]));
   }
 
   resolve(node: unknown): Node | undefined {
@@ -58,18 +78,28 @@ export class Tree {
     return isNode(node) ? node : undefined;
   }
 
-  /** A map's own pairs and those it merges in. */
-  entries(node: unknown): ReadonlyMap<string, Pair> {
+  /** A map's own pairs, then those of each map that it merges in. The first to have a key wins. */
+  layers(node: unknown): readonly Layer[] {
     const map = this.resolve(node);
-    if (!isMap(map)) return new Map();
+    if (!isMap(map)) return [];
+    const known = this.layered.get(map);
+    if (known) return known;
+    const own = new Map(map.items.filter((pair) => !isMerge(pair)).map((pair) => [this.text(pair.key) ?? '', pair]));
+    const sources = map.items.filter(isMerge).flatMap(mergedBy);
+    const layers = [own, ...new Set(sources.flatMap((source) => this.layers(source)))];
+    this.layered.set(map, layers);
+    return layers;
+  }
+
+  /** A map's own pairs and those it merges in. */
+  entries(node: unknown): Layer {
+    const map = this.resolve(node);
+    const layers = this.layers(map);
+    if (!map || layers.length < 2) return layers[0] ?? new Map();
     const known = this.merged.get(map);
     if (known) return known;
-    const entries = new Map(
-      map.items.filter((pair) => !isMerge(pair)).map((pair) => [this.text(pair.key) ?? '', pair]),
-    );
-    for (const { value } of map.items.filter(isMerge))
-      for (const source of isSeq(value) ? value.items : [value])
-        for (const [key, pair] of this.entries(source)) if (!entries.has(key)) entries.set(key, pair);
+    const entries = new Map<string, Pair>();
+    for (const layer of layers) for (const [key, pair] of layer) if (!entries.has(key)) entries.set(key, pair);
     this.merged.set(map, entries);
     return entries;
   }
@@ -80,7 +110,13 @@ export class Tree {
   }
 
   get(node: unknown, ...keys: string[]): Node | undefined {
-    return keys.reduce((parent, key) => this.resolve(this.entries(parent).get(key)?.value), this.resolve(node));
+    return keys.reduce((parent, key) => this.resolve(this.pair(parent, key)?.value), this.resolve(node));
+  }
+
+  pair(node: unknown, key: string): Pair | undefined {
+    return this.layers(node)
+      .find((layer) => layer.has(key))
+      ?.get(key);
   }
 
   /** A scalar as written, so `0755` stays `0755`. Undefined for null and for collections. */
@@ -110,7 +146,14 @@ export class Tree {
   }
 
   lineAt(offset = 0): number {
-    return this.file.slice(0, offset).split('\n').length;
+    this.lineStarts ??= [0, ...Array.from(this.file.matchAll(/\n/g), ({ index }) => index + 1)];
+    let [low, high] = [1, this.lineStarts.length];
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if ((this.lineStarts[middle] ?? 0) <= offset) low = middle + 1;
+      else high = middle;
+    }
+    return low;
   }
 
   /** An anchor counts once its node has ended, so an alias can never contain itself. */
@@ -125,12 +168,14 @@ export class Tree {
       const keys = new Set<string | undefined>();
       for (const item of node.items) {
         if (isPair(item) && isScalar(item.key)) {
-          if (keys.has(item.key.source)) this.report(`the key ${item.key.source} appears twice`, item.key);
+          if (keys.has(item.key.source)) this.report(`the key ${shownKey(item.key.source)} appears twice`, item.key);
           keys.add(item.key.source);
           if (item.key.anchor) anchors.set(item.key.anchor, item.key);
         }
         this.holders.set(item, node);
         this.index(isPair(item) ? item.value : item, anchors);
+        if (isPair(item) && isMerge(item) && !mergedBy(item).every((source) => isMap(this.resolve(source))))
+          this.report('<< takes a mapping or a list of mappings', this.resolve(item.key) ?? node);
       }
     }
     if (isNode(node) && node.anchor) anchors.set(node.anchor, node);
@@ -145,6 +190,11 @@ export function isMerge({ key }: Pair): boolean {
   return isScalar(key) && key.type === 'PLAIN' && key.source === '<<';
 }
 
+const mergedBy = ({ value }: Pair): unknown[] => (isSeq(value) ? value.items : [value]);
+
+/** A stray colon can turn any line into a key, so only one that looks like a name is repeated. */
+export const shownKey = (key = ''): string => (/^[\w.<-]{1,64}$/.test(key) ? key : '…');
+
 function isEmpty(node: Node): boolean {
   return isScalar(node) && node.value === null;
 }
@@ -156,6 +206,8 @@ function describe(code: string): string {
     MISSING_CHAR: 'a missing quote, colon or dash',
     MULTILINE_IMPLICIT_KEY: 'a missing colon, or wrong indentation',
     BAD_INDENT: 'wrong indentation, or an unclosed bracket',
+    BAD_DQ_ESCAPE: 'a backslash in double quotes: double it, or use single quotes',
+    TAB_AS_INDENT: 'a tab as indentation: use spaces',
     DUPLICATE_KEY: 'a key appears twice',
   };
   return causes[code] ?? code.toLowerCase().replaceAll('_', ' ');
