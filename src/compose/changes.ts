@@ -1,12 +1,15 @@
-import { refuse } from '../base/errors.ts';
+import { Refusal, refuse } from '../base/errors.ts';
 import { maskedFileDiff } from '../secrets/diff.ts';
 import { maskFile, restoreFile } from '../secrets/file.ts';
 import { containsMask, MASK, type Policy } from '../secrets/mask.ts';
 import { withEntriesFor } from './add-entries.ts';
 import { noEffect, planEnvironment } from './environment.ts';
+import { fileAfter } from './heirs.ts';
 import { planImages } from './images.ts';
 import type { Values } from './interpolation.ts';
-import { rewrite, type Wish } from './rewrite.ts';
+import { pastedFileCause, typographyNotes } from './pasted-file.ts';
+import { refuseProblems } from './problems.ts';
+import type { Wish } from './rewrite.ts';
 import { resolveService } from './slots.ts';
 import { lineBreakOf } from './splice.ts';
 import { Usage } from './usage.ts';
@@ -39,7 +42,25 @@ export interface ChangedSource extends StackSource {
  * is left in the result. Follow it with `checkSource`, which says whether the result would deploy.
  */
 export function applyChanges(stored: StackSource, changes: FileChanges, policy: Policy): ChangedSource {
-  return changeValues(changeText(stored, changes, policy).source, changes);
+  return changeAll(stored, changes, policy).changed;
+}
+
+function changeAll(
+  stored: StackSource,
+  changes: FileChanges,
+  policy: Policy,
+): ReturnType<typeof changeText> & { changed: ChangedSource } {
+  try {
+    const { source, sent } = changeText(stored, changes, policy);
+    const changed = changeValues(source, changes);
+    const notes = sent === undefined ? [] : typographyNotes(source.file, stored.file);
+    return { source, sent, changed: { ...changed, notes: [...changed.notes, ...notes] } };
+  } catch (error) {
+    // In text that is no stack file, a mask or a service cannot be found, which is not the cause.
+    const cause = error instanceof Refusal && pastedFileCause(changes.content ?? stored.file);
+    if (cause) refuseProblems([cause]);
+    throw error;
+  }
 }
 
 /** `sent` is the file as the caller wrote it, masks and all. It is undefined when they sent no text. */
@@ -68,7 +89,10 @@ function changeValues(given: StackSource, changes: FileChanges): ChangedSource {
   const variables = new Map([...images.variables, ...environment.variables]);
   return {
     ...source,
-    file: names.size + (changes.images?.size ?? 0) > 0 ? rewrite(source.file, source.type, wish) : source.file,
+    file:
+      names.size + (changes.images?.size ?? 0) > 0
+        ? fileAfter(source, wish, { picks: (name) => names.has(name), isForAll: !scope })
+        : source.file,
     variables: source.variables && withValues(source.variables, variables, source.type),
     unread: environment.unread,
     notes: [
@@ -89,8 +113,7 @@ export async function applyAndDescribe(
   changes: FileChanges,
   policy: Policy,
 ): Promise<ChangedSource & { lines: string[] }> {
-  const { source, sent } = changeText(stored, changes, policy);
-  const changed = changeValues(source, changes);
+  const { source, sent, changed } = changeAll(stored, changes, policy);
   const shown = changes.set_env?.size ? changeValues(source, { ...changes, set_env: undefined }) : changed;
   const diff = await maskedFileDiff(stored.file, shown.file, policy, sent);
   const set = [...(changes.set_env ?? [])].flatMap(([name, value]) =>
@@ -131,6 +154,7 @@ function environmentChanges(
   { set_env = new Map(), unset_env = [] }: FileChanges,
 ): Map<string, string | null> {
   const changes = new Map<string, string | null>(unset_env.map((name) => [name, null]));
+  const stored = new Set(source.variables?.map(({ name }) => name));
   let usage: Usage | undefined;
   for (const [name, value] of set_env) {
     if (changes.has(name)) refuse(`${name} is in both set_env and unset_env.`, 'Give it in one of them.');
@@ -139,8 +163,8 @@ function environmentChanges(
       changes.set(name, value);
       continue;
     }
-    usage ??= new Usage(source);
-    const exists = source.variables?.some((variable) => variable.name === name) || usage.entriesNamed(name).length > 0;
+    usage ??= new Usage(source, set_env.keys(), true);
+    const exists = stored.has(name) || usage.entriesNamed(name).length > 0;
     if (value !== MASK || !exists)
       refuse(
         `The value of ${name} holds ${MASK}, which is a mask and not a value.`,

@@ -1,34 +1,30 @@
+import { groupBy } from '../base/collections.ts';
 import { refuse } from '../base/errors.ts';
 import { isImageId } from '../base/image-reference.ts';
-import { expand, interpolate, parseTemplate, referencedNames, type Values } from './interpolation.ts';
+import { some } from '../output/format.ts';
+import { effectiveSlots } from './inherit.ts';
+import { expand, interpolate, type Lookup, parseTemplate, referencedNames, type Values } from './interpolation.ts';
+import { projectOf, treesOf } from './project.ts';
 import { type Plan, rewrite } from './rewrite.ts';
-import { resolveService, type Slot, slotsOf } from './slots.ts';
+import { NO_ENTRY, resolveService, type Slot, slotsOf } from './slots.ts';
 import { readTree } from './tree.ts';
-import { type StackSource, variableValues, withDependents } from './variables.ts';
+import { dependentsIn, type StackSource, variableValues } from './variables.ts';
 
 const IMAGE_REFERENCE = /^[A-Za-z0-9[][\w.:/@[\]-]*$/;
 
 /** Each service's `image:` as written, before interpolation. */
 export function writtenImages({ file, type }: StackSource): Map<string, string> {
-  return new Map(imageSlots({ file, type }).map(({ service, text = '' }) => [service, text]));
+  return new Map(slotsOf(readTree(file), type, NO_ENTRY).map(({ service, text = '' }) => [service, text]));
 }
 
 export function withWrittenImages(source: StackSource, images: Values): StackSource {
   if (images.size === 0) return source;
   const wish = (slot: Slot): string | undefined => (slot.name === undefined ? images.get(slot.service) : undefined);
-  return { ...source, file: rewrite(source.file, source.type, wish) };
+  return { ...source, file: rewrite(source.file, source.type, wish, NO_ENTRY) };
 }
 
 /** An image given by `${TAG}` changes through that variable, unless this would also change something not asked for. */
 export function planImages(source: StackSource, images: Values): Plan {
-  const slots = images.size > 0 ? imageSlots(source) : [];
-  const values = variableValues(source);
-  const textOf = (service: string): string | undefined => slots.find((slot) => slot.service === service)?.text;
-  const wanted = new Map<string, string>();
-  for (const [name, image] of images) {
-    const service = resolveService(source, name);
-    wanted.set(service, withRepository(image.trim(), interpolate(textOf(service) ?? '', values)));
-  }
   const written = new Map<string, string>();
   const plan: Plan = {
     wish: (slot) => (slot.name === undefined ? written.get(slot.service) : undefined),
@@ -36,14 +32,23 @@ export function planImages(source: StackSource, images: Values): Plan {
     notes: [],
     unread: [],
   };
+  if (images.size === 0) return plan;
+  const slots = effectiveSlots(source, NO_ENTRY);
+  const texts = new Map(slots.map(({ service, text }) => [service, text]));
+  const values = variableValues(source);
+  const wanted = new Map<string, string>();
+  for (const [name, image] of images) {
+    const service = resolveService(source, name);
+    wanted.set(service, withRepository(image.trim(), interpolate(texts.get(service) ?? '', values)));
+  }
+  const changesOnly = sideEffectTest(source, slots, wanted, values);
   for (const [service, image] of wanted) {
     if (!IMAGE_REFERENCE.test(image))
       refuse(`${JSON.stringify(image)} is not an image reference.`, `Give it whole, such as ${service}=nginx:1.27.`);
-    const text = textOf(service);
-    if (text === undefined) refuse(`${service} has no image: line of its own.`, 'Add one with edits.');
+    const text = texts.get(service) ?? refuseImageless(source, service);
     if (interpolate(text, values) === image) continue;
     const variable = source.variables && variableGiving(image, text, values);
-    if (variable && changesOnly(wanted, source, slots, variable)) {
+    if (variable && (plan.variables.get(variable[0]) === variable[1] || changesOnly(...variable))) {
       plan.variables.set(...variable);
       continue;
     }
@@ -56,15 +61,21 @@ export function planImages(source: StackSource, images: Values): Plan {
   return plan;
 }
 
+function refuseImageless(source: StackSource, service: string): never {
+  const project = source.type === 'kubernetes' ? undefined : projectOf(source);
+  if (project?.unread.length && (project.partial.has(service) || !project.services.has(service)))
+    refuse(
+      `The image of ${service} may be in ${some(project.unread)}, which could not be read.`,
+      'Change it there, or change the variable that gives it with set_env.',
+    );
+  return refuse(`${service} has no image: line of its own.`, 'Add one with edits.');
+}
+
 /** A bare tag, such as 2, v2.1.0, latest or :edge, is one of the service's own repository. */
 function withRepository(image: string, current: string): string {
   const tag = /^(?::(\w[\w.-]*)|(v?\d[\w.-]*|latest|stable))$/.exec(image);
   const isTag = tag && current && !isImageId(image) && !isImageId(current);
   return isTag ? `${current.replace(/(:[\w.-]+)?(@.*)?$/, '')}:${tag[1] ?? tag[2]}` : image;
-}
-
-function imageSlots({ file, type }: StackSource): Slot[] {
-  return slotsOf(readTree(file), type).filter(({ name }) => name === undefined);
 }
 
 /** The value of the last variable in `text` that would make it read `image`. */
@@ -76,17 +87,35 @@ function variableGiving(image: string, text: string, values: Values): [string, s
   const before = expand(parts.slice(0, index), values);
   const after = expand(parts.slice(index + 1), values);
   const variable: [string, string] = [reference.name, image.slice(before.length, image.length - after.length)];
-  return interpolate(text, new Map([...values, variable])) === image ? variable : undefined;
+  return interpolate(text, withValue(values, ...variable)) === image ? variable : undefined;
 }
 
-function changesOnly(wanted: Values, source: StackSource, slots: Slot[], [name, value]: [string, string]): boolean {
-  const values = new Map([...variableValues(source), [name, value]]);
-  const users = slots.filter(({ text = '' }) => referencedNames(text).includes(name));
-  const isUsedElsewhere = readTree(source.file).templates.some(
-    ({ text, node }) => referencedNames(text).includes(name) && !users.some(({ definition }) => definition === node),
+const withValue = (values: Lookup, name: string, value: string): Lookup => ({
+  get: (each) => (each === name ? value : values.get(each)),
+});
+
+/** Tells whether a variable's new value would give the wanted images, and change nothing else. */
+function sideEffectTest(
+  source: StackSource,
+  slots: readonly Slot[],
+  wanted: Values,
+  values: Values,
+): (name: string, value: string) => boolean {
+  if (!source.variables) return () => false;
+  const uses = slots.flatMap((slot) => referencedNames(slot.text ?? '').map((name) => ({ name, slot })));
+  const users = groupBy(uses, ({ name }) => name);
+  const definitions = new Set(slots.map(({ definition }) => definition));
+  const templates = treesOf(projectOf(source)).flatMap((tree) => tree.templates);
+  const elsewhere = new Set(
+    templates.flatMap(({ text, node }) => (definitions.has(node) ? [] : referencedNames(text))),
   );
-  if (isUsedElsewhere || withDependents(name, source).size > 1) return false;
-  return users.every(({ service, text = '' }) => interpolate(text, values) === wanted.get(service));
+  const dependentsOf = dependentsIn(source);
+  return (name, value) =>
+    !elsewhere.has(name) &&
+    dependentsOf(name).size === 1 &&
+    (users.get(name) ?? []).every(
+      ({ slot }) => interpolate(slot.text ?? '', withValue(values, name, value)) === wanted.get(slot.service),
+    );
 }
 
 /** A new tag for `${REGISTRY}/app:1` still takes its registry from the variable. */

@@ -2,7 +2,7 @@ import { isAlias, isMap, isNode, type Node } from 'yaml';
 import { groupBy } from '../base/collections.ts';
 import { refuse } from '../base/errors.ts';
 import type { StackType } from '../model/stacks.ts';
-import { type Slot, slotsOf } from './slots.ts';
+import { type Choice, EVERY_ENTRY, type Slot, slotsOf } from './slots.ts';
 import {
   applySplices,
   flowCopy,
@@ -31,9 +31,15 @@ export const MAX_ROUNDS = 16;
 
 /**
  * Changes the slots that `wish` names, and no other. A value that services share through an anchor is changed in
- * place when all of them are to change; otherwise those that must differ first get a copy of their own.
+ * place when all of them are to change; otherwise those that must differ first get a copy of their own. Given
+ * `about`, `wish` must leave the entries that it does not pick.
  */
-export function rewrite(original: string, type: StackType, wish: Wish): string {
+export function rewrite(original: string, type: StackType, wish: Wish, about = EVERY_ENTRY): string {
+  // A value with an anchor may be shared with an entry of any name.
+  const choice: Choice = {
+    ...about,
+    picks: (name, text, definition) => Boolean(definition?.anchor) || about.picks(name, text, definition),
+  };
   const wanted = (slot: Slot): string | null | undefined => {
     const text = wish(slot);
     return text === slot.text ? undefined : text;
@@ -42,7 +48,7 @@ export function rewrite(original: string, type: StackType, wish: Wish): string {
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const tree = readTree(file);
     if (tree.problems.length > readTree(original).problems.length) break;
-    const slots = slotsOf(tree, type);
+    const slots = slotsOf(tree, type, choice);
     const changing = slots.filter((slot) => wanted(slot) !== undefined);
     if (changing.length === 0) return file;
     const touched = new Set(changing.map(({ definition }) => definition));
@@ -98,7 +104,7 @@ export function ownCopy(tree: Tree, slot: Slot, isRemoval: boolean): Splice | un
       const copy = isMap(target) && canMerge ? `{ <<: *${node.source} }` : flowCopy(tree, target);
       return replaceNode(tree.file, node, copy);
     }
-    const pair = typeof step === 'string' ? tree.entries(node).get(step) : undefined;
+    const pair = typeof step === 'string' ? tree.pair(node, step) : undefined;
     if (pair && isMap(node) && tree.holders.get(pair) !== node) {
       if (!canMerge)
         refuse(

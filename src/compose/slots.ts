@@ -1,8 +1,11 @@
-import { isMap, isScalar, type Node } from 'yaml';
+import { isMap, isScalar, isSeq, type Node } from 'yaml';
 import { refuse } from '../base/errors.ts';
 import { exactMatches } from '../base/names.ts';
 import type { StackType } from '../model/stacks.ts';
-import { readTree, type Tree } from './tree.ts';
+import { projectOf } from './project.ts';
+import { remembering } from './remembering.ts';
+import { type Part, shares } from './sharing.ts';
+import { type Layer, readTree, type Tree } from './tree.ts';
 import type { StackSource } from './variables.ts';
 
 /** A value of one service: its image, or one of its environment entries. */
@@ -21,6 +24,8 @@ export interface Slot {
   prefix: string;
   /** The pair or list item to remove, to unset the variable. */
   entry?: unknown;
+  /** All the services that have this entry, when it is not given for each. */
+  sharers?: ReadonlySet<string>;
 }
 
 /** A Compose service, or a container of a Kubernetes workload. */
@@ -66,51 +71,79 @@ function containerNodes(tree: Tree, object: unknown): ServiceNode[] {
 
 export const environmentKey = (type: StackType): string => (type === 'kubernetes' ? 'env' : 'environment');
 
-const known = new WeakMap<Tree, { type: StackType; slots: readonly Slot[] }>();
-
-/** One change asks several times, so the answer is kept with the tree. */
-export function slotsOf(tree: Tree, type: StackType): readonly Slot[] {
-  if (known.get(tree)?.type !== type) known.set(tree, { type, slots: findSlots(tree, type) });
-  return known.get(tree)?.slots ?? [];
+/** Which environment entries are wanted. Services may share thousands, so a change asks for no more than it needs. */
+export interface Choice {
+  picks(name: string, text: string | undefined, definition: Node | undefined): boolean;
+  /** All services are treated alike, so an entry that several share is given once, with its `sharers`. */
+  readonly isForAll?: boolean;
 }
 
-function findSlots(tree: Tree, type: StackType): Slot[] {
-  return serviceNodes(tree, type).flatMap(({ name: service, node: owner }) => {
-    const slot = (path: Slot['path'], value: unknown, more: Partial<Slot> = {}): Slot => {
-      const node = tree.resolve(value);
-      return {
-        service,
-        owner,
-        path,
-        prefix: '',
-        text: tree.text(node),
-        definition: isScalar(node) ? node : undefined,
-        ...more,
-      };
-    };
-    const key = environmentKey(type);
-    const collection = tree.get(owner, key);
-    const image = tree.get(owner, 'image');
-    const slots = image ? [slot(['image'], image)] : [];
-    for (const [name, entry] of tree.entries(collection)) slots.push(slot([key, name], entry.value, { name, entry }));
-    for (const [index, entry] of tree.items(collection).entries()) {
-      if (type === 'kubernetes') {
-        slots.push(
-          slot([key, index, 'value'], tree.get(entry, 'value'), { name: tree.text(entry, 'name') ?? '', entry }),
-        );
-      } else {
-        const [, name = '', text] = /^([^=]*)(?:=(.*))?$/s.exec(tree.text(entry) ?? '') ?? [];
-        slots.push(slot([key, index], entry, { name, text, prefix: `${name}=`, entry }));
-      }
-    }
-    return slots;
+export const EVERY_ENTRY: Choice = { picks: () => true };
+export const NO_ENTRY: Choice = { picks: () => false };
+
+export type Written = Omit<Slot, 'service' | 'owner'>;
+
+/** Each service's image, and the entries that `choice` picks, as they are written in this file. */
+export function slotsOf(tree: Tree, type: StackType, choice = EVERY_ENTRY): readonly Slot[] {
+  const partsOf = partReader(tree, type, choice);
+  const services = serviceNodes(tree, type).map(({ name: service, node: owner }) =>
+    partsOf(owner).map((part) => ({ part, user: { service, owner } })),
+  );
+  return shares(services, (entry) => isGivenOnce(entry, choice)).map(({ entry, user, sharers }) => ({
+    ...entry,
+    ...user,
+    sharers,
+  }));
+}
+
+/** A value with an anchor may also be another name's, so each of its users may need a copy. */
+export const isGivenOnce = ({ definition }: Written, choice: Choice): boolean =>
+  Boolean(choice.isForAll) && !definition?.anchor;
+
+/** Stands for the image among the names of entries, none of which can be empty. */
+const IMAGE_NAME = new Set(['']);
+export const isImagePart = ({ names }: Part<Written>): boolean => names === IMAGE_NAME;
+
+/** Gives a service's image and the parts of its environment, the one that wins first. */
+export function partReader(tree: Tree, type: StackType, choice: Choice): (owner: Node) => Part<Written>[] {
+  const key = environmentKey(type);
+  const written = (path: Slot['path'], value: unknown, more: Partial<Slot> = {}): Written => {
+    const node = tree.resolve(value);
+    return { path, prefix: '', text: tree.text(node), definition: isScalar(node) ? node : undefined, ...more };
+  };
+  const item = (entry: unknown, index: number): Written => {
+    if (type === 'kubernetes')
+      return written([key, index, 'value'], tree.get(entry, 'value'), { name: tree.text(entry, 'name') ?? '', entry });
+    const [, name = '', text] = /^([^=]*)(?:=(.*))?$/s.exec(tree.text(entry) ?? '') ?? [];
+    return written([key, index], entry, { name, text, prefix: `${name}=`, entry });
+  };
+  const partOf = (all: Written[]): Part<Written> => ({
+    entries: all.filter(
+      ({ name, text, definition }) => name && definition?.tag !== '!reset' && choice.picks(name, text, definition),
+    ),
+    names: new Set(all.flatMap(({ name }) => name || [])),
   });
+  const ofList = remembering((list: Node) => partOf(tree.items(list).map(item)));
+  const ofLayer = remembering((layer: Layer) =>
+    partOf(Array.from(layer, ([name, entry]) => written([key, name], entry.value, { name, entry }))),
+  );
+  return (owner) => {
+    const [collection, image] = [tree.get(owner, key), tree.get(owner, 'image')];
+    return [
+      ...(image ? [{ entries: image.tag === '!reset' ? [] : [written(['image'], image)], names: IMAGE_NAME }] : []),
+      ...(isSeq(collection) ? [ofList(collection)] : tree.layers(collection).map(ofLayer)),
+    ];
+  };
 }
 
-/** The service that a person means by `name`, in any letter case. */
-export function resolveService({ file, type }: StackSource, name: string): string {
-  const tree = readTree(file);
-  const services = serviceNodes(tree, type);
+/** The service that a person means by `name`, in any letter case. A file that was not read may have any name. */
+export function resolveService(source: StackSource, name: string): string {
+  const tree = readTree(source.file);
+  const project = source.type === 'kubernetes' ? undefined : projectOf(source);
+  if (project?.services.has(name)) return name;
+  const services: Omit<ServiceNode, 'node'>[] = project
+    ? Array.from(project.services.keys(), (each) => ({ name: each, aliases: [] }))
+    : serviceNodes(tree, source.type);
   const matches = exactMatches(services, name, { name: (each) => each.name, aliases: (each) => each.aliases });
   const [only, another] = matches;
   if (only && !another) return only.name;
@@ -118,5 +151,6 @@ export function resolveService({ file, type }: StackSource, name: string): strin
   if (problem) refuse(`The file cannot be read: line ${problem.line}: ${problem.text}.`, 'Correct that first.');
   const choices = (only ? matches : services).map((service) => service.name).slice(0, 50);
   if (only) refuse(`${name} could be ${choices.join(' or ')}.`, 'Name one of them, or make the change with edits.');
+  if (project?.mayHaveMore) return name.trim();
   refuse(`The file has no service ${name}.`, `Its services are: ${choices.join(', ') || 'none'}.`);
 }

@@ -1,6 +1,8 @@
+import { groupBy } from '../base/collections.ts';
 import { refuse } from '../base/errors.ts';
 import type { StackType, Variable } from '../model/stacks.ts';
-import { escapeDollars, interpolate, referencedNames, type Values } from './interpolation.ts';
+import { dotenvTemplate, dotenvValue, parseDotenv } from './dotenv.ts';
+import { escapeDollars, referencedNames, type Values } from './interpolation.ts';
 
 /** What a stack is deployed from. */
 export interface StackSource {
@@ -16,9 +18,6 @@ export interface StackSource {
   readonly isFileFixed?: boolean;
 }
 
-const QUOTED = /^(["'])((?:\\.|(?!\1)[^\\])*)\1/s;
-const ESCAPES: Record<string, string> = { a: '\x07', b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', v: '\v', $: '$$' };
-
 /**
  * What to store so that the container gets `value` byte for byte. For Compose, Portainer writes `NAME=stored` into a
  * dotenv file without quoting it. For Swarm it passes variables on as they are.
@@ -33,35 +32,28 @@ export function storedForm(value: string, type: StackType): string {
 /** The values that the file's `${NAME}`s receive. */
 export function variableValues({ type, variables = [] }: Omit<StackSource, 'file'>): Values {
   const values = new Map<string, string>();
-  for (const { name, value } of variables) values.set(name, type === 'compose' ? readDotenv(value, values) : value);
+  for (const { name, value } of variables) values.set(name, type === 'compose' ? dotenvValue(value, values) : value);
   return values;
-}
-
-function readDotenv(stored: string, earlier: Values): string {
-  const text = stored.trimStart();
-  const [, quote, inner = ''] = QUOTED.exec(text) ?? [];
-  if (quote === "'") return inner.replace(/\\(.)/gs, (pair, character) => (character === "'" ? "'" : pair));
-  const template = quote
-    ? inner.replace(/\\([abfnrtv$"\\])/g, (_, character: string) => ESCAPES[character] ?? character)
-    : (text.split(/\n| #/, 1)[0] ?? '').trimEnd();
-  return interpolate(template, earlier);
 }
 
 /** The assignments of a `.env` file, in the form Portainer would store them. */
 export function dotenvVariables(text: string): Variable[] {
-  const assignments = text.matchAll(/^[ \t\uFEFF]*(?:export[ \t]+)?([\w.-]+)[ \t]*[=:](.*)/gm);
-  return Array.from(assignments, ([, name = '', value = '']) => ({ name, value }));
+  return parseDotenv(text).assignments.flatMap(({ name, written }) =>
+    written === undefined ? [] : { name, value: written },
+  );
 }
 
-/** `name`, and each variable whose own value is built from it. */
-export function withDependents(name: string, { type, variables = [] }: StackSource): Set<string> {
-  const names = new Set([name]);
-  if (type !== 'compose') return names;
-  for (const variable of variables) {
-    const isBuiltFromIt = referencedNames(variable.value).some((used) => names.has(used));
-    if (isBuiltFromIt && !variable.value.startsWith("'")) names.add(variable.name);
-  }
-  return names;
+/** Gives for a name: itself, and each variable whose own value is built from it. */
+export function dependentsIn({ type, variables = [] }: StackSource): (name: string) => Set<string> {
+  const uses = (type === 'compose' ? variables : []).flatMap(({ name, value }) =>
+    referencedNames(dotenvTemplate(value)).map((used) => ({ name, used })),
+  );
+  const users = groupBy(uses, ({ used }) => used);
+  return (name) => {
+    const names = new Set([name]);
+    for (const each of names) for (const user of users.get(each) ?? []) names.add(user.name);
+    return names;
+  };
 }
 
 /** Sets each name, or removes it for null. Keeps the order, and any field of a variable that we do not know. */
