@@ -72,7 +72,7 @@ for (const [file, message] of [
   [service('command: *CANARY'), /alias without an anchor/],
   [service('enviroment: {}'), /unknown key enviroment \(environment\?\)/],
   [service('depends_on: [db]'), /refers to db/],
-  [service('volumes: ["data:/data", "./x:/x"]'), /refers to data, .* volumes:\. Nothing/],
+  [service('volumes: ["data:/data", "./x:/x"]'), /refers to data, .* volumes: \(declare it[^;]*$/],
   [service('networks: {back: {}}'), /refers to back/],
   [service('command: ${CANARY'), /line 4: a malformed/],
   [service('command: ${A}'), /\$\{A\}, which would be unset/],
