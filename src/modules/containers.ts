@@ -18,7 +18,7 @@ import {
 import { docker } from '../portainer/docker/engine.ts';
 import { orMissing } from '../portainer/failure.ts';
 import { route } from '../portainer/route.ts';
-import { assignments, detail, flag, names, optional, required } from '../tool/inputs.ts';
+import { detail, flag, names, optional, required, variables } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 import { survey } from '../toolkit/fan-out.ts';
 import { locateContainer } from '../toolkit/locate.ts';
@@ -133,7 +133,7 @@ export function register(server: ToolServer, ctx: Context): void {
         environment: optional,
         image: optional,
         pull: flag,
-        set_env: assignments.describe('KEY=value'),
+        set_env: variables.describe('KEY=value'),
         unset_env: names,
         add_networks: names.describe('name or name=ip'),
         remove_networks: names,

@@ -13,7 +13,7 @@ import { data } from '../output/result.ts';
 import { type Cluster, kubernetes } from '../portainer/kubernetes/cluster.ts';
 import { concealObject } from '../portainer/kubernetes/conceal.ts';
 import { findResource } from '../portainer/kubernetes/discovery.ts';
-import { assignments, count, detail, documentText, flag, names, optional, required } from '../tool/inputs.ts';
+import { count, detail, documentText, flag, names, optional, required, variables } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 import { resolveEnvironment } from '../toolkit/environments.ts';
 
@@ -100,7 +100,7 @@ export function register(server: ToolServer, ctx: Context): void {
         replicas: count,
         image: optional,
         container: optional,
-        set_env: assignments.describe('KEY=value'),
+        set_env: variables.describe('KEY=value'),
         unset_env: names,
         revision: count,
         force: flag.describe('Drain unowned and emptyDir pods too'),

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { Context } from '../context.ts';
 import { dataChoice } from '../operations/data/inputs.ts';
 import { updateService } from '../operations/swarm/update-service.ts';
-import { assignments, flag, names, optional, required } from '../tool/inputs.ts';
+import { flag, names, optional, required, variables } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
 const MOST_REPLICAS = 10_000;
@@ -20,7 +20,7 @@ export function register(server: ToolServer, ctx: Context): void {
         replicas: z.int().min(0).max(MOST_REPLICAS).optional(),
         image: optional,
         pull: flag,
-        set_env: assignments.describe('KEY=value'),
+        set_env: variables.describe('KEY=value'),
         unset_env: names,
         action: z.enum(['restart', 'rollback']).optional(),
         data: dataChoice,

@@ -3,6 +3,7 @@ import parseDuration from 'parse-duration';
 import * as z from 'zod';
 import { refuse } from '../base/errors.ts';
 import { isRecord, tryParseJson } from '../base/json.ts';
+import { readVariables } from '../compose/pasted-variables.ts';
 
 /** A name or other text that must be given. */
 export const required = z.string().min(1);
@@ -18,9 +19,13 @@ export const detail = z.enum(['summary', 'full']).optional();
 
 const scalar = z.union([z.string(), z.number(), z.boolean()]).transform(String);
 
+const pairsOrObject = z.union([z.array(z.string()), z.record(z.string(), scalar)], {
+  error: 'expected an array of "name=value"',
+});
+const AS_ARRAY = { type: 'array', items: { type: 'string' } };
+
 /** Published as an array of `KEY=value`; an object works too. The handler gets a Map. */
-export const assignments = z
-  .union([z.array(z.string()), z.record(z.string(), scalar)], { error: 'expected an array of "name=value"' })
+export const assignments = pairsOrObject
   .transform((given, check): ReadonlyMap<string, string> => {
     if (!Array.isArray(given)) return new Map(Object.entries(given));
     const pairs = new Map<string, string>();
@@ -31,8 +36,27 @@ export const assignments = z
     }
     return pairs;
   })
-  .meta({ type: 'array', items: { type: 'string' } })
+  .meta(AS_ARRAY)
   .optional();
+
+const readingNotes = new WeakMap<object, readonly string[]>();
+
+/** `assignments` for environment variables: the text of a `.env` file works too, whole or line by line. */
+export const variables = pairsOrObject
+  .transform((given, check): ReadonlyMap<string, string> => {
+    if (!Array.isArray(given)) return new Map(Object.entries(given));
+    const { values, notes, problems } = readVariables(given);
+    for (const problem of problems) check.addIssue(problem);
+    readingNotes.set(values, notes);
+    return values;
+  })
+  .meta(AS_ARRAY)
+  .optional();
+
+/** What the caller should know about how these parsed arguments were read. */
+export function notesOnArguments(args: Readonly<Record<string, unknown>>): string[] {
+  return Object.values(args).flatMap((value) => (value instanceof Map && readingNotes.get(value)) || []);
+}
 
 /** Published as YAML or JSON text; an object works too. The handler gets text. */
 export const documentText = z

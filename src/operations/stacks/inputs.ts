@@ -1,9 +1,9 @@
 import * as z from 'zod';
-import { assignments, names, optional } from '../../tool/inputs.ts';
+import { assignments, names, optional, variables } from '../../tool/inputs.ts';
 
 /** The arguments that `applyChanges` takes, for any tool that changes a Compose file or a manifest. */
 export const fileChangeInputs = {
-  set_env: assignments.describe('KEY=value'),
+  set_env: variables.describe('KEY=value'),
   unset_env: names,
   images: assignments.describe('service=image:tag'),
   edits: z
