@@ -79,7 +79,7 @@ verdicts('settings that exclude each other, or that the engine rejects', [
   [web('network_mode: service:db\nports: [80]', db()), /publish them on that one/],
   [web('mem_limit: 1g\ndeploy: {resources: {limits: {memory: 2g}}}'), /must then equal/],
   [web('healthcheck: {test: [curl, x]}'), /does not start with CMD/],
-  [web('restart: unless_stopped'), /needs as restart no, always/],
+  [web('restart: unless_stopped'), /invalid restart \(write no, always/],
   [web('volumes: [data]'), /does not start with \//],
   [web('volumes: ["v:/data"]', 'volumes: {v: }'), /one-letter name/],
   [web('tty: true', '  db: {image: Postgres}'), /lower case/],
@@ -184,7 +184,7 @@ verdicts(
 verdicts(
   'a newer Compose may know more keys and choices, but no near misses',
   [
-    [web('pre_start: [{command: a}]\npull_policy: hourly', 'jobs: {}'), PASSES],
+    [web('pre_start: [{command: a}]\npull_policy: hourly\nlabels: {a: 2024-01-01}', 'jobs: {}'), PASSES],
     [web('enviornment: {}'), /environment\?/],
     [web('ports: [81080]'), /65535/],
   ],

@@ -24,7 +24,7 @@ const CANNOT_DEPLOY = [
   },
   {
     content: web('').replace('unless-stopped', 'unless_stopped'),
-    cause: /needs as restart/,
+    cause: /invalid restart/,
     failure: /restart policy/,
   },
   { content: web('volumes: [data]'), cause: /does not start with \//, failure: /absolute/ },

@@ -104,7 +104,11 @@ const wellFormed =
   (key: string, format: Format): Rule =>
   (service) => {
     const text = textAt(service, key);
-    return text !== undefined && isKnown(text) && !format.test(text) && [key, `needs as ${key} ${format.wanted}`];
+    return (
+      text !== undefined &&
+      isKnown(text) &&
+      !format.test(text) && [key, `has an invalid ${key} (write ${format.wanted})`]
+    );
   };
 
 /** These fail only when a container is made. */

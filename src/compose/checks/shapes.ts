@@ -16,7 +16,11 @@ export function shapeProblems(source: StackSource, options: CheckOptions): Probl
   const values = variableValues(source);
   const walks: Walk[] = [];
   const walkOf = remembering((document: Document) => {
-    const walk = new Walk(document, { ...options, values, readsDatesAsText: isSwarm || options.isOlderCompose });
+    const walk = new Walk(document, {
+      ...options,
+      values,
+      readsDatesAsText: isSwarm || options.isOlderCompose || options.isNewerCompose,
+    });
     walks.push(walk);
     return walk;
   });
