@@ -12,7 +12,7 @@ import {
   type YAMLMap,
   type YAMLSeq,
 } from 'yaml';
-import { parseYaml } from '../base/yaml.ts';
+import { DEEPEST, parseYaml } from '../base/yaml.ts';
 import { unfolded } from './unfold.ts';
 
 /** Something wrong with a file. `line` is apart, so that the same problem is recognised after lines have moved. */
@@ -203,6 +203,7 @@ function isEmpty(node: Node): boolean {
 function describe(code: string): string {
   const causes: Record<string, string> = {
     BLOCK_AS_IMPLICIT_KEY: 'wrong indentation, or a value with ": " that needs quotes',
+    RESOURCE_EXHAUSTION: `nesting over ${DEEPEST} levels deep`,
     MISSING_CHAR: 'a missing quote, colon or dash',
     MULTILINE_IMPLICIT_KEY: 'a missing colon, or wrong indentation',
     BAD_INDENT: 'wrong indentation, or an unclosed bracket',

@@ -1,4 +1,5 @@
 // One HTTP exchange, to Portainer or to a public registry: bounded in time and size, and following no redirect.
+import { AsyncResource } from 'node:async_hooks';
 import type { Dispatcher } from 'undici';
 import { currentSignal, Timeout } from '../base/call.ts';
 import { ToolError } from '../base/errors.ts';
@@ -50,7 +51,9 @@ export function portainerDispatcher(config: Config): Promise<Dispatcher> {
 }
 
 export function exchange(dispatcher: Dispatcher, request: Exchange): Promise<Reply> {
-  const { origin, path, method, headers, body, timeoutMs, onData, onSending } = request;
+  const { origin, path, method, headers, body, timeoutMs, onSending } = request;
+  // A kept connection calls back within the call that opened it, which may be another user's.
+  const onData = request.onData && AsyncResource.bind(request.onData);
   const signal = currentSignal();
   signal.throwIfAborted();
   return new Promise((resolve, reject) => {

@@ -59,8 +59,9 @@ export function scanYaml(text: string): readonly Spot[] | undefined {
 
 /** Why `scanYaml` cannot read a text. */
 export function yamlProblem(text: string): string {
-  const error = parseYaml(text.replaceAll(MASK, PLAIN_MASK)).flatMap(({ errors }) => errors)[0];
-  return error?.message.split('\n', 1)[0]?.replace(/:$/, '') ?? 'it is no map or list';
+  const plain = text.replaceAll(MASK, PLAIN_MASK);
+  const error = parseYaml(plain).flatMap(({ errors }) => errors)[0];
+  return error ? `${error.message} at line ${plain.slice(0, error.pos[0]).split('\n').length}` : 'it is no map or list';
 }
 
 class Scanner {

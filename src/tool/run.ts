@@ -8,6 +8,7 @@ import { type Result, text } from '../output/result.ts';
 import { ownSecrets } from '../secrets/env.ts';
 import { maskText } from '../secrets/text.ts';
 import { type Arguments, refuseMasks } from './arguments.ts';
+import { notesOnArguments } from './inputs.ts';
 import type { Handler, Shape, ToolDefinition } from './types.ts';
 
 export type { Answer };
@@ -60,7 +61,7 @@ export async function runTool(ctx: Context, tool: string, caller: Caller, prepar
     mayWrite,
     dueAt: startedAt + limitMs,
     concealed: new Set(definition.effect === 'read' ? [] : secretsIn(args)),
-    notes: new Set(),
+    notes: new Set(notesOnArguments(args)),
     committed: false,
   };
 

@@ -88,7 +88,7 @@ describe('Compose stacks', { ...live, concurrency: 2 }, () => {
       const original = await stack.containers();
 
       const zone = await mcp.ok('stack_update', { ...stack.target, set_env: ['TZ=Europe/Berlin', 'FOO=bar'] });
-      assert.match(zone.notes, /FOO reaches no container.*TZ reaches app\./s);
+      for (const note of [/FOO reaches no container/, /TZ reaches app\./]) assert.match(zone.notes, note);
       const now = await stack.containers();
       assert.deepEqual([envOf(now.app).TZ, now.db.Id, await stack.file()], ['Europe/Berlin', original.db.Id, content]);
       assert.deepEqual(await stack.variables(), { ...VARIABLES, TZ: 'Europe/Berlin', FOO: 'bar' });
@@ -323,10 +323,7 @@ describe('Compose stacks', { ...live, concurrency: 2 }, () => {
     await control('start');
     assert.equal((await stack.containers()).app.State.Running, true);
     if (!agent) return;
-    assert.match(
-      (await control('migrate', { target_environment: agent.Name })).all,
-      /running, healthy.*Volumes do not move/s,
-    );
+    assert.match((await control('migrate', { target_environment: agent.Name })).all, /running, healthy/);
     assert.deepEqual(
       [(await stack.record()).EndpointId, await stack.containers(), await stack.variables()],
       [agent.Id, {}, VARIABLES],

@@ -148,7 +148,12 @@ test('a variable keeps its value when its list becomes a map or a flow list', ()
 test('a mask anywhere else is refused with its line and key', () => {
   const cases = [
     [compose, 'POSTGRES_PASSWORD', 'RENAMED', /^Line 8 \(services\.db\.environment\.RENAMED\).*Send the real value/],
-    [compose, '  db:', '  copy:', /^Line 8 \(services\.copy\./],
+    [
+      compose,
+      '  my-env:',
+      `  copy:\n    environment:\n      POSTGRES_PASSWORD: ${MASK}\n  my-env:`,
+      /^Line \d+ \(services\.copy\./,
+    ],
     [compose, 'environment:\n      - MODE', 'labels:\n      - MODE', /^Line 22 /],
     [compose, '# - OLD', '- OLD', /^Line 23 .*OLD_PASSWORD/],
     [compose, `MODE=${MASK}`, `MODE=${MASK}x`, /^Line 22 /],
@@ -163,6 +168,10 @@ test('a mask anywhere else is refused with its line and key', () => {
   for (const [file, find, replace, message] of cases)
     assert.throws(() => edited(file, find, replace), { message }, replace);
   assert.throws(() => restoreFile(compose.masked, undefined, hidden), /Line 8 /);
+});
+
+test('a renamed service keeps its secrets', () => {
+  assert.equal(edited(compose, '  db:', '  database:'), compose.text.replace('  db:', '  database:'));
 });
 
 test('a mask that another tool stored blocks no other edit', () => {

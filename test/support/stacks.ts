@@ -27,6 +27,8 @@ export function testStack(t, environment, word) {
   const containers = async () => {
     const all = await docker('GET', `/containers/json?all=true&${filtered('com.docker.compose.project')}`);
     const inspected = await Promise.all(all.map(({ Id }) => docker('GET', `/containers/${Id}/json`)));
+    // Of several replicas, the first stands for the service.
+    inspected.sort((a, b) => b.Name.localeCompare(a.Name));
     return Object.fromEntries(inspected.map((each) => [each.Config.Labels['com.docker.compose.service'], each]));
   };
   t.after(async () => {

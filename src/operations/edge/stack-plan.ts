@@ -3,7 +3,6 @@
 import { currentCall } from '../../base/call.ts';
 import { refuse } from '../../base/errors.ts';
 import { applyChanges, describeChanges, type FileChanges } from '../../compose/changes.ts';
-import { checkSource } from '../../compose/check.ts';
 import { isManifest, manifestObjects, servicesOf } from '../../compose/services.ts';
 import type { StackSource } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
@@ -13,6 +12,7 @@ import type { Environment } from '../../model/portainer.ts';
 import { plural, some } from '../../output/format.ts';
 import { isBusiness } from '../../portainer/version.ts';
 import { checkBase } from '../../toolkit/base-revision.ts';
+import { checkFile } from '../../toolkit/check-file.ts';
 import { changeMembers } from '../../toolkit/nouns/members.ts';
 import { namer } from '../../toolkit/nouns/noun.ts';
 import type { DataChoice } from '../data/decide.ts';
@@ -54,6 +54,12 @@ export interface Plan {
   readonly copying?: readonly DeviceJob[];
 }
 
+async function checkEdgeFile(ctx: Context, source: StackSource, before?: StackSource): Promise<void> {
+  // Asking for the edition can take seconds.
+  const hasStackEnv = source.file.includes('stack.env') && (await isBusiness(ctx));
+  await checkFile(ctx, source, { before, hasStackEnv, mayRunOnSwarm: true });
+}
+
 export async function planCreate(ctx: Context, args: StackChanges, edge: EdgeDevices): Promise<Plan> {
   const groups = changeMembers([], edgeGroups, edge.groups, { add: args.add_groups, remove: args.remove_groups });
   if (groups.length === 0)
@@ -61,10 +67,10 @@ export async function planCreate(ctx: Context, args: StackChanges, edge: EdgeDev
   const { start, set_env } = await firstSource(ctx, args);
   const changed = applyChanges(start, { ...args, content: undefined, set_env }, ctx.policy());
   concealSecrets(ctx, changed);
-  checkSource(changed);
+  await checkEdgeFile(ctx, changed);
   const source = changed.variables?.length && !(await isBusiness(ctx)) ? inlineVariables(changed) : changed;
   if (source !== changed) {
-    checkSource(source);
+    await checkEdgeFile(ctx, source);
     ctx.note('An edge stack has no variables on Community Edition, so their values are written into its file.');
   }
   for (const note of changed.notes) ctx.note(note);
@@ -120,7 +126,7 @@ export async function planUpdate(
   const changes = { ...args, content: await contentOf(ctx, args) };
   const source = applyChanges(stored, changes, ctx.policy());
   concealSecrets(ctx, source);
-  checkSource(source, { before: stored });
+  await checkEdgeFile(ctx, source, stored);
   for (const note of [...source.notes, ...leftBehind(stack, stored, source)]) ctx.note(note);
   const diff = await describeChanges(stored, changes, ctx.policy());
   const isNewVersion = diff.length > 0 || args.redeploy === true;

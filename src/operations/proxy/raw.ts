@@ -135,7 +135,7 @@ export async function rawWrite(ctx: Context, request: RawWrite): Promise<Result>
 function asJson(body: string): string {
   if (tryParseJson(body) !== undefined) return body;
   const [document, ...others] = parseYaml(body);
-  const problem = others.length > 0 ? 'it holds several documents' : document?.errors[0]?.message.split('\n')[0];
+  const problem = others.length > 0 ? 'it holds several documents' : document?.errors[0]?.message;
   if (!document || problem)
     refuse(`body is neither JSON nor YAML: ${problem ?? 'it is empty'}.`, 'Correct it, or set content_type.');
   return JSON.stringify(document.toJS());

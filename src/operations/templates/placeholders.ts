@@ -1,6 +1,8 @@
 // The {{ name }} placeholders of a custom template.
-import { parseAllDocuments, visit } from 'yaml';
+
+import { visit } from 'yaml';
 import { refuse } from '../../base/errors.ts';
+import { parseDocuments } from '../../base/yaml.ts';
 import { escapeDollars } from '../../compose/interpolation.ts';
 import type { StackSource } from '../../compose/variables.ts';
 import { some } from '../../output/format.ts';
@@ -54,7 +56,7 @@ export function fillPlaceholders(
 function quoteValues(marked: string, values: readonly string[]): string {
   const pieces: string[] = [];
   let done = 0;
-  for (const document of parseAllDocuments(marked)) {
+  for (const document of parseDocuments(marked)) {
     if (document.errors.length > 0) {
       refuse('The template is not valid YAML with these values.', 'Use plain words, or correct it with template_save.');
     }

@@ -1,6 +1,5 @@
 import { refuse } from '../../base/errors.ts';
 import { applyChanges, describeChanges, type FileChanges } from '../../compose/changes.ts';
-import { checkSource } from '../../compose/check.ts';
 import type { Values } from '../../compose/interpolation.ts';
 import { isManifest, swarmOnlySetting } from '../../compose/services.ts';
 import type { Context } from '../../context.ts';
@@ -12,6 +11,7 @@ import { markChanged, repositoryKey } from '../../portainer/git-sources.ts';
 import { fetchFile, fullReferences, type Repository, repositoryFields } from '../../portainer/stacks/git.ts';
 import { customTemplates, templateRepository } from '../../portainer/templates.ts';
 import { maskedFileDiff } from '../../secrets/diff.ts';
+import { checkFile } from '../../toolkit/check-file.ts';
 import { deleteNoun } from '../../toolkit/nouns/delete.ts';
 import { defineNoun, pathOf } from '../../toolkit/nouns/noun.ts';
 import { type SaveArguments, saveNoun } from '../../toolkit/nouns/save.ts';
@@ -71,7 +71,10 @@ export async function saveTemplate(ctx: Context, args: TemplateChanges): Promise
     async merge(current, Title) {
       const { lines, ...file } = await mergeFile(ctx, current, args);
       [before, diff] = [current.content, args.create ? [] : lines];
-      return { ...file, template: mergeSettings({ ...current.template, Title }, file.content, before, args) };
+      return {
+        ...file,
+        template: await mergeSettings(ctx, { ...current.template, Title }, file.content, before, args),
+      };
     },
     alwaysSet: [
       ...(changesFile(args) ? ['file'] : []),
@@ -167,12 +170,13 @@ function readFromGit(ctx: Context, known: Repository | undefined, args: Template
   return fetchFile(ctx, { ...known, ...login }, reference ? fullReferences(reference) : [''], [file_path ?? '']);
 }
 
-function mergeSettings(
+async function mergeSettings(
+  ctx: Context,
   current: CustomTemplate,
   content: string,
   before: string,
   args: TemplateChanges,
-): CustomTemplate {
+): Promise<CustomTemplate> {
   const Variables = mergeVariables(current.Variables ?? [], content, before, args.defaults);
   const sample = (file: string): string =>
     replacePlaceholders(file, (name) => Variables.find((each) => each.name === name)?.defaultValue || 'value');
@@ -180,7 +184,8 @@ function mergeSettings(
   // Sections such as {{#name}} make a file that only Portainer's own form can fill.
   if ((content !== before || args.type) && !/\{\{[#^]/.test(content)) {
     const options = { isPartial: Variables.length > 0, hasUnseenVariables: true };
-    checkSource(
+    await checkFile(
+      ctx,
       { type, file: sample(content) },
       { ...options, before: before ? { type: typeOf(current), file: sample(before) } : undefined },
     );

@@ -1,6 +1,8 @@
 // YAML as kubectl and Helm read it.
-import { parseAllDocuments, type ScalarTag, type SchemaOptions } from 'yaml';
+
+import type { ScalarTag, SchemaOptions } from 'yaml';
 import { messageOf, refuse } from '../../base/errors.ts';
+import { parseDocuments } from '../../base/yaml.ts';
 import { readTree } from '../../compose/tree.ts';
 
 // They keep two rules of YAML 1.1: a file mode such as 0644 is octal, and yes and off are booleans.
@@ -22,12 +24,12 @@ const OPTIONS: SchemaOptions = { merge: true, customTags: (tags) => [...OLD_SCAL
 
 /** As much as can be read of a text that is not the caller's to correct. */
 export function readLeniently(text: string): unknown[] {
-  return parseAllDocuments(text, { ...OPTIONS, uniqueKeys: false }).map((document) => document.toJS() as unknown);
+  return parseDocuments(text, { ...OPTIONS, uniqueKeys: false }).map((document) => document.toJS() as unknown);
 }
 
 /** The documents of a YAML or JSON text, less the empty ones. `what` names the text in a refusal. */
 export function readDocuments(text: string, what: string): unknown[] {
-  const documents = parseAllDocuments(text, OPTIONS);
+  const documents = parseDocuments(text, OPTIONS);
   const invalid = (why: string): never => refuse(`${what} cannot be read: ${why}.`, 'Correct it and call again.');
   if (documents.some(({ errors }) => errors.length > 0)) {
     // The parser's own message quotes the line, which may hold a secret.

@@ -140,8 +140,9 @@ export async function withOtherFilesOf(ctx: Context, repository: Repository, giv
   const isInside = (path: string): boolean =>
     path.startsWith('.') && !join(dirname(repository.ConfigFilePath), path).startsWith('..');
   while (source.type !== 'kubernetes') {
-    const paths = projectOf(source)
-      .unread.filter((path) => isInside(path) && !asked.has(path))
+    const { unread, unreadDotenvs } = projectOf(source);
+    const paths = [...unread, ...unreadDotenvs]
+      .filter((path) => isInside(path) && !asked.has(path))
       .slice(0, MOST_FILES - asked.size);
     if (paths.length === 0) break;
     const texts = await pLimit(REQUESTS_AT_ONCE).map(paths, (path) => fileBeside(ctx, repository, path));
@@ -158,7 +159,7 @@ export async function asCheckedOut(ctx: Context, repository: Repository, given: 
   const needsMore =
     unsetVariables(source).length > 0 ||
     /\$\{\w+:?[-+]/.test(source.file) ||
-    Object.values(source.files ?? {}).some((text) => text.includes('$'));
+    Object.keys(source.files ?? {}).length > 0;
   if (source.type !== 'compose' || !needsMore) return source;
   const dotenv = dotenvVariables((await fileBeside(ctx, repository, '.env')) ?? '');
   return withOtherFilesOf(ctx, repository, { ...source, variables: [...dotenv, ...(source.variables ?? [])] });

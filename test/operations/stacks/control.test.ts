@@ -138,7 +138,8 @@ describe('stack_control', { concurrency: true }, () => {
   test('a Swarm stack migrates to another Swarm', async (t) => {
     const { mcp, view, world } = await serveWorld(t);
     initSwarm(world.state, world.state.hosts.other);
-    await mcp.ok(...toOther('queue', 'copy'));
+    await mcp.fails(...toOther('queue', 'copy'), /cannot be copied: Swarm may run it on any node of other/);
+    await mcp.ok(...toOther('queue', 'leave'));
     const { stacks, hosts } = view();
     assert.deepEqual([stacks.queue.environment, hosts.local.services.queue_web], ['other', undefined]);
     assert.equal(hosts.other.services.queue_web.running.length, 2);

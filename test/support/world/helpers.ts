@@ -1,6 +1,6 @@
 // What our helper containers do, by the job in their label. Their scripts are tested live.
 import { posix } from 'node:path';
-import { untar } from './archives.ts';
+import { untar } from './tar.ts';
 import { filesAt } from './volumes.ts';
 
 const CLONED = '2020-01-01 00:00:00.000000000 +0000';

@@ -1,8 +1,8 @@
 // Portainer's own settings, version and backup.
 import { gzipSync } from 'node:zlib';
 import { reply } from '../fake-portainer.ts';
-import { tar } from './archives.ts';
 import { isMap, mapValues, sent, without } from './core.ts';
+import { tar } from './tar.ts';
 
 export const defaultSettings = () => ({
   AuthenticationMethod: 1,

@@ -2,7 +2,6 @@ import { isDeepStrictEqual } from 'node:util';
 import { currentCall, timeLeft } from '../../../base/call.ts';
 import { refuse, toolError } from '../../../base/errors.ts';
 import { applyChanges } from '../../../compose/changes.ts';
-import { checkSource } from '../../../compose/check.ts';
 import { noEffect } from '../../../compose/environment.ts';
 import type { Values } from '../../../compose/interpolation.ts';
 import { isManifest, manifestObjects, servicesOf, swarmOnlySetting } from '../../../compose/services.ts';
@@ -18,6 +17,7 @@ import { repositoryKey } from '../../../portainer/git-sources.ts';
 import type { Repository } from '../../../portainer/stacks/git.ts';
 import { asCheckedOut } from '../../../portainer/stacks/git.ts';
 import { DEPLOY_LIMIT_MS, readStored, type Stored, sourceOf } from '../../../portainer/stacks/stored.ts';
+import { checkFile } from '../../../toolkit/check-file.ts';
 import { resolveEnvironment } from '../../../toolkit/environments.ts';
 import { lock } from '../../../toolkit/locks.ts';
 import { write } from '../../../toolkit/write.ts';
@@ -156,7 +156,7 @@ async function newStack(
     );
   const repository = source.file === file ? origin.repository : undefined;
   const seen = repository ? await asCheckedOut(ctx, repository, source) : source;
-  checkSource(seen);
+  await checkFile(ctx, seen);
   const unguarded = type === 'compose' ? servicesOf(seen).filter(({ hasRestartPolicy }) => !hasRestartPolicy) : [];
   return {
     environment,

@@ -1,5 +1,4 @@
 import { toolError } from '../../../base/errors.ts';
-import { checkSource } from '../../../compose/check.ts';
 import { projectOf } from '../../../compose/project.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { AutoUpdate } from '../../../model/stacks.ts';
@@ -15,6 +14,7 @@ import {
   repositoryOf,
 } from '../../../portainer/stacks/git.ts';
 import { saveGitSettings } from '../../../portainer/stacks/requests.ts';
+import { checkFile } from '../../../toolkit/check-file.ts';
 import type { Session } from '../session.ts';
 
 export interface GitWish {
@@ -63,7 +63,7 @@ export async function checkGitTarget(
   const seen = git.isFetched ? await asCheckedOut(ctx, git.repository, source) : source;
   const isPartial =
     seen.type !== 'kubernetes' ? projectOf(seen).unread.length > 0 : Boolean(stack.AdditionalFiles?.length);
-  checkSource(seen, { before, isPartial, hasUnseenVariables: !git.isFetched });
+  await checkFile(ctx, seen, { before, hasUnseenVariables: !git.isFetched });
   return { ...git, seen, isSeen: git.isFetched && !isPartial };
 }
 

@@ -1,7 +1,7 @@
 import parseDuration from 'parse-duration';
 import { refuse } from '../../../base/errors.ts';
 import { applyAndDescribe, type FileChanges } from '../../../compose/changes.ts';
-import { checkSource, unsetVariables } from '../../../compose/check.ts';
+import { unsetVariables } from '../../../compose/check.ts';
 import { withWrittenImages } from '../../../compose/images.ts';
 import { referencedNames } from '../../../compose/interpolation.ts';
 import { resolveService } from '../../../compose/slots.ts';
@@ -14,6 +14,7 @@ import { fullReferences, shortReference, withOtherFilesOf } from '../../../porta
 import { baseRevision, DEPLOY_LIMIT_MS, readStored } from '../../../portainer/stacks/stored.ts';
 import { MASK } from '../../../secrets/mask.ts';
 import { checkBase } from '../../../toolkit/base-revision.ts';
+import { checkFile } from '../../../toolkit/check-file.ts';
 import type { DataChoice } from '../../data/decide.ts';
 import { NO_DATA } from '../../data/decide.ts';
 import { findStack, type StackName } from '../find.ts';
@@ -150,7 +151,7 @@ async function fileUpdate(session: Session, args: Update): Promise<Target> {
   const base = args.content !== undefined || args.edits?.length ? stored : lift(stored, lifted);
   const changed = await applyAndDescribe(base, args, ctx.policy());
   const source = lift(changed, lifted);
-  checkSource(source, { before: stored });
+  await checkFile(ctx, source, { before: stored });
   const liftedNames = Object.keys(lifted);
   return {
     ...common(args, source),
