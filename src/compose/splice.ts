@@ -109,7 +109,8 @@ function span(file: string, item: unknown): [number, number] {
 }
 
 function lineStart(file: string, offset: number): number {
-  return file.lastIndexOf('\n', offset - 1) + 1;
+  // A byte-order mark is no indentation.
+  return file.lastIndexOf('\n', offset - 1) + 1 || Number(file.startsWith('\uFEFF'));
 }
 
 function lineEnd(file: string, offset: number): number {

@@ -14,6 +14,8 @@ import {
   standardUser,
   startLive,
 } from '../support/live.ts';
+import { fileOf, idle } from '../support/live-data.ts';
+import { shell } from '../support/live-docker.ts';
 
 const fileWith = (image) => `# the till
 services:
@@ -136,6 +138,41 @@ describe('edge', { skip: live.skip || (!edge && 'there is no edge environment'),
     await mcp.ok('edge_stack_delete', { name });
     await eventually(async () => assert.deepEqual(await containers(), []));
     await docker('DELETE', `/volumes/${volume}`);
+  });
+
+  it("keeps a device's data through a new version, and copies it to another volume", async (t) => {
+    const later = cleanups(t);
+    const docker = dockerApi(edge);
+    const group = await makeGroup(later, 'data', [edge]);
+    const name = reserve(later, '/edge_stacks', 'data');
+    const filters = encodeURIComponent(JSON.stringify({ label: [`com.docker.compose.project=edge_${name}`] }));
+    const containers = () => docker('GET', `/containers/json?filters=${filters}`);
+    const volumes = new Set();
+    const inService = (line, version) =>
+      eventually(async () => {
+        const [{ Id, Labels, Mounts }] = await containers();
+        assert.equal(Labels.version, version);
+        for (const { Name } of Mounts) volumes.add(Name);
+        return shell(edge, Id, line);
+      }, 90);
+    const toVersion = (number) => ({ find: `version: "${number - 1}"`, replace: `version: "${number}"` });
+    const service = idle('db', 'network_mode: none, labels: {version: "1"}, volumes: [/data, "first:/more"]');
+    const content = fileOf(service, 'volumes:\n  first:\n  second:\n');
+    await mcp.ok('edge_stack_save', { name, create: true, content, add_groups: [group.Name] });
+    await inService('echo precious | tee /data/planted /more/planted', '1');
+    const assertPlanted = async (version) =>
+      assert.match(await inService('cat /data/planted /more/planted', version), /^precious\s+precious/);
+
+    await mcp.ok('edge_stack_save', { name, edits: [toVersion(2)] });
+    await assertPlanted('2');
+    const edits = [toVersion(3), { find: 'first:/more', replace: 'second:/more' }];
+    await mcp.fails('edge_stack_save', { name, edits }, /\/more of db, in the volume .*_first/);
+    await mcp.ok('edge_stack_save', { name, edits, data: 'copy' });
+    await assertPlanted('3');
+
+    await mcp.ok('edge_stack_delete', { name });
+    await eventually(async () => assert.deepEqual(await containers(), []));
+    for (const volume of volumes) await eventually(() => docker('DELETE', `/volumes/${volume}`));
   });
 
   it("reports the real agent's failure by device", { skip: !REGISTRY }, async (t) => {

@@ -107,6 +107,8 @@ describe('Swarm stacks', {
     assert.match((await mcp.ok('stack_update', { ...stack.target, dry_run: true })).notes, /keeps the 3 replicas/);
     await mcp.ok('stack_update', { ...stack.target, set_env: ['A=1'] });
     assert.equal((await tasksOf({ ID })).length, 3);
+    for (const action of ['stop', 'start']) await mcp.ok('stack_control', { ...stack.target, action });
+    assert.equal((await tasksOf((await stack.services()).web)).length, 3);
     await mcp.ok('stack_update', {
       ...stack.target,
       edits: [{ find: 'deploy: {', replace: 'deploy: {replicas: 2, ' }],

@@ -19,8 +19,8 @@ const JOBS = {
     const files = below(filesAt(host, mount), subpath);
     return `folder\n${host.name} ${mount.Source} ${subpath}\n${files.length > 0 ? 'data' : 'empty'}\n${4 * files.length}`;
   },
-  // Portainer's own folder is not on these hosts.
-  newest: (host, helper, [entry]) => (filesAt(host, mountAt(helper, '/storage'))[entry] ? `${CLONED}|${CLONED}` : ''),
+  // Portainer's own folder is not on these hosts, but one for relative paths is.
+  newest: (_host, _helper, [entry]) => (entry ? '' : `${CLONED}|${CLONED}\n${CLONED}`),
   copy(host, helper, [from, to]) {
     const target = filesAt(host, mountAt(helper, '/to'));
     for (const [name, text] of below(filesAt(host, mountAt(helper, '/from')), from))
