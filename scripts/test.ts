@@ -27,7 +27,11 @@ if (suite === 'bench') {
   for (const file of files.filter((each) => each.endsWith('.bench.ts'))) node('--import', 'tsx', file);
 } else if (suite === 'offline') {
   const compiled = await compileTests(tests.filter((file) => !file.startsWith('test/live/')));
-  runTests(compiled, 5, ['--enable-source-maps']);
+  runTests(
+    compiled,
+    5, // A test that fails may leave a write behind that waits for its link.
+    ['--enable-source-maps', '--test-force-exit'],
+  );
 } else if (process.env.PORTAINER_TEST_URL) {
   // Host-wide tests would disturb any other, so they run alone. The last one counts the calls of all.
   const hostWide = under('test/live/host-wide/');

@@ -5,4 +5,6 @@ import module from 'node:module';
 process.setSourceMapsEnabled(true);
 // From Node 22 on, compiled code is kept between starts.
 (module as { enableCompileCache?(): unknown }).enableCompileCache?.();
-await import('./main.ts');
+const [command, stage] = process.argv.slice(2);
+if (command === '--guardian') await (await import('./cli/guardian.ts')).standBy(stage);
+else await import('./main.ts');

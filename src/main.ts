@@ -2,8 +2,8 @@ import { version } from '../package.json';
 import { callTool, listTools } from './cli/commands.ts';
 import { doctor } from './cli/doctor.ts';
 import { HELP } from './cli/help.ts';
+import { startServer } from './cli/start.ts';
 import { loadConfig, SettingError } from './config.ts';
-import { createServer } from './server.ts';
 import { writesFinished } from './tool/run.ts';
 import { serveStdio } from './tool/sdk.ts';
 
@@ -11,14 +11,18 @@ let stopServing: (() => Promise<void>) | undefined;
 
 async function serve(): Promise<void> {
   const config = loadConfig(process.env);
-  const { registry, ctx } = createServer(config);
+  const { registry, ctx } = startServer(config);
   if (config.transport === 'stdio') return serveStdio(registry);
   const { serveHttp } = await import('./team-server/serve.ts');
   stopServing = await serveHttp(registry, ctx, process.env);
 }
 
-/** A client that goes away, or a container that is stopped, must not take a half-done write with it. */
+let isShuttingDown = false;
+
+/** Writes that are under way end first. A second signal leaves them to the guardian. */
 async function shutDown(): Promise<void> {
+  if (isShuttingDown) process.exit(1);
+  isShuttingDown = true;
   await stopServing?.();
   await writesFinished();
   process.exit();
@@ -26,7 +30,7 @@ async function shutDown(): Promise<void> {
 
 async function main([command, ...rest]: readonly string[]): Promise<void> {
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, shutDown);
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, shutDown);
 
   if (command === undefined) return serve();
   if (command === 'call') return callTool(rest);

@@ -4,6 +4,7 @@ import type { LogSink } from './log.ts';
 import * as access from './modules/access.ts';
 import * as activity from './modules/activity.ts';
 import * as backup from './modules/backup.ts';
+import * as changes from './modules/changes.ts';
 import * as containers from './modules/containers.ts';
 import * as docker from './modules/docker.ts';
 import * as edge from './modules/edge.ts';
@@ -33,6 +34,7 @@ import * as users from './modules/users.ts';
 import * as webhooks from './modules/webhooks.ts';
 import { Registry } from './tool/registry.ts';
 import type { ToolServer } from './tool/types.ts';
+import { Journals } from './toolkit/journal/journals.ts';
 
 /** A module's `register`, then the profiles of which any switches it on. */
 export type Module = readonly [(server: ToolServer, ctx: Context) => void, ...Profile[]];
@@ -43,6 +45,7 @@ export const MODULES: readonly Module[] = [
   [environments.register, 'BASE'],
   [system.register, 'BASE'],
   [fleet.register, 'BASE'],
+  [changes.register, 'BASE'],
   [logs.register, 'BASE'],
   [guide.register, 'BASE'],
   [proxy.register, 'BASE'],
@@ -82,7 +85,7 @@ export function createServer(
   logSink?: LogSink,
 ): { registry: Registry; ctx: Context } {
   const ctx = createContext(config, logSink);
-  const registry = new Registry(ctx);
+  const registry: Registry = new Registry(ctx, new Journals(ctx, () => registry));
   for (const [register, ...profiles] of modules) {
     const isOn = profiles.some((profile) => config.profiles.has(profile));
     register(isOn ? registry : registry.switchedOff(`The operator can add ${profiles[0]} to PORTAINER_PROFILES.`), ctx);

@@ -2,6 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
 import { refuse, ToolError } from './errors.ts';
+import type { Journal, Recorded, Tape } from './journal.ts';
 
 /** The state of one tool call, which code at any depth reaches through `currentCall`. */
 export interface Call {
@@ -13,11 +14,19 @@ export interface Call {
   readonly mayWrite: boolean;
   /** When the answer is due, in epoch milliseconds. */
   readonly dueAt: number;
+  /** Absent for a read tool. */
+  readonly journal?: Journal;
+  /** Nobody waits for the answer now, so there is no hurry. */
+  isOverdue?: boolean;
+  /** The time spent waiting for the link, which counts against no limit. */
+  outageMs?: number;
   readonly concealed: Set<string>;
   readonly notes: Set<string>;
   /** Set once a change has been sent. From then on, cancelling ends only the waiting. */
   committed: boolean;
   doing?: string;
+  /** What a write changes, in words. */
+  resource?: string;
   /** The read that shows a write's outcome. */
   check?: string;
 }
@@ -32,6 +41,8 @@ interface Scope {
   readonly isApplying?: boolean;
   /** Within a helper that only looks, which a plan and a dry run may run too. */
   readonly isLooking?: boolean;
+  /** Where results are recorded. Absent within a step, of which only the whole is. */
+  readonly tape?: Tape;
 }
 
 const scopes = new AsyncLocalStorage<Scope>();
@@ -47,7 +58,13 @@ export const currentCall = (): Call => currentScope().call;
 export const currentSignal = (): AbortSignal => currentScope().signal;
 
 export function runInCall<T>(call: Call, signal: AbortSignal, work: () => T): T {
-  return scopes.run({ call, signal }, work);
+  return scopes.run({ call, signal, tape: call.journal }, work);
+}
+
+export const currentTape = (): Tape | undefined => scopes.getStore()?.tape;
+
+export function onTape<T>(tape: Tape | undefined, work: () => T): T {
+  return scopes.run({ ...currentScope(), tape }, work);
 }
 
 /** For the write path alone: lets `work` send changes. */
@@ -119,8 +136,16 @@ export function createAborter(): AbortController {
 
 const TIME_TO_REPORT_MS = 4000;
 
+const OVERDUE_WAIT_MS = 120_000;
+
+/** Our own clock, which stands still while the link is down. */
+const workingTime = (): number => Date.now() - (currentCall().outageMs ?? 0);
+
 /** How long the call may still wait, and yet have time to read the state and answer. */
-export const timeLeft = (): number => Math.max(0, currentCall().dueAt - TIME_TO_REPORT_MS - Date.now());
+export function timeLeft(): number {
+  const { dueAt, isOverdue } = currentCall();
+  return isOverdue ? OVERDUE_WAIT_MS : Math.max(0, dueAt - TIME_TO_REPORT_MS - workingTime());
+}
 
 export async function sleep(ms: number): Promise<void> {
   const signal = currentSignal();
@@ -130,13 +155,44 @@ export async function sleep(ms: number): Promise<void> {
 /**
  * Reads until `done`, at growing intervals, and returns the last reading either way. By default it stops in time for the
  * answer; pass a longer `limitMs` where the next step, such as an undo, depends on the outcome.
+ *
+ * A replay gets only the last reading. Where `read` or `done` keep state, make the whole a `durableStep`.
  */
 export async function poll<T>(read: () => Promise<T>, done: (value: T) => boolean, limitMs = timeLeft()): Promise<T> {
-  const end = Date.now() + limitMs;
-  for (let pause = 100; ; pause = Math.min(pause * 1.4, 1000)) {
-    const value = await read();
-    if (done(value) || Date.now() >= end) return value;
-    await sleep(Math.min(pause, end - Date.now()));
+  const end = workingTime() + limitMs;
+  const tape = currentTape();
+  let reading: Draft | undefined;
+  try {
+    for (let pause = 100; ; pause = Math.min(pause * 1.4, 1000)) {
+      reading = tape && new Draft(tape);
+      const value = await onTape(reading, read);
+      if (done(value) || reading?.isReplayed || workingTime() >= end) return value;
+      await sleep(Math.min(pause, end - workingTime()));
+    }
+  } finally {
+    reading?.keep();
+  }
+}
+
+/** Holds records back until they turn out to matter. */
+class Draft implements Tape {
+  isReplayed = false;
+  private readonly records: Recorded[] = [];
+
+  constructor(private readonly tape: Tape) {}
+
+  recall(key: string): Recorded | undefined {
+    const found = this.tape.recall(key);
+    this.isReplayed ||= found !== undefined;
+    return found;
+  }
+
+  record(recorded: Recorded): void {
+    this.records.push(recorded);
+  }
+
+  keep(): void {
+    for (const each of this.records) this.tape.record(each);
   }
 }
 

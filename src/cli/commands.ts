@@ -1,8 +1,10 @@
 // Any tool without a client, for people and scripts.
+
 import { text } from 'node:stream/consumers';
 import { isRecord, tryParseJson } from '../base/json.ts';
 import { loadConfig, SettingError } from '../config.ts';
 import { createServer } from '../server.ts';
+import { startServer } from './start.ts';
 
 /** Prints the result on stdout, and notes and errors on stderr. */
 export async function callTool([tool, json = '{}', ...extra]: readonly string[]): Promise<void> {
@@ -12,7 +14,7 @@ export async function callTool([tool, json = '{}', ...extra]: readonly string[])
       `call takes a tool and one JSON object, as in: portainer-mcp call logs '{"container":"web"}'`,
     );
   }
-  const { registry } = createServer(loadConfig({ ...process.env, PORTAINER_MCP_TRANSPORT: 'stdio' }));
+  const { registry } = startServer(loadConfig({ ...process.env, PORTAINER_MCP_TRANSPORT: 'stdio' }));
   const { blocks, isError } = await registry.call(tool, args);
   for (const [index, block] of blocks.entries()) (index === 0 && !isError ? console.log : console.error)(block);
   process.exitCode = isError ? 1 : 0;

@@ -1,106 +1,92 @@
-// The rules for every request to Portainer: credentials, no change outside a write, and retries for GETs alone.
-
-import { currentCall, isLooking, refuseStrayChange, sleep } from '../base/call.ts';
-import { messageOf, ToolError } from '../base/errors.ts';
+// The rules for every request to Portainer: no change outside a write, and a record of each request of a write.
+import { isUtf8 } from 'node:buffer';
+import { currentCall, currentTape, isLooking, refuseStrayChange } from '../base/call.ts';
+import { durableStep } from '../base/durable.ts';
+import type { Recorded } from '../base/journal.ts';
 import type { Config } from '../config.ts';
 import type { Log } from '../log.ts';
-import type { Method, RequestOptions, Send } from './api.ts';
+import type { Send } from './api.ts';
 import { forgetCachedReads } from './cache.ts';
-import { exchange, portainerDispatcher, type Reply } from './exchange.ts';
-import { connectionFailure, isDropped, isGatewayTimeout, isWebPage, LostReply, replyFailure } from './failure.ts';
+import type { Reply } from './exchange.ts';
+import { isWebPage, replyFailure } from './failure.ts';
+import { Link, type Request } from './link.ts';
+import { Delivery } from './recovery/delivery.ts';
 import { searchParams } from './route.ts';
 
-const RETRY_PAUSES_MS = [50, 400];
-
 export function createClient(config: Config, log: Log): Send {
-  const { origin, prefix } = config.url;
-
-  async function sendOnce(method: Method, path: string, options: RequestOptions): Promise<Reply> {
-    const call = currentCall();
-    const query = searchParams(options.query);
-    const changes = !onlyReads(method, path, query);
-    if (changes) refuseStrayChange(`${method} ${path}`);
-    const { body, type } = isForm(options.body) ? await encodeForm(options.body) : encode(options.body);
-    const commits = changes && !isLooking();
-    let sent = false;
-    let reply: Reply;
-    try {
-      reply = await exchange(await portainerDispatcher(config), {
-        origin,
-        path: `${prefix}/api${path}${query.size > 0 ? `?${query}` : ''}`,
-        method,
-        headers: { ...(type && { 'content-type': type }), ...options.headers, ...credentials(config) },
-        body,
-        timeoutMs: options.timeoutMs ?? config.timeoutMs,
-        onData: options.onData,
-        onSending() {
-          sent = true;
-          call.committed ||= commits;
-        },
-      });
-    } catch (error) {
-      throw changes && sent ? new LostReply(method, path, messageOf(error)) : error;
-    } finally {
-      if (changes) forgetCachedReads();
-    }
-    log.debug('request', { method, path, status: reply.status, bytes: reply.body.length });
-    if (changes && isGatewayTimeout(reply)) throw new LostReply(method, path, `a gateway answered ${reply.status}`);
-    return reply;
-  }
-
+  const link = new Link(config, log);
   return async (method, path, options) => {
-    for (let attempt = 0; ; attempt++) {
-      const pause = method === 'GET' && !options.onData ? RETRY_PAUSES_MS[attempt] : undefined;
-      try {
-        const reply = await sendOnce(method, path, options);
-        if (reply.status < 300 && !isWebPage(reply)) return reply;
-        const gatewayBusy = [502, 503].includes(reply.status) && isWebPage(reply);
-        if (pause === undefined || !gatewayBusy)
-          throw replyFailure(reply, { method, path, environment: options.environment });
-      } catch (error) {
-        if (error instanceof ToolError) throw error;
-        if (pause === undefined || !isDropped(error)) throw connectionFailure(error, origin);
-      }
-      await sleep(pause);
-    }
+    const request = { ...options, method, path, query: searchParams(options.query) };
+    const reply = await (onlyReads(request) ? read(link, request) : change(link, request));
+    if (reply.status < 300 && !isWebPage(reply)) return reply;
+    throw replyFailure(reply, request);
   };
 }
 
-/** The headers that let the current call in: the gateway's, and the caller's own key. */
-export function credentials(config: Config): Record<string, string> {
-  return { ...config.headers, 'x-api-key': currentCall().apiKey };
+function read(link: Link, request: Request): Promise<Reply> {
+  return request.onData ? link.read(request) : recorded(request, () => link.read(request));
 }
+
+async function change(link: Link, request: Request): Promise<Reply> {
+  refuseStrayChange(`${request.method} ${request.path}`);
+  const { journal } = currentCall();
+  const tape = currentTape();
+  const key = `send ${keyOf(request)}`;
+  const intended = tape?.recall(key);
+  const delivery = new Delivery(link, request);
+  async function send(): Promise<Reply> {
+    if (intended) return delivery.resume(intended.value);
+    const witness = await delivery.witness();
+    if (tape) tape.record({ key, value: witness, change: 'intended' });
+    // Within a step, this record alone tells that the write has got somewhere.
+    else if (!isLooking()) journal?.record({ key: 'changed', change: 'made' });
+    return delivery.send(witness);
+  }
+  return recorded(request, send, isLooking() ? undefined : 'made').finally(forgetCachedReads);
+}
+
+const keyOf = ({ method, path, query, headers }: Request): string =>
+  [method, query.size > 0 ? `${path}?${query}` : path, headers?.['x-portaineragent-target']].filter(Boolean).join(' ');
+
+async function recorded(request: Request, work: () => Promise<Reply>, change?: Recorded['change']): Promise<Reply> {
+  if (!currentTape()) return work();
+  const reply = await durableStep(keyOf(request), async () => storable(await work()), change);
+  return Buffer.isBuffer(reply.body) ? reply : fromStored(reply as unknown as StoredReply);
+}
+
+interface StoredReply extends Omit<Reply, 'body'> {
+  readonly body: string;
+  readonly encoding: 'utf8' | 'base64';
+}
+
+const KEPT_HEADERS = /^(content-type|date|warning|x-total-.*)$/;
+
+/** Its body becomes text only if the write gets as far as a change. */
+function storable(reply: Reply): Reply & { toJSON(): StoredReply } {
+  return {
+    ...reply,
+    toJSON() {
+      const encoding = isUtf8(reply.body) ? 'utf8' : 'base64';
+      const headers = Object.fromEntries(Object.entries(reply.headers).filter(([name]) => KEPT_HEADERS.test(name)));
+      return { ...reply, headers, encoding, body: reply.body.toString(encoding) };
+    },
+  };
+}
+
+const fromStored = ({ body, encoding, ...rest }: StoredReply): Reply => ({
+  ...rest,
+  body: Buffer.from(body, encoding),
+});
 
 const READING_POSTS = /^\/(templates\/\d+\/file|gitops\/repo\/file\/preview|gitops\/sources\/(\d+\/)?test)$/;
 const HELM = /^\/endpoints\/\d+\/kubernetes\/helm$/;
 const KUBERNETES = /^\/endpoints\/\d+\/kubernetes\/apis?\//;
 const NAMESPACE = /\/namespaces(\/[^/]+)?\/?$/;
 
-function onlyReads(method: Method, path: string, query: URLSearchParams): boolean {
+function onlyReads({ method, path, query }: Request): boolean {
   if (method === 'GET' || method === 'HEAD') return true;
   if (method === 'POST' && (READING_POSTS.test(path) || (HELM.test(path) && query.get('dryRun') === 'true')))
     return true;
   // Portainer removes a namespace's stacks before it forwards the DELETE, dry run or not.
   return KUBERNETES.test(path) && query.get('dryRun') === 'All' && !(method === 'DELETE' && NAMESPACE.test(path));
-}
-
-interface Encoded {
-  body?: string | Uint8Array;
-  type?: string;
-}
-
-function encode(body: unknown): Encoded {
-  if (body === undefined) return {};
-  return {
-    body: typeof body === 'string' || body instanceof Uint8Array ? body : JSON.stringify(body),
-    type: 'application/json',
-  };
-}
-
-// Naming the FormData global would load Node's whole fetch stack.
-const isForm = (body: unknown): body is FormData => Object.prototype.toString.call(body) === '[object FormData]';
-
-async function encodeForm(form: FormData): Promise<Encoded> {
-  const encoded = new Response(form);
-  return { body: new Uint8Array(await encoded.arrayBuffer()), type: encoded.headers.get('content-type') ?? undefined };
 }

@@ -9,6 +9,8 @@ export interface Reply {
   readonly status: number;
   readonly headers: Readonly<Record<string, string | string[] | undefined>>;
   readonly body: Buffer;
+  /** The real one was lost, and this was made up from the state. */
+  readonly isInferred?: boolean;
 }
 
 /** Takes a chunk of a reply. Returning false stops reading, and a promise holds the next chunk back until it settles. */

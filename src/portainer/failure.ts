@@ -19,7 +19,7 @@ export class HttpError extends ToolError {
 /** The route does not exist on this Portainer, as opposed to a thing that does not exist. */
 export class NoSuchRoute extends HttpError {}
 
-/** A change was sent and no answer came back, so its outcome is unknown. */
+/** A change was sent, no answer came back, and the state does not tell its outcome. */
 export class LostReply extends ToolError {
   constructor(method: string, path: string, cause: string) {
     super(
@@ -55,10 +55,6 @@ const GATEWAY_NEXT =
 
 export const isWebPage = (reply: Reply): boolean =>
   String(reply.headers['content-type']).includes('html') && /^\s*</.test(reply.body.toString('utf8', 0, 200));
-
-/** A gateway in front gave up on Portainer, which may still be working on the request. */
-export const isGatewayTimeout = (reply: Reply): boolean =>
-  reply.status === 504 || reply.status === 524 || (reply.status === 502 && isWebPage(reply));
 
 export function replyFailure(reply: Reply, sent: Sent): HttpError {
   const { status } = reply;

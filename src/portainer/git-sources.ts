@@ -1,6 +1,7 @@
 // Git sources: repositories with their logins, which stacks and templates share from Portainer 2.43 on.
 
 import { LRUCache } from 'lru-cache';
+import { durableStep } from '../base/durable.ts';
 import { refuse } from '../base/errors.ts';
 import type { Naming } from '../base/names.ts';
 import { exactMatches } from '../base/names.ts';
@@ -62,7 +63,8 @@ export async function listGitSources(ctx: Context): Promise<GitSource[]> {
   if (!(await hasGitSources(ctx))) return [];
   const listed = (await ctx.portainer.get<GitSource[] | null>('/gitops/sources')) ?? [];
   const highest = listed.reduce((most, { id }) => Math.max(most, id), 0);
-  const ids = new Set([...changed.keys(), ...NEXT_IDS.map((step) => highest + step)]);
+  const recent = await durableStep('changed git sources', async () => [...changed.keys()]);
+  const ids = new Set([...recent, ...NEXT_IDS.map((step) => highest + step)]);
   const fresh = await Promise.all([...ids].map((id) => orMissing(readGitSource(ctx, id), 403, 404)));
   const unchanged = listed.filter(({ id }) => !ids.has(id));
   return [...unchanged, ...fresh.flatMap((each) => each ?? [])].filter(({ type }) => type === 'git');

@@ -1,7 +1,7 @@
 import { currentCall, currentSignal, refuseStrayChange } from '../base/call.ts';
 import type { Context } from '../context.ts';
-import { credentials } from './client.ts';
 import { portainerDispatcher } from './exchange.ts';
+import { credentials } from './link.ts';
 import type { Query } from './route.ts';
 import { searchParams } from './route.ts';
 
@@ -22,6 +22,9 @@ export async function listen(
 ): Promise<Ending> {
   refuseStrayChange(`the command for ${path}`);
   const { config } = ctx;
+  const { journal } = currentCall();
+  journal?.record({ key: 'changed', change: 'made' });
+  await journal?.beforeChange();
   const [{ WebSocket }, dispatcher] = await Promise.all([import('./lazy-websocket.ts'), portainerDispatcher(config)]);
   const signal = currentSignal();
   signal.throwIfAborted();

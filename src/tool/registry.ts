@@ -6,7 +6,7 @@ import { type Arguments, argumentParser } from './arguments.ts';
 import { flag, view } from './inputs.ts';
 import { type Answer, type Caller, runTool } from './run.ts';
 import { type PlainSchema, plainSchema } from './schema.ts';
-import type { Handler, Shape, ToolDefinition, ToolServer } from './types.ts';
+import type { Handler, JournalSource, Shape, ToolDefinition, ToolServer } from './types.ts';
 
 export interface ListedTool {
   name: string;
@@ -25,11 +25,13 @@ interface Tool {
 /** The tools that are switched on. It knows nothing of the SDK or of transports. */
 export class Registry implements ToolServer {
   readonly #ctx: Context;
+  readonly #journals: JournalSource;
   readonly #tools = new Map<string, Tool>();
   readonly #switchedOff = new Map<string, string>();
   #listed?: ListedTool[];
 
-  constructor(ctx: Context) {
+  constructor(ctx: Context, journals: JournalSource) {
+    this.#journals = journals;
     this.#ctx = ctx;
   }
 
@@ -72,13 +74,13 @@ export class Registry implements ToolServer {
   }
 
   call(name: string, raw: Arguments, caller: Caller = {}): Promise<Answer> {
-    return runTool(this.#ctx, name, caller, () => {
+    return runTool(this.#ctx, this.#journals, caller, () => {
       const tool = this.#tools.get(name) ?? this.#refuseUnknown(name);
       const { definition } = tool;
       const unlisted = { ...(definition.effect === 'read' && view), ...definition.unlisted };
       tool.parse ??= argumentParser(name, publishedInput(definition), unlisted);
       const { dry_run, ...args } = tool.parse(raw);
-      return { definition, handler: tool.handler, args, isDryRun: dry_run === true };
+      return { tool: name, definition, handler: tool.handler, raw, args, isDryRun: dry_run === true };
     });
   }
 

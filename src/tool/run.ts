@@ -9,7 +9,7 @@ import { ownSecrets } from '../secrets/env.ts';
 import { maskText } from '../secrets/text.ts';
 import { type Arguments, refuseMasks } from './arguments.ts';
 import { notesOnArguments } from './inputs.ts';
-import type { Handler, Shape, ToolDefinition } from './types.ts';
+import type { CallJournal, Handler, JournalSource, Shape, ToolDefinition } from './types.ts';
 
 export type { Answer };
 
@@ -20,11 +20,16 @@ export interface Caller {
   readonly user?: string;
   readonly signal?: AbortSignal;
   readonly onProgress?: (elapsedSeconds: number, doing: string) => void;
+  /** The write to take up again. Its answer then has no deadline. */
+  readonly resumed?: CallJournal;
 }
 
 interface Invocation {
+  readonly tool: string;
   readonly definition: ToolDefinition;
   readonly handler: Handler<Shape>;
+  /** The arguments as they were sent. */
+  readonly raw: Arguments;
   readonly args: Arguments;
   readonly isDryRun: boolean;
 }
@@ -41,66 +46,97 @@ export async function writesFinished(): Promise<void> {
   while (runningWrites.size > 0) await Promise.allSettled(runningWrites);
 }
 
-export async function runTool(ctx: Context, tool: string, caller: Caller, prepare: () => Invocation): Promise<Answer> {
+export async function runTool(
+  ctx: Context,
+  journals: JournalSource,
+  caller: Caller,
+  prepare: () => Invocation,
+): Promise<Answer> {
   let invocation: Invocation;
   try {
     invocation = prepare();
     refuseStrayMasks(invocation);
   } catch (error) {
+    if (caller.resumed) throw error;
     return answerFor(ctx, error, []);
   }
-  const { definition, handler, args } = invocation;
-  const mayWrite = definition.effect !== 'read' && !invocation.isDryRun;
-  const startedAt = Date.now();
-  const limitMs = mayWrite ? WRITE_ANSWER_MS : READ_LIMIT_MS;
+  const { tool, definition, args, raw } = invocation;
+  const { resumed } = caller;
+  const isRead = definition.effect === 'read';
+  const mayWrite = !isRead && !invocation.isDryRun;
+  const apiKey = caller.apiKey ?? ctx.config.apiKey ?? '';
+  const journal = isRead ? undefined : (resumed ?? journals.open(tool, raw, apiKey));
   const call: Call = {
-    tool,
-    effect: definition.effect,
-    user: caller.user,
-    apiKey: caller.apiKey ?? ctx.config.apiKey ?? '',
-    mayWrite,
-    dueAt: startedAt + limitMs,
-    concealed: new Set(definition.effect === 'read' ? [] : secretsIn(args)),
+    ...{ tool, effect: definition.effect, user: caller.user, apiKey, mayWrite, journal },
+    dueAt: Date.now() + (mayWrite ? WRITE_ANSWER_MS : READ_LIMIT_MS),
+    isOverdue: resumed !== undefined,
+    concealed: new Set(isRead ? [] : secretsIn(args)),
     notes: new Set(notesOnArguments(args)),
-    committed: false,
+    committed: resumed?.hasChanged ?? false,
   };
-
   const aborter = createAborter();
+  const stopWatching = watchCaller(ctx, caller, call, aborter);
+  const answering = async (work: () => Promise<Result>): Promise<Answer> => {
+    const notes = async (): Promise<string[]> => [...call.notes, ...(call.isOverdue ? [] : await journals.news())];
+    try {
+      const result = await work();
+      return await render(
+        result,
+        isRead ? (args as View) : {},
+        await notes(),
+        ctx.policy(),
+        ctx.config.maxResponseChars,
+      );
+    } catch (error) {
+      // Requests that ran side by side with the one that failed have nobody left to answer.
+      if (!call.committed) aborter.abort(error);
+      return answerFor(ctx, error, await notes());
+    }
+  };
+  async function run(): Promise<Answer> {
+    const answer = await answering(async () => {
+      if (!resumed) await journals.catchUp();
+      return invocation.handler(args).finally(() => journal?.conclude());
+    });
+    await journal?.end(answer, !call.isOverdue && !caller.signal?.aborted);
+    return answer;
+  }
+
+  return runInCall(call, aborter.signal, async () => {
+    const ended = run();
+    if (journal) keepAliveFor(ended);
+    if (resumed) return ended;
+    let deadline: NodeJS.Timeout | undefined;
+    const overdue = new Promise<undefined>((resolve) => {
+      deadline = setTimeout(resolve, call.dueAt - Date.now(), undefined);
+    });
+    const answer = await Promise.race([ended, overdue]);
+    clearTimeout(deadline);
+    stopWatching();
+    return (
+      answer ?? answering(() => (mayWrite && journal ? stillRunning(call, journal) : Promise.reject(gaveUp(call))))
+    );
+  });
+}
+
+/** Passes on the caller's cancellation, and sends it progress. Returns the way to stop that. */
+function watchCaller(ctx: Context, { signal, onProgress }: Caller, call: Call, aborter: AbortController): () => void {
   const cancel = (): void => {
     if (!call.committed) aborter.abort(new ToolError('The call was cancelled.', 'Nothing was changed.'));
   };
-  if (caller.signal?.aborted) cancel();
-  caller.signal?.addEventListener('abort', cancel);
-  const { onProgress } = caller;
+  if (signal?.aborted) cancel();
+  signal?.addEventListener('abort', cancel);
+  const startedAt = Date.now();
   const ticker =
     onProgress &&
     setInterval(() => {
       const doing = maskText(call.doing ?? 'Waiting for Portainer', ctx.policy());
       onProgress(Math.round((Date.now() - startedAt) / 1000), doing);
     }, PROGRESS_EVERY_MS);
-
-  let deadline: NodeJS.Timeout | undefined;
-  const overdue = new Promise<Result>((resolve, reject) => {
-    deadline = setTimeout(() => (mayWrite ? resolve(stillRunning(call)) : reject(gaveUp(call))), limitMs);
-  });
-
-  return runInCall(call, aborter.signal, async () => {
-    try {
-      const work = handler(args);
-      if (mayWrite) keepAliveFor(work);
-      const result = await Promise.race([work, overdue]);
-      const shown = definition.effect === 'read' ? (args as View) : {};
-      return await render(result, shown, [...call.notes], ctx.policy(), ctx.config.maxResponseChars);
-    } catch (error) {
-      // Requests that ran side by side with the one that failed have nobody left to answer.
-      if (!call.committed) aborter.abort(error);
-      return answerFor(ctx, error, [...call.notes]);
-    } finally {
-      clearTimeout(deadline);
-      clearInterval(ticker);
-      caller.signal?.removeEventListener('abort', cancel);
-    }
-  });
+  return () => {
+    clearInterval(ticker);
+    signal?.removeEventListener('abort', cancel);
+  };
 }
 
 function keepAliveFor(work: Promise<unknown>): void {
@@ -127,10 +163,12 @@ function secretsIn(args: Arguments): string[] {
 
 const activity = (call: Call): string => (call.doing ? ` (${call.doing})` : '');
 
-function stillRunning(call: Call): Result {
-  const check = call.check ?? 'a read of the same target';
+async function stillRunning(call: Call, journal: CallJournal): Promise<Result> {
+  call.isOverdue = true;
+  // If this fails, so does its first change.
+  void journal.store().catch(() => {});
   return text(
-    `Still running${activity(call)}. It goes on in the background: do not repeat it. See its outcome with ${check}.`,
+    `Still running${activity(call)}. It goes on in the background: do not repeat it. Wait for its answer with changes id=${journal.id}.`,
   );
 }
 

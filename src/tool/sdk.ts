@@ -1,4 +1,5 @@
 // The one adapter between the registry and the MCP SDK.
+
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import { StdioServerTransport } from '@modelcontextprotocol/sdk/server/stdio.js';
@@ -17,6 +18,7 @@ import { PROMPTS } from '../guide/prompts.ts';
 import type { Arguments } from './arguments.ts';
 import type { Registry } from './registry.ts';
 import type { Answer, Caller } from './run.ts';
+import { limitLines } from './size-limit.ts';
 
 export type CallTool = (name: string, args: Arguments, caller: Caller, id: RequestId) => Promise<Answer>;
 
@@ -65,11 +67,16 @@ export function createMcpServer(
   return server;
 }
 
+const LONGEST_MESSAGE_MIB = 10;
+
 export function serveStdio(registry: Registry): Promise<void> {
-  const server = createMcpServer(registry);
-  // The transport closes itself on a message past its size limit. Ending the process tells the client so.
-  server.onclose = () => process.stdin.destroy();
-  return server.connect(new StdioServerTransport());
+  // The SDK's own limit would end the connection without a word.
+  const input = limitLines(LONGEST_MESSAGE_MIB * 2 ** 20, (id) => {
+    const message = `The message is larger than ${LONGEST_MESSAGE_MIB} MiB, so it was not read. Send less in one call.`;
+    void transport.send({ jsonrpc: '2.0', id, error: { code: ErrorCode.InvalidRequest, message } });
+  });
+  const transport = new StdioServerTransport(process.stdin.pipe(input), process.stdout, { maxBufferSize: Infinity });
+  return createMcpServer(registry).connect(transport);
 }
 
 /** Answers one POST of Streamable HTTP. Nothing outlives it, so there is no session. */

@@ -1,5 +1,7 @@
 import type * as z from 'zod';
 import type { Effect } from '../base/call.ts';
+import type { Journal } from '../base/journal.ts';
+import type { Answer } from '../output/render.ts';
 import type { Result } from '../output/result.ts';
 export type Shape = Readonly<Record<string, z.ZodType>>;
 
@@ -20,6 +22,26 @@ export interface ToolDefinition<Input extends Shape = Shape, Unlisted extends Sh
 }
 
 export type Handler<Input extends Shape> = (args: z.output<z.ZodObject<Input>>) => Promise<Result>;
+
+export type { Answer };
+
+/** A journal as the life of a call sees it. */
+export interface CallJournal extends Journal {
+  readonly hasChanged: boolean;
+  /** Puts it on disk now, so that other servers know its id. */
+  store(): Promise<void>;
+  /** Throws if what the tool made of this run is not the write's outcome. */
+  conclude(): void;
+  end(answer: Answer, isHeard: boolean): Promise<void>;
+}
+
+export interface JournalSource {
+  open(tool: string, args: Readonly<Record<string, unknown>>, apiKey: string): CallJournal;
+  /** Lets the caller's unfinished writes go first. */
+  catchUp(): Promise<void>;
+  /** What the caller has not been told about them, once. */
+  news(): Promise<string[]>;
+}
 
 /** All that a module sees of the MCP server. */
 export interface ToolServer {

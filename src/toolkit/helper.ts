@@ -1,7 +1,7 @@
 // A short-lived container that does a job on the host, with the least that the job needs.
 
-import { randomBytes } from 'node:crypto';
 import { looking, poll, uncancelled } from '../base/call.ts';
+import { durableRandom } from '../base/durable.ts';
 import { ToolError, toolError } from '../base/errors.ts';
 import type { Context } from '../context.ts';
 import type { Container } from '../model/docker.ts';
@@ -14,7 +14,7 @@ import type { Api } from '../portainer/api.ts';
 import { docker } from '../portainer/docker/engine.ts';
 import { demultiplex } from '../portainer/docker/frames.ts';
 import { inspectImage, pullImage } from '../portainer/docker/pull.ts';
-import { hasStatus, LostReply, orMissing } from '../portainer/failure.ts';
+import { hasStatus, orMissing } from '../portainer/failure.ts';
 import { route } from '../portainer/route.ts';
 import { currentUser } from '../portainer/version.ts';
 
@@ -84,7 +84,7 @@ async function create(ctx: Context, environment: Environment, engine: Api, job: 
   const [user, local] = await Promise.all([currentUser(ctx), inspectImage(ctx, environment, image, node)]);
   if (!local)
     await pullImage(ctx, environment, image, { node }).catch((error: unknown) => {
-      if (!(error instanceof ToolError) || error instanceof LostReply) throw error;
+      if (!(error instanceof ToolError)) throw error;
       throw new NoHelper(
         `The helper image cannot be had. ${error.problem}`,
         'Set PORTAINER_MCP_HELPER_IMAGE to an image with busybox that the host can pull.',
@@ -109,7 +109,8 @@ async function create(ctx: Context, environment: Environment, engine: Api, job: 
       ...(user.Role === ADMINISTRATOR && { CapDrop: ['ALL'], CapAdd: capabilities, SecurityOpt: ['label=disable'] }),
     },
   };
-  const query = { name: `portainer-mcp-helper-${randomBytes(6).toString('hex')}` };
+  const suffix = durableRandom(`helper ${environment.Id} ${JSON.stringify([job.name, args, mounts])}`, 6);
+  const query = { name: `portainer-mcp-helper-${suffix}` };
   const created = await uncancelled(() => engine.post<{ Id: string }>('/containers/create', body, { query })).catch(
     (error: unknown) => {
       if (!hasStatus(error, 403)) throw error;

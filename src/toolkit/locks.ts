@@ -1,6 +1,7 @@
 // Writes to one thing take turns. A write names each thing that it touches, and gets them all in one fixed order.
 
 import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Call } from '../base/call.ts';
 import { currentCall, currentSignal } from '../base/call.ts';
 import type { Context } from '../context.ts';
 import type { ContainerSummary, Service } from '../model/docker.ts';
@@ -8,6 +9,7 @@ import { owningStack, SWARM_STACK } from '../model/docker-labels.ts';
 import type { Ref } from '../model/kubernetes.ts';
 import type { Environment } from '../model/portainer.ts';
 import { containerName } from '../portainer/docker/containers.ts';
+import { lockFile } from './lock-file.ts';
 
 /** In the order in which locks are taken. A write within a write may touch only kinds further down. */
 const KINDS = [
@@ -78,27 +80,35 @@ export const describeLock = ({ kind, name, environment }: Lock): string =>
 const keyOf = ({ kind, name, environment }: Lock): string =>
   [String(KINDS.indexOf(kind)).padStart(2, '0'), environment?.Id, name.toLowerCase()].join(' ');
 
-const held = new AsyncLocalStorage<readonly string[]>();
+const held = new AsyncLocalStorage<{ readonly call: Call; readonly keys: readonly string[] }>();
 const queues = new WeakMap<Context, Map<string, Promise<unknown>>>();
 
-export const isHeld = (wanted: Lock): boolean => held.getStore()?.includes(keyOf(wanted)) ?? false;
+/** A write that is taken up while another waits here must not count that one's locks as its own. */
+function heldKeys(): readonly string[] {
+  const { call, keys = [] } = held.getStore() ?? {};
+  return call === currentCall() ? keys : [];
+}
+
+export const isHeld = (wanted: Lock): boolean => heldKeys().includes(keyOf(wanted));
 
 /** Runs `work` once no other write touches any of these things. */
 export async function withLocks<T>(ctx: Context, locks: readonly Lock[], work: () => Promise<T>): Promise<T> {
-  const outer = held.getStore() ?? [];
+  const outer = heldKeys();
   const needed = new Map(locks.filter((each) => !isHeld(each)).map((each) => [keyOf(each), each]));
-  const releases: (() => void)[] = [];
+  const releases: (() => unknown)[] = [];
   const keys = [...needed.keys()].sort();
   try {
     for (const key of keys) {
       const wanted = needed.get(key) as Lock;
       if (key < (outer.at(-1) ?? '')) throw new Error(`Taking the lock of ${describeLock(wanted)} here could deadlock`);
-      releases.push(await takeTurn(ctx, key, wanted));
+      // A write that was cut off had its turn, and those in line here may be waiting for just that.
+      if (!currentCall().journal?.isResumed) releases.push(await takeTurn(ctx, key, wanted));
       currentSignal().throwIfAborted();
+      releases.push(await lockFile(ctx, key, describeLock(wanted)));
     }
-    return await held.run([...outer, ...keys], work);
+    return await held.run({ call: currentCall(), keys: [...outer, ...keys] }, work);
   } finally {
-    for (const release of releases) release();
+    for (const release of releases.reverse()) await release();
   }
 }
 

@@ -45,6 +45,7 @@ export async function write<State, Plan>(ctx: Context, steps: Write<State, Plan>
     return preview;
   }
   call.check = steps.check;
+  call.resource ??= resourceIn(steps);
   const locks = [...steps.locks];
   for (;;) {
     const result = await withLocks(ctx, locks, async () => {
@@ -73,7 +74,7 @@ async function applyAudited<State, Plan>(
     return result;
   } catch (error) {
     audit(error instanceof LostReply ? 'unknown' : 'failed', messageOf(error).slice(0, 300));
-    throw error instanceof LostReply ? await reportLostReply(ctx, error, steps, state) : error;
+    throw error instanceof LostReply && state !== undefined ? await reportLostReply(ctx, error, steps, state) : error;
   }
 }
 
@@ -85,8 +86,10 @@ async function reportLostReply<State>(
 ): Promise<never> {
   await sleep(1000);
   const now = await steps.read().then((after) => {
-    const changes = maskedChanges(before ?? {}, after ?? {}, ctx.policy());
-    return changes.length > 0 ? `it has changed:\n${changes.slice(0, 15).join('\n')}\n` : 'it is unchanged so far.';
+    const changes = maskedChanges(before, after ?? {}, ctx.policy());
+    return changes.length > 0
+      ? `it has changed:\n${changes.slice(0, 15).join('\n')}\n`
+      : 'what was read of it is unchanged so far.';
   }, messageOf);
   return toolError(
     `${lost.problem} The change was not sent again. Reading ${resourceIn(steps)} now: ${now}`,

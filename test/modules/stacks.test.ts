@@ -128,15 +128,12 @@ describe('stack_update', { concurrency: 2 }, () => {
     assert.equal(stored.file, `${FILE}# theirs\n`);
   });
 
-  test('a lost reply is not sent again, and the state is reported without secrets', async (t) => {
+  test('after a lost reply the answer is the ordinary one, and nothing is sent again', async (t) => {
     const { mcp, portainer } = await wiki(t);
     const put = portainer.routes['PUT /stacks/:id'];
     portainer.routes['PUT /stacks/:id'] = (request) => void (put(request) && request.response.destroy());
-    await mcp.fails(
-      'stack_update',
-      { stack, set_env: ['INLINE=CANARY-new', 'B=CANARY-newer'] },
-      /outcome is unknown.*it has changed/s,
-    );
+    const { text } = await mcp.ok('stack_update', { stack, set_env: ['INLINE=CANARY-new', 'B=CANARY-newer'] });
+    assert.match(text, /^Updated stack wiki on local \(revision 1 -> 2\)/);
     assert.equal(portainer.writes().length, 1);
   });
 
@@ -285,7 +282,10 @@ describe('stack_rollback', { concurrency: 2 }, () => {
     const { mcp } = await wiki(t, {}, { PORTAINER_MCP_HISTORY: '0' });
     await mcp.ok('stack_update', { stack, set_env: ['B=1'] });
     await mcp.fails('stack_rollback', { stack }, /PORTAINER_MCP_HISTORY is 0/);
-    assert.deepEqual(readdirSync(mcp.stateDir), []);
+    assert.deepEqual(
+      readdirSync(mcp.stateDir, { recursive: true, withFileTypes: true }).filter((each) => each.isFile()),
+      [],
+    );
   });
 
   test('only the user who deleted a stack, or an administrator, can bring it back', async (t) => {

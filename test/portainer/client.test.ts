@@ -120,18 +120,18 @@ test("a gateway's headers are sent, and never shown or logged", async (t) => {
   assert.equal(portainer.requests[0].headers['x-api-key'], 'ptr_test-key');
 });
 
-test('a GET is tried again after a reset, and a write never is', async (t) => {
+test('a GET is tried again after a reset, and a change whose effect cannot be read never is', async (t) => {
   let resets = 0;
   const reset = ({ response }) => void response.socket.resetAndDestroy();
   const { portainer, mcp } = await serve(t, {
     'GET /stacks': (request) => (resets++ === 0 ? reset(request) : []),
-    'POST /tags': reset,
+    'POST /other': reset,
   });
   assert.equal((await mcp.ok('portainer_proxy', { path: '/stacks' })).text, '[]');
   await mcp.fails(
     'proxy_write',
-    { api: 'portainer', method: 'POST', path: '/tags', body: { name: 'a' } },
-    /outcome is unknown.*not sent again/,
+    { api: 'portainer', method: 'POST', path: '/other', body: { name: 'a' } },
+    /outcome is unknown/,
   );
   assert.equal(portainer.writes().length, 1);
 });

@@ -9,7 +9,7 @@ import { registryOf } from '../support/in-process.ts';
 
 // Adding a tool is a decision, so it is written down here too.
 const EFFECTS = {
-  read: `environment_list system_status diagnose fleet_search logs guide portainer_proxy docker_proxy
+  read: `environment_list system_status diagnose fleet_search changes logs guide portainer_proxy docker_proxy
     kubernetes_proxy container_list container_inspect container_stats docker_list image_updates disk_usage
     stack_list stack_inspect template_list git_source_list k8s_list k8s_inspect helm_list environment_group_list
     tag_list user_list team_list access_list registry_list webhook_list helm_repo_list settings_inspect

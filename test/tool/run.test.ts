@@ -3,13 +3,13 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { test } from 'node:test';
 import { setTimeout as delay } from 'node:timers/promises';
+import * as changes from '../../src/modules/changes.ts';
 import { text } from '../../src/output/result.ts';
 import { optional } from '../../src/tool/inputs.ts';
-import { writesFinished } from '../../src/tool/run.ts';
 import { lock } from '../../src/toolkit/locks.ts';
 import { mergingWrite } from '../../src/toolkit/merging-write.ts';
 import { write } from '../../src/toolkit/write.ts';
-import { BUNDLE } from '../support/client.ts';
+import { BUNDLE, scratchDirectory } from '../support/client.ts';
 import { fakePortainer, serve } from '../support/fake-portainer.ts';
 import { registryOf } from '../support/in-process.ts';
 
@@ -31,6 +31,7 @@ async function notebook(t, put = undefined) {
   });
   t.after(() => portainer.close());
   const registry = registryOf({ PORTAINER_URL: portainer.url }, (server, ctx) => {
+    changes.register(server, ctx);
     const tool = (name, effect, handler) =>
       server.registerTool(name, { title: name, description: name, effect, input: { word: optional } }, handler);
     const sendAtOnce = async () => text(JSON.stringify(await ctx.portainer.put('/note', {})));
@@ -87,7 +88,7 @@ test('a 200 that stored nothing is an error', async (t) => {
   assert.match(await call('note_save', { word: 'a' }), /^error: .*did not store: Words/);
 });
 
-test('after a lost reply the state is read and reported, and the write is not sent again', async (t) => {
+test('after a lost reply on a route without a rule, the state is read and reported, and the write is not sent again', async (t) => {
   const { portainer, call } = await notebook(
     t,
     (request, save) => void (save(request) && request.response.socket.destroy()),
@@ -120,7 +121,7 @@ test('a read gives up at 45 s', async (t) => {
   assert.match(await answer, /^error: .*within 45 s/);
 });
 
-test('a slow write answers "still running" before 50 s, names the read, and goes on', async (t) => {
+test('a slow write answers "still running" before 50 s, and its id gives the answer', async (t) => {
   const [arrived, released] = [gate(), gate()];
   const { store, call } = await notebook(t, async (request, save) => {
     arrived.open();
@@ -131,9 +132,12 @@ test('a slow write answers "still running" before 50 s, names the read, and goes
   const answer = call('note_save', { word: 'slow' });
   await arrived.opened;
   t.mock.timers.tick(49_000);
-  assert.match(await answer, /^ok: Still running.*note_list/);
+  const [, id] = /^ok: Still running.*changes id=(\w+)/.exec(await answer);
+  t.mock.timers.reset();
+  assert.match(await call('changes', {}), new RegExp(`${id}\trunning\tnote_save\tthe note`));
+  const awaited = call('changes', { id });
   released.open();
-  await writesFinished();
+  assert.match(await awaited, /^ok: Saved the note.*slow/s);
   assert.deepEqual(store.note.Words, ['slow']);
 });
 
@@ -150,7 +154,12 @@ test('a write that was sent outlives a closed stdin and SIGTERM', async (t) => {
   const [arrived, released] = [gate(), gate()];
   const portainer = await fakePortainer({ 'POST /tags': () => arrived.open() ?? released.opened.then(() => ({})) });
   t.after(() => portainer.close());
-  const env = { PORTAINER_URL: portainer.url, PORTAINER_API_KEY: 'key', PORTAINER_PROFILES: 'RAW' };
+  const env = {
+    PORTAINER_URL: portainer.url,
+    PORTAINER_API_KEY: 'key',
+    PORTAINER_PROFILES: 'RAW',
+    PORTAINER_MCP_STATE_DIR: scratchDirectory(),
+  };
   const child = spawn(process.execPath, [BUNDLE], { env });
   const params = { name: 'proxy_write', arguments: { api: 'portainer', method: 'POST', path: '/tags' } };
   child.stdin.end(`${JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/call', params })}\n`);

@@ -15,7 +15,7 @@ import {
   isUp,
   sendAction,
 } from '../../portainer/docker/containers.ts';
-import { hasStatus, LostReply, orMissing } from '../../portainer/failure.ts';
+import { orMissing } from '../../portainer/failure.ts';
 import type { Settled } from '../../toolkit/waiting/containers.ts';
 import { settleContainers } from '../../toolkit/waiting/containers.ts';
 import type { Step, Waves } from './control-plan.ts';
@@ -78,23 +78,12 @@ function failure(container: ContainerSummary, state: string, ...evidence: string
 }
 
 async function send(ctx: Context, environment: Environment, step: Step, graceSeconds?: number): Promise<void> {
-  const { container, action, isLifeline } = step;
+  const { container, action } = step;
   const isPaused = container.State === 'paused';
   if ((action === 'kill' && !isUp(container)) || (action === 'pause' && isPaused)) return;
   if (action === 'unpause' && container.State === 'running') return;
   ctx.progress(`waiting for ${containerName(container)} to ${action}`);
-  if (!isLifeline) return sendAction(ctx, environment, container, action, graceSeconds);
-  // The restart takes its own reply with it.
-  const startedAt = async (): Promise<string> => (await inspectContainer(ctx, environment, container)).State.StartedAt;
-  const before = await startedAt();
-  await sendAction(ctx, environment, container, action, graceSeconds).catch((error: unknown) => {
-    if (!(error instanceof LostReply) && !hasStatus(error, 500, 502, 503)) throw error;
-  });
-  const after = await poll(
-    () => startedAt().catch(() => before),
-    (now) => now !== before,
-  );
-  if (after === before) throw new Error('The restart was sent, but it does not answer yet. Do not repeat it.');
+  await sendAction(ctx, environment, container, action, graceSeconds);
 }
 
 const STOP_SHOWS_WITHIN_MS = 5000;

@@ -1,6 +1,7 @@
 // Swapping a container for a new one, so that the old one is there to return to until the new one has proved itself.
 
 import { poll } from '../../base/call.ts';
+import { durableRandom } from '../../base/durable.ts';
 import { messageOf, ToolError, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import type { Container, Decorated, Named } from '../../model/docker.ts';
@@ -61,7 +62,7 @@ class Replacement {
     guests: readonly Container[],
   ) {
     this.engine = docker(ctx, environment, target);
-    const suffix = Date.now().toString(36);
+    const suffix = durableRandom(`draft ${target.Id}`, 4);
     this.swaps = [target, ...guests].map((old) => {
       const name = old.Name.slice(1);
       return { old, name, draftName: `${name}-new-${suffix}` };

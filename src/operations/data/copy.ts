@@ -1,7 +1,7 @@
 // Copying a volume or a folder on the host, with owners, modes, links and times.
 
-import { randomBytes } from 'node:crypto';
 import { posix } from 'node:path';
+import { durableRandom } from '../../base/durable.ts';
 import type { Context } from '../../context.ts';
 import type { Decorated } from '../../model/docker.ts';
 import { onNode } from '../../model/docker-labels.ts';
@@ -72,7 +72,7 @@ export async function setAside(ctx: Context, place: Place, isFile = false): Prom
     .replace(/^[^a-z\d]+/i, '');
   const aside: Storage = {
     kind: 'volume',
-    name: `${stem || 'data'}-replaced-${randomBytes(3).toString('hex')}`,
+    name: `${stem || 'data'}-replaced-${durableRandom(`aside ${storage.name}`, 3)}`,
     node: storage.node,
   };
   await createVolume(ctx, { environment, storage: aside });

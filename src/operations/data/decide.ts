@@ -1,7 +1,7 @@
 // No service starts on other or empty storage unasked, and nothing is deleted unasked.
 
-import { randomBytes } from 'node:crypto';
 import pLimit from 'p-limit';
+import { durableRandom } from '../../base/durable.ts';
 import { refuse } from '../../base/errors.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { Attachment } from '../../compose/keep-storage.ts';
@@ -178,7 +178,7 @@ function planCopies(moves: readonly Measured[], given: readonly Attachment[], pl
   const copies = moves.map((move): Copy => {
     const { service, from, to } = move;
     if (typeof to === 'object') return { ...move, to };
-    const fresh: Storage = { kind: 'volume', name: randomBytes(32).toString('hex'), node: from.node };
+    const fresh: Storage = { kind: 'volume', name: durableRandom(`volume for ${from.name}`, 32), node: from.node };
     attachments.push({ service, mount: { ...fresh, path: from.path } });
     return { ...move, to: fresh };
   });

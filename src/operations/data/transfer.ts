@@ -2,6 +2,7 @@
 // and a gateway may cap its size.
 
 import { posix } from 'node:path';
+import { durableStep } from '../../base/durable.ts';
 import type { Context } from '../../context.ts';
 import { bytes } from '../../output/format.ts';
 import type { Api } from '../../portainer/api.ts';
@@ -39,12 +40,15 @@ export function transfer(ctx: Context, from: Place, to: Place, isFile = false): 
       await Promise.all([reader.start(), writer.start()]);
       await reader.output(COPY_LIMIT_MS);
       const parts = new Parts(writer.api, (sent) => ctx.progress(`copied ${bytes(sent)} to ${to.environment.Name}`));
-      await reader.api.request('GET', '/archive', {
-        query: { path },
-        timeoutMs: COPY_LIMIT_MS,
-        onData: (chunk) => parts.add(chunk),
+      // The writer skips the parts that it has had already.
+      await durableStep(`transfer ${from.storage.name}`, async () => {
+        await reader.api.request('GET', '/archive', {
+          query: { path },
+          timeoutMs: COPY_LIMIT_MS,
+          onData: (chunk) => parts.add(chunk),
+        });
+        await parts.end((await getFile(reader.api, '/tmp/folders'))?.content);
       });
-      await parts.end((await getFile(reader.api, '/tmp/folders'))?.content);
       await writer.output(COPY_LIMIT_MS);
     }),
   );

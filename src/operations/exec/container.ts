@@ -1,12 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { poll } from '../../base/call.ts';
+import { poll, Timeout, within } from '../../base/call.ts';
 import { refuse } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import type { Api } from '../../portainer/api.ts';
 import { containerName, inspectContainer } from '../../portainer/docker/containers.ts';
 import { docker } from '../../portainer/docker/engine.ts';
 import { demultiplex } from '../../portainer/docker/frames.ts';
-import { LostReply } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
 import { locateContainer } from '../../toolkit/locate.ts';
 import type { Executed } from './output.ts';
@@ -84,13 +83,19 @@ async function attach(
 ): Promise<Pick<Executed, 'stdout' | 'stderr'>> {
   const output = new Output(ctx);
   const onData = (chunk: Buffer): undefined => output.add(chunk);
-  const startedAt = Date.now();
-  try {
-    await engine.request('POST', route`/exec/${id}/start`, { body: { Detach: false, Tty: false }, timeoutMs, onData });
-  } catch (error) {
-    // Timers may fire a moment early.
-    if (!(error instanceof LostReply) || Date.now() - startedAt < timeoutMs - 20) throw error;
-  }
+  const start = async (): Promise<void> => {
+    const options = { body: { Detach: false, Tty: false }, timeoutMs: 2 * timeoutMs, onData };
+    if (!(await engine.request('POST', route`/exec/${id}/start`, options)).isInferred) return;
+    ctx.note('The link broke while the command ran, so some or all of its output is lost.');
+    await poll(
+      () => engine.get<ExecState>(route`/exec/${id}/json`),
+      ({ Running }) => !Running,
+      timeoutMs,
+    );
+  };
+  await within(timeoutMs, start).catch((error: unknown) => {
+    if (!(error instanceof Timeout)) throw error;
+  });
   const { stdout, stderr } = demultiplex(output.bytes());
   return { stdout: output.text(stdout), stderr: output.text(stderr) };
 }

@@ -1,3 +1,4 @@
+import { durableOnce } from '../../base/durable.ts';
 import { refuse, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import type { Result } from '../../output/result.ts';
@@ -21,12 +22,22 @@ export function execCommand(ctx: Context, args: Exec): Promise<Result> {
     // Commands do not queue behind each other.
     locks: [],
     resource: `command in ${args.pod ?? args.workload ?? args.container}`,
-    check: 'logs, or another exec',
+    check: 'another exec',
     read: async () => undefined,
     plan: () => runner(ctx, args),
-    apply: async (run) => report(await runCommand(run, args.command), args.timeout_seconds ?? DEFAULT_SECONDS),
+    apply: async (run) =>
+      report(
+        await durableOnce('exec', () => runCommand(run, args.command), cutOff),
+        args.timeout_seconds ?? DEFAULT_SECONDS,
+      ),
   });
 }
+
+const cutOff = async (): Promise<never> =>
+  toolError(
+    'The server ended while the command ran, so its output and exit code are lost. It was not run again.',
+    'Check its effect before repeating it.',
+  );
 
 function runner(ctx: Context, args: Exec): Run {
   const { container, pod, workload, namespace, user, timeout_seconds = DEFAULT_SECONDS } = args;

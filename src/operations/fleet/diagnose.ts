@@ -1,16 +1,18 @@
 import { Timeout } from '../../base/call.ts';
 import { groupBy } from '../../base/collections.ts';
-import { nearest } from '../../base/names.ts';
+import { Refusal } from '../../base/errors.ts';
+import { includesText, nearest } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import { isDown } from '../../health/checks/causes.ts';
 import { down, ENVIRONMENT_CHECKS } from '../../health/checks/environment.ts';
-import { type Finding, labelOf, runChecks, type Subject } from '../../health/checks/finding.ts';
+import { ago, type Finding, labelOf, runChecks, type Subject } from '../../health/checks/finding.ts';
 import { environmentVerdict, isEdge } from '../../health/environment.ts';
 import { plural, some, tally } from '../../output/format.ts';
 import { type Result, type Row, table } from '../../output/result.ts';
 import { HttpError } from '../../portainer/failure.ts';
 import { serverStatus } from '../../portainer/version.ts';
 import type { Found, Missed } from '../../toolkit/fan-out.ts';
+import { openWrites } from '../changes/changes.ts';
 import { type Examination, examine } from './examine.ts';
 import { DEPTHS, findingRows } from './report.ts';
 import { snapshotReader } from './snapshot.ts';
@@ -33,7 +35,30 @@ interface Narrowed {
   readonly names: readonly string[];
 }
 
-export async function diagnose(ctx: Context, { environment, namespace, name }: Question): Promise<Result> {
+export async function diagnose(ctx: Context, question: Question): Promise<Result> {
+  const unfinished = await unfinishedRows(ctx, question);
+  const result = await examineAll(ctx, question).catch((error: unknown) => {
+    // Half-way through a write, its name may be gone.
+    if (unfinished.length === 0 || !(error instanceof Refusal)) throw error;
+    return table([], { whenEmpty: '', notes: [error.problem] });
+  });
+  return result.kind === 'table' ? { ...result, rows: [...unfinished, ...result.rows] } : result;
+}
+
+async function unfinishedRows(ctx: Context, { environment, name }: Question): Promise<Row[]> {
+  const writes = (await openWrites(ctx)).filter(
+    ({ wasCutOff, resource = '' }) => wasCutOff && includesText(resource, name ?? environment),
+  );
+  return writes.map(({ id, tool, resource, startedAt }) => ({
+    ...{ severity: 'error', environment: null, namespace: null, name: resource, stack: null },
+    problem: 'unfinished write',
+    evidence: `${tool}, begun ${ago(startedAt) ?? 'by a later release'}`,
+    cause: 'its server ended or lost the link half-way; a server that may write finishes it',
+    next: `changes id=${id}`,
+  }));
+}
+
+async function examineAll(ctx: Context, { environment, namespace, name }: Question): Promise<Result> {
   const [scope, { Version }] = await Promise.all([scopeOf(ctx, environment, namespace), serverStatus(ctx)]);
   const plan = { name, stacks: new FleetStacks(ctx, scope), readSnapshot: snapshotReader(ctx) };
   if (name !== undefined) {

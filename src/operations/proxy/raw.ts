@@ -126,6 +126,8 @@ export async function rawWrite(ctx: Context, request: RawWrite): Promise<Result>
     },
     async apply() {
       const reply = await ctx.portainer.request(method, path, { ...options, body, headers: { 'content-type': type } });
+      if (reply.isInferred)
+        return text('Its reply was lost, and the state shows that it took effect. Read that to see the outcome.');
       ctx.note(`HTTP ${reply.status}. Nothing was merged or checked: read the state to see the outcome.`);
       return resultOf(reply, path);
     },

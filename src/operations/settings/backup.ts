@@ -3,9 +3,10 @@
 import { randomBytes } from 'node:crypto';
 import { appendFileSync, createReadStream } from 'node:fs';
 import { type FileHandle, mkdir, open, rename, rm } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
+import { durableStep, durableValue } from '../../base/durable.ts';
 import { messageOf, ToolError, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import { bytes } from '../../output/format.ts';
@@ -15,6 +16,7 @@ import { lock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
 
 const TIME_LIMIT_MS = 30 * 60_000;
+const MOST_DOWNLOADS = 3;
 const ENCRYPTED_START = /^(FIPS-)?AES256-GCM/;
 const DATABASE_ENTRY = /portainer\.e?db\0/;
 const SCOPE = "It holds Portainer's database, keys and stack files, and no volume data.";
@@ -27,42 +29,48 @@ export function backUpToFile(ctx: Context, password: string | undefined): Promis
     resource: 'a backup',
     check: `a listing of ${directory}`,
     read: async () => undefined,
-    plan() {
-      const moment = new Date().toISOString().replace(/[-:]|\.\d+/g, '');
-      return join(
+    plan: () =>
+      join(
         directory,
-        `portainer-${moment}-${randomBytes(3).toString('hex')}.tar.gz${password ? '.encrypted' : ''}`,
-      );
-    },
+        durableValue('backup name', () => fileName(password)),
+      ),
     async apply(path) {
-      const partial = `${path}.partial`;
-      try {
-        await mkdir(directory, { recursive: true, mode: 0o700 });
-        const file = await open(partial, 'wx+', 0o600);
-        const size = await download(ctx, file, password).finally(() => file.close());
-        if (!password) await checkArchive(partial);
-        await rename(partial, path);
-        const checked = password
-          ? 'encrypted; its length and header are checked'
-          : 'not encrypted; it unpacks whole and has the database';
-        return text(`Saved a backup to ${path} (${bytes(size)}, owner-only, ${checked}).`, { notes: [SCOPE] });
-      } catch (error) {
-        await rm(partial, { force: true }).catch(() => {});
-        // This route answers 401 where the others answer 403.
-        if (hasStatus(error, 401) && /not authorized/.test(error.reason)) {
-          toolError(
-            'Access denied: only an administrator can take a backup.',
-            'system_status shows whose key this is.',
-          );
-        }
-        if (error instanceof ToolError && !(error instanceof LostReply)) throw error;
-        return toolError(
-          `No backup was kept: ${messageOf(error)}`,
-          `Check that ${directory} can be written, and try again.`,
-        );
-      }
+      const size = await durableStep('backup', () => save(ctx, path, password));
+      const checked = password
+        ? 'encrypted; its length and header are checked'
+        : 'not encrypted; it unpacks whole and has the database';
+      return text(`Saved a backup to ${path} (${bytes(size)}, owner-only, ${checked}).`, { notes: [SCOPE] });
     },
   });
+}
+
+function fileName(password: string | undefined): string {
+  const moment = new Date().toISOString().replace(/[-:]|\.\d+/g, '');
+  return `portainer-${moment}-${randomBytes(3).toString('hex')}.tar.gz${password ? '.encrypted' : ''}`;
+}
+
+/** Returns its size. Each archive is another, so a download that breaks starts again. */
+async function save(ctx: Context, path: string, password: string | undefined, tries = 1): Promise<number> {
+  const [directory, partial] = [dirname(path), `${path}.partial`];
+  try {
+    await mkdir(directory, { recursive: true, mode: 0o700 });
+    const file = await open(partial, 'w+', 0o600);
+    const size = await download(ctx, file, password).finally(() => file.close());
+    if (!password) await checkArchive(partial);
+    await rename(partial, path);
+    return size;
+  } catch (error) {
+    await rm(partial, { force: true }).catch(() => {});
+    if (error instanceof LostReply && tries < MOST_DOWNLOADS) return save(ctx, path, password, tries + 1);
+    // This route answers 401 where the others answer 403.
+    if (hasStatus(error, 401) && /not authorized/.test(error.reason))
+      toolError('Access denied: only an administrator can take a backup.', 'system_status shows whose key this is.');
+    if (error instanceof ToolError && !(error instanceof LostReply)) throw error;
+    return toolError(
+      `No backup was kept: ${messageOf(error)}`,
+      `Check that ${directory} can be written, and try again.`,
+    );
+  }
 }
 
 async function download(ctx: Context, file: FileHandle, password: string | undefined): Promise<number> {

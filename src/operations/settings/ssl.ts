@@ -1,6 +1,6 @@
 // Portainer's certificate and its plain HTTP port. A change to either restarts it.
 
-import { poll, sleep } from '../../base/call.ts';
+import { currentCall, poll, readAs, sleep } from '../../base/call.ts';
 import { messageOf, refuse, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 
@@ -11,6 +11,7 @@ export interface Ssl {
 }
 
 const TIME_TO_STOP_MS = 1500;
+const TIME_TO_ANSWER_MS = 10_000;
 
 export async function checkSsl(ctx: Context, next: Ssl, current: Ssl): Promise<void> {
   if (current.httpEnabled && !next.httpEnabled && ctx.config.url.origin.startsWith('http:')) {
@@ -38,7 +39,9 @@ export async function storeSsl(ctx: Context, { Cert, Key, httpEnabled }: Ssl, cu
   ctx.progress('waiting for Portainer to restart');
   await sleep(TIME_TO_STOP_MS);
   const failure = await poll(
-    () => ctx.portainer.get('/ssl').then(() => undefined, messageOf),
+    // A certificate that we do not trust would otherwise be waited out like a dead link.
+    () =>
+      readAs(currentCall().apiKey, TIME_TO_ANSWER_MS, () => ctx.portainer.get('/ssl')).then(() => undefined, messageOf),
     (message) => message === undefined,
   );
   if (failure) {

@@ -5,7 +5,8 @@ import type { Context } from '../../context.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { typeOf } from '../../model/stacks.ts';
 import type { Result } from '../../output/result.ts';
-import { DEPLOY_LIMIT_MS, readStored, type Stored, sourceOf } from '../../portainer/stacks/stored.ts';
+import { DEPLOY_LIMIT_MS } from '../../portainer/stacks/deploying.ts';
+import { readStored, type Stored, sourceOf } from '../../portainer/stacks/stored.ts';
 import type { Lock } from '../../toolkit/locks.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
@@ -63,24 +64,18 @@ export async function changeStack<Plan>(
     return session;
   };
   const { preview } = steps;
-  let release: (() => Promise<void>) | undefined;
-  try {
-    return await write<Stored, Plan>(ctx, {
-      locks: [lock('stack', stack.Name, environment)],
-      alsoLocks: (plan, stored) => steps.alsoLocks?.(plan, open(stored)) ?? [],
-      check: 'stack_inspect',
-      async read() {
-        if (mayWrite) release ??= await history.lock(stack);
-        const stored = await readStored(ctx, stack, mayWrite ? DEPLOY_LIMIT_MS : timeLeft());
-        if (stored.stack.EndpointId !== environment.Id)
-          refuse(`The ${label} has just been moved.`, 'Find it with stack_list, and call again.');
-        return stored;
-      },
-      plan: (stored) => steps.plan(open(stored)),
-      preview: preview && ((plan, stored) => preview(plan, open(stored))),
-      apply: (plan, stored) => steps.apply(plan, open(stored)),
-    });
-  } finally {
-    await release?.();
-  }
+  return write<Stored, Plan>(ctx, {
+    locks: [lock('stack', stack.Name, environment)],
+    alsoLocks: (plan, stored) => steps.alsoLocks?.(plan, open(stored)) ?? [],
+    check: 'stack_inspect',
+    async read() {
+      const stored = await readStored(ctx, stack, mayWrite ? DEPLOY_LIMIT_MS : timeLeft());
+      if (stored.stack.EndpointId !== environment.Id)
+        refuse(`The ${label} has just been moved.`, 'Find it with stack_list, and call again.');
+      return stored;
+    },
+    plan: (stored) => steps.plan(open(stored)),
+    preview: preview && ((plan, stored) => preview(plan, open(stored))),
+    apply: (plan, stored) => steps.apply(plan, open(stored)),
+  });
 }

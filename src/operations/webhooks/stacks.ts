@@ -1,5 +1,7 @@
 // A git stack's webhook is one of its auto-update settings.
+
 import { randomUUID } from 'node:crypto';
+import { durableValue } from '../../base/durable.ts';
 import { refuse, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import { isFromGit, STATUS, type Stack } from '../../model/stacks.ts';
@@ -20,7 +22,7 @@ export async function saveStackWebhook(ctx: Context, name: string, request: Webh
     },
     preview: (existed, { label }) => text(newUrlLine('Would give', label, existed)),
     async apply(existed, session) {
-      const token = randomUUID();
+      const token = durableValue('webhook token', randomUUID);
       await storeToken(session, token);
       const usage = 'A POST to it redeploys the stack if its branch has a new commit.';
       return withUrl(ctx, newUrlLine('Gave', session.label, existed), `/stacks/webhooks/${token}`, usage);

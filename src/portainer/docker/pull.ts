@@ -1,4 +1,5 @@
 import { StringDecoder } from 'node:string_decoder';
+import { durableStep } from '../../base/durable.ts';
 import { ToolError } from '../../base/errors.ts';
 import { type ImageReference, parseImage, registryHost, requireImage } from '../../base/image-reference.ts';
 import { isRecord, tryParseJson } from '../../base/json.ts';
@@ -102,30 +103,33 @@ export async function pullImage(
   environment: Environment,
   image: string,
   { platform, node }: PullOptions = {},
-): Promise<{ isNew: boolean; digest?: string }> {
+): Promise<{ digest?: string }> {
   const reference = requireImage(image);
   const headers = await registryAuth(ctx, environment, reference);
-  const progress = new PullProgress();
   ctx.progress(`pulling ${image}`);
-  try {
-    await docker(ctx, environment, node).request('POST', '/images/create', {
-      // Without a tag, Docker would pull every tag of the repository.
-      query: { fromImage: reference.name, tag: reference.digest ?? reference.tag, platform },
-      headers,
-      body: {},
-      timeoutMs: PULL_LIMIT_MS,
-      onData: (chunk) => progress.read(chunk),
-    });
-    progress.read(Buffer.from('\n'));
-  } catch (error) {
-    if (!hasStatus(error, 400, 404, 500) || /tunnel/i.test(error.reason)) throw error;
-    progress.error = error.reason;
-  }
-  if (progress.error === undefined) return { isNew: progress.isNew, digest: progress.digest };
+  const { error, digest } = await durableStep(`pull ${environment.Id} ${image}`, async () => {
+    const progress = new PullProgress();
+    try {
+      await docker(ctx, environment, node).request('POST', '/images/create', {
+        // Without a tag, Docker would pull every tag of the repository.
+        query: { fromImage: reference.name, tag: reference.digest ?? reference.tag, platform },
+        headers,
+        body: {},
+        timeoutMs: PULL_LIMIT_MS,
+        onData: (chunk) => progress.read(chunk),
+      });
+      progress.read(Buffer.from('\n'));
+    } catch (failure) {
+      if (!hasStatus(failure, 400, 404, 500) || /tunnel/i.test(failure.reason)) throw failure;
+      progress.error = failure.reason;
+    }
+    return { error: progress.error, digest: progress.digest };
+  });
+  if (error === undefined) return { digest };
   throw new PullFailure(
-    progress.error,
-    `Could not pull ${image} on ${environment.Name}: ${progress.error.replace(/\.$/, '')}.`,
-    pullAdvice(progress.error, reference, 'x-registry-auth' in headers),
+    error,
+    `Could not pull ${image} on ${environment.Name}: ${error.replace(/\.$/, '')}.`,
+    pullAdvice(error, reference, 'x-registry-auth' in headers),
   );
 }
 
@@ -133,7 +137,7 @@ export async function pullImage(
 class PullProgress {
   error?: string;
   digest?: string;
-  isNew = false;
+
   private readonly decoder = new StringDecoder();
   private partial = '';
 
@@ -144,7 +148,6 @@ class PullProgress {
       const failure = isRecord(line.errorDetail) ? line.errorDetail.message : line.error;
       if (failure) this.error = String(failure).slice(0, 1000);
       this.digest ??= /^Digest: (\S+)/.exec(String(line.status))?.[1];
-      this.isNew ||= String(line.status).includes('Downloaded newer image');
     }
   }
 }

@@ -1,7 +1,9 @@
 // Asking a registry what a tag stands for now, without pulling.
+
 import pLimit from 'p-limit';
 import type { Dispatcher } from 'undici';
 import { currentSignal, timeLeft, within } from '../../base/call.ts';
+import { durableStep } from '../../base/durable.ts';
 import { messageOf } from '../../base/errors.ts';
 import type { ImageReference } from '../../base/image-reference.ts';
 import { isRecord, tryParseJson } from '../../base/json.ts';
@@ -100,7 +102,11 @@ export class Registries {
   }
 
   private once<T>(key: string, ask: () => Promise<T>): Promise<T> {
-    if (!this.answers.has(key)) this.answers.set(key, this.limit(ask));
+    if (!this.answers.has(key))
+      this.answers.set(
+        key,
+        this.limit(() => durableStep(`registry ${key}`, ask)),
+      );
     return this.answers.get(key) as Promise<T>;
   }
 

@@ -4,8 +4,9 @@ import type { Context } from '../../context.ts';
 import { type AutoUpdate, carriedFields, deployError, type Stack } from '../../model/stacks.ts';
 import type { RequestOptions } from '../api.ts';
 import { hasStatus } from '../failure.ts';
+import { DEPLOY_LIMIT_MS } from './deploying.ts';
 import { type Repository, repositoryFields } from './git.ts';
-import { awaitDeploy, DEPLOY_LIMIT_MS, stackPath } from './stored.ts';
+import { awaitDeploy, stackPath } from './stored.ts';
 
 /** Any other `endpointId` would move the stack, or aim the request at another environment. */
 export function onEnvironment(endpointId: number): RequestOptions {

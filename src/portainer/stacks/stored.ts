@@ -11,9 +11,8 @@ import { maskFile } from '../../secrets/file.ts';
 import type { Policy } from '../../secrets/mask.ts';
 import { orMissing } from '../failure.ts';
 import { route } from '../route.ts';
+import { DEPLOY_LIMIT_MS } from './deploying.ts';
 
-/** Portainer ends a deploy after 15 minutes. */
-export const DEPLOY_LIMIT_MS = 16 * 60_000;
 const FIXED_POLICY: Policy = { expose: false, concealed: [], credentials: [] };
 
 export interface Stored {

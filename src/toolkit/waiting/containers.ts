@@ -2,6 +2,7 @@
 
 import pLimit from 'p-limit';
 import { poll, within } from '../../base/call.ts';
+import { durableStep } from '../../base/durable.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { Context } from '../../context.ts';
 import { type ContainerVerdict, CRASH_LOOP_RESTARTS, containerVerdict, healthOf } from '../../health/container.ts';
@@ -31,7 +32,16 @@ const EVIDENCE_LINES = 8;
 const EVIDENCE_LIMIT_MS = 2500;
 
 /** Waits until each container's health is decided, or it has stayed up for a moment. Results keep their order. */
-export async function settleContainers(
+export function settleContainers(
+  ctx: Context,
+  environment: Environment,
+  targets: readonly Target[],
+  limitMs?: number,
+): Promise<Settled[]> {
+  return durableStep(`settle ${environment.Id} ${targets[0]?.Id}`, () => watchAll(ctx, environment, targets, limitMs));
+}
+
+async function watchAll(
   ctx: Context,
   environment: Environment,
   targets: readonly Target[],

@@ -2,6 +2,7 @@
 
 import pLimit from 'p-limit';
 import { poll } from '../../base/call.ts';
+import { durableStep } from '../../base/durable.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { Counts } from '../../health/kubernetes.ts';
 import {
@@ -79,7 +80,9 @@ export async function awaitRollouts(
     readySince = pending.length > 0 ? undefined : (readySince ?? Date.now());
     return all.some(hasFailed) || (readySince !== undefined && Date.now() - readySince >= SETTLE_MS);
   };
-  const readings = await poll(() => limit.map(addresses, (address) => read(cluster, address)), isOver, limitMs);
+  const readings = await durableStep(`roll out ${cluster.environment.Id} ${running.map(kindAndName)[0]}`, () =>
+    poll(() => limit.map(addresses, (address) => read(cluster, address)), isOver, limitMs),
+  );
   const ranItsCourse = !readings.some(hasFailed);
   return limit.map(readings, async (reading) => {
     const { resource: _, ...ref } = reading.ref;

@@ -1,6 +1,8 @@
 // Waiting until Swarm services run what they were told to, or plainly will not.
+
 import pLimit from 'p-limit';
 import { poll } from '../../base/call.ts';
+import { durableStep } from '../../base/durable.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { Context } from '../../context.ts';
 import { isRunning, isUpToDate } from '../../health/service.ts';
@@ -39,7 +41,9 @@ export async function convergeServices(
       if (outcome === 'pending') ctx.progress(`waiting for ${describeService(judged)}`);
       return { ...judged, outcome };
     });
-  const last = await poll(look, (all) => all.every(({ outcome }) => outcome !== 'pending'), limitMs);
+  const last = await durableStep(`converge ${environment.Id}`, () =>
+    poll(look, (all) => all.every(({ outcome }) => outcome !== 'pending'), limitMs),
+  );
   return pLimit(REQUESTS_AT_ONCE).map(last, async (each): Promise<Converged> => {
     const { service, verdict } = each;
     concealEnv(ctx, service.Spec.Name, service.Spec.TaskTemplate.ContainerSpec);

@@ -26,27 +26,6 @@ test('container_update creates before it stops, and moves the webhook', async (t
   assert.deepEqual(portainer.writes().at(-2).body, { ResourceID: containers[0].Id, WebhookType: 2 });
 });
 
-for (const step of ['create', ':id/rename', ':id/stop', ':id/start']) {
-  test(`container_update leaves the old container running when the reply to ${step} is lost`, async (t) => {
-    const containers = [container('web')];
-    const routes = fakeEngine(containers);
-    const key = `POST ${DOCKER}/containers/${step}`;
-    const { mcp, portainer } = await serve(t, {
-      ...routes,
-      [key](request) {
-        routes[key](request);
-        portainer.routes[key] = routes[key];
-        request.response.destroy();
-      },
-    });
-    await mcp.fails('container_update', { container: 'web', set_env: ['A=b'] }, /not touched|was put back/);
-    assert.deepEqual(
-      containers.map(({ Id, Name, State }) => [Id, Name, State.Status]),
-      [[idOf('web'), '/web', 'running']],
-    );
-  });
-}
-
 test('a pull uses the closest stored account, and an error midway changes nothing', async (t) => {
   const account = (Id, URL, Authentication = true) => ({ Id, URL, Authentication });
   const { mcp, portainer } = await serve(t, {

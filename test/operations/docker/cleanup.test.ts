@@ -73,9 +73,8 @@ test('cleanup keeps what stopped stacks and rollbacks need, and what no registry
   const history = new History({ stateDir: mcp.stateDir, revisions: 5, portainerUrl: portainer.url });
   const stack = { Id: 9, CreationDate: 1 };
   const snapshot = { ...revision, environmentId: 1, images: { app: { reference: 'app', id: shaOf('previous') } } };
-  const release = await history.lock(stack);
+
   await history.record(stack, snapshot, {});
-  await release();
 
   const { notes, rows } = await mcp.ok('disk_usage');
   assert.match(

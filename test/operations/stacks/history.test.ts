@@ -1,11 +1,9 @@
 import assert from 'node:assert/strict';
-import { execFile } from 'node:child_process';
 import { mkdtempSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
 import { History } from '../../../src/operations/stacks/history/store.ts';
 
 const portainerUrl = 'https://portainer.example';
@@ -29,8 +27,7 @@ function open(t, revisions = 20) {
   t.after(() => rmSync(stateDir, { recursive: true }));
   const settings = { stateDir, revisions, portainerUrl };
   const history = new History(settings);
-  const record = (stack, state, event = { event: 'update' }) =>
-    history.lock(stack).then((release) => history.record(stack, state, { summary: '', ...event }).finally(release));
+  const record = (stack, state, event = { event: 'update' }) => history.record(stack, state, { summary: '', ...event });
   const paths = () => readdirSync(stateDir, { recursive: true }).map((path) => join(stateDir, path));
   return { history, record, settings, paths };
 }
@@ -89,22 +86,6 @@ test('neither a reused id nor another Portainer inherits a history', async (t) =
   await record(wiki, snapshot('a'));
   assert.deepEqual(await history.revisions({ ...wiki, CreationDate: 1800000000 }), []);
   assert.deepEqual(await new History({ ...settings, portainerUrl: 'https://other.example' }).revisions(wiki), []);
-});
-
-test('two processes at once lose no revision', async (t) => {
-  const { history, settings } = open(t);
-  const script = `
-    const { History } = await import(${JSON.stringify(new URL('../../../src/operations/stacks/history/store.ts', import.meta.url))});
-    const [settings, stack, state] = JSON.parse(process.argv[1]);
-    const history = new History(settings);
-    const record = () => history.record(stack, state, { event: 'update', summary: '' });
-    await Promise.all(Array.from({ length: 5 }, () => history.lock(stack).then((release) => record().finally(release))));`;
-  const flags = ['--import', 'tsx', '--input-type=module', '-e', script];
-  const run = (file) =>
-    promisify(execFile)(process.execPath, [...flags, JSON.stringify([settings, wiki, snapshot(file)])]);
-  await Promise.all([run('a'), run('b')]);
-  const files = (await history.revisions(wiki)).map(({ file }) => file);
-  assert.equal(files.sort().join(''), 'aaaaabbbbb');
 });
 
 test('a deleted stack is shown to the user who deleted it and to administrators', async (t) => {

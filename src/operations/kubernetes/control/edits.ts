@@ -1,5 +1,6 @@
 // Pure: a pod template after set_image, set_env or restart.
 
+import { durableValue } from '../../../base/durable.ts';
 import { refuse } from '../../../base/errors.ts';
 import { parseImage } from '../../../base/image-reference.ts';
 import { containersOf } from '../../../health/kubernetes.ts';
@@ -67,7 +68,7 @@ export function withEnv(
 export function restarted(template: PodTemplate): PodTemplate {
   const annotations = {
     ...template.metadata?.annotations,
-    'kubectl.kubernetes.io/restartedAt': new Date().toISOString(),
+    'kubectl.kubernetes.io/restartedAt': durableValue('restarted at', () => new Date().toISOString()),
   };
   return { ...template, metadata: { ...template.metadata, annotations } };
 }

@@ -2,6 +2,7 @@
 
 import pLimit from 'p-limit';
 import { poll, waitLimit } from '../../../base/call.ts';
+import { durableStep } from '../../../base/durable.ts';
 import { refuse } from '../../../base/errors.ts';
 import { REQUESTS_AT_ONCE } from '../../../base/limits.ts';
 import { hasEnded, nodeVerdict, workloadOf } from '../../../health/kubernetes.ts';
@@ -182,15 +183,18 @@ async function drain(
     cluster.ctx.progress(`evicting ${plural(leaving.length, 'pod')}`);
     return new Set((await podsOn(cluster, node)).map(({ metadata }) => metadata.uid));
   };
-  const left = await poll(
-    round,
-    (uids) => !leaving.some((each) => isOpen(each) && uids.has(each.pod.metadata.uid)),
-    end - Date.now(),
-  );
+  // An eviction names its pod's uid, so it is safe to repeat.
+  const { remaining, results } = await durableStep('evictions', async () => {
+    const isOver = (uids: Set<unknown>): boolean =>
+      !leaving.some((each) => isOpen(each) && uids.has(each.pod.metadata.uid));
+    const uids = await poll(round, isOver, end - Date.now());
+    return { remaining: [...uids], results: leaving.map((each) => evictions.get(each)) };
+  });
+  const left = new Set(remaining);
   const gone = leaving.filter(({ pod }) => !left.has(pod.metadata.uid));
   const replacements = await replacementsOf(cluster, gone, end - Date.now());
   const rows = residents.map((each): Row => {
-    const eviction = evictions.get(each);
+    const eviction = results[leaving.indexOf(each)];
     if (gone.includes(each))
       return { ...rowOf(each), outcome: 'evicted', why: replacements.get(homeOf(each.pod)) ?? each.why };
     if (eviction?.accepted) return { ...rowOf(each), outcome: 'stopping' };

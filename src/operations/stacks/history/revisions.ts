@@ -1,6 +1,7 @@
 // Between a stack as it is and its history.
 
 import { isDeepStrictEqual } from 'node:util';
+import { durableStep } from '../../../base/durable.ts';
 import { refuse } from '../../../base/errors.ts';
 import { writtenImages } from '../../../compose/images.ts';
 import type { StackSource } from '../../../compose/variables.ts';
@@ -69,7 +70,11 @@ function hasSameImages(now: Snapshot, known: Snapshot): boolean {
 }
 
 /** Records a state, unless the latest revision is that state already. Returns the revision that holds it. */
-export async function keep(
+export function keep(...state: Parameters<typeof recordState>): Promise<number | undefined> {
+  return durableStep('keep revision', () => recordState(...state));
+}
+
+async function recordState(
   history: History,
   stored: Stored,
   services: readonly ServiceState[],

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { mkdir, readdir, readFile, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { durableStep } from '../../../base/durable.ts';
 import { messageOf, refuse } from '../../../base/errors.ts';
 import { tryParseJson } from '../../../base/json.ts';
 import type { Context } from '../../../context.ts';
@@ -8,8 +9,6 @@ import { FORMAT_VERSION, type Revision, type RevisionEvent, revisionFile, type S
 
 export const DAYS_DELETED_STACKS_ARE_KEPT = 30;
 const DAY_MS = 86_400_000;
-/** Long enough to outwait another server's deploy, which Portainer ends after 15 minutes. */
-const LOCK_RETRIES = { retries: 2000, minTimeout: 25, maxTimeout: 500 };
 
 export interface HistorySettings {
   stateDir: string;
@@ -55,13 +54,21 @@ export class History {
   }
 
   /** Oldest first. A file that is damaged, or in a format we do not know, is left out. */
-  async revisions(stack: StackIdentity): Promise<Revision[]> {
+  revisions(stack: StackIdentity): Promise<Revision[]> {
+    return durableStep(`revisions ${keyOf(stack)}`, () => this.readAll(stack));
+  }
+
+  private async readAll(stack: StackIdentity): Promise<Revision[]> {
     const revisions = await Promise.all((await this.numbers(stack)).map((number) => this.read(stack, number)));
     return revisions.filter((revision) => revision !== undefined);
   }
 
   /** Undefined when there is none, or its file is damaged. */
-  async latest(stack: StackIdentity): Promise<Revision | undefined> {
+  latest(stack: StackIdentity): Promise<Revision | undefined> {
+    return durableStep(`latest revision ${keyOf(stack)}`, () => this.readLatest(stack));
+  }
+
+  private async readLatest(stack: StackIdentity): Promise<Revision | undefined> {
     const number = (await this.numbers(stack)).at(-1);
     if (number === undefined) return undefined;
     const file = this.file(stack, number);
@@ -69,19 +76,7 @@ export class History {
     return this.lastRead.revision;
   }
 
-  /** Waits until no other server that shares the state directory changes this stack. Returns the way to let go. */
-  async lock(stack: StackIdentity): Promise<() => Promise<void>> {
-    if (!this.isEnabled) return async () => {};
-    const { default: lockfile } = await import('proper-lockfile');
-    const release = await this.writing(async () => {
-      await mkdir(this.folder(stack), { recursive: true, mode: 0o700 });
-      // A lock lost while the machine slept must not end the process in the middle of a deploy.
-      return lockfile.lock(this.folder(stack), { retries: LOCK_RETRIES, realpath: false, onCompromised: () => {} });
-    });
-    return () => release().catch(() => {});
-  }
-
-  /** Adds a revision and returns its number. Call it while holding the lock. */
+  /** Adds a revision and returns its number. Call it while holding the stack's lock. */
   async record(stack: StackIdentity, snapshot: Snapshot, event: RevisionEvent): Promise<number | undefined> {
     if (!this.isEnabled) return undefined;
 
@@ -103,7 +98,10 @@ export class History {
     const { default: writeFileAtomic } = await import('write-file-atomic');
     const text = JSON.stringify({ ...revision, format: FORMAT_VERSION });
     this.lastRead = undefined;
-    await this.writing(() => writeFileAtomic(this.file(stack, number), text, { mode: 0o600 }));
+    await this.writing(async () => {
+      await this.makeFolder(stack);
+      await writeFileAtomic(this.file(stack, number), text, { mode: 0o600 });
+    });
   }
 
   /**
@@ -123,9 +121,16 @@ export class History {
 
   /** Hands a deleted stack's revisions, less the record of its deletion, to the stack that replaces it. */
   async inherit({ identity, revisions }: DeletedStack, heir: StackIdentity): Promise<void> {
-    for (const { number, event } of revisions)
-      if (event !== 'delete') await rename(this.file(identity, number), this.file(heir, number));
+    await this.makeFolder(heir);
+    // An earlier run may have moved some already.
+    for (const number of await this.numbers(identity))
+      if (revisions.some((each) => each.number === number && each.event !== 'delete'))
+        await rename(this.file(identity, number), this.file(heir, number));
     await this.forget(identity);
+  }
+
+  private async makeFolder(stack: StackIdentity): Promise<void> {
+    await mkdir(this.folder(stack), { recursive: true, mode: 0o700 });
   }
 
   private async forget(stack: StackIdentity): Promise<void> {
@@ -148,7 +153,7 @@ export class History {
       const [, id, created] = /^(\d+)-(\d+)$/.exec(name) ?? [];
       const identity = { Id: Number(id), CreationDate: Number(created) };
       if (!id || !isWanted(identity)) continue;
-      const revisions = await this.revisions(identity);
+      const revisions = await this.readAll(identity);
       const last = revisions.at(-1);
       if (last) yield { identity, revisions, last };
     }

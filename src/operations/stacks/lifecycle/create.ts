@@ -1,6 +1,7 @@
 // Making a stack, for a first deploy and for bringing a deleted one back.
 
 import { currentCall } from '../../../base/call.ts';
+import { durableStep } from '../../../base/durable.ts';
 import { messageOf, refuse, toolError } from '../../../base/errors.ts';
 import { isSameName } from '../../../base/names.ts';
 import type { Attachment } from '../../../compose/keep-storage.ts';
@@ -12,15 +13,10 @@ import { ADMINISTRATOR } from '../../../model/portainer.ts';
 import { deployError, type Stack, typeOf } from '../../../model/stacks.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
 import { markChanged } from '../../../portainer/git-sources.ts';
+import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
 import { type Repository, repositoryFields } from '../../../portainer/stacks/git.ts';
 import { blockingFailure, isSwarmTaskFailure, onEnvironment } from '../../../portainer/stacks/requests.ts';
-import {
-  awaitDeploy,
-  concealVariables,
-  DEPLOY_LIMIT_MS,
-  listStacks,
-  stackPath,
-} from '../../../portainer/stacks/stored.ts';
+import { awaitDeploy, concealVariables, listStacks, stackPath } from '../../../portainer/stacks/stored.ts';
 import { currentUser } from '../../../portainer/version.ts';
 import { projectNamed } from '../find.ts';
 import type { RevisionEvent } from '../history/format.ts';
@@ -128,14 +124,8 @@ export async function createStack(
   const after = await runtimeOf(ctx, environment, seen.type, stack).settle(seen, []);
   const history = stackHistory(ctx);
   try {
-    const release = await history.lock(stack);
-    const record = async (): Promise<void> => {
-      // Another write may have come first, and has then recorded this state itself.
-      if (await history.latest(stack)) return;
-      if (heirOf) await history.inherit(heirOf, stack);
-      await keep(history, { stack, content: plan.source.file }, after, event, pins);
-    };
-    await record().finally(release);
+    if (heirOf) await durableStep('inherit revisions', () => history.inherit(heirOf, stack));
+    await keep(history, { stack, content: plan.source.file }, after, event, pins);
   } catch (error) {
     ctx.note(messageOf(error));
   }

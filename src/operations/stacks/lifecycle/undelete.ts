@@ -1,5 +1,6 @@
 // Bringing back a deleted stack from its history.
 
+import { durableStep } from '../../../base/durable.ts';
 import { messageOf, refuse } from '../../../base/errors.ts';
 import { isSameName } from '../../../base/names.ts';
 import { editableIn } from '../../../compose/keep-storage.ts';
@@ -54,7 +55,11 @@ export async function deletedStacks(ctx: Context, environment?: string): Promise
 }
 
 /** Of several that had the name in one place, the one deleted last is meant. */
-export async function findDeleted(ctx: Context, { stack, environment }: StackName): Promise<DeletedStack | undefined> {
+export function findDeleted(ctx: Context, name: StackName): Promise<DeletedStack | undefined> {
+  return durableStep('deleted stack', () => lastDeleted(ctx, name));
+}
+
+async function lastDeleted(ctx: Context, { stack, environment }: StackName): Promise<DeletedStack | undefined> {
   const named = (await deletedStacks(ctx, environment)).filter(
     ({ last, identity }) => isSameName(last.name, stack) || String(identity.Id) === stack,
   );

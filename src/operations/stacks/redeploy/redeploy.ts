@@ -9,10 +9,10 @@ import type { StackSource } from '../../../compose/variables.ts';
 import { describeRef } from '../../../model/kubernetes-objects.ts';
 import { some } from '../../../output/format.ts';
 import type { Result } from '../../../output/result.ts';
-import { LostReply } from '../../../portainer/failure.ts';
+import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
 import { shortCommit, shortReference } from '../../../portainer/stacks/git.ts';
 import { isSwarmTaskFailure } from '../../../portainer/stacks/requests.ts';
-import { DEPLOY_LIMIT_MS, readStored, type Stored, sourceOf } from '../../../portainer/stacks/stored.ts';
+import { readStored, type Stored, sourceOf } from '../../../portainer/stacks/stored.ts';
 import { withOrigins } from '../../data/decide.ts';
 import { AS_FOUND, keep } from '../history/revisions.ts';
 import { ComposeRuntime } from '../runtime/compose.ts';
@@ -35,11 +35,11 @@ export async function redeploy(plan: Redeploy, session: Session): Promise<Result
 
   const pulled = await pull(plan, session);
   const deployer = await prepare(plan, session).catch(async (error: unknown) => {
-    if (!(error instanceof LostReply)) await pulled.undo();
+    await pulled.undo();
     throw error;
   });
   const deployed = await deployer.deploy(pulled).catch(async (error: unknown): Promise<Deployed> => {
-    if (!(error instanceof ToolError) || error instanceof LostReply) throw error;
+    if (!(error instanceof ToolError)) throw error;
     // Services may have been stopped or removed for a request that Portainer then turned down.
     const [stored, now] = await Promise.all([
       readStored(session.ctx, session.stack, DEPLOY_LIMIT_MS),

@@ -1,16 +1,18 @@
 // Putting a stack back after a deploy that failed. What Portainer leaves behind differs by version and by type.
 
 import { byName } from '../../../base/collections.ts';
+import { durableStep } from '../../../base/durable.ts';
 import { messageOf } from '../../../base/errors.ts';
 import { isFromGit, STATUS } from '../../../model/stacks.ts';
 import { describeStorage } from '../../../model/storage.ts';
 import { some } from '../../../output/format.ts';
 import type { Result } from '../../../output/result.ts';
 import { text } from '../../../output/result.ts';
+import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
 import { cloneAdvice } from '../../../portainer/stacks/git.ts';
 import { setRunning } from '../../../portainer/stacks/requests.ts';
 import type { Stored } from '../../../portainer/stacks/stored.ts';
-import { baseRevision, DEPLOY_LIMIT_MS, readStored } from '../../../portainer/stacks/stored.ts';
+import { baseRevision, readStored } from '../../../portainer/stacks/stored.ts';
 import type { Pulled } from '../runtime/host-images.ts';
 import { serviceLines, undecided } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
@@ -48,7 +50,8 @@ export async function restore(session: Session, { before, data }: Redeploy, fail
   const after = await runtime.settle(source, source.type === 'compose' ? before : []);
   const strayed = strayedMounts({ ...data, moves: [] }, after);
   const isBack = hasSameRecord(now, session, source) && runsAgain(after, before) && strayed.length === 0;
-  if (isBack && source.file !== session.content) await attempt(amendFile(session, now));
+  if (isBack && source.file !== session.content)
+    await attempt(durableStep('amend revision', () => amendFile(session, now)));
   const verdict = isBack
     ? `It was put back as it was${stack.Status === STATUS.stopped ? ', stopped' : ''}:`
     : `It could not be put back in full${troubles.length > 0 ? ` (${troubles.join('; ')})` : ''}:`;

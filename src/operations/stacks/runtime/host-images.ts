@@ -7,7 +7,6 @@ import type { Environment } from '../../../model/portainer.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
 import { listImages } from '../../../portainer/docker/objects.ts';
 import { inspectImage, PullFailure, pullImage, tagImage } from '../../../portainer/docker/pull.ts';
-import { LostReply } from '../../../portainer/failure.ts';
 import { lock, withLocks } from '../../../toolkit/locks.ts';
 
 /** The images on a host at one moment, by id, tag and digest. */
@@ -78,7 +77,7 @@ export async function pullFor(
       if (isSwarm && error instanceof PullFailure && /no matching manifest|operating system/.test(error.reason))
         continue;
       await undo();
-      if (!(error instanceof ToolError) || error instanceof LostReply) throw error;
+      if (!(error instanceof ToolError)) throw error;
       toolError(`${name}: ${error.problem} The stack was not changed.`, error.next);
     }
   }

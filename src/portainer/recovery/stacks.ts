@@ -1,0 +1,82 @@
+// Up to Portainer 2.40 a deploy blocks, goes on without its caller, and changes the record only once it has succeeded.
+// So until then, only the containers tell that one is under way. Stopping, deleting and moving work so in every version.
+import { poll } from '../../base/call.ts';
+import type { ContainerSummary } from '../../model/docker.ts';
+import { COMPOSE_PROJECT, SWARM_STACK } from '../../model/docker-labels.ts';
+import { type Stack, typeOf } from '../../model/stacks.ts';
+import { DEPLOY_LIMIT_MS, isBeingReplaced } from '../stacks/deploying.ts';
+import { altering, type Inferred, type Inquiry, omit, type Rule, sentFields } from './rule.ts';
+
+interface Sight {
+  /** Undefined where there is no such stack. */
+  readonly stack?: Stack;
+  readonly containers: readonly ContainerSummary[];
+}
+
+interface Witness {
+  readonly record: string;
+  readonly containers: number;
+}
+
+const QUIET_MS = 5000;
+const QUIET_WHILE_BUSY_MS = 60_000;
+const REMOVED_MS = 1500;
+
+async function stackOf({ request, parts: [path], look }: Inquiry): Promise<Stack | undefined> {
+  if (path) return look<Stack>(path);
+  const { Name, StackName = Name } = sentFields(request);
+  const environmentId = Number(request.query.get('endpointId'));
+  return (await look<Stack[]>('/stacks'))?.findLast(
+    (each) => each.EndpointId === environmentId && each.Name === StackName,
+  );
+}
+
+async function see(inquiry: Inquiry): Promise<Sight> {
+  const { request } = inquiry;
+  const stack = await stackOf(inquiry);
+  const { Name = stack?.Name, SwarmID, EndpointID = request.query.get('endpointId') } = sentFields(request);
+  if (!Name || (stack && typeOf(stack) === 'kubernetes')) return { stack, containers: [] };
+  const label = `${SwarmID || stack?.SwarmId ? SWARM_STACK : COMPOSE_PROJECT}=${Name}`;
+  const query = new URLSearchParams({ all: 'true', filters: JSON.stringify({ label: [label] }) });
+  const containers = await inquiry.look<ContainerSummary[]>(`/endpoints/${EndpointID}/docker/containers/json?${query}`);
+  return { stack, containers: containers ?? [] };
+}
+
+const recordOf = (stack: Stack | undefined): string => JSON.stringify([stack && omit(stack, 'ResourceControl')]);
+
+async function outcome(inquiry: Inquiry, before: Witness, waitedMs: number): Promise<Inferred | undefined> {
+  // When a Compose deploy fails there, Portainer removes every container.
+  const isTakenDown = ({ stack, containers }: Sight): boolean =>
+    inquiry.request.method === 'PUT' && !stack?.SwarmId && before.containers > 0 && containers.length === 0;
+  let [activity, quietSince] = ['', Date.now()];
+  const isOver = (now: Sight): boolean => {
+    const seen = now.containers.map(({ Id, State }) => `${Id} ${State}`).join();
+    if (seen !== activity) [activity, quietSince] = [seen, Date.now()];
+    const quietMs = now.containers.some(isBeingReplaced) ? QUIET_WHILE_BUSY_MS : QUIET_MS;
+    const enough = isTakenDown(now) ? REMOVED_MS : Math.max(quietMs, waitedMs);
+    return recordOf(now.stack) !== before.record || Date.now() - quietSince >= enough;
+  };
+  const now = await poll(() => see(inquiry), isOver, DEPLOY_LIMIT_MS);
+  if (recordOf(now.stack) !== before.record) return { body: now.stack };
+  if (!isTakenDown(now)) return undefined;
+  const message = "Portainer removed the containers and kept the old file. Its reply was lost: see Portainer's own log";
+  return { status: 500, body: { message } };
+}
+
+export const STACK_RULES: readonly Rule[] = [
+  altering<Stack>(
+    { methods: ['POST', 'PUT'], path: /^(\/stacks\/\d+)\/(?:git|associate)$/, patienceMs: 5000 },
+    ({ parts: [path = ''] }) => path,
+    recordOf,
+  ),
+  {
+    methods: ['POST', 'PUT', 'DELETE'],
+    path: /^(?:(\/stacks\/\d+)(?:\/(?:git\/redeploy|start|stop|migrate))?|\/stacks\/create\/\w+\/\w+)$/,
+    patienceMs: 0,
+    async witness(inquiry) {
+      const { stack, containers } = await see(inquiry);
+      return { record: recordOf(stack), containers: containers.length };
+    },
+    outcome,
+  } satisfies Rule<Witness>,
+];
