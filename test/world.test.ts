@@ -1,39 +1,10 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import { registryOf } from './support/in-process.ts';
 import { writeCalls } from './support/world/calls.ts';
-import { createWorld, describeState, seededWorld, serveWorld, VERSIONS } from './support/world/index.ts';
+import { createWorld, describeState, seededWorld, VERSIONS } from './support/world/index.ts';
 import { deployment } from './support/world/seed.ts';
-
-const LEAVE_NO_TRACE = ['exec', 'backup', 'environment_snapshot'];
-
-describe('every write tool has a call that works on the seeded world', { concurrency: true }, () => {
-  const registry = registryOf({ PORTAINER_PROFILES: 'ALL,RAW' });
-  const calls = [...writeCalls(registry)];
-  const seeded = describeState(seededWorld().state);
-
-  for (const { name } of registry.list().filter(({ name }) => registry.effectOf(name) !== 'read')) {
-    test(name, async (t) => {
-      const answers = [];
-      const works = async ({ args, before = [] }) => {
-        const { mcp, view } = await serveWorld(t);
-        for (const earlier of before) await mcp.ok(earlier.tool, earlier.args);
-        const start = before.length > 0 ? view() : seeded;
-        const { isError, all } = await mcp.call(name, args);
-        answers.push(`${JSON.stringify(args)}: ${all}`);
-        return !isError && (LEAVE_NO_TRACE.includes(name) || !isDeepStrictEqual(view(), start));
-      };
-      let hasWorked = false;
-      for (const call of calls.filter(({ tool }) => tool === name)) hasWorked ||= await works(call);
-      assert.ok(
-        hasWorked,
-        `No call succeeded and changed something. See the vocabulary in calls.ts.\n${answers.join('\n')}`,
-      );
-    });
-  }
-});
 
 test('a new tool gets its calls from the vocabulary', () => {
   const input = {

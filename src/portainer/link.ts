@@ -61,7 +61,7 @@ export class Link {
         call.outageMs = Math.max(call.outageMs ?? 0, earlierOutages + waitedMs);
         continue;
       }
-      const pause = request.method === 'GET' && !stream && attempt.isBrief ? RETRY_PAUSES_MS[tries] : undefined;
+      const pause = !stream && attempt.isBrief ? RETRY_PAUSES_MS[tries] : undefined;
       if (pause === undefined && attempt.reply) return attempt.reply;
       if (pause === undefined) throw attempt.cause;
       await sleep(pause);
@@ -106,7 +106,8 @@ export class Link {
     }
     this.log.debug('request', { method, path, status: reply.status, bytes: reply.body.length });
     if (!(await this.isInPlaceOfAnswer(reply, request))) return reply;
-    const isBrief = [502, 503].includes(reply.status) && isWebPage(reply);
+    // A write should not be planned around what a gateway failed to pass on.
+    const isBrief = call.journal !== undefined || ([502, 503].includes(reply.status) && isWebPage(reply));
     return { cause: replyFailure(reply, request), reply, mayHaveArrived, isBrief };
   }
 

@@ -1,5 +1,6 @@
 // Up to Portainer 2.40 a deploy blocks, goes on without its caller, and changes the record only once it has succeeded.
 // So until then, only the containers tell that one is under way. Stopping, deleting and moving work so in every version.
+import { isDeepStrictEqual } from 'node:util';
 import { poll } from '../../base/call.ts';
 import type { ContainerSummary } from '../../model/docker.ts';
 import { COMPOSE_PROJECT, SWARM_STACK } from '../../model/docker-labels.ts';
@@ -15,7 +16,7 @@ interface Sight {
 
 interface Witness {
   readonly record: string;
-  readonly containers: number;
+  readonly containers: readonly string[];
 }
 
 const QUIET_MS = 5000;
@@ -47,7 +48,7 @@ const recordOf = (stack: Stack | undefined): string => JSON.stringify([stack && 
 async function outcome(inquiry: Inquiry, before: Witness, waitedMs: number): Promise<Inferred | undefined> {
   // When a Compose deploy fails there, Portainer removes every container.
   const isTakenDown = ({ stack, containers }: Sight): boolean =>
-    inquiry.request.method === 'PUT' && !stack?.SwarmId && before.containers > 0 && containers.length === 0;
+    inquiry.request.method === 'PUT' && !stack?.SwarmId && before.containers.length > 0 && containers.length === 0;
   let [activity, quietSince] = ['', Date.now()];
   const isOver = (now: Sight): boolean => {
     const seen = now.containers.map(({ Id, State }) => `${Id} ${State}`).join();
@@ -58,9 +59,18 @@ async function outcome(inquiry: Inquiry, before: Witness, waitedMs: number): Pro
   };
   const now = await poll(() => see(inquiry), isOver, DEPLOY_LIMIT_MS);
   if (recordOf(now.stack) !== before.record) return { body: now.stack };
-  if (!isTakenDown(now)) return undefined;
+  if (!isTakenDown(now)) return (await wasWithinOneSecond(inquiry, before, now)) ? { body: now.stack } : undefined;
   const message = "Portainer removed the containers and kept the old file. Its reply was lost: see Portainer's own log";
   return { status: 500, body: { message } };
+}
+
+/** The record counts in seconds, so a deploy that follows another at once may leave it as it was. */
+async function wasWithinOneSecond({ request, parts, look }: Inquiry, before: Witness, now: Sight): Promise<boolean> {
+  const { StackFileContent, Env } = sentFields(request);
+  const hasRun =
+    now.containers.some(({ Id }) => !before.containers.includes(Id)) && !now.containers.some(isBeingReplaced);
+  if (request.method !== 'PUT' || !hasRun || !isDeepStrictEqual(now.stack?.Env ?? [], Env ?? [])) return false;
+  return (await look<{ StackFileContent: string }>(`${parts[0]}/file`))?.StackFileContent === StackFileContent;
 }
 
 export const STACK_RULES: readonly Rule[] = [
@@ -75,7 +85,7 @@ export const STACK_RULES: readonly Rule[] = [
     patienceMs: 0,
     async witness(inquiry) {
       const { stack, containers } = await see(inquiry);
-      return { record: recordOf(stack), containers: containers.length };
+      return { record: recordOf(stack), containers: containers.map(({ Id }) => Id) };
     },
     outcome,
   } satisfies Rule<Witness>,

@@ -67,21 +67,8 @@ export class Entry implements CallJournal {
 
   async beforeChange(): Promise<void> {
     const call = currentCall();
-    // Steps that ran side by side may reach their ends one after the other.
-    if (this.unreplayedChanges > 0)
-      await onTape(undefined, () =>
-        poll(
-          async () => this.unreplayedChanges,
-          (left) => left === 0,
-          REPLAY_LIMIT_MS,
-        ),
-      );
-    this.conclude();
-    if (this.isResumed && !call.committed && !isLooking())
-      this.stop(
-        'It was cut off before its first change, so nothing was changed.',
-        'Call it again if it is still wanted.',
-      );
+    if (this.isResumed && !isLooking()) await this.awaitReplay();
+    this.assertActive();
     if (this.file?.isTakenOver())
       this.stop('Another server has taken this write over.', `See its outcome with changes id=${this.id}.`);
     try {
@@ -92,6 +79,19 @@ export class Entry implements CallJournal {
       this.detach(error);
     }
     this.hasBegun = true;
+  }
+
+  /** Nothing new is sent until all that was sent before has been passed again. */
+  private async awaitReplay(): Promise<void> {
+    // Steps that ran side by side may reach their ends one after the other.
+    const left = async (): Promise<number> => this.unreplayedChanges;
+    await onTape(undefined, () => poll(left, (count) => count === 0, REPLAY_LIMIT_MS));
+    this.conclude();
+    if (!currentCall().committed)
+      this.stop(
+        'It was cut off before its first change, so nothing was changed.',
+        'Call it again if it is still wanted.',
+      );
   }
 
   async store(): Promise<void> {

@@ -2,25 +2,33 @@
 import assert from 'node:assert/strict';
 import { mkdirSync, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { scratchDirectory } from '../client.ts';
 import { describeState, seededWorld, worldOf } from './index.ts';
 import { LINK_FAULTS, wiredServer } from './wired.ts';
 
-export const FAULTS = [...Object.keys(LINK_FAULTS), 'kill before', 'kill after'];
-
 const ONLY_READS = /\/(preview|test)(\?|$)|dryRun=/;
-const isChange = ({ method, url }) => method !== 'GET' && !ONLY_READS.test(url);
-/** Sending these again is how they are finished. */
+export const isChange = ({ method, url }) => method !== 'GET' && !ONLY_READS.test(url);
+/** Sending these again is how they are finished. A PUT of a record is sent again only if it has changed nothing. */
 const REPEATABLE =
-  /\/(images\/create|build\/prune|archive|exec|snapshot|backup|resource_controls(\/\d+)?|registries\/\d+)$/;
+  /\/(images\/create|build\/prune|archive|exec|snapshot|logs|backup|resource_controls(\/\d+)?|(registries|endpoint_groups|sources)\/\d+)$/;
 const shapeOf = ({ method, path }) => `${method} ${path.replace(/[^/]*\d[^/]*/g, '_')}`;
 
-const entriesIn = (folder) => readdirSync(folder, { recursive: true, withFileTypes: true });
+/** A plan may pull it, to measure. */
+function withoutHelperImage(view) {
+  for (const { images } of Object.values(view.hosts))
+    for (const build of Object.keys(images)) if (build.startsWith('curlimages/')) delete images[build];
+  return view;
+}
+
+const keptIn = (folder) =>
+  readdirSync(folder, { recursive: true, withFileTypes: true }).filter(
+    (each) => each.isFile() || each.name.endsWith('.lock'),
+  );
 
 /** The world and the state folder, as a power cut would leave them. Locks are folders. */
 export function snapshot(world, stateDir) {
-  const kept = entriesIn(stateDir).filter((each) => each.isFile() || each.name.endsWith('.lock'));
-  const files = kept.map((each) => {
+  const files = keptIn(stateDir).map((each) => {
     const path = join(each.parentPath, each.name);
     return [relative(stateDir, path), each.isFile() ? readFileSync(path) : undefined];
   });
@@ -28,7 +36,7 @@ export function snapshot(world, stateDir) {
 }
 
 export function restore({ state, files }, stateDir) {
-  for (const name of readdirSync(stateDir)) rmSync(join(stateDir, name), { recursive: true });
+  for (const each of keptIn(stateDir)) rmSync(join(each.parentPath, each.name), { recursive: true });
   for (const [name, content] of files) {
     const path = join(stateDir, name);
     mkdirSync(content ? dirname(path) : path, { recursive: true });
@@ -48,14 +56,18 @@ export async function sweeper() {
     server.world = restore(start, stateDir);
     const [requests, changes] = [[], []];
     server.intercept = (request, pass) =>
-      fault(requests.push(request) - 1, () => {
-        if (isChange(request) && !REPEATABLE.test(request.path)) changes.push(shapeOf(request));
-        return pass();
-      });
+      fault(
+        requests.push(request) - 1,
+        () => {
+          if (isChange(request) && !REPEATABLE.test(request.path)) changes.push(shapeOf(request));
+          return pass();
+        },
+        request,
+      );
     const answer = await work();
-    const litter = entriesIn(stateDir).filter(({ name }) => /\.(jsonl|lock|partial)$/.test(name));
+    const litter = keptIn(stateDir).filter(({ name }) => /\.(jsonl|lock|partial)$/.test(name));
     assert.deepEqual(litter, [], 'a journal or a lock is left');
-    return { answer, requests, changes: changes.sort(), view: describeState(server.world.state) };
+    return { answer, requests, changes: changes.sort(), view: withoutHelperImage(describeState(server.world.state)) };
   }
 
   /** Undefined where nothing was on record, so that nothing was taken up. */
@@ -65,46 +77,66 @@ export async function sweeper() {
     return server.call('changes', { id });
   }
 
-  /** The write's run without a fault, and the way to run it with one. */
+  /** The write's run without a fault, and the ways to check it with some. */
   return async function prepare({ tool, args, before = [] }, version) {
-    const seed = { state: JSON.stringify(seededWorld({ version }).state), files: [] };
-    const { view: old } = await run(seed, async () => {
-      for (const each of before) await server.call(each.tool, each.args);
-    });
+    server.world = restore({ state: JSON.stringify(seededWorld({ version }).state), files: [] }, stateDir);
+    server.intercept = (_request, pass) => pass();
+    for (const each of before) await server.call(each.tool, each.args);
     const start = snapshot(server.world, stateDir);
     const write = () => server.call(tool, args);
     const clean = await run(start, write);
-    const first = clean.requests.findIndex(isChange);
+    let old;
+    const oldView = () => (old ??= withoutHelperImage(describeState(JSON.parse(start.state))));
 
-    async function withFault(name, at) {
-      if (name in LINK_FAULTS)
-        return run(start, write, (index, pass) => (index === at ? LINK_FAULTS[name](pass) : pass()));
-      let cut;
-      await run(start, write, (index, pass) => {
-        if (index === at && name === 'kill before') cut = snapshot(server.world, stateDir);
-        const reply = pass();
-        if (index === at) cut ??= snapshot(server.world, stateDir);
-        return reply;
-      });
-      if (!cut) return clean;
-      // A lock that was taken before any change is left until it is wanted.
-      const hasJournal = cut.files.some(([path]) => path.endsWith('.jsonl'));
-      return run(hasJournal ? cut : { ...cut, files: cut.files.filter(([, content]) => content) }, finish);
-    }
-
-    async function check(name, at) {
-      const { answer, view, changes } = await withFault(name, at);
-      const isUntouched =
-        answer === undefined ||
-        (answer.isError &&
-          answer.text !== clean.answer.text &&
-          (at < first || /before its first change/.test(answer.text)));
-      if (isUntouched) return assert.deepEqual(view, old, `it is not in the old state: ${answer?.all}`);
+    function assertEnded({ answer, view }) {
+      if (answer === undefined || /before its first change/.test(answer.text))
+        return assert.deepEqual(view, oldView(), `it is not in the old state: ${answer?.all}`);
       // What a command printed cannot be read later.
       if (!/It was not run again/.test(answer.text)) assert.equal(answer.isError, clean.answer.isError, answer.all);
       assert.deepEqual(view, clean.view);
-      if (name === 'drop the reply') assert.deepEqual(changes, clean.changes, 'a change was sent twice');
     }
-    return { ...clean, first, check, steps: clean.requests.filter(isChange).map(shapeOf) };
+
+    return {
+      ...clean,
+      steps: clean.requests.filter(isChange).map(shapeOf),
+      isChanged: () => !isDeepStrictEqual(clean.view, oldView()),
+
+      /** `faultAt(index, request)` names a link fault, or none. */
+      async breakLink(faultAt) {
+        const faults = [];
+        const ended = await run(start, write, (index, pass, request) => {
+          const name = faultAt(index, request);
+          faults.push(name);
+          return name ? LINK_FAULTS[name](pass) : pass();
+        });
+        assertEnded(ended);
+        const count = (changes, shape) => changes.filter((each) => each === shape).length;
+        for (const shape of ended.changes)
+          assert.ok(count(ended.changes, shape) <= count(clean.changes, shape), `${shape} was sent twice`);
+      },
+
+      /** Cuts the power at each moment that `isWanted(moment, index, request)` picks, and returns how many those were. */
+      async kill(isWanted) {
+        const cuts = [];
+        await run(start, write, (index, pass, request) => {
+          const cut = (moment) =>
+            isWanted(moment, index, request) &&
+            cuts.push([`killed ${moment} ${request.method} ${request.url}`, snapshot(server.world, stateDir)]);
+          cut('before');
+          const reply = pass();
+          cut('after');
+          return reply;
+        });
+        for (const [when, { state, files }] of cuts) {
+          // A lock that was taken before any change stays until a server starts or wants it.
+          const hasJournal = files.some(([path]) => path.endsWith('.jsonl'));
+          const left = { state, files: files.filter(([, content]) => hasJournal || content) };
+          await run(left, finish)
+            .then(assertEnded)
+            .catch((error) => assert.fail(`${when}: ${error.message}`));
+        }
+        return cuts.length;
+      },
+    };
   };
 }

@@ -43,6 +43,8 @@ const HANDLERS = Object.fromEntries(
   ),
 );
 
+const LINES = Object.keys(HANDLERS).map((line) => line.split('/'));
+
 function answer(state, handle, request) {
   const { method, path, params, body } = request;
   const rest = Object.entries(params).flatMap(([name, part]) => (name.startsWith('rest') ? part : []));
@@ -65,7 +67,7 @@ function request(state, method, url, body = '', headers = {}) {
   const given = `${method} ${path}`.split('/');
   const fits = (parts) =>
     parts.length === given.length && parts.every((part, at) => part[0] === ':' || part === given[at]);
-  const line = Object.keys(HANDLERS).find((each) => fits(each.split('/')));
+  const line = LINES.find(fits)?.join('/');
   if (!line) return { status: 404, body: '404 page not found\n' };
   const params = line.split('/').flatMap((part, at) => (part[0] === ':' ? [[part.slice(1), given[at]]] : []));
   const result = answer(state, HANDLERS[line], {
