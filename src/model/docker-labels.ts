@@ -6,6 +6,8 @@ import type { Decorated, Labels } from './docker.ts';
 export const nodeOf = (object: Decorated | undefined): string | undefined => object?.Portainer?.Agent?.NodeName;
 export const onNode = (NodeName: string | undefined): Decorated => ({ Portainer: { Agent: { NodeName } } });
 
+/** On a container that our helper made again on the host: the id of the one that it stands for. */
+export const RESTORED_FROM = 'portainer-mcp.restored-from';
 export const COMPOSE_PROJECT = 'com.docker.compose.project';
 export const COMPOSE_SERVICE = 'com.docker.compose.service';
 export const replicaOf = (labels: Labelled): number => Number(labels?.['com.docker.compose.container-number'] ?? 1);

@@ -238,3 +238,18 @@ export interface SwarmNode {
   Status: { State: string; Message?: string; Addr?: string };
   ManagerStatus?: { Leader?: boolean; Reachability?: string };
 }
+
+export interface Cpu {
+  cpu_usage?: { total_usage?: number; percpu_usage?: number[] | null };
+  system_cpu_usage?: number;
+  online_cpus?: number;
+}
+
+export interface Stats {
+  cpu_stats?: Cpu;
+  precpu_stats?: Cpu;
+  memory_stats?: { usage?: number; limit?: number; privateworkingset?: number; stats?: Record<string, number> };
+  networks?: Record<string, { rx_bytes: number; tx_bytes: number }>;
+  blkio_stats?: { io_service_bytes_recursive?: { op: string; value: number }[] | null };
+  pids_stats?: { current?: number };
+}

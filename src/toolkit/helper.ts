@@ -42,6 +42,9 @@ export interface Helper {
   /** Docker's API for its container. */
   readonly api: Api;
   start(): Promise<void>;
+  isRunning(): Promise<boolean>;
+  /** What it has printed so far. */
+  log(): Promise<{ stdout: string; stderr: string }>;
   /** Waits for its end and returns what it printed. It throws if the script failed. */
   output(limitMs: number): Promise<string>;
 }
@@ -71,6 +74,8 @@ export async function withHelper<T>(
     return await work({
       api,
       start: () => api.post('/start', {}),
+      isRunning: async () => (await api.get<Container>('/json')).State.Running,
+      log: () => logOf(api),
       output: (limitMs) => outputOf(api, limitMs),
     });
   } finally {
@@ -130,6 +135,10 @@ function dockerMount({ storage: { kind, name }, at, isWritable }: HelperMount): 
   return { ...type, Source: name, Target: at, ReadOnly: !isWritable };
 }
 
+async function logOf(api: Api): ReturnType<Helper['log']> {
+  return demultiplex((await api.request('GET', '/logs', { query: { stdout: true, stderr: true, tail: 1000 } })).body);
+}
+
 async function outputOf(api: Api, limitMs: number): Promise<string> {
   const { State } = await poll(
     () => api.get<Container>('/json'),
@@ -137,8 +146,7 @@ async function outputOf(api: Api, limitMs: number): Promise<string> {
     limitMs,
   );
   if (State.Running) toolError(`A helper did not finish within ${duration(limitMs)}.`, 'Try again.');
-  const log = await api.request('GET', '/logs', { query: { stdout: true, stderr: true, tail: 1000 } });
-  const { stdout, stderr } = demultiplex(log.body);
+  const { stdout, stderr } = await logOf(api);
   if (State.ExitCode === 0) return stdout;
   const reason = stderr.trim().split('\n').slice(0, 3).join('; ') || State.Error || `exit code ${State.ExitCode}`;
   return toolError(`A helper failed: ${reason.slice(0, 600)}.`, 'Remove the cause and call again.');

@@ -1,5 +1,5 @@
 import { applying, currentCall, sleep } from '../base/call.ts';
-import { messageOf, toolError } from '../base/errors.ts';
+import { messageOf, Refusal, toolError } from '../base/errors.ts';
 import type { Context } from '../context.ts';
 import type { Result } from '../output/result.ts';
 import { text } from '../output/result.ts';
@@ -30,6 +30,15 @@ export interface Write<State, Plan> extends Target {
   apply(plan: Plan, state: State): Promise<Result>;
 }
 
+/** Thrown by an `apply` that has changed nothing yet, and finds that someone else has: the write reads and plans again. */
+export class StartOver extends Refusal {
+  constructor() {
+    super('Someone else keeps changing it, so this change was not sent.', 'Call again.');
+  }
+}
+
+const MOST_STARTS = 4;
+
 export function resourceIn({ resource, locks }: Target): string {
   return resource ?? locks.slice(0, 1).map(describeLock).join();
 }
@@ -47,13 +56,16 @@ export async function write<State, Plan>(ctx: Context, steps: Write<State, Plan>
   call.check = steps.check;
   call.resource ??= resourceIn(steps);
   const locks = [...steps.locks];
-  for (;;) {
+  for (let starts = 1; ; ) {
     const result = await withLocks(ctx, locks, async () => {
       const state = await steps.read();
       const plan = await steps.plan(state);
       const missing = steps.alsoLocks?.(plan, state).filter((each) => !isHeld(each)) ?? [];
       locks.push(...missing);
       return missing.length > 0 ? undefined : applyAudited(ctx, steps, plan, state);
+    }).catch((error: unknown) => {
+      if (!(error instanceof StartOver) || ++starts > MOST_STARTS) throw error;
+      ctx.note(`Someone else changed ${resourceIn(steps)} just before, so this builds on their change.`);
     });
     if (result) return result;
   }

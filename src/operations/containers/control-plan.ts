@@ -25,6 +25,7 @@ export interface Step {
   readonly action: ContainerAction;
   /** The container whose network it uses. */
   readonly owner?: ContainerSummary;
+  /** It restarts Portainer or its agent. */
   readonly isLifeline?: boolean;
   /** A later step needs it to be well first. */
   readonly isAwaited?: boolean;
@@ -74,7 +75,8 @@ async function check(
 ): Promise<void> {
   const name = containerName(target);
   const service = target.Labels?.[SWARM_SERVICE];
-  if (action === 'stop' || action === 'kill' || action === 'pause') guardContainer(environment, target, all, action);
+  if (action === 'stop' || action === 'kill' || action === 'pause')
+    await guardContainer(ctx, environment, target, all, action);
   if (action === 'pause' || action === 'unpause') return;
   if (action === 'stop' || action === 'kill') {
     const { HostConfig, Mounts } = await inspectContainer(ctx, environment, target);
@@ -92,7 +94,8 @@ async function check(
       `Use service_update with service ${service} and action restart.`,
     );
   if (action === 'start' && target.State === 'paused') refuse(`${name} is paused.`, 'Use action unpause.');
-  if (action === 'restart' && networkGuests(target, all).some(isUp)) guardContainer(environment, target, all, action);
+  if (action === 'restart' && networkGuests(target, all).some(isUp))
+    await guardContainer(ctx, environment, target, all, action);
   if (await hasLostNetwork(ctx, environment, target, all))
     refuse(
       `${name} uses the network of a container that was recreated or removed, so it could not start again.`,

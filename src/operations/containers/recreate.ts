@@ -35,16 +35,11 @@ export async function createLike(
   ctx: Context,
   environment: Environment,
   original: Container,
-  { name, blueprint: { config, host, networks }, imageId }: Design,
+  { name, blueprint, imageId }: Design,
 ): Promise<string> {
   const engine = docker(ctx, environment, original);
-  // Before Docker 25, a container is created on one network and connected to the others.
-  const [primary, ...others] = primaryFirst(Object.keys(networks), original);
-  const body = {
-    ...config,
-    HostConfig: { ...host, NetworkMode: hasOwnNetwork(host) ? (primary ?? 'none') : host.NetworkMode },
-    NetworkingConfig: { EndpointsConfig: primary ? { [primary]: networks[primary] } : {} },
-  };
+  const { config, networks } = blueprint;
+  const { body, others } = creationOf(blueprint, original);
   const create = (): Promise<{ Id: string } & Decorated> =>
     engine.post('/containers/create', body, { query: { name } });
   const now = await inspectImage(ctx, environment, config.Image, original);
@@ -60,6 +55,20 @@ export async function createLike(
     await engine.delete(route`/containers/${created.Id}`).catch(() => {});
     throw error;
   }
+}
+
+/** Before Docker 25, a container is created on one network and then connected to the `others`. */
+export function creationOf(
+  { config, host, networks }: Blueprint,
+  original: Container,
+): { body: object; others: string[] } {
+  const [primary, ...others] = primaryFirst(Object.keys(networks), original);
+  const body = {
+    ...config,
+    HostConfig: { ...host, NetworkMode: hasOwnNetwork(host) ? (primary ?? 'none') : host.NetworkMode },
+    NetworkingConfig: { EndpointsConfig: primary ? { [primary]: networks[primary] } : {} },
+  };
+  return { body, others };
 }
 
 function primaryFirst(names: readonly string[], { HostConfig, NetworkSettings }: Container): string[] {

@@ -9,18 +9,13 @@ import type { Environment } from '../../model/portainer.ts';
 import type { Api } from '../../portainer/api.ts';
 import { sendAction } from '../../portainer/docker/containers.ts';
 import { docker } from '../../portainer/docker/engine.ts';
-import { orMissing } from '../../portainer/failure.ts';
+import { hasStatus, orMissing } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
 import { describeSettled, type Settled, settleContainers } from '../../toolkit/waiting/containers.ts';
+import { StartOver } from '../../toolkit/write.ts';
 import { createLike, type Design, designOf } from './recreate.ts';
-
-interface Swap {
-  readonly old: Container;
-  readonly name: string;
-  /** What the new container is called until it takes over. */
-  readonly draftName: string;
-  newId?: string;
-}
+import type { Swap } from './swap-on-host.ts';
+import { retiredName, swapOnHost } from './swap-on-host.ts';
 
 // The undo depends on the outcome, so this outlasts the answer.
 const SETTLE_LIMIT_MS = 10 * 60_000;
@@ -29,6 +24,7 @@ const REMOVAL_LIMIT_MS = 15_000;
 /**
  * Replaces `target` with `design`. `guests` use its network, which Docker ties to its id, so they are replaced too, as
  * they are. Returns the state of those that were started. On any failure, all are put back and it throws.
+ * `isLifeline` says that our own connection goes through it.
  */
 export async function replaceContainer(
   ctx: Context,
@@ -36,12 +32,13 @@ export async function replaceContainer(
   target: Container,
   design: Design,
   guests: readonly Container[],
+  isLifeline = false,
 ): Promise<Settled[]> {
   const replacement = new Replacement(ctx, environment, target, guests);
   let settled: Settled[];
   try {
     await replacement.create(design);
-    settled = await replacement.takeOver();
+    settled = await (isLifeline ? replacement.takeOverOnHost() : replacement.takeOver());
   } catch (error) {
     return replacement.undo(error);
   }
@@ -77,19 +74,40 @@ class Replacement {
   }
 
   async takeOver(): Promise<Settled[]> {
-    this.hasBegun = true;
     // Renaming comes first, because an auto-remove container holds its name for a moment after it stops.
-    for (const { old, name, newId = '' } of this.swaps.toReversed()) {
-      await this.rename(old.Id, `${name}-old-${old.Id.slice(0, 6)}`);
+    for (const swap of this.swaps.toReversed()) {
+      const { old, name, newId = '' } = swap;
+      await this.retire(swap);
       await this.rename(newId, name);
       this.ctx.progress(`stopping the old ${name}`);
       if (old.State.Running) await sendAction(this.ctx, this.environment, old, 'stop');
     }
+    return this.bringUp((each) => sendAction(this.ctx, this.environment, each, 'start'));
+  }
+
+  takeOverOnHost(): Promise<Settled[]> {
+    this.ctx.progress(`a helper on the host is swapping ${this.swaps[0]?.name}`);
+    return swapOnHost(this.ctx, this.environment, this.swaps, () => {
+      this.hasBegun = true;
+      return this.bringUp(async () => {});
+    });
+  }
+
+  /** Every server gives it the same name, and Docker renames it so only once. That settles who goes on. */
+  private async retire(swap: Swap): Promise<void> {
+    await this.rename(swap.old.Id, retiredName(swap)).catch((error: unknown) => {
+      const isTaken = hasStatus(error, 404) || (hasStatus(error, 400, 409, 500) && /same name/.test(error.reason));
+      throw isTaken && !this.hasBegun ? new StartOver() : error;
+    });
+    this.hasBegun = true;
+  }
+
+  private async bringUp(start: (container: Named & Decorated) => Promise<void>): Promise<Settled[]> {
     const all: Settled[] = [];
     for (const group of [this.swaps.slice(0, 1), this.swaps.slice(1)]) {
       const running = group.filter(({ old }) => old.State.Running && this.target.State.Running);
       const started = running.map(({ name, newId = '' }) => this.handle(newId, name));
-      for (const each of started) await sendAction(this.ctx, this.environment, each, 'start');
+      for (const each of started) await start(each);
       const settled = await settleContainers(this.ctx, this.environment, started, SETTLE_LIMIT_MS);
       const failed = settled.filter(({ outcome }) => outcome === 'failed' || outcome === 'finished');
       if (failed.length > 0)
@@ -115,8 +133,10 @@ class Replacement {
     const { name } = this.swaps[0] as Swap;
     if (!this.hasBegun) {
       for (const swap of this.swaps) await this.discard(swap).catch(() => {});
+      if (cause instanceof StartOver) throw cause;
       toolError(`${problem} ${name} was not touched.`, cause instanceof ToolError ? cause.next : 'Try again.');
     }
+    await this.refuseIfReplaced(problem);
     const restored = await this.restore().catch((error: unknown) =>
       toolError(
         `${problem}\nPutting the old container back failed too: ${messageOf(error)}`,
@@ -126,6 +146,18 @@ class Replacement {
     return toolError(
       [problem, 'The old container was put back.', ...restored.map(describeSettled), ''].join('\n'),
       'Fix the cause and try again. What the new one wrote to its volumes is not undone.',
+    );
+  }
+
+  private async refuseIfReplaced(problem: string): Promise<void> {
+    const { name, old, newId } = this.swaps[0] as Swap;
+    const holder = await this.look(name);
+    if (holder?.Name !== `/${name}` || holder.Id === old.Id || holder.Id === newId) return;
+    for (const swap of this.swaps.toReversed()) await this.discard(swap);
+    const kept = (await this.look(old.Id))?.Name.slice(1);
+    toolError(
+      `${problem}\nSomeone else has made another ${name} meanwhile, which is left as it is.`,
+      `See it with container_inspect.${kept ? ` The earlier one is kept, stopped, as ${kept}.` : ''}`,
     );
   }
 
@@ -162,7 +194,7 @@ class Replacement {
     return id;
   }
 
-  /** By name where the reply that held its id was lost. Its volumes stay. */
+  /** Its volumes stay. */
   private async discard({ newId, draftName }: Swap): Promise<void> {
     const id = newId ?? draftName;
     if ((await this.look(id))?.State.Running)

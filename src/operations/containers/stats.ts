@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { sum } from '../../base/collections.ts';
 import { isSameName } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
-import type { ContainerSummary, EngineInfo } from '../../model/docker.ts';
+import type { ContainerSummary, EngineInfo, Stats } from '../../model/docker.ts';
 import { nodeOf, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { bytes, plural, some } from '../../output/format.ts';
@@ -13,21 +13,6 @@ import { listNodes } from '../../portainer/docker/swarm.ts';
 import { orMissing } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
 import { locateContainer, surveyDocker } from '../../toolkit/locate.ts';
-
-interface Cpu {
-  cpu_usage?: { total_usage?: number; percpu_usage?: number[] | null };
-  system_cpu_usage?: number;
-  online_cpus?: number;
-}
-
-interface Stats {
-  cpu_stats?: Cpu;
-  precpu_stats?: Cpu;
-  memory_stats?: { usage?: number; limit?: number; privateworkingset?: number; stats?: Record<string, number> };
-  networks?: Record<string, { rx_bytes: number; tx_bytes: number }>;
-  blkio_stats?: { io_service_bytes_recursive?: { op: string; value: number }[] | null };
-  pids_stats?: { current?: number };
-}
 
 interface Capacity {
   readonly cpus: number;

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { currentCall, poll } from '../../base/call.ts';
 import { messageOf, refuse, toolError } from '../../base/errors.ts';
 import { isImageId, parseImage, requireImage, shortImage } from '../../base/image-reference.ts';
 import type { Context } from '../../context.ts';
@@ -14,7 +15,8 @@ import { listNetworks } from '../../portainer/docker/objects.ts';
 import { inspectImage, pullImage } from '../../portainer/docker/pull.ts';
 import { route } from '../../portainer/route.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
-import { guardContainer } from '../../toolkit/lifeline/docker.ts';
+import type { Lifeline } from '../../toolkit/lifeline/docker.ts';
+import { AGENT, guardContainer, lifelineOf, portainerRole } from '../../toolkit/lifeline/docker.ts';
 import { containerNaming, locateContainer } from '../../toolkit/locate.ts';
 import { containerLocks } from '../../toolkit/locks.ts';
 import { pick } from '../../toolkit/pick.ts';
@@ -41,6 +43,8 @@ interface Plan {
   readonly guests: readonly ContainerSummary[];
   /** Docker changes networks, limits and the restart policy in place. Anything else takes a new container. */
   readonly mustRecreate: boolean;
+  /** What it is to our own connection, if anything. */
+  readonly role?: Lifeline['role'];
 }
 
 const LAYER_NOTE = 'Files outside its volumes and mounts are not carried over to a new container.';
@@ -57,25 +61,42 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
     check: 'container_inspect',
     async read() {
       // By name, since a write that went first may have replaced it.
-      all = (await listContainers(ctx, environment)).filter((each) => nodeOf(each) === nodeOf(value));
+      const list = async (): Promise<ContainerSummary[]> =>
+        (await listContainers(ctx, environment)).filter((each) => nodeOf(each) === nodeOf(value));
+      // A server with a state folder of its own may be half-way through it.
+      all = await poll(list, (now) => !retiredAmong(now, name), currentCall().mayWrite ? OTHER_SWAP_LIMIT_MS : 0);
+      refuseHalfSwapped(all, name);
       summary = pick(all, name, containerNaming);
       return inspectContainer(ctx, environment, summary);
     },
     async plan(container): Promise<Plan> {
-      if (!request.despiteStack) refuseManaged(summary);
+      // Portainer deploys through its agent, so it cannot deploy the agent's stack.
+      const isAgent = portainerRole(summary.Image, summary.Labels, summary.Command) === AGENT;
+      if (!request.despiteStack && !(isAgent && !summary.Labels?.[SWARM_SERVICE])) refuseManaged(summary);
+      else if (isAgent && owningStack(summary.Labels))
+        ctx.note(
+          `Make the same change in the file of its project ${owningStack(summary.Labels)}, whose next deploy would undo it.`,
+        );
       const changesNetworks = request.add_networks?.length || request.remove_networks?.length;
       const current = await designOf(ctx, environment, container);
       const networks = changesNetworks ? await listNetworks(ctx, environment, container) : [];
       const next = withSettings(current.blueprint, request, networks);
       const mustRecreate = needsNewContainer(current.blueprint, next, request);
-      if (mustRecreate || request.pull || request.image || !keepsNetworks(current.blueprint, next)) {
-        guardContainer(environment, summary, all, 'recreate');
+      const mayRecreate = mustRecreate || Boolean(request.pull || request.image);
+      const isCut = mayRecreate || !keepsNetworks(current.blueprint, next);
+      const lifeline = isCut ? await lifelineOf(ctx, environment, summary, all) : undefined;
+      // One that removes itself on stopping could not be put back.
+      const role = container.HostConfig.AutoRemove ? undefined : lifeline?.role;
+      if (isCut) {
+        if (lifeline && !role) await guardContainer(ctx, environment, summary, all, 'recreate');
         if (summary.State === 'paused') refuse(`${name} is paused.`, 'Unpause it first, with container_control.');
       }
-      if (mustRecreate || request.pull || request.image) refuseLinked(summary);
+      if (mayRecreate) refuseLinked(summary);
       if (request.pull && !parseImage(next.config.Image))
         refuse(`${name} runs an image id, which cannot be pulled.`, 'Give a name and tag in image.');
-      return { container, current, next, mustRecreate, guests: networkGuests(container, all) };
+      // Taking it off a network may cut us off too, so that also goes by a swap.
+      const isSwapped = mustRecreate || Boolean(role && !keepsNetworks(current.blueprint, next));
+      return { container, current, next, role, mustRecreate: isSwapped, guests: networkGuests(container, all) };
     },
     preview: (plan) => preview(ctx, plan, request),
     async apply(plan) {
@@ -85,6 +106,20 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
         : changeInPlace(ctx, environment, plan, request);
     },
   });
+}
+
+const OTHER_SWAP_LIMIT_MS = 40_000;
+
+const retiredAmong = (all: readonly ContainerSummary[], name: string): ContainerSummary | undefined =>
+  all.find((each) => containerName(each) === `${name}-old-${each.Id.slice(0, 6)}`);
+
+function refuseHalfSwapped(all: readonly ContainerSummary[], name: string): void {
+  const retired = retiredAmong(all, name);
+  if (retired)
+    refuse(
+      `Another update of ${name} is under way, or was cut off: ${containerName(retired)} is its earlier container. Nothing was changed.`,
+      `Call again when that has ended. If nobody will finish it, see which of the two is good, and remove the other with docker_remove.`,
+    );
 }
 
 function refuseManaged(summary: ContainerSummary): void {
@@ -123,7 +158,7 @@ function changes(ctx: Context, from: Blueprint, to: Blueprint, { set_env }: Sett
 
 const NOTHING_ASKED = 'Pass image, pull, set_env, networks, a limit or restart_policy.';
 
-function preview(ctx: Context, { current, next, mustRecreate, guests }: Plan, request: ContainerUpdate): Result {
+function preview(ctx: Context, { current, next, mustRecreate, guests, role }: Plan, request: ContainerUpdate): Result {
   const lines = changes(ctx, current.blueprint, next, request);
   if (lines.length === 0 && !request.pull) return text(`Nothing to change on ${current.name}. ${NOTHING_ASKED}`);
   const mayRecreate = mustRecreate || request.pull;
@@ -132,6 +167,9 @@ function preview(ctx: Context, { current, next, mustRecreate, guests }: Plan, re
   return text([mayRecreate ? `Would ${pull}${how}.` : `Would change ${current.name} in place.`, ...lines].join('\n'), {
     notes: [
       mayRecreate && LAYER_NOTE,
+      mayRecreate &&
+        role &&
+        `It is ${role}: a helper on the host swaps it, and puts it back unless we get through again.`,
       mayRecreate &&
         guests.length > 0 &&
         `${guests.map(containerName).join(', ')} use its network, and are recreated with it.`,
@@ -164,13 +202,13 @@ async function imageToRun(
 async function recreate(
   ctx: Context,
   environment: Environment,
-  { container, current, next, guests }: Plan,
+  { container, current, next, guests, role }: Plan,
   request: ContainerUpdate,
   imageId: string,
 ): Promise<Result> {
   const inspected = await Promise.all(guests.map((guest) => inspectContainer(ctx, environment, guest)));
   const design = { name: current.name, blueprint: next, imageId };
-  const settled = await replaceContainer(ctx, environment, container, design, inspected);
+  const settled = await replaceContainer(ctx, environment, container, design, inspected, role !== undefined);
   const isNewImage = imageId !== container.Image;
   const oldName = container.Config.Image;
   const wayBack =
@@ -186,6 +224,7 @@ async function recreate(
     notes: [
       guests.length > 0 &&
         `Recreated with it${container.State.Running ? '' : ' and left stopped'}, as they use its network: ${guests.map(containerName).join(', ')}.`,
+      role && `It is ${role}, and our connection works through the new one.`,
       LAYER_NOTE,
       isNewImage && `To go back, pass image: ${wayBack}.`,
     ],

@@ -97,7 +97,8 @@ async function refuseInUse(
   { kind, force }: Removal,
 ): Promise<void> {
   if (kind === 'container') return refuseBusyContainer(ctx, environment, entry.raw as ContainerSummary, force);
-  if (kind === 'service') guardService(environment, entry.raw as Service, 'remove', `docker service rm ${entry.name}`);
+  if (kind === 'service')
+    await guardService(ctx, environment, entry.raw as Service, 'remove', `docker service rm ${entry.name}`);
   if (kind === 'node' && (entry.raw as SwarmNode).Status.State !== 'down')
     refuse(
       `The node ${entry.name} is still part of the Swarm.`,
@@ -126,7 +127,7 @@ async function refuseBusyContainer(
 ): Promise<void> {
   const name = containerName(container);
   const all = await listContainers(ctx, environment);
-  guardContainer(environment, container, all, 'remove');
+  await guardContainer(ctx, environment, container, all, 'remove');
   const guests = networkGuests(container, all).map(containerName);
   if (guests.length > 0) refuse(`The network of ${name} is in use by ${some(guests)}.`, 'Remove those first.');
   if (force) return;

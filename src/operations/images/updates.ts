@@ -13,7 +13,7 @@ import { digestsOf, listImages, tagsOf } from '../../portainer/docker/objects.ts
 import { Registries } from '../../portainer/docker/registry.ts';
 import { listServices } from '../../portainer/docker/services.ts';
 import { orMissing } from '../../portainer/failure.ts';
-import { portainerRole } from '../../toolkit/lifeline/docker.ts';
+import { portainerRole, SERVER } from '../../toolkit/lifeline/docker.ts';
 import { surveyDocker } from '../../toolkit/locate.ts';
 import { isVersionTag, newerTags } from './newer-tags.ts';
 
@@ -83,7 +83,7 @@ export async function imageUpdates(
         `${tally(rows.map(({ status }) => status))}. Status compares each tag with the same tag in its registry, so current does not mean newest.`,
       hasWork &&
         'Update one at a time: stack_update, container_update or service_update, with pull: true or the newer tag.',
-      hasWork && own.length > 0 && `Portainer's own can be updated only on the host: ${some([...new Set(own)])}.`,
+      hasWork && own.length > 0 && `Portainer itself can be updated only on the host: ${some([...new Set(own)])}.`,
     ],
   });
 }
@@ -107,7 +107,7 @@ async function runningImages(ctx: Context, environment: Environment): Promise<Ru
         stack: stackOf(Spec.Labels),
         image,
         digests: [digest],
-        isPortainer: Boolean(portainerRole(image)),
+        isPortainer: portainerRole(image) === SERVER,
       },
     ];
   });
@@ -130,7 +130,7 @@ async function runningImages(ctx: Context, environment: Environment): Promise<Ru
       image,
       digests: digests.map((each) => each.slice(each.indexOf('@') + 1)),
       isSuperseded: inspected && tagged.has(canonicalImage(image)),
-      isPortainer: Boolean(portainerRole(image, Labels)),
+      isPortainer: portainerRole(image, Labels) === SERVER,
     };
   });
   return [...pinned, ...running];

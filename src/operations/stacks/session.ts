@@ -5,11 +5,11 @@ import type { Context } from '../../context.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { typeOf } from '../../model/stacks.ts';
 import type { Result } from '../../output/result.ts';
-import { DEPLOY_LIMIT_MS } from '../../portainer/stacks/deploying.ts';
 import { readStored, type Stored, sourceOf } from '../../portainer/stacks/stored.ts';
 import type { Lock } from '../../toolkit/locks.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
+import { Authorship, readAtRest } from './authorship.ts';
 import type { Located } from './find.ts';
 import { type History, stackHistory } from './history/store.ts';
 import { runtimeOf } from './runtime/runtimes.ts';
@@ -23,6 +23,7 @@ export interface Session extends Stored {
   readonly source: StackSource;
   readonly runtime: ReturnType<typeof runtimeOf>;
   readonly history: History;
+  readonly authorship: Authorship;
 }
 
 export interface Steps<Plan> {
@@ -59,6 +60,7 @@ export async function changeStack<Plan>(
       history,
       runtime,
       source: sourceOf(stored),
+      authorship: new Authorship(ctx, environment, stored),
     };
     sessions.set(stored, session);
     return session;
@@ -69,7 +71,7 @@ export async function changeStack<Plan>(
     alsoLocks: (plan, stored) => steps.alsoLocks?.(plan, open(stored)) ?? [],
     check: 'stack_inspect',
     async read() {
-      const stored = await readStored(ctx, stack, mayWrite ? DEPLOY_LIMIT_MS : timeLeft());
+      const stored = await (mayWrite ? readAtRest(ctx, environment, stack) : readStored(ctx, stack, timeLeft()));
       if (stored.stack.EndpointId !== environment.Id)
         refuse(`The ${label} has just been moved.`, 'Find it with stack_list, and call again.');
       return stored;

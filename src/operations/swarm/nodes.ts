@@ -112,7 +112,7 @@ async function evictedBy(
     // The agent runs on every node, and any one manager's is enough.
     if (hasOtherManager && portainerRole(service.Spec.TaskTemplate.ContainerSpec?.Image ?? '') !== SERVER) continue;
     const flags = isDrained ? '--availability drain' : '--label-add or --label-rm <label>';
-    guardService(environment, service, 'stop', `docker node update ${flags} ${nodeName(node)}`);
+    await guardService(ctx, environment, service, 'stop', `docker node update ${flags} ${nodeName(node)}`);
   }
   return evicted;
 }

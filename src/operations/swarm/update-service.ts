@@ -1,10 +1,12 @@
-import { messageOf, refuse } from '../../base/errors.ts';
+import { isDeepStrictEqual } from 'node:util';
+import { messageOf, refuse, toolError } from '../../base/errors.ts';
 import { parseImage, requireImage, shortImage } from '../../base/image-reference.ts';
 import type { Context } from '../../context.ts';
 import { serviceMode } from '../../health/service.ts';
 import type { Service, ServiceSpec } from '../../model/docker.ts';
 import { SWARM_STACK } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
+import type { Storage } from '../../model/storage.ts';
 import { type Result, text } from '../../output/result.ts';
 import { concealEnv } from '../../portainer/docker/containers.ts';
 import { docker } from '../../portainer/docker/engine.ts';
@@ -13,10 +15,14 @@ import { inspectImage, pullImage, registryAuth } from '../../portainer/docker/pu
 import { Registries } from '../../portainer/docker/registry.ts';
 import { sendSpec } from '../../portainer/docker/swarm.ts';
 import { route } from '../../portainer/route.ts';
+import { DEPLOY_LIMIT_MS } from '../../portainer/stacks/deploying.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
-import { guardService, portainerRole } from '../../toolkit/lifeline/docker.ts';
+import type { Cut } from '../../toolkit/lifeline/docker.ts';
+import { guardService, serviceLifeline } from '../../toolkit/lifeline/docker.ts';
+import type { Watchdog } from '../../toolkit/lifeline/watchdog.ts';
 import { locateService } from '../../toolkit/locate.ts';
 import { serviceLocks } from '../../toolkit/locks.ts';
+import type { Converged } from '../../toolkit/waiting/services.ts';
 import { convergeServices, describeService } from '../../toolkit/waiting/services.ts';
 import { write } from '../../toolkit/write.ts';
 import { type EnvChange, mergeEnv } from '../containers/blueprint.ts';
@@ -24,6 +30,7 @@ import { carry } from '../data/carry.ts';
 import type { DataChoice, DataPlan } from '../data/decide.ts';
 import { keepingVolumes, withVolumesNamed } from '../data/swarm-volumes.ts';
 import { planServiceData } from './service-data.ts';
+import { watchingServices } from './watch-services.ts';
 
 export interface ServiceUpdate extends EnvChange {
   readonly service: string;
@@ -68,10 +75,16 @@ export async function updateService(ctx: Context, request: ServiceUpdate): Promi
     check: 'docker_list with kind "services"',
     read,
     async plan(service) {
-      if (changesTasks(request) || request.replicas === 0 || request.action === 'rollback')
-        guardService(environment, service, request.replicas === 0 ? 'stop' : 'recreate', hostCommand(Name, request));
+      const isCut = changesTasks(request) || request.replicas === 0 || request.action === 'rollback';
+      const lifeline = isCut ? await serviceLifeline(ctx, environment, service) : undefined;
       const spec = mergeSpec(service, request, request.image);
-      return { spec, data: await planServiceData(ctx, environment, service, spec, request) };
+      const guard = (cut: Cut): Promise<void> =>
+        guardService(ctx, environment, service, cut, hostCommand(Name, request));
+      if (lifeline && (request.replicas === 0 || !lifeline.role))
+        await guard(request.replicas === 0 ? 'stop' : 'recreate');
+      const data = await planServiceData(ctx, environment, service, spec, request);
+      if (lifeline && data.copies.length > 0) await guard('stop');
+      return { spec, data, isLifeline: lifeline !== undefined };
     },
     async preview({ spec, data }, service) {
       const pinned = await pinImage(ctx, environment, service, request, false);
@@ -81,26 +94,31 @@ export async function updateService(ctx: Context, request: ServiceUpdate): Promi
         { notes: [...data.notes.map((note) => `Once applied: ${note}`), drift] },
       );
     },
-    async apply({ data }, service) {
+    async apply({ data, isLifeline }, service) {
       const pinned = await pinImage(ctx, environment, service, request, true);
       // Sending the same spec would still replace the one that a rollback returns to.
       const isSame = !request.action && changes(service.Spec, mergeSpec(service, request, pinned)).length === 0;
-      const kept = data.attachments.map(({ mount }) => mount);
-      if (!isSame)
-        await keepingVolumes(ctx, environment, [...kept, ...data.left], async () => {
-          await carry(ctx, { environment, copies: data.copies, service: Name });
-          await send(ctx, environment, service, request, pinned, data);
-          if (kept.length > 0) await convergeServices(ctx, environment, (each) => each.ID === ID, { isRollback: true });
-        });
-      const isRollback = isSame || request.action === 'rollback';
-      const [now] = await convergeServices(ctx, environment, (each) => each.ID === ID, { isRollback }).catch(
-        (error: unknown) => {
-          if (!portainerRole(imageOf(service.Spec))) throw error;
-          return [];
-        },
-      );
-      if (!now)
-        return text(`The change to ${Name} was sent, and its outcome cannot be read yet. See it with docker_list.`);
+      const roll = (watchdog?: Watchdog): Promise<Rolled> =>
+        rollOut(ctx, environment, service, request, { pinned, data, isSame, watchdog });
+      const { now, isPutBack, isOvertaken } = await (isLifeline && !isSame
+        ? watchingServices(ctx, environment, [service], roll)
+        : roll());
+      if (isPutBack || isOvertaken) {
+        const why = isPutBack
+          ? 'failed: our connection did not come back through its new tasks, so a helper on the host put the old spec back.'
+          : 'was sent, and someone else has changed the service since. What runs is theirs:';
+        return text(
+          [
+            `The ${verb} of ${Name} on ${environment.Name} ${why}`,
+            ...changes(service.Spec, now.service.Spec),
+            describeService(now),
+          ].join('\n'),
+          {
+            failed: true,
+            notes: [`See logs with service ${Name}, and call again if the change is still wanted.`],
+          },
+        );
+      }
       const failed = now.outcome === 'failed';
       const head = isSame
         ? `Nothing to change on ${Name}.`
@@ -118,6 +136,53 @@ export async function updateService(ctx: Context, request: ServiceUpdate): Promi
       });
     },
   });
+}
+
+interface Rolled {
+  readonly now: Converged;
+  readonly isPutBack?: boolean;
+  readonly isOvertaken?: boolean;
+}
+
+interface Rolling {
+  readonly pinned?: string;
+  readonly data: DataPlan & { readonly left: readonly Storage[] };
+  readonly isSame: boolean;
+  readonly watchdog?: Watchdog;
+}
+
+async function rollOut(
+  ctx: Context,
+  environment: Environment,
+  service: Service,
+  request: ServiceUpdate,
+  { pinned, data, isSame, watchdog }: Rolling,
+): Promise<Rolled> {
+  const { Name } = service.Spec;
+  const converge = async (isRollback: boolean): Promise<Converged> =>
+    (
+      await convergeServices(ctx, environment, ({ ID }) => ID === service.ID, {
+        isRollback,
+        limitMs: watchdog && DEPLOY_LIMIT_MS,
+      })
+    )[0] ?? toolError(`Someone else has removed ${Name} meanwhile.`, 'See docker_list with kind "services".');
+  if (isSame) return { now: await converge(true) };
+  const sent = await keepingVolumes(
+    ctx,
+    environment,
+    [...data.attachments.map(({ mount }) => mount), ...data.left],
+    async () => {
+      await carry(ctx, { environment, copies: data.copies, service: Name });
+      const spec = await send(ctx, environment, service, request, pinned, data);
+      if (data.attachments.length > 0) await converge(true);
+      return spec;
+    },
+  );
+  const isRollback = request.action === 'rollback';
+  const now = await converge(isRollback);
+  if (await watchdog?.hasActed()) return { now: await converge(true), isPutBack: true };
+  const isOwn = isRollback || /^roll(ed|ing)_back|^rollback/.test(now.verdict.state);
+  return { now, isOvertaken: !isOwn && !isDeepStrictEqual(describeSpec(sent), describeSpec(now.service.Spec)) };
 }
 
 function hostCommand(name: string, { replicas, image, action }: ServiceUpdate): string {
@@ -199,7 +264,7 @@ async function send(
   request: ServiceUpdate,
   image: string | undefined,
   { attachments, copies }: DataPlan,
-): Promise<void> {
+): Promise<ServiceSpec> {
   const kept = attachments.map(({ mount }) => mount);
   if (request.action === 'rollback') {
     // Swarm's own rollback takes the earlier spec as it is, and stopping the service for a copy has replaced that.

@@ -21,18 +21,21 @@ export async function getFile(container: Api, path: string): Promise<ArchivedFil
   return { path, content: entry.data ?? new Uint8Array(), mode, uid, gid };
 }
 
-/** Each file's path is taken from `folder`, and the folders in it are made. */
-export async function putFiles(container: Api, folder: string, files: readonly ArchivedFile[]): Promise<void> {
+export async function archiveOf(files: readonly ArchivedFile[]): Promise<Uint8Array> {
   const { packTar } = await import('modern-tar');
-  const body = await packTar(
+  return packTar(
     files.map(({ path, content, ...owner }) => ({
       header: { name: path.slice(1), size: content.length, ...owner },
       body: content,
     })),
   );
+}
+
+/** Each file's path is taken from `folder`, and the folders in it are made. */
+export async function putFiles(container: Api, folder: string, files: readonly ArchivedFile[]): Promise<void> {
   await container.request('PUT', '/archive', {
     query: { path: folder },
-    body,
+    body: await archiveOf(files),
     headers: { 'content-type': 'application/x-tar' },
   });
 }

@@ -26,7 +26,7 @@ const MOST_SENDS = 4;
 
 /**
  * Sends the whole spec that `merge` makes of the service as it is now. Swarm raises the version as it works, and
- * rejects a stale one without applying anything, so that is safe to repeat.
+ * rejects a stale one without applying anything, so that is safe to repeat. Returns the spec that was sent.
  */
 export async function sendSpec(
   ctx: Context,
@@ -34,16 +34,17 @@ export async function sendSpec(
   id: string,
   merge: (service: Service) => ServiceSpec,
   { query, headers }: { query?: Record<string, string>; headers?: Record<string, string> } = {},
-): Promise<void> {
+): Promise<ServiceSpec> {
   const engine = docker(ctx, environment);
   for (let sends = 1; ; sends++) {
     const service = await engine.get<Service>(route`/services/${id}`);
+    const spec = merge(service);
     try {
-      await engine.post(route`/services/${id}/update`, merge(service), {
+      await engine.post(route`/services/${id}/update`, spec, {
         query: { ...query, version: service.Version.Index },
         headers,
       });
-      return;
+      return spec;
     } catch (error) {
       if (sends === MOST_SENDS || !hasStatus(error, 400, 409, 500) || !/out of sequence/.test(error.reason))
         throw error;

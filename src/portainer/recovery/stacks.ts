@@ -1,9 +1,10 @@
 // Up to Portainer 2.40 a deploy blocks, goes on without its caller, and changes the record only once it has succeeded.
 // So until then, only the containers tell that one is under way. Stopping, deleting and moving work so in every version.
+
 import { isDeepStrictEqual } from 'node:util';
 import { poll } from '../../base/call.ts';
 import type { ContainerSummary } from '../../model/docker.ts';
-import { COMPOSE_PROJECT, SWARM_STACK } from '../../model/docker-labels.ts';
+import { COMPOSE_PROJECT, RESTORED_FROM, SWARM_STACK } from '../../model/docker-labels.ts';
 import { type Stack, typeOf } from '../../model/stacks.ts';
 import { DEPLOY_LIMIT_MS, isBeingReplaced } from '../stacks/deploying.ts';
 import { altering, type Inferred, type Inquiry, omit, type Rule, sentFields } from './rule.ts';
@@ -46,9 +47,14 @@ async function see(inquiry: Inquiry): Promise<Sight> {
 const recordOf = (stack: Stack | undefined): string => JSON.stringify([stack && omit(stack, 'ResourceControl')]);
 
 async function outcome(inquiry: Inquiry, before: Witness, waitedMs: number): Promise<Inferred | undefined> {
-  // When a Compose deploy fails there, Portainer removes every container.
+  // When a Compose deploy fails there, Portainer removes every container. Our helper may have made them again.
+  const isRestored = ({ Id, Labels }: ContainerSummary): boolean =>
+    Boolean(Labels?.[RESTORED_FROM]) && !before.containers.includes(Id);
   const isTakenDown = ({ stack, containers }: Sight): boolean =>
-    inquiry.request.method === 'PUT' && !stack?.SwarmId && before.containers.length > 0 && containers.length === 0;
+    inquiry.request.method === 'PUT' &&
+    !stack?.SwarmId &&
+    before.containers.length > 0 &&
+    (containers.length === 0 || containers.some(isRestored));
   let [activity, quietSince] = ['', Date.now()];
   const isOver = (now: Sight): boolean => {
     const seen = now.containers.map(({ Id, State }) => `${Id} ${State}`).join();

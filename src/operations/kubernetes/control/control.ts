@@ -151,7 +151,7 @@ async function carryOut(located: Located<Workload>, plan: Plan, request: Control
   const { action } = request;
   const named = describeRef(refOf(before));
   const isSame = isDeepStrictEqual(before.spec, plan.spec);
-  if (!isSame) await sendWorkloadSpec(located, plan.spec, plan.exclusive !== undefined);
+  const stored = isSame ? before : await sendWorkloadSpec(located, plan.spec, plan.exclusive !== undefined);
   if (action === 'restart' && lifelineRole(before)) {
     return text(
       `Restarting ${named}, which runs ${lifelineRole(before)}. Calls fail until it is back; check with system_status.`,
@@ -165,9 +165,22 @@ async function carryOut(located: Located<Workload>, plan: Plan, request: Control
     : [`${ACTIONS[action].done} ${named}`, ...plan.lines];
   lines.push(describeRollout(rollout));
   const failed = rollout.outcome === 'failed';
+  const object = await readAgain<Workload>(located);
+  const partOf = (each: Workload): unknown => (action === 'scale' ? each.spec.replicas : podTemplateOf(each));
+  if (!isDeepStrictEqual(partOf(object), partOf(stored)))
+    return text(
+      [
+        ...lines.slice(0, -1),
+        'Someone else has changed it since, and this rollout is theirs:',
+        describeRollout(rollout),
+      ].join('\n'),
+      {
+        failed: true,
+        notes: ['See k8s_inspect, and call again if the change is still wanted.'],
+      },
+    );
   // An image that cannot be pulled never ran, so going back is safe.
   if (failed && !isSame && action === 'set_image' && rollout.neverStarted === 'image') {
-    const object = await readAgain<Workload>(located);
     await sendWorkloadSpec(
       { ...located, object },
       { ...object.spec, template: before.spec.template },

@@ -44,16 +44,18 @@ export async function patchSpec<T extends KubeObject>(
   return patched;
 }
 
-/** Stores a workload's spec. With `oneAtATime`, no new pod starts until the old ones are gone. */
+/** Stores a workload's spec. With `oneAtATime`, no new pod starts until the old ones are gone. Returns what was stored. */
 export async function sendWorkloadSpec(
   located: Located<Workload>,
   spec: Workload['spec'],
   oneAtATime: boolean,
-): Promise<void> {
+): Promise<Workload> {
   if (oneAtATime) return recreate(located, spec);
-  const { generation } = (await patchSpec(located, spec)).metadata;
+  const patched = await patchSpec(located, spec);
   const { kind, spec: before } = located.object;
-  if (kind === 'StatefulSet' && spec.template !== before.template) await replaceStuckPods(located, generation);
+  if (kind === 'StatefulSet' && spec.template !== before.template)
+    await replaceStuckPods(located, patched.metadata.generation);
+  return patched;
 }
 
 const hasSeen = (status: Workload['status'], generation = 0): boolean =>
@@ -63,7 +65,7 @@ const hasSeen = (status: Workload['status'], generation = 0): boolean =>
  * A rolling update overlaps old and new pods even without surge, as does deleting a pod: its replacement starts while it
  * is still stopping. Only the Recreate strategy waits, so it is borrowed until the old pods are gone.
  */
-async function recreate(located: Located<Workload>, spec: Workload['spec']): Promise<void> {
+async function recreate(located: Located<Workload>, spec: Workload['spec']): Promise<Workload> {
   const { cluster, object } = located;
   const patched = await patchSpec(located, { ...spec, strategy: { type: 'Recreate' } });
   cluster.ctx.progress('waiting for the old pod to stop');
@@ -75,7 +77,7 @@ async function recreate(located: Located<Workload>, spec: Workload['spec']): Pro
   if (!(await poll(isClear, Boolean, OLD_PODS_LIMIT_MS))) {
     toolError('The old pod has not stopped, so the strategy stays Recreate.', 'See why with k8s_inspect.');
   }
-  await patchSpec({ ...located, object: patched }, { strategy: object.spec.strategy });
+  return patchSpec({ ...located, object: patched }, { strategy: object.spec.strategy });
 }
 
 /** A StatefulSet waits for a broken pod to become ready before it replaces it, even once the template is put right. */

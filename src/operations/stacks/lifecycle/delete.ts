@@ -84,7 +84,7 @@ async function planForDocker(session: Session, choice?: DataChoice): Promise<Del
 
 async function apply({ before, objects, anonymous = [], notes }: Deletion, session: Session): Promise<Result> {
   const { ctx, environment, stack, history, label, source } = session;
-  const user = await currentUser(ctx);
+  const [user] = await Promise.all([currentUser(ctx), session.authorship.expectUnchanged()]);
   await keep(history, session, before, AS_FOUND);
   ctx.progress(`Portainer is removing ${stack.Name}`);
   await keepingVolumes(ctx, environment, anonymous, async () => {

@@ -105,7 +105,8 @@ async function withVolumesInFile(session: Session, { before, anonymous }: Migrat
     before,
   );
   const result = await redeploy(plan, session);
-  return result.failed ? result : { ...session, ...(await readStored(ctx, stack, DEPLOY_LIMIT_MS)), source };
+  if (result.failed || session.authorship.isOvertaken) return { ...result, failed: true };
+  return { ...session, ...(await readStored(ctx, stack, DEPLOY_LIMIT_MS)), source };
 }
 
 async function migrate(given: Session, target: Environment, plan: Migration): Promise<Result> {

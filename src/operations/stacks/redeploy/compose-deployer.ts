@@ -16,7 +16,6 @@ import { containerName, isUp, listContainers } from '../../../portainer/docker/c
 import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
 import type { Repository } from '../../../portainer/stacks/git.ts';
 import { repositoryOf } from '../../../portainer/stacks/git.ts';
-import { deployFile, deployFromGit } from '../../../portainer/stacks/requests.ts';
 import type { Stored } from '../../../portainer/stacks/stored.ts';
 import { readStored } from '../../../portainer/stacks/stored.ts';
 import { carry } from '../../data/carry.ts';
@@ -30,7 +29,14 @@ import type { Built } from '../runtime/rebuild.ts';
 import { readBuilt, rebuild, retied } from '../runtime/rebuild.ts';
 import type { Session } from '../session.ts';
 import type { Attempt, Deployed, Deployer } from './deployer.ts';
-import { hasSameRecord, isStillNewest, sendDeploy, takesOverFromDropped, withStorageInFile } from './deployer.ts';
+import {
+  hasSameRecord,
+  isStillNewest,
+  sendDeploy,
+  sendOld,
+  takesOverFromDropped,
+  withStorageInFile,
+} from './deployer.ts';
 import { restoreGitSettings } from './git-target.ts';
 import type { Redeploy } from './plan.ts';
 import { seenOf } from './plan.ts';
@@ -53,7 +59,7 @@ interface Goal {
 
 export async function composeDeployer(session: Session, plan: Redeploy, repository?: Repository): Promise<Deployer> {
   const { ctx, environment, stack, source, history } = session;
-  const project = new ComposeProject(ctx, environment, stack.Name);
+  const project = new ComposeProject(ctx, environment, stack.Name, plan.proxies);
   const [built, stopped, latest] = await Promise.all([
     readBuilt(project, source),
     project.containers().then((all) => project.stoppedAmong(all)),
@@ -113,7 +119,7 @@ class ComposeDeployer implements Deployer {
 
   async putBack(left: Stored, attempt: Attempt): Promise<StackSource> {
     const { session, project, plan } = this;
-    const { ctx, stack, source } = session;
+    const { stack, source } = session;
     const { containers } = this.was.built;
     await attempt(
       project.remove(
@@ -132,14 +138,14 @@ class ComposeDeployer implements Deployer {
         ...{ source, seen: source, attachments, changed: damaged, forced: [], upgraded: [] },
         send(next) {
           named = next;
-          return repository ? deployFromGit(ctx, stack, next, repository) : deployFile(ctx, stack, next);
+          return sendOld(session, next, repository);
         },
       });
       if (failure) throw new Error(`the old file does not deploy either: ${failure}`);
       await this.project.stopAgain(this.was.stopped);
     };
     const isBack = (await this.needsDeploy(left, damaged, attachments)) && (await attempt(redeploy()));
-    if (!isBack) {
+    if (!isBack && !session.authorship.isOvertaken) {
       await attempt(rebuild(project, this.was.built));
       await attempt(this.project.stopAgain(this.was.stopped));
     }

@@ -38,7 +38,20 @@ export interface Deployer {
 export type Attempt = (step: Promise<unknown>) => Promise<boolean>;
 
 /** Has Portainer deploy `source` in the way that the plan needs. Returns why it failed. */
-export async function sendDeploy(
+export const sendDeploy: typeof requestDeploy = (session, plan, source, repository) =>
+  session.authorship.deploy(source, () => requestDeploy(session, plan, source, repository));
+
+/** The same for a put-back: from `repository` if there is one, and otherwise the file. */
+export const sendOld = (
+  { ctx, stack, authorship }: Session,
+  source: StackSource,
+  repository?: Repository,
+): Promise<string | undefined> =>
+  authorship.deploy(source, () =>
+    repository ? deployFromGit(ctx, stack, source, repository) : deployFile(ctx, stack, source),
+  );
+
+async function requestDeploy(
   { ctx, stack, source: stored }: Session,
   { starts, git, pull }: Redeploy,
   source: StackSource,

@@ -7,7 +7,7 @@ import { isFromGit, STATUS } from '../../../model/stacks.ts';
 import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
 import type { Repository } from '../../../portainer/stacks/git.ts';
 import { repositoryOf } from '../../../portainer/stacks/git.ts';
-import { deployFile, deployFromGit, isSwarmTaskFailure } from '../../../portainer/stacks/requests.ts';
+import { isSwarmTaskFailure } from '../../../portainer/stacks/requests.ts';
 import type { Stored } from '../../../portainer/stacks/stored.ts';
 import { readStored, sourceOf } from '../../../portainer/stacks/stored.ts';
 import { carry } from '../../data/carry.ts';
@@ -20,7 +20,14 @@ import { isWell } from '../runtime/runtime.ts';
 import { SwarmRuntime } from '../runtime/swarm.ts';
 import type { Session } from '../session.ts';
 import type { Attempt, Deployed, Deployer } from './deployer.ts';
-import { hasSameRecord, isStillNewest, sendDeploy, takesOverFromDropped, withStorageInFile } from './deployer.ts';
+import {
+  hasSameRecord,
+  isStillNewest,
+  sendDeploy,
+  sendOld,
+  takesOverFromDropped,
+  withStorageInFile,
+} from './deployer.ts';
 import { restoreGitSettings } from './git-target.ts';
 import type { Redeploy } from './plan.ts';
 import { seenOf } from './plan.ts';
@@ -113,7 +120,7 @@ export async function orchestratedDeployer(
     if (hasSameRecord(left, session, source) && !isMarkedFailed && !isDamaged && source.type !== 'kubernetes') return;
     // Portainer would find the failed tasks, and refuse the old file for them.
     if (source.type === 'swarm') await runtime.settle(source, []);
-    const failure = await deployFile(ctx, stack, source);
+    const failure = await sendOld(session, source);
     if (failure && !isSwarmTaskFailure(failure)) throw new Error(`the old file does not deploy either: ${failure}`);
   }
 
@@ -122,7 +129,7 @@ export async function orchestratedDeployer(
     await restoreGitSettings(session, left.stack);
     const old = repositoryOf(stack);
     if (old && left.content !== session.content && stack.Status !== STATUS.stopped && (await isStillNewest(session)))
-      await deployFromGit(ctx, stack, session.source, old);
+      await sendOld(session, session.source, old);
   }
 
   return { deploy: (pulled) => holding(() => deploy(pulled)), putBack: (...how) => holding(() => putBack(...how)) };

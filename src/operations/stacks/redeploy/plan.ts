@@ -11,7 +11,7 @@ import { containerName } from '../../../portainer/docker/containers.ts';
 import { orMissing } from '../../../portainer/failure.ts';
 import { concealVariables } from '../../../portainer/stacks/stored.ts';
 import { maskedFileDiff } from '../../../secrets/diff.ts';
-import { guardStack } from '../../../toolkit/lifeline/docker.ts';
+import { guardStack, PROXY } from '../../../toolkit/lifeline/docker.ts';
 import { withDiff } from '../../../toolkit/with-diff.ts';
 import type { DataChoice } from '../../data/decide.ts';
 import type { RevisionEvent } from '../history/format.ts';
@@ -22,6 +22,7 @@ import { keptReplicas, scaledSince } from '../runtime/replicas.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import type { Session } from '../session.ts';
 import type { GitTarget } from './git-target.ts';
+import { refuseCuttingProxy, withProxiesRecreated } from './own-proxy.ts';
 import type { StackData } from './stack-data.ts';
 import { planStackData } from './stack-data.ts';
 
@@ -54,6 +55,8 @@ export interface Redeploy extends Target {
   readonly data: StackData;
   /** The services with a container webhook, which Business Edition ties to the container's id. */
   readonly hooked?: readonly string[];
+  /** The services that our own connection goes through. */
+  readonly proxies?: readonly string[];
 }
 
 /** The checks that need the environment. They change nothing. */
@@ -64,9 +67,9 @@ export async function planRedeploy(
 ): Promise<Redeploy> {
   const { ctx, environment, stack, runtime } = session;
   concealVariables(ctx, stack.Name, target.source);
-  const [hooked] = await Promise.all([
+  const [hooked, proxies] = await Promise.all([
     target.source.type === 'compose' ? withWebhooks(session, before) : [],
-    target.source.type !== 'kubernetes' && guardStack(ctx, environment, stack.Name, 'recreate'),
+    target.source.type === 'kubernetes' ? new Array<string>() : guardStack(ctx, environment, stack.Name, 'recreate'),
     target.git?.isSeen !== false && runtime.check(target.git?.seen ?? target.source),
   ]);
   const source = seenOf(target);
@@ -81,7 +84,18 @@ export async function planRedeploy(
     clones: Boolean(target.git),
     forced,
   });
-  return { ...target, before, hooked, recreate, data };
+  if (proxies.length === 0) return { ...target, before, hooked, recreate, data };
+  refuseCuttingProxy(session, proxies, source, data);
+  const stale = [...recreate, ...withOtherFiles(session.source, source)].filter((name) => proxies.includes(name));
+  return {
+    ...target,
+    source: withProxiesRecreated(session, target.source, stale),
+    before,
+    hooked,
+    recreate,
+    data,
+    proxies,
+  };
 }
 
 /** The source as far as it can be known that Compose will see it. */
@@ -142,6 +156,8 @@ export async function previewRedeploy(plan: Redeploy, { ctx, label, source }: Se
         ...plan.notes,
         ...plan.data.notes.map((note) => `Once applied: ${note}`),
         attachmentsPreview(plan, source),
+        plan.proxies &&
+          `${some(plan.proxies)} is ${PROXY}: a helper on the host puts it back unless we get through again.`,
         ...keptReplicas(scaledSince(plan.before, source, plan.source)),
         plan.hooked?.length
           ? `The container webhook of ${some(plan.hooked)} is lost if its container is recreated.`

@@ -2,7 +2,7 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { byName } from '../../../base/collections.ts';
-import { messageOf, refuse, ToolError } from '../../../base/errors.ts';
+import { messageOf, ToolError } from '../../../base/errors.ts';
 import { projectOf } from '../../../compose/project.ts';
 import { type Service, servicesOf } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
@@ -13,6 +13,7 @@ import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
 import { shortCommit, shortReference } from '../../../portainer/stacks/git.ts';
 import { isSwarmTaskFailure } from '../../../portainer/stacks/requests.ts';
 import { readStored, type Stored, sourceOf } from '../../../portainer/stacks/stored.ts';
+import type { Watchdog } from '../../../toolkit/lifeline/watchdog.ts';
 import { withOrigins } from '../../data/decide.ts';
 import { AS_FOUND, keep } from '../history/revisions.ts';
 import { ComposeRuntime } from '../runtime/compose.ts';
@@ -26,7 +27,10 @@ import type { Deployed, Deployer } from './deployer.ts';
 import { hasSameRecord } from './deployer.ts';
 import { saveGitTarget } from './git-target.ts';
 import { orchestratedDeployer } from './orchestrated-deployer.ts';
+import { keepOverwritten, reportOvertaken } from './other-writers.ts';
+import { watchingProxies } from './own-proxy.ts';
 import type { Redeploy } from './plan.ts';
+import { seenOf } from './plan.ts';
 import { restore } from './restore.ts';
 import { strayedMounts } from './stack-data.ts';
 
@@ -34,10 +38,34 @@ export async function redeploy(plan: Redeploy, session: Session): Promise<Result
   const base = await keep(session.history, session, plan.before, AS_FOUND);
 
   const pulled = await pull(plan, session);
-  const deployer = await prepare(plan, session).catch(async (error: unknown) => {
-    await pulled.undo();
+  let isSent = false;
+  try {
+    return await watchingProxies(session, plan.proxies ?? [], seenOf(plan), async (watchdog) => {
+      const deployer = await prepare(plan, session);
+      isSent = true;
+      return deploy(plan, session, { base, pulled, deployer, watchdog });
+    });
+  } catch (error) {
+    if (!isSent) await pulled.undo();
     throw error;
-  });
+  }
+}
+
+interface Prepared {
+  /** The revision that holds the state before. */
+  readonly base?: number;
+  readonly pulled: Pulled;
+  readonly deployer: Deployer;
+  readonly watchdog?: Watchdog;
+}
+
+const CUT_OFF = 'our connection did not come back through the proxy, so a helper on the host brought the old one back';
+
+async function deploy(
+  plan: Redeploy,
+  session: Session,
+  { base, pulled, deployer, watchdog }: Prepared,
+): Promise<Result> {
   const deployed = await deployer.deploy(pulled).catch(async (error: unknown): Promise<Deployed> => {
     if (!(error instanceof ToolError)) throw error;
     // Services may have been stopped or removed for a request that Portainer then turned down.
@@ -53,6 +81,10 @@ export async function redeploy(plan: Redeploy, session: Session): Promise<Result
     throw error;
   });
   const { stored, after, failure = '' } = deployed;
+  const now = await session.authorship.read();
+  if (session.authorship.isOvertaken) return reportOvertaken(session, plan.source, now, deployed.failure);
+  if (await watchdog?.hasActed())
+    return restore(session, plan, { reason: failure || CUT_OFF, stored, deployer, pulled });
   const rejected = newFaults(after, plan.before).filter(({ isRejected }) => isRejected);
   if (rejected.length === 0 && (!failure || isSwarmTaskFailure(failure))) return report(plan, session, deployed, base);
   const reason =
@@ -92,10 +124,9 @@ function withUnreadServices(source: StackSource, states: readonly ServiceState[]
 }
 
 async function prepare(plan: Redeploy, session: Session): Promise<Deployer> {
-  const { ctx, stack, runtime, source, label } = session;
-  // A pull can take minutes, and Portainer has no version check of its own.
-  if (!hasSameRecord(await readStored(ctx, stack, DEPLOY_LIMIT_MS), session, source))
-    refuse(`Someone else changed the ${label} just now, so this change was not sent.`, 'Call again.');
+  const { runtime, source, authorship } = session;
+  // A pull can take minutes.
+  await authorship.expectUnchanged();
   const repository = plan.git && (await saveGitTarget(session, plan.git, source));
   return runtime instanceof ComposeRuntime
     ? composeDeployer(session, plan, repository)
@@ -109,6 +140,7 @@ async function report(
   base?: number,
 ): Promise<Result> {
   const { ctx, history, label } = session;
+  const overwritten = await keepOverwritten(session);
   const recorded = after.map((state) => ({
     ...state,
     mounts: state.mounts && withOrigins(state.mounts, plan.data.copies),
@@ -121,7 +153,7 @@ async function report(
   const unhooked = plan.hooked?.filter((name) => earlier.get(name)?.instance !== now.get(name)?.instance) ?? [];
   return outcome(ctx, {
     done: `${plan.verb} ${label}${isUndoable ? ` (revision ${base} -> ${revision})` : ''}`,
-    lines: [...(plan.git ? commitLines(session, stored) : []), ...plan.lines],
+    lines: [...(plan.git ? commitLines(session, stored) : []), ...plan.lines, ...overwritten],
     before: plan.before,
     after,
     strayed: strayedMounts(plan.data, after),

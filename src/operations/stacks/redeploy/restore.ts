@@ -19,6 +19,7 @@ import type { ServiceState } from '../runtime/runtime.ts';
 import type { Session } from '../session.ts';
 import type { Attempt, Deployer } from './deployer.ts';
 import { hasSameRecord } from './deployer.ts';
+import { keepOverwritten, reportOvertaken } from './other-writers.ts';
 import type { Redeploy } from './plan.ts';
 import { strayedMounts } from './stack-data.ts';
 
@@ -30,7 +31,11 @@ export interface Failure {
   readonly pulled: Pulled;
 }
 
-export async function restore(session: Session, { before, data }: Redeploy, failure: Failure): Promise<Result> {
+export async function restore(
+  session: Session,
+  { before, data, source: tried }: Redeploy,
+  failure: Failure,
+): Promise<Result> {
   const { ctx, stack, runtime, label } = session;
   ctx.progress(`the deploy failed; putting ${stack.Name} back`);
   const troubles: string[] = [];
@@ -41,7 +46,9 @@ export async function restore(session: Session, { before, data }: Redeploy, fail
     );
   await attempt(failure.pulled.undo());
   const source = await failure.deployer.putBack(failure.stored, attempt);
-  let now = await readStored(ctx, stack, DEPLOY_LIMIT_MS);
+  let now = await session.authorship.read();
+  if (session.authorship.isOvertaken) return reportOvertaken(session, tried, now, failure.reason);
+  const overwritten = await keepOverwritten(session);
   if (stack.Status === STATUS.stopped && now.stack.Status !== STATUS.stopped) {
     await attempt(setRunning(ctx, stack, 'stop'));
     now = await readStored(ctx, stack, DEPLOY_LIMIT_MS);
@@ -50,7 +57,7 @@ export async function restore(session: Session, { before, data }: Redeploy, fail
   const after = await runtime.settle(source, source.type === 'compose' ? before : []);
   const strayed = strayedMounts({ ...data, moves: [] }, after);
   const isBack = hasSameRecord(now, session, source) && runsAgain(after, before) && strayed.length === 0;
-  if (isBack && source.file !== session.content)
+  if (isBack && source.file !== session.content && overwritten.length === 0)
     await attempt(durableStep('amend revision', () => amendFile(session, now)));
   const verdict = isBack
     ? `It was put back as it was${stack.Status === STATUS.stopped ? ', stopped' : ''}:`
@@ -61,6 +68,7 @@ export async function restore(session: Session, { before, data }: Redeploy, fail
       verdict,
       ...serviceLines(after, before),
       ...strayed,
+      ...overwritten,
     ].join('\n'),
     {
       failed: true,

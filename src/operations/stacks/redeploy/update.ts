@@ -245,6 +245,7 @@ export function withInterval(stored: AutoUpdate | null | undefined, interval: st
 
 async function save({ git, source, before, event, lines }: Plan, session: Session): Promise<Result> {
   const { ctx, stack, history, label } = session;
+  await session.authorship.expectUnchanged();
   await keep(history, session, before, AS_FOUND);
   if (git) await saveGitTarget(session, git, source, true);
   await keep(history, await readStored(ctx, stack, DEPLOY_LIMIT_MS), before, event);

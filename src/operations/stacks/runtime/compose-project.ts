@@ -34,7 +34,13 @@ export class ComposeProject {
     readonly ctx: Context,
     readonly environment: Environment,
     readonly name: string,
+    /** The services that our own connection goes through. We neither stop nor remove one that runs. */
+    private readonly spared: readonly string[] = [],
   ) {}
+
+  isSpared(container: ContainerSummary): boolean {
+    return isUp(container) && this.spared.includes(composeService(container.Labels));
+  }
 
   async containers(): Promise<ContainerSummary[]> {
     const listed = await listContainers(this.ctx, this.environment, { label: [`${COMPOSE_PROJECT}=${this.name}`] });
@@ -92,7 +98,7 @@ export class ComposeProject {
   /** In the order that their dependencies need. It does not wait for the last ones to be well. */
   async control(action: 'start' | 'stop', isWanted: (container: ContainerSummary) => boolean): Promise<void> {
     const all = await this.containers();
-    const targets = all.filter((each) => isWanted(each) && isUp(each) === (action === 'stop'));
+    const targets = all.filter((each) => isWanted(each) && isUp(each) === (action === 'stop') && !this.isSpared(each));
     await sendWaves(this.ctx, this.environment, orderControl(this.environment, targets, all, action));
   }
 
@@ -112,7 +118,7 @@ export class ComposeProject {
 
   /** Their volumes stay. */
   async remove(isWanted: (container: ContainerSummary) => boolean): Promise<void> {
-    const doomed = (await this.containers()).filter(isWanted);
+    const doomed = (await this.containers()).filter((each) => isWanted(each) && !this.isSpared(each));
     if (doomed.some(isUp)) await this.control('stop', isWanted);
     for (const container of doomed) {
       const engine = docker(this.ctx, this.environment, container);

@@ -5,11 +5,12 @@ import pLimit from 'p-limit';
 import { REQUESTS_AT_ONCE } from '../../../base/limits.ts';
 import { injectedFiles } from '../../../compose/mounts.ts';
 import type { StackSource } from '../../../compose/variables.ts';
-import type { Container, Decorated, Network } from '../../../model/docker.ts';
-import { COMPOSE_PROJECT } from '../../../model/docker-labels.ts';
+import type { Container, ContainerSummary, Decorated, Network } from '../../../model/docker.ts';
+import { COMPOSE_PROJECT, RESTORED_FROM } from '../../../model/docker-labels.ts';
 import type { Api } from '../../../portainer/api.ts';
 import type { ArchivedFile } from '../../../portainer/docker/archive.ts';
 import { getFile, putFiles } from '../../../portainer/docker/archive.ts';
+import { containerName } from '../../../portainer/docker/containers.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
 import { followStack } from '../../../portainer/docker/objects.ts';
 import { route } from '../../../portainer/route.ts';
@@ -53,15 +54,18 @@ export async function rebuild(
   outdated: ReadonlySet<string> = new Set(),
 ): Promise<void> {
   const { ctx, environment } = project;
-  const present = new Set((await project.containers()).map(({ Id }) => Id));
+  const all = await project.containers();
   const byId = new Map(built.containers.map((each) => [each.Id, each]));
+  const ids = standIns(project, built, all);
+  const present = new Set([...all.map(({ Id }) => Id), ...ids.keys()]);
+  const isStandIn = (id: string): boolean => [...ids.values()].includes(id);
   const remade = new Set([...byId.keys()].filter((id) => outdated.has(id) || !present.has(id)));
   for (const id of remade) for (const each of built.containers) if (tiesOf(each).includes(id)) remade.add(each.Id);
-  await project.remove(({ Id }) => remade.has(Id) || !byId.has(Id));
+  await project.remove(({ Id }) => remade.has(Id) || !(byId.has(Id) || isStandIn(Id)));
   const remaining = new Set((await networksOf(project)).map(({ Name }) => Name));
   for (const network of built.networks.filter(({ Name }) => !remaining.has(Name)))
     await followStack(ctx, await docker(ctx, environment).post<Decorated>('/networks/create', network));
-  const ids = new Map<string, string>();
+
   const make = async (id: string): Promise<void> => {
     const container = byId.get(id);
     if (!container || !remade.delete(id)) return;
@@ -76,10 +80,23 @@ export async function rebuild(
   await project.control('start', ({ Id }) => running.has(Id));
 }
 
+/** By the id of an old container, the one that stays in its place: our helper made it, or we need it to go on. */
+function standIns(project: ComposeProject, built: Built, all: readonly ContainerSummary[]): Map<string, string> {
+  const byName = new Map(all.map((each) => [`/${containerName(each)}`, each]));
+  return new Map(
+    built.containers.flatMap(({ Id, Name }) => {
+      const now = byName.get(Name);
+      return now && now.Id !== Id && (now.Labels?.[RESTORED_FROM] === Id || project.isSpared(now))
+        ? [[Id, now.Id]]
+        : [];
+    }),
+  );
+}
+
 const CONTAINER_ID = /\b[\da-f]{64}\b/;
 
 /** The containers whose namespaces or volumes it shares. */
-function tiesOf({ HostConfig: { NetworkMode, IpcMode, PidMode, VolumesFrom } }: Container): string[] {
+export function tiesOf({ HostConfig: { NetworkMode, IpcMode, PidMode, VolumesFrom } }: Container): string[] {
   return [NetworkMode, IpcMode, PidMode, ...(VolumesFrom ?? [])].flatMap(
     (each) => CONTAINER_ID.exec(each ?? '')?.[0] ?? [],
   );

@@ -199,7 +199,7 @@ export class SwarmRuntime implements Orchestrator {
     return (await listServices(this.ctx, this.environment)).filter(this.isOurs);
   }
 
-  private update({ ID }: Service, spec: ServiceSpec): Promise<void> {
+  private update({ ID }: Service, spec: ServiceSpec): Promise<unknown> {
     return sendSpec(this.ctx, this.environment, ID, () => spec);
   }
 
