@@ -1,5 +1,6 @@
-// Loading the source through tsx costs each test file two seconds. Bundled once for all, it costs a fifth of that.
-import { readFileSync, rmSync } from 'node:fs';
+// A process for each test file spends most of its time loading and warming up the same source. So the files are dealt
+// out to a few bundles, which run side by side.
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import { build, type Plugin } from 'esbuild';
 import { COMMON_JS } from './common-js.ts';
@@ -17,12 +18,24 @@ const ownAddress: Plugin = {
   },
 };
 
-/** Returns the path of each compiled file. */
-export async function compileTests(files: readonly string[]): Promise<string[]> {
+// It takes as long as any of the others, so it gets a bundle to itself.
+const SWEEP = 'test/sweep.test.ts';
+
+/** Returns the path of each bundle. */
+export async function compileTests(files: readonly string[], count: number): Promise<string[]> {
   rmSync(FOLDER, { recursive: true, force: true });
+  mkdirSync(FOLDER);
+  const others = files.filter((file) => file !== SWEEP);
+  const hands = Array.from({ length: count }, (_, hand) => others.filter((_file, index) => index % count === hand));
+  const entryPoints = [files.filter((file) => file === SWEEP), ...hands]
+    .filter((hand) => hand.length > 0)
+    .map((hand, index) => {
+      const entry = `${FOLDER}/tests-${index}.ts`;
+      writeFileSync(entry, hand.map((file) => `import '../${file}';\n`).join(''));
+      return entry;
+    });
   await build({
-    entryPoints: [...files],
-    outbase: '.',
+    entryPoints,
     outdir: FOLDER,
     bundle: true,
     splitting: true,
@@ -35,5 +48,5 @@ export async function compileTests(files: readonly string[]): Promise<string[]> 
     logLevel: 'warning',
     plugins: [ownAddress],
   });
-  return files.map((file) => `${FOLDER}/${file.replace(/\.ts$/, '.js')}`);
+  return entryPoints.map((entry) => entry.replace(/\.ts$/, '.js'));
 }

@@ -26,7 +26,10 @@ function runTests(chosen: readonly string[], atOnce: number, loader = ['--import
 if (suite === 'bench') {
   for (const file of files.filter((each) => each.endsWith('.bench.ts'))) node('--import', 'tsx', file);
 } else if (suite === 'offline') {
-  const compiled = await compileTests(tests.filter((file) => !file.startsWith('test/live/')));
+  const compiled = await compileTests(
+    tests.filter((file) => !file.startsWith('test/live/')),
+    4,
+  );
   runTests(
     compiled,
     5, // A test that fails may leave a write behind that waits for its link.

@@ -33,3 +33,7 @@ export function dependencies({ Labels }: { Labels?: Labelled }, ...conditions: s
     service && (conditions.length === 0 || conditions.includes(needs)) ? service : [],
   );
 }
+
+/** What an update calls the container that it replaces, until the new one has proved itself. */
+export const retiredName = (name: string, id: string): string => `${name}-old-${id.slice(0, 6)}`;
+export const isRetiredName = (name: string, id: string): boolean => name.endsWith(retiredName('', id));

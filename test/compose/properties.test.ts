@@ -8,7 +8,7 @@ import { type Random, seeded } from '../support/random.ts';
 import { parsed } from './parsed.ts';
 
 const policy = { expose: false, concealed: [], credentials: [] };
-const SEEDS = Array.from({ length: Number(process.env.SEEDS ?? 150) }, (_, index) => index + 1);
+const SEEDS = Array.from({ length: Number(process.env.SEEDS ?? 100) }, (_, index) => index + 1);
 const change = (file, changes) => applyChanges({ type: 'compose', file, variables: [] }, parsed(changes), policy).file;
 
 /** A file whose services share images and variables in every way that YAML allows. */

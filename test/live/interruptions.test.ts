@@ -105,7 +105,7 @@ describe('a write that is broken off', { ...live, concurrency: 3 }, () => {
         gateway.intercept = ({ method }) => {
           [changes, reads] = method === 'GET' ? [changes, reads + 1] : [changes + 1, 0];
           if (changes > 0) places.push(`${changes}.${reads}`);
-          if (places.at(-1) !== at || isKilled) return undefined;
+          if (!fault || places.at(-1) !== at || isKilled) return undefined;
           if (fault === 'link down for 3 s') gateway.downUntil = Date.now() + 3000;
           if (fault !== 'kill' && fault !== 'power cut') return LINK_FAULTS[fault] ?? LINK_FAULTS['answer 504'];
           isKilled = true;

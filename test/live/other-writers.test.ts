@@ -31,7 +31,7 @@ describe('two writers', { ...live, concurrency: 3 }, () => {
   ]) {
     const which = `servers with ${isShared ? 'one state folder' : 'their own state folders'}, ${apartMs} ms apart`;
 
-    test(`${which}: no variable of a stack is lost in silence`, async (t) => {
+    test(`${which}: a stack gets both variables`, async (t) => {
       const [one, other] = await servers(t, isShared);
       const stack = dataStack(t, one, socket, 'two');
       await stack.ok('stack_deploy', { content: SLOW });
@@ -39,12 +39,11 @@ describe('two writers', { ...live, concurrency: 3 }, () => {
       const answers = await Promise.all([set(one, 'A'), delay(apartMs).then(() => set(other, 'B'))]);
       const [said, variables] = [answers.map(({ all }) => all).join('\n'), await stack.variables()];
       const { Env } = (await stack.containers()).app.Config;
-      for (const name of ['A', 'B']) {
-        assert.ok(Env.includes(`${name}=${variables[name] ?? 0}`), said);
-        if (isShared || apartMs > 0) assert.equal(variables[name], '1', said);
-        else if (!variables[name])
-          assert.match(said, new RegExp(`overwrote .*variable ${name}\\). It is kept as revision`));
-      }
+      assert.deepEqual(
+        [variables, Env.filter((each) => /^[AB]=/.test(each)).sort()],
+        [{ A: '1', B: '1' }, ['A=1', 'B=1']],
+        said,
+      );
     });
 
     test(`${which}: a container gets both changes`, async (t) => {

@@ -118,14 +118,14 @@ describe('stack_update', { concurrency: 2 }, () => {
     assert.equal(stored.Env.length, 15);
   });
 
-  test('a change by someone else during the pull is not overwritten', async (t) => {
+  test('someone who keeps changing the stack during the pull is not overwritten', async (t) => {
     const { mcp, stored, portainer } = await wiki(t);
     portainer.routes['POST /endpoints/1/docker/images/create'] = () => {
       stored.file += '# theirs\n';
       return '{}\n';
     };
-    await mcp.fails('stack_update', { stack, images: ['app=app:3'] }, /Someone else changed/);
-    assert.equal(stored.file, `${FILE}# theirs\n`);
+    await mcp.fails('stack_update', { stack, images: ['app=app:3'] }, /Someone else keeps changing it/);
+    assert.equal(stored.file, FILE + '# theirs\n'.repeat(4));
   });
 
   test('after a lost reply the answer is the ordinary one, and nothing is sent again', async (t) => {

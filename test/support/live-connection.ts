@@ -1,7 +1,9 @@
 // For live tests in which the server's own connection is at stake.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { createServer } from 'node:net';
+import { connect, createServer } from 'node:net';
+import { networkInterfaces } from 'node:os';
+import { pipeline } from 'node:stream';
 import { dockerApi, PORTAINER_URL, REGISTRY, socket } from './live.ts';
 
 export const NGINX = `${REGISTRY}/lab/nginx:1.22`;
@@ -19,6 +21,20 @@ export async function freePort() {
   const { port } = server.address();
   server.close();
   return port;
+}
+
+/** An address at which containers reach Portainer, which may itself listen on loopback alone. */
+export async function reachableUpstream() {
+  const { hostname, port } = new URL(PORTAINER_URL);
+  const server = createServer((near) => {
+    const far = connect(Number(port), hostname);
+    pipeline(near.unref(), far.unref(), near, () => {});
+  });
+  await once(server.listen(0, '0.0.0.0').unref(), 'listening');
+  const own = Object.values(networkInterfaces())
+    .flat()
+    .find(({ family, internal }) => family === 'IPv4' && !internal);
+  return `${own.address}:${server.address().port}`;
 }
 
 /** The answer of a call that may outlast its 50 seconds. */

@@ -1,3 +1,4 @@
+import { isRetiredName } from '../../model/docker-labels.ts';
 import { bytes, plural } from '../../output/format.ts';
 import { CRASH_LOOP_RESTARTS } from '../container.ts';
 import { engineCause, exitGuess } from './causes.ts';
@@ -147,6 +148,17 @@ const lostNetwork: ContainerCheck = (container) => {
   });
 };
 
+const leftByUpdate: ContainerCheck = (container) => {
+  const { subject, summary } = container;
+  if (!isRetiredName(subject.name, summary.Id)) return undefined;
+  return failure(container, 'left by an update', {
+    severity: 'warning',
+    cause: 'an update of the container is under way, or was cut off with no journal here',
+    log: undefined,
+    next: ['container_list', { name: subject.name.replace(/-old-\w+$/, '') }],
+  });
+};
+
 const maskInVariables: ContainerCheck = ({ subject, variables }) =>
   storedMask(subject, variables, ['container_inspect', { container: subject.name }]);
 
@@ -157,6 +169,6 @@ export function checkContainers(host: DockerHost): Finding[] {
   const others = containers.filter((each) => !isFaulty(each));
   return [
     ...runChecks([lostNetwork, ...FAULT_CHECKS, maskInVariables], faulty, host),
-    ...runChecks([lostNetwork, restartsOften, heldBack, maskInVariables], others, host),
+    ...runChecks([leftByUpdate, lostNetwork, restartsOften, heldBack, maskInVariables], others, host),
   ];
 }

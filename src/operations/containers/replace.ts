@@ -5,6 +5,7 @@ import { durableRandom } from '../../base/durable.ts';
 import { messageOf, ToolError, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import type { Container, Decorated, Named } from '../../model/docker.ts';
+import { retiredName } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import type { Api } from '../../portainer/api.ts';
 import { sendAction } from '../../portainer/docker/containers.ts';
@@ -15,7 +16,7 @@ import { describeSettled, type Settled, settleContainers } from '../../toolkit/w
 import { StartOver } from '../../toolkit/write.ts';
 import { createLike, type Design, designOf } from './recreate.ts';
 import type { Swap } from './swap-on-host.ts';
-import { retiredName, swapOnHost } from './swap-on-host.ts';
+import { swapOnHost } from './swap-on-host.ts';
 
 // The undo depends on the outcome, so this outlasts the answer.
 const SETTLE_LIMIT_MS = 10 * 60_000;
@@ -95,7 +96,7 @@ class Replacement {
 
   /** Every server gives it the same name, and Docker renames it so only once. That settles who goes on. */
   private async retire(swap: Swap): Promise<void> {
-    await this.rename(swap.old.Id, retiredName(swap)).catch((error: unknown) => {
+    await this.rename(swap.old.Id, retiredName(swap.name, swap.old.Id)).catch((error: unknown) => {
       const isTaken = hasStatus(error, 404) || (hasStatus(error, 400, 409, 500) && /same name/.test(error.reason));
       throw isTaken && !this.hasBegun ? new StartOver() : error;
     });

@@ -4,7 +4,7 @@ import { toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import { isEdge } from '../../health/environment.ts';
 import type { Container } from '../../model/docker.ts';
-import { nodeOf } from '../../model/docker-labels.ts';
+import { nodeOf, retiredName } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { inspectContainer } from '../../portainer/docker/containers.ts';
 import { route } from '../../portainer/route.ts';
@@ -18,8 +18,6 @@ export interface Swap {
   readonly draftName: string;
   newId?: string;
 }
-
-export const retiredName = ({ name, old }: Swap): string => `${name}-old-${old.Id.slice(0, 6)}`;
 
 const act = (id = '', action: string, query?: HostRequest['query']): HostRequest => ({
   method: 'POST',
@@ -43,7 +41,7 @@ export function swapOnHost<T>(
     ...swaps
       .toReversed()
       .flatMap((each) => [
-        act(each.old.Id, 'rename', { name: retiredName(each) }),
+        act(each.old.Id, 'rename', { name: retiredName(each.name, each.old.Id) }),
         act(each.newId, 'rename', { name: each.name }),
         act(each.old.Id, 'stop'),
       ]),

@@ -4,7 +4,7 @@ import { messageOf, refuse, toolError } from '../../base/errors.ts';
 import { isImageId, parseImage, requireImage, shortImage } from '../../base/image-reference.ts';
 import type { Context } from '../../context.ts';
 import type { Container, ContainerSummary } from '../../model/docker.ts';
-import { nodeOf, owningStack, SWARM_SERVICE } from '../../model/docker-labels.ts';
+import { nodeOf, owningStack, retiredName, SWARM_SERVICE } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { boundPorts, portText } from '../../model/ports.ts';
 import { some } from '../../output/format.ts';
@@ -111,7 +111,7 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
 const OTHER_SWAP_LIMIT_MS = 40_000;
 
 const retiredAmong = (all: readonly ContainerSummary[], name: string): ContainerSummary | undefined =>
-  all.find((each) => containerName(each) === `${name}-old-${each.Id.slice(0, 6)}`);
+  all.find((each) => containerName(each) === retiredName(name, each.Id));
 
 function refuseHalfSwapped(all: readonly ContainerSummary[], name: string): void {
   const retired = retiredAmong(all, name);

@@ -73,6 +73,14 @@ export class Authorship {
     return now;
   }
 
+  /** After a deploy that succeeded. Someone may have gone back to the old state, which is ours too. */
+  async confirm(): Promise<Stored> {
+    const now = await this.read();
+    const last = this.sent.slice(-1);
+    this.isOvertaken ||= !this.hasOurFile(now, last) || !this.hasOurVariables(now, last);
+    return now;
+  }
+
   /** Before the first change: has the write planned again if the stack is no longer as it was found. */
   async expectUnchanged(): Promise<void> {
     const { stack } = await this.read();
@@ -117,13 +125,13 @@ export class Authorship {
     }
   }
 
-  private hasOurFile({ stack, content }: Stored): boolean {
-    return isFromGit(stack) || this.sent.some(({ file }) => file === content);
+  private hasOurFile({ stack, content }: Stored, among = this.sent): boolean {
+    return isFromGit(stack) || among.some(({ file }) => file === content);
   }
 
-  private hasOurVariables({ stack }: Stored): boolean {
+  private hasOurVariables({ stack }: Stored, among = this.sent): boolean {
     const pairs = (variables: StackSource['variables'] | null): unknown =>
       (variables ?? []).map(({ name, value }) => [name, value]);
-    return this.sent.some(({ variables }) => isDeepStrictEqual(pairs(variables), pairs(stack.Env)));
+    return among.some(({ variables }) => isDeepStrictEqual(pairs(variables), pairs(stack.Env)));
   }
 }

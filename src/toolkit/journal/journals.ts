@@ -2,7 +2,6 @@
 import { randomBytes } from 'node:crypto';
 import { truncateSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { setTimeout as delay } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { currentCall, readAs, sleep } from '../../base/call.ts';
 import { messageOf } from '../../base/errors.ts';
@@ -186,7 +185,7 @@ export class Journals implements JournalSource {
   }
 
   private giveHeadStart(apiKey: string, finishing: Promise<unknown>): void {
-    const limited = Promise.race([finishing, delay(HEAD_START_MS, undefined, { ref: false })]);
+    const limited = Promise.race([finishing, new Promise((resolve) => setTimeout(resolve, HEAD_START_MS).unref())]);
     this.headStarts.set(apiKey, Promise.all([this.headStarts.get(apiKey), limited]));
   }
 

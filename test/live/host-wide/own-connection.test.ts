@@ -6,13 +6,20 @@ import {
   edge,
   eventually,
   hostWide,
-  PORTAINER_URL,
   runContainer,
   socket,
   startLive,
   uniqueName,
 } from '../../support/live.ts';
-import { assertNoWatchdog, awaited, freePort, NGINX, needsProxy, WITH_CURL } from '../../support/live-connection.ts';
+import {
+  assertNoWatchdog,
+  awaited,
+  freePort,
+  NGINX,
+  needsProxy,
+  reachableUpstream,
+  WITH_CURL,
+} from '../../support/live-connection.ts';
 import { dataStack, fileOf, idle } from '../../support/live-data.ts';
 import {
   inspect,
@@ -26,8 +33,7 @@ import { heldPort } from '../../support/stacks.ts';
 
 const skip = hostWide.skip || needsProxy.skip;
 const docker = socket && dockerApi(socket);
-const hostAddress = !skip && (await docker('GET', '/networks/bridge')).IPAM.Config[0].Gateway;
-const upstream = !skip && `${hostAddress}:${new URL(PORTAINER_URL).port}`;
+const upstream = !skip && (await reachableUpstream());
 
 const site = (port, target) =>
   `server { listen ${port}; client_max_body_size 0; location / { proxy_pass http://${target}; proxy_read_timeout 600s; } }`;

@@ -14,7 +14,7 @@ test('container_update creates before it stops, and moves the webhook', async (t
   const { mcp, portainer } = await serve(t, {
     ...fakeEngine(containers),
     'GET /webhooks': ({ query }) =>
-      query.get('filters').includes(idOf('pihole')) ? [{ Id: 4, Type: 2, Token: 'CANARY-hook' }] : [],
+      query.get('filters')?.includes(idOf('pihole')) ? [{ Id: 4, Type: 2, Token: 'CANARY-hook' }] : [],
     'PUT /webhooks/4/reassign': {},
   });
   const { text } = await mcp.ok('container_update', {

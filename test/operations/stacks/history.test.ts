@@ -130,6 +130,6 @@ test('a state directory that cannot be written is refused with the way out', asy
   const { settings } = open(t);
   const stateDir = join(settings.stateDir, 'a-file');
   writeFileSync(stateDir, '');
-  const change = new History({ ...settings, stateDir }).lock(wiki);
+  const change = new History({ ...settings, stateDir }).record(wiki, snapshot('a'), {});
   await assert.rejects(change, /PORTAINER_MCP_STATE_DIR/);
 });

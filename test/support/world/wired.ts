@@ -31,6 +31,7 @@ export async function wiredServer(world, stateDir, settings = {}) {
   const { registry, ctx } = createServer(config, undefined, { write: assertNoLeak });
   const server = {
     world,
+    stateDir,
     registry,
     intercept: (_request, pass) => pass(),
     async call(tool, args = {}) {

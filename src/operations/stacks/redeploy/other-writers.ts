@@ -1,4 +1,5 @@
 import { type StackSource, variableValues } from '../../../compose/variables.ts';
+import type { Variable } from '../../../model/stacks.ts';
 import { some } from '../../../output/format.ts';
 import { type Result, text } from '../../../output/result.ts';
 import { type Stored, sourceOf } from '../../../portainer/stacks/stored.ts';
@@ -6,10 +7,14 @@ import { AS_FOUND, keep } from '../history/revisions.ts';
 import { serviceLines } from '../runtime/report.ts';
 import type { Session } from '../session.ts';
 
+function changedVariables(from: StackSource, to: StackSource): string[] {
+  const [old, fresh] = [variableValues(from), variableValues(to)];
+  return [...new Set([...old.keys(), ...fresh.keys()])].filter((name) => old.get(name) !== fresh.get(name));
+}
+
 /** The file, if it differs, and each variable that does. */
 function differences(from: StackSource, to: StackSource): string[] {
-  const [old, fresh] = [variableValues(from), variableValues(to)];
-  const names = [...new Set([...old.keys(), ...fresh.keys()])].filter((name) => old.get(name) !== fresh.get(name));
+  const names = changedVariables(from, to);
   return [...(from.file === to.file || to.isFileFixed ? [] : ['the file']), ...names.map((name) => `variable ${name}`)];
 }
 
@@ -24,6 +29,22 @@ export async function keepOverwritten({ authorship, history, source }: Session):
     );
   }
   return lines;
+}
+
+/** Our file and variables with theirs added. Undefined where both changed the same, or the file is not ours to store. */
+export function withTheirChanges(base: StackSource, ours: StackSource, theirs: StackSource): StackSource | undefined {
+  const [byUs, byThem] = [differences(base, ours), differences(base, theirs)];
+  if (base.isFileFixed || byThem.some((each) => byUs.includes(each))) return undefined;
+  const names = changedVariables(base, theirs);
+  const isTheirs = ({ name }: Variable): boolean => names.includes(name);
+  return {
+    ...ours,
+    file: theirs.file === base.file ? ours.file : theirs.file,
+    variables: ours.variables && [
+      ...ours.variables.filter((each) => !isTheirs(each)),
+      ...(theirs.variables ?? []).filter(isTheirs),
+    ],
+  };
 }
 
 /** For a stack that now holds someone else's change, which is left as it is. `failure` is why our deploy failed. */
@@ -42,7 +63,7 @@ export async function reportOvertaken(
   const isIntact = failure === undefined && lost.length === 0;
   const head =
     failure === undefined
-      ? `The ${label} was deployed, and someone else has changed it since (${some(differences(ours, theirs))}).`
+      ? `The deploy of the ${label} was sent, and someone else has changed it since (${some(differences(ours, theirs))}).`
       : `The deploy of the ${label} failed: ${failure.trim()}\nIt was not put back, because someone else has changed it since.`;
   const standing = isIntact
     ? 'This change is still part of it.'

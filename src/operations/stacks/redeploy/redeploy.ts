@@ -2,7 +2,7 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { byName } from '../../../base/collections.ts';
-import { messageOf, ToolError } from '../../../base/errors.ts';
+import { messageOf, Refusal, ToolError } from '../../../base/errors.ts';
 import { projectOf } from '../../../compose/project.ts';
 import { type Service, servicesOf } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
@@ -27,10 +27,10 @@ import type { Deployed, Deployer } from './deployer.ts';
 import { hasSameRecord } from './deployer.ts';
 import { saveGitTarget } from './git-target.ts';
 import { orchestratedDeployer } from './orchestrated-deployer.ts';
-import { keepOverwritten, reportOvertaken } from './other-writers.ts';
+import { keepOverwritten, reportOvertaken, withTheirChanges } from './other-writers.ts';
 import { watchingProxies } from './own-proxy.ts';
 import type { Redeploy } from './plan.ts';
-import { seenOf } from './plan.ts';
+import { planRedeploy, seenOf } from './plan.ts';
 import { restore } from './restore.ts';
 import { strayedMounts } from './stack-data.ts';
 
@@ -81,15 +81,40 @@ async function deploy(
     throw error;
   });
   const { stored, after, failure = '' } = deployed;
-  const now = await session.authorship.read();
+  const now = await (failure ? session.authorship.read() : session.authorship.confirm());
   if (session.authorship.isOvertaken) return reportOvertaken(session, plan.source, now, deployed.failure);
   if (await watchdog?.hasActed())
     return restore(session, plan, { reason: failure || CUT_OFF, stored, deployer, pulled });
   const rejected = newFaults(after, plan.before).filter(({ isRejected }) => isRejected);
-  if (rejected.length === 0 && (!failure || isSwarmTaskFailure(failure))) return report(plan, session, deployed, base);
+  if (rejected.length === 0 && (!failure || isSwarmTaskFailure(failure))) {
+    const theirs = session.authorship.overwritten.at(-1);
+    const result = await report(plan, session, deployed, base);
+    return (theirs && !result.failed && (await restoreTheirs(plan, session, deployed, theirs))) || result;
+  }
   const reason =
     rejected.map(({ name, image, state }) => `${name} (${image?.reference}): ${state}`).join('; ') || failure;
   return restore(session, plan, { reason, stored, deployer, pulled });
+}
+
+/** Deploys both changes, where ours replaced one that it does not clash with. */
+async function restoreTheirs(
+  plan: Redeploy,
+  session: Session,
+  { stored, after }: Deployed,
+  theirs: Stored,
+): Promise<Result | undefined> {
+  const ours = sourceOf(stored);
+  const source = withTheirChanges(session.source, ours, sourceOf(theirs));
+  if (!source) return undefined;
+  const next = { ...session, ...stored, source: ours };
+  const lines = [...plan.lines, 'Someone else saved the stack at the same moment. It now holds both changes.'];
+  const event = { event: 'update', summary: "someone else's change, restored" } as const;
+  const merged = await planRedeploy(next, { source, lines, event, verb: plan.verb, notes: plan.notes }, after).catch(
+    (error: unknown) => {
+      if (!(error instanceof Refusal)) throw error;
+    },
+  );
+  return merged ? redeploy(merged, next) : undefined;
 }
 
 /** Portainer's own pull recreates every container, and its failure can remove them all. Ours does neither. */
