@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { currentCall, poll } from '../../base/call.ts';
-import { messageOf, refuse, toolError } from '../../base/errors.ts';
+import { refuse } from '../../base/errors.ts';
 import { isImageId, parseImage, requireImage, shortImage } from '../../base/image-reference.ts';
 import type { Context } from '../../context.ts';
 import type { Container, ContainerSummary } from '../../model/docker.ts';
@@ -10,42 +10,23 @@ import { boundPorts, portText } from '../../model/ports.ts';
 import { some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { containerName, inspectContainer, listContainers, networkGuests } from '../../portainer/docker/containers.ts';
-import { docker } from '../../portainer/docker/engine.ts';
 import { listNetworks } from '../../portainer/docker/objects.ts';
 import { inspectImage, pullImage } from '../../portainer/docker/pull.ts';
-import { route } from '../../portainer/route.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
-import type { Lifeline } from '../../toolkit/lifeline/docker.ts';
 import { AGENT, guardContainer, lifelineOf, portainerRole } from '../../toolkit/lifeline/docker.ts';
 import { containerNaming, locateContainer } from '../../toolkit/locate.ts';
 import { containerLocks } from '../../toolkit/locks.ts';
 import { pick } from '../../toolkit/pick.ts';
-import { describeSettled, type Settled, settleContainers } from '../../toolkit/waiting/containers.ts';
+import { describeSettled, type Settled } from '../../toolkit/waiting/containers.ts';
 import { write } from '../../toolkit/write.ts';
 import type { Blueprint } from './blueprint.ts';
 import { networksOf } from './describe.ts';
-import { type Design, designOf, networkId } from './recreate.ts';
+import { changeInPlace } from './in-place.ts';
+import { designOf } from './recreate.ts';
 import { replaceContainer } from './replace.ts';
-import { describeSettings, hostChanges, type Settings, withSettings } from './settings.ts';
-
-export interface ContainerUpdate extends Settings {
-  readonly container: string;
-  readonly environment?: string;
-  readonly pull?: boolean;
-  /** For a pilot, which means to differ from its stack for a while. */
-  readonly despiteStack?: boolean;
-}
-
-interface Plan {
-  readonly container: Container;
-  readonly current: Design;
-  readonly next: Blueprint;
-  readonly guests: readonly ContainerSummary[];
-  /** Docker changes networks, limits and the restart policy in place. Anything else takes a new container. */
-  readonly mustRecreate: boolean;
-  /** What it is to our own connection, if anything. */
-  readonly role?: Lifeline['role'];
-}
+import { type Settings, withSettings } from './settings.ts';
+import type { ContainerUpdate, UpdatePlan } from './update-plan.ts';
+import { NOTHING_ASKED, settingChanges } from './update-plan.ts';
 
 const LAYER_NOTE = 'Files outside its volumes and mounts are not carried over to a new container.';
 
@@ -55,7 +36,7 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
   const name = containerName(value);
   let all: ContainerSummary[] = [];
   let summary = value;
-  return write<Container, Plan>(ctx, {
+  return write<Container, UpdatePlan>(ctx, {
     locks: containerLocks(environment, value),
     alsoLocks: ({ guests }) => guests.flatMap((guest) => containerLocks(environment, guest)),
     check: 'container_inspect',
@@ -69,7 +50,7 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
       summary = pick(all, name, containerNaming);
       return inspectContainer(ctx, environment, summary);
     },
-    async plan(container): Promise<Plan> {
+    async plan(container): Promise<UpdatePlan> {
       // Portainer deploys through its agent, so it cannot deploy the agent's stack.
       const isAgent = portainerRole(summary.Image, summary.Labels, summary.Command) === AGENT;
       if (!request.despiteStack && !(isAgent && !summary.Labels?.[SWARM_SERVICE])) refuseManaged(summary);
@@ -152,14 +133,12 @@ function needsNewContainer(current: Blueprint, next: Blueprint, request: Setting
 const keepsNetworks = (current: Blueprint, next: Blueprint): boolean =>
   Object.entries(current.networks).every(([name, each]) => isDeepStrictEqual(each, next.networks[name]));
 
-function changes(ctx: Context, from: Blueprint, to: Blueprint, { set_env }: Settings): string[] {
-  return maskedChanges(describeSettings(from), describeSettings(to), ctx.policy(), [...(set_env?.keys() ?? [])]);
-}
-
-const NOTHING_ASKED = 'Pass image, pull, set_env, networks, a limit or restart_policy.';
-
-function preview(ctx: Context, { current, next, mustRecreate, guests, role }: Plan, request: ContainerUpdate): Result {
-  const lines = changes(ctx, current.blueprint, next, request);
+function preview(
+  ctx: Context,
+  { current, next, mustRecreate, guests, role }: UpdatePlan,
+  request: ContainerUpdate,
+): Result {
+  const lines = settingChanges(ctx, current.blueprint, next, request);
   if (lines.length === 0 && !request.pull) return text(`Nothing to change on ${current.name}. ${NOTHING_ASKED}`);
   const mayRecreate = mustRecreate || request.pull;
   const how = mustRecreate ? `recreate ${current.name}` : `recreate ${current.name} if that brings a newer image`;
@@ -181,7 +160,7 @@ function preview(ctx: Context, { current, next, mustRecreate, guests, role }: Pl
 async function imageToRun(
   ctx: Context,
   environment: Environment,
-  plan: Plan,
+  plan: UpdatePlan,
   request: ContainerUpdate,
 ): Promise<string> {
   const { container, next } = plan;
@@ -202,7 +181,7 @@ async function imageToRun(
 async function recreate(
   ctx: Context,
   environment: Environment,
-  { container, current, next, guests, role }: Plan,
+  { container, current, next, guests, role }: UpdatePlan,
   request: ContainerUpdate,
   imageId: string,
 ): Promise<Result> {
@@ -215,7 +194,7 @@ async function recreate(
     oldName === next.config.Image ? `${shortImage(container.Image)}, until a cleanup removes it` : oldName;
   const lines = [
     `Recreated ${current.name} on ${environment.Name}${container.State.Running ? '' : ', and left it stopped as it was'}.`,
-    ...changes(ctx, current.blueprint, next, request),
+    ...settingChanges(ctx, current.blueprint, next, request),
     ...(isNewImage ? [`image id: ${shortImage(container.Image)} → ${shortImage(imageId)}`] : []),
     ...reassigned(ctx, container, settled[0]),
     ...settled.map(describeSettled),
@@ -239,67 +218,4 @@ function reassigned(ctx: Context, before: Container, after: Settled | undefined)
   });
   if (!after?.container || before.State.Status !== 'running') return [];
   return maskedChanges(assigned(before), assigned(after.container), ctx.policy());
-}
-
-async function changeInPlace(
-  ctx: Context,
-  environment: Environment,
-  plan: Plan,
-  request: ContainerUpdate,
-): Promise<Result> {
-  const { container, current, next } = plan;
-  const { name, blueprint } = current;
-  const isCurrent = request.pull && `${name} already runs the newest ${shortImage(next.config.Image)}.`;
-  if (isDeepStrictEqual(blueprint, next)) return text(isCurrent || `Nothing to change on ${name}. ${NOTHING_ASKED}`);
-  const engine = docker(ctx, environment, container);
-  await moveNetworks(ctx, environment, container, blueprint.networks, next.networks);
-  if (!isDeepStrictEqual(blueprint.host, next.host)) {
-    await engine
-      .post(route`/containers/${container.Id}/update`, hostChanges(blueprint.host, request))
-      .catch(async (error) => {
-        await moveNetworks(ctx, environment, container, next.networks, blueprint.networks);
-        throw error;
-      });
-  }
-  // A lower memory limit can end a process at once.
-  const settled =
-    request.memory && container.State.Running ? await settleContainers(ctx, environment, [container]) : [];
-  const now = await designOf(ctx, environment, await inspectContainer(ctx, environment, container));
-  const failed = settled.some(({ outcome }) => outcome === 'failed');
-  const lines = [...changes(ctx, blueprint, now.blueprint, request), ...settled.map(describeSettled)];
-  return text([`Changed ${name} on ${environment.Name} in place, without a restart.`, ...lines].join('\n'), {
-    failed,
-    notes: [isCurrent, failed && 'If the new limit is the cause, raise memory again.'],
-  });
-}
-
-/** Joins before it leaves where it can, and takes every step back if one fails. */
-async function moveNetworks(
-  ctx: Context,
-  environment: Environment,
-  container: Container,
-  from: Blueprint['networks'],
-  to: Blueprint['networks'],
-): Promise<void> {
-  const engine = docker(ctx, environment, container);
-  const send = async (name: string, EndpointConfig: object | undefined): Promise<unknown> => {
-    const path = route`/networks/${await networkId(engine, name)}/${EndpointConfig ? 'connect' : 'disconnect'}`;
-    return engine.post(path, { Container: container.Id, EndpointConfig });
-  };
-  // A connect that fails can leave its address in the settings, where it breaks the next start. Only one that works replaces it.
-  const leave = async (name: string): Promise<void> => {
-    for (const attachment of [{}, undefined]) await send(name, attachment).catch(() => {});
-  };
-  const undo: (() => Promise<unknown>)[] = [];
-  try {
-    for (const name of new Set([...Object.keys(to), ...Object.keys(from)])) {
-      if (isDeepStrictEqual(from[name], to[name])) continue;
-      if (from[name]) await send(name, undefined).then(() => undo.push(() => send(name, from[name])));
-      if (to[name]) undo.push(() => leave(name));
-      if (to[name]) await send(name, to[name]);
-    }
-  } catch (error) {
-    for (const step of undo.reverse()) await step();
-    toolError(`${messageOf(error)} Its networks are as before.`, 'Check the network with docker_list, and try again.');
-  }
 }

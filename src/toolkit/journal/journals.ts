@@ -136,7 +136,13 @@ export class Journals implements JournalSource {
       const resumed = new Entry(this.keeperFor(apiKey), id, tool, header, { file, records });
       this.guardian?.watch(id, apiKey);
       this.ctx.log.audit('resume', { id, tool, resource: header.resource });
-      await this.registry().call(tool, header.args, { apiKey, resumed });
+      await this.registry()
+        .call(tool, header.args, { apiKey, resumed })
+        .catch((error: unknown) => {
+          // This release does not take its arguments.
+          resumed.file?.close('leave');
+          throw error;
+        });
     } catch (error) {
       // Another server was quicker.
       if ((error as NodeJS.ErrnoException).code !== 'ENOENT')

@@ -2,37 +2,32 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { byName } from '../../../base/collections.ts';
-import { messageOf, Refusal, ToolError } from '../../../base/errors.ts';
+import { Refusal, ToolError } from '../../../base/errors.ts';
 import { projectOf } from '../../../compose/project.ts';
 import { type Service, servicesOf } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
-import { describeRef } from '../../../model/kubernetes-objects.ts';
-import { some } from '../../../output/format.ts';
 import type { Result } from '../../../output/result.ts';
 import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
-import { shortCommit, shortReference } from '../../../portainer/stacks/git.ts';
 import { isSwarmTaskFailure } from '../../../portainer/stacks/requests.ts';
 import { readStored, type Stored, sourceOf } from '../../../portainer/stacks/stored.ts';
 import type { Watchdog } from '../../../toolkit/lifeline/watchdog.ts';
-import { withOrigins } from '../../data/decide.ts';
 import { AS_FOUND, keep } from '../history/revisions.ts';
 import { ComposeRuntime } from '../runtime/compose.ts';
 import { NOTHING_PULLED, type Pulled, pullFor } from '../runtime/host-images.ts';
-import { droppedObjects } from '../runtime/kubernetes.ts';
-import { newFaults, outcome } from '../runtime/report.ts';
+import { newFaults } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import type { Session } from '../session.ts';
 import { composeDeployer } from './compose-deployer.ts';
+import { conclude } from './conclude.ts';
 import type { Deployed, Deployer } from './deployer.ts';
 import { hasSameRecord } from './deployer.ts';
 import { saveGitTarget } from './git-target.ts';
 import { orchestratedDeployer } from './orchestrated-deployer.ts';
-import { keepOverwritten, reportOvertaken, withTheirChanges } from './other-writers.ts';
+import { reportOvertaken, withTheirChanges } from './other-writers.ts';
 import { watchingProxies } from './own-proxy.ts';
 import type { Redeploy } from './plan.ts';
 import { planRedeploy, seenOf } from './plan.ts';
 import { restore } from './restore.ts';
-import { strayedMounts } from './stack-data.ts';
 
 export async function redeploy(plan: Redeploy, session: Session): Promise<Result> {
   const base = await keep(session.history, session, plan.before, AS_FOUND);
@@ -88,7 +83,7 @@ async function deploy(
   const rejected = newFaults(after, plan.before).filter(({ isRejected }) => isRejected);
   if (rejected.length === 0 && (!failure || isSwarmTaskFailure(failure))) {
     const theirs = session.authorship.overwritten.at(-1);
-    const result = await report(plan, session, deployed, base);
+    const result = await conclude(plan, session, deployed, base);
     return (theirs && !result.failed && (await restoreTheirs(plan, session, deployed, theirs))) || result;
   }
   const reason =
@@ -156,63 +151,4 @@ async function prepare(plan: Redeploy, session: Session): Promise<Deployer> {
   return runtime instanceof ComposeRuntime
     ? composeDeployer(session, plan, repository)
     : orchestratedDeployer(session, plan, runtime, repository);
-}
-
-async function report(
-  plan: Redeploy,
-  session: Session,
-  { stored, after, failure }: Deployed,
-  base?: number,
-): Promise<Result> {
-  const { ctx, history, label } = session;
-  const overwritten = await keepOverwritten(session);
-  const recorded = after.map((state) => ({
-    ...state,
-    mounts: state.mounts && withOrigins(state.mounts, plan.data.copies),
-  }));
-  const revision = await keep(history, stored, recorded, plan.event, plan.pins).catch(
-    (error) => void ctx.note(messageOf(error)),
-  );
-  const isUndoable = base !== undefined && revision !== undefined && revision !== base;
-  const [earlier, now] = [byName(plan.before), byName(after)];
-  const unhooked = plan.hooked?.filter((name) => earlier.get(name)?.instance !== now.get(name)?.instance) ?? [];
-  return outcome(ctx, {
-    done: `${plan.verb} ${label}${isUndoable ? ` (revision ${base} -> ${revision})` : ''}`,
-    lines: [...(plan.git ? commitLines(session, stored) : []), ...plan.lines, ...overwritten],
-    before: plan.before,
-    after,
-    strayed: strayedMounts(plan.data, after),
-    notes: [
-      ...plan.data.notes,
-      ...plan.notes,
-      !plan.removesDropped && leftovers(session, sourceOf(stored), after),
-      unhooked.length > 0 && `The container webhook of ${some(unhooked)} went with its old container: create it again.`,
-      failure &&
-        !plan.git &&
-        plan.starts !== 'only' &&
-        'Portainer went back to the old file while the services keep the new settings, so the next stack_update starts from the old file.',
-    ],
-    whenUnwell: `${plan.event.event === 'rollback' ? 'It stays so' : 'It was not rolled back, since data may have migrated'}. See logs, then fix it with stack_update${isUndoable ? ' or undo it with stack_rollback' : ''}.`,
-  });
-}
-
-function commitLines({ stack: { GitConfig: was } }: Stored, { stack: { GitConfig: now } }: Stored): string[] {
-  if (!was || !now) return [];
-  const commit =
-    was.ConfigHash === now.ConfigHash
-      ? `${shortCommit(now.ConfigHash)}, as before`
-      : `${shortCommit(was.ConfigHash)} -> ${shortCommit(now.ConfigHash)}`;
-  return [`commit on ${shortReference(now.ReferenceName)}: ${commit}`];
-}
-
-function leftovers({ source, stack }: Session, now: StackSource, after: readonly ServiceState[]): string | undefined {
-  const [had, has] = [byName(servicesOf(source)), byName(servicesOf(now))];
-  const left =
-    now.type === 'kubernetes'
-      ? droppedObjects(source, now, stack.Namespace).map(describeRef)
-      : after.filter(({ name, instance }) => instance && had.has(name) && !has.has(name)).map(({ name }) => name);
-  const tool = now.type === 'kubernetes' ? 'k8s_delete' : 'docker_remove';
-  return left.length > 0
-    ? `No longer in the file, but not removed by Portainer: ${some(left)}. Use ${tool}.`
-    : undefined;
 }

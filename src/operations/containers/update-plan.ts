@@ -1,0 +1,33 @@
+import type { Context } from '../../context.ts';
+import type { Container, ContainerSummary } from '../../model/docker.ts';
+import { maskedChanges } from '../../secrets/diff.ts';
+import type { Lifeline } from '../../toolkit/lifeline/docker.ts';
+import type { Blueprint } from './blueprint.ts';
+import type { Design } from './recreate.ts';
+import type { Settings } from './settings.ts';
+import { describeSettings } from './settings.ts';
+
+export interface ContainerUpdate extends Settings {
+  readonly container: string;
+  readonly environment?: string;
+  readonly pull?: boolean;
+  /** For a pilot, which means to differ from its stack for a while. */
+  readonly despiteStack?: boolean;
+}
+
+export interface UpdatePlan {
+  readonly container: Container;
+  readonly current: Design;
+  readonly next: Blueprint;
+  readonly guests: readonly ContainerSummary[];
+  /** Docker changes networks, limits and the restart policy in place. Anything else takes a new container. */
+  readonly mustRecreate: boolean;
+  /** What it is to our own connection, if anything. */
+  readonly role?: Lifeline['role'];
+}
+
+export function settingChanges(ctx: Context, from: Blueprint, to: Blueprint, { set_env }: Settings): string[] {
+  return maskedChanges(describeSettings(from), describeSettings(to), ctx.policy(), [...(set_env?.keys() ?? [])]);
+}
+
+export const NOTHING_ASKED = 'Pass image, pull, set_env, networks, a limit or restart_policy.';

@@ -1,0 +1,90 @@
+// // The spec that a request makes of a service's own.
+import { messageOf, refuse } from '../../base/errors.ts';
+import { parseImage, requireImage, shortImage } from '../../base/image-reference.ts';
+import type { Context } from '../../context.ts';
+import { serviceMode } from '../../health/service.ts';
+import type { Service, ServiceSpec } from '../../model/docker.ts';
+import type { Environment } from '../../model/portainer.ts';
+import { shortId } from '../../portainer/docker/objects.ts';
+import { inspectImage, pullImage } from '../../portainer/docker/pull.ts';
+import { Registries } from '../../portainer/docker/registry.ts';
+import type { EnvChange } from '../containers/blueprint.ts';
+import { mergeEnv } from '../containers/blueprint.ts';
+import type { DataChoice } from '../data/decide.ts';
+
+export interface ServiceUpdate extends EnvChange {
+  readonly service: string;
+  readonly environment?: string;
+  readonly replicas?: number;
+  readonly image?: string;
+  readonly pull?: boolean;
+  readonly action?: 'restart' | 'rollback';
+  readonly data?: DataChoice;
+}
+
+const imageOf = ({ TaskTemplate }: ServiceSpec): string => TaskTemplate.ContainerSpec?.Image ?? '';
+
+/** The whole spec as it should be, since Swarm drops whatever it is not sent. */
+export function mergeSpec(service: Service, request: ServiceUpdate, image: string | undefined): ServiceSpec {
+  const { Spec, PreviousSpec } = service;
+  const { replicas, action } = request;
+  if (action === 'rollback')
+    return (
+      PreviousSpec ??
+      refuse(`Swarm holds no earlier version of ${Spec.Name}.`, 'Set what you want with image or set_env.')
+    );
+  if (replicas !== undefined && serviceMode(service) !== 'replicated')
+    refuse(`${Spec.Name} is a ${serviceMode(service)} service, which has no replica count.`, 'Leave out replicas.');
+  const { ContainerSpec: container, ForceUpdate = 0 } = Spec.TaskTemplate;
+  const changesEnv = request.set_env?.size || request.unset_env?.length;
+  return {
+    ...Spec,
+    Mode: replicas === undefined ? Spec.Mode : { Replicated: { ...Spec.Mode?.Replicated, Replicas: replicas } },
+    TaskTemplate: {
+      ...Spec.TaskTemplate,
+      ForceUpdate: ForceUpdate + Number(action === 'restart'),
+      ContainerSpec: container && {
+        ...container,
+        Image: image ?? container.Image,
+        Env: changesEnv ? mergeEnv(container.Env, request) : container.Env,
+      },
+    },
+  };
+}
+
+export function describeSpec(spec: ServiceSpec): object {
+  const digest = parseImage(imageOf(spec))?.digest;
+  return {
+    replicas: spec.Mode?.Replicated?.Replicas,
+    image: shortImage(imageOf(spec)),
+    digest: digest && shortId(digest),
+    env: spec.TaskTemplate.ContainerSpec?.Env,
+  };
+}
+
+/** The image with its digest, so that every node runs the same one. A wrong name is refused before any task stops. */
+export async function pinImage(
+  ctx: Context,
+  environment: Environment,
+  { Spec }: Service,
+  request: ServiceUpdate,
+  mayPull: boolean,
+): Promise<string | undefined> {
+  if (!request.image && !request.pull) return undefined;
+  const image = request.image ?? imageOf(Spec).replace(/(:[\w.-]+)@.*/, '$1');
+  const reference = requireImage(image);
+  const pin = (digest: string | undefined): string => (digest && !reference.digest ? `${image}@${digest}` : image);
+  const remote = await new Registries(ctx).lookUp(environment, reference);
+  if (!remote.problem) return pin(remote.digest);
+  const isLocal = !request.pull && (await inspectImage(ctx, environment, image));
+  if (remote.problem === 'missing' && !isLocal)
+    refuse(`No registry has ${image}. ${Spec.Name} was not touched.`, 'Check the name and tag.');
+  if (!mayPull) return request.image;
+  try {
+    return pin((await pullImage(ctx, environment, image)).digest);
+  } catch (error) {
+    if (!isLocal) throw error;
+    ctx.note(`Only nodes that already have the image can run it. ${messageOf(error)}`);
+    return image;
+  }
+}
