@@ -2,7 +2,6 @@
 // and every read after the first change one.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { setTimeout as delay } from 'node:timers/promises';
 import { scratchDirectory } from '../support/client.ts';
 import { cutPower, faultyGateway, LINK_FAULTS, unfinishedIn } from '../support/faults.ts';
 import {
@@ -121,7 +120,9 @@ describe('a write that is broken off', { ...live, concurrency: 3 }, () => {
           if (fault === 'kill') await eventually(() => assert.deepEqual(unfinishedIn(stateDir), []), 120);
           mcp = await start();
         }
-        while (id && (answer = await mcp.call('changes', { id })).text.startsWith('Still running')) await delay(100);
+        if (id)
+          do answer = await mcp.call('changes', { id });
+          while (answer.text.startsWith('Still running'));
         const isOld = write.putsBack || /before its first change/.test(answer.text);
         assert.equal(answer.isError, isOld, answer.all);
         if (write.putsBack) assert.match(answer.text, /was put back|before its first change/);

@@ -58,8 +58,8 @@ function processesOf(stateDir) {
 
 /** Kills the server, and its guardian with it. */
 export function cutPower(stateDir) {
-  for (let pids; (pids = processesOf(stateDir).reverse()).length > 0; )
-    for (const pid of pids)
+  for (let pids = processesOf(stateDir); pids.length > 0; pids = processesOf(stateDir))
+    for (const pid of pids.reverse())
       try {
         process.kill(pid, 'SIGKILL');
       } catch {}

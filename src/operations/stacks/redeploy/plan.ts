@@ -69,7 +69,7 @@ export async function planRedeploy(
   concealVariables(ctx, stack.Name, target.source);
   const [hooked, proxies] = await Promise.all([
     target.source.type === 'compose' ? withWebhooks(session, before) : [],
-    target.source.type === 'kubernetes' ? new Array<string>() : guardStack(ctx, environment, stack.Name, 'recreate'),
+    target.source.type === 'kubernetes' ? ([] as string[]) : guardStack(ctx, environment, stack.Name, 'recreate'),
     target.git?.isSeen !== false && runtime.check(target.git?.seen ?? target.source),
   ]);
   const source = seenOf(target);
