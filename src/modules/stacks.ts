@@ -37,7 +37,7 @@ export function register(server: ToolServer, ctx: Context): void {
       description:
         'One stack: masked file, variables, services, git settings, last error, revisions. Waits for a deploy.',
       effect: 'read',
-      input: { ...target, detail },
+      input: { ...target, against: optional.describe('Compare with this stack, or environment/stack'), detail },
     },
     (args) => inspectStack(ctx, args),
   );
@@ -47,12 +47,15 @@ export function register(server: ToolServer, ctx: Context): void {
     {
       title: 'Deploy stack',
       description:
-        'Create a stack from content (Compose file or manifest), a repository or a template. Checks clashes, waits for health. Safe to repeat.',
+        'Create a stack from content (Compose file or manifest), a repository, a template, or what runs (from). Checks clashes, waits for health. Safe to repeat.',
       effect: 'write',
       input: {
         ...target,
         content: optional,
         template: optional,
+        from: optional.describe('Container or external project to take over, or [environment/]stack to copy'),
+        edits: fileChangeInputs.edits,
+        data: z.enum(['copy', 'leave']).optional().describe('copy: with its data'),
         ...gitInputs,
         auto_update,
         set_env: fileChangeInputs.set_env,
@@ -94,9 +97,10 @@ export function register(server: ToolServer, ctx: Context): void {
     'stack_control',
     {
       title: 'Control stack',
-      description: 'Start, stop, restart, or migrate to target_environment.',
+      description:
+        'Start, stop, restart, rename to new_name, or migrate to target_environment (data: copy takes its data).',
       effect: 'write',
-      input: { ...target, action: z.enum(ACTIONS), target_environment: optional, data: dataChoice },
+      input: { ...target, action: z.enum(ACTIONS), target_environment: optional, new_name: optional, data: dataChoice },
     },
     (args) => controlStack(ctx, args),
   );

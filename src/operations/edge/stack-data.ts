@@ -48,7 +48,7 @@ export async function onPreparedDevices(
   jobs: readonly DeviceJob[],
   save: () => Promise<unknown>,
 ): Promise<void> {
-  const resumes: (() => Promise<void>)[] = [];
+  const resumes: (() => Promise<unknown>)[] = [];
   const retiring = jobs
     .filter(({ replaced }) => replaced.length > 0)
     .map(({ environment, stack, replaced }) => ({

@@ -103,13 +103,31 @@ export async function checkNewStack(ctx: Context, plan: NewStack): Promise<void>
   await runtimeOf(ctx, environment, seen.type, { Name: name, Namespace: namespace }).check(seen);
 }
 
+export interface Launched {
+  readonly stack: Stack;
+  readonly after: ServiceState[];
+}
+
+interface Lineage {
+  readonly pins?: Pins;
+  /** The stack whose revisions it takes over. */
+  readonly heirOf?: DeletedStack;
+}
+
 /** Creates the stack and waits for its services. A Docker stack that could not be deployed is not left behind. */
 export async function createStack(
   ctx: Context,
   plan: NewStack,
   event: RevisionEvent,
-  { pins, heirOf }: { pins?: Pins; heirOf?: DeletedStack } = {},
-): Promise<{ stack: Stack; after: ServiceState[] }> {
+  lineage?: Lineage,
+): Promise<Launched> {
+  const launched = await launch(ctx, plan);
+  await recordLaunch(ctx, plan, launched, event, lineage);
+  return launched;
+}
+
+/** The same, with nothing in the history yet. */
+export async function launch(ctx: Context, plan: NewStack): Promise<Launched> {
   const { environment, name, seen } = plan;
   if (seen.type !== 'kubernetes') await pullFor(ctx, environment, servicesOf(seen), [], seen.type === 'swarm');
   ctx.progress(`Portainer is deploying ${name}`);
@@ -121,7 +139,16 @@ export async function createStack(
   if (!stack || (failure && !isSwarmTaskFailure(failure))) return giveUp(ctx, plan, stack, failure ?? '');
   if (stack.GitSourceId) markChanged(stack.GitSourceId);
   if (seen.type === 'compose') await reattach(new ComposeProject(ctx, environment, name), seen, plan.attachments ?? []);
-  const after = await runtimeOf(ctx, environment, seen.type, stack).settle(seen, []);
+  return { stack, after: await runtimeOf(ctx, environment, seen.type, stack).settle(seen, []) };
+}
+
+export async function recordLaunch(
+  ctx: Context,
+  plan: NewStack,
+  { stack, after }: Launched,
+  event: RevisionEvent,
+  { pins, heirOf }: Lineage = {},
+): Promise<void> {
   const history = stackHistory(ctx);
   try {
     if (heirOf) await durableStep('inherit revisions', () => history.inherit(heirOf, stack));
@@ -129,7 +156,6 @@ export async function createStack(
   } catch (error) {
     ctx.note(messageOf(error));
   }
-  return { stack, after };
 }
 
 async function sendCreate(

@@ -36,7 +36,7 @@ export async function remainsOf(
 }
 
 /** Waits for the stack's services to go, and returns those that have not. */
-export async function awaitRemoval({ runtime, source }: Session): Promise<string[]> {
+export async function awaitRemoval({ runtime, source }: Pick<Session, 'runtime' | 'source'>): Promise<string[]> {
   const read = async (): Promise<string[]> =>
     (await runtime.observe(source)).flatMap(({ name, instance }) => (instance ? name : []));
   return poll(read, (left) => left.length === 0);
