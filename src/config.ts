@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import envPaths from 'env-paths';
 import * as z from 'zod';
 import { parseImage } from './base/image-reference.ts';
+import { parseSize } from './base/sizes.ts';
 
 export const PROFILES = ['BASE', 'DOCKER', 'KUBERNETES', 'GITOPS', 'EXEC', 'EDGE', 'ADMIN', 'RAW'] as const;
 export type Profile = (typeof PROFILES)[number];
@@ -81,6 +82,9 @@ const settings = {
     .refine((image) => parseImage(image) !== undefined)
     .default('curlimages/curl:8.16.0')
     .describe('an image with a shell, busybox and curl, such as curlimages/curl:8.16.0'),
+  PORTAINER_MCP_BACKUP_LIMIT: converted((text) => z.number().parse(parseSize(text)))
+    .prefault('1g')
+    .describe('a size such as 500m or 1g, or 0'),
   PORTAINER_MCP_LOG_LEVEL: z
     .string()
     .toLowerCase()
@@ -133,6 +137,7 @@ export function loadConfig(variables: Variables) {
     stateDir: read('PORTAINER_MCP_STATE_DIR'),
     historySize: read('PORTAINER_MCP_HISTORY'),
     helperImage: read('PORTAINER_MCP_HELPER_IMAGE'),
+    backupLimit: read('PORTAINER_MCP_BACKUP_LIMIT'),
     logLevel: read('PORTAINER_MCP_LOG_LEVEL'),
     logFormat: read('PORTAINER_MCP_LOG_FORMAT'),
     transport: read('PORTAINER_MCP_TRANSPORT'),

@@ -6,6 +6,7 @@ import * as activity from './modules/activity.ts';
 import * as backup from './modules/backup.ts';
 import * as changes from './modules/changes.ts';
 import * as containers from './modules/containers.ts';
+import * as data from './modules/data.ts';
 import * as docker from './modules/docker.ts';
 import * as edge from './modules/edge.ts';
 import * as edgeGroups from './modules/edge-groups.ts';
@@ -53,6 +54,7 @@ export const MODULES: readonly Module[] = [
   [containers.register, 'DOCKER'],
   [docker.register, 'DOCKER'],
   [swarm.register, 'DOCKER'],
+  [data.register, 'DOCKER'],
   [stacks.register, ...DEPLOYING],
   [templates.register, ...DEPLOYING, 'ADMIN'],
   [templates.registerAdmin, 'ADMIN'],

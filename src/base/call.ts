@@ -158,12 +158,17 @@ export async function sleep(ms: number): Promise<void> {
  *
  * A replay gets only the last reading. Where `read` or `done` keep state, make the whole a `durableStep`.
  */
-export async function poll<T>(read: () => Promise<T>, done: (value: T) => boolean, limitMs = timeLeft()): Promise<T> {
+export async function poll<T>(
+  read: () => Promise<T>,
+  done: (value: T) => boolean,
+  limitMs = timeLeft(),
+  growth = 1.4,
+): Promise<T> {
   const end = workingTime() + limitMs;
   const tape = currentTape();
   let reading: Draft | undefined;
   try {
-    for (let pause = 100; ; pause = Math.min(pause * 1.4, 1000)) {
+    for (let pause = 100; ; pause = Math.min(pause * growth, 1000)) {
       reading = tape && new Draft(tape);
       const value = await onTape(reading, read);
       if (done(value) || reading?.isReplayed || workingTime() >= end) return value;

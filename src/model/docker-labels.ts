@@ -10,6 +10,7 @@ export const onNode = (NodeName: string | undefined): Decorated => ({ Portainer:
 export const RESTORED_FROM = 'portainer-mcp.restored-from';
 export const COMPOSE_PROJECT = 'com.docker.compose.project';
 export const COMPOSE_SERVICE = 'com.docker.compose.service';
+export const COMPOSE_VOLUME = 'com.docker.compose.volume';
 export const replicaOf = (labels: Labelled): number => Number(labels?.['com.docker.compose.container-number'] ?? 1);
 export const SWARM_STACK = 'com.docker.stack.namespace';
 export const SWARM_SERVICE = 'com.docker.swarm.service.name';

@@ -73,6 +73,7 @@ export interface ContainerConfig {
   Entrypoint?: string[] | null;
   WorkingDir?: string;
   StopSignal?: string;
+  StopTimeout?: number;
   Healthcheck?: Record<string, unknown> | null;
   ExposedPorts?: Record<string, object> | null;
   Volumes?: Record<string, object> | null;

@@ -7,6 +7,7 @@ import { controlContainers } from '../operations/containers/control.ts';
 import { containerRow, describeContainer, type Processes } from '../operations/containers/describe.ts';
 import { RESTART_POLICIES } from '../operations/containers/settings.ts';
 import { updateContainer } from '../operations/containers/update.ts';
+import { backupChoice } from '../operations/data/inputs.ts';
 import { data, table } from '../output/result.ts';
 import {
   containerName,
@@ -140,6 +141,8 @@ export function register(server: ToolServer, ctx: Context): void {
         memory: optional.describe('512m; 0 lifts'),
         cpus: z.number().min(0).optional(),
         restart_policy: z.enum(RESTART_POLICIES).optional(),
+        backup: backupChoice,
+        data: z.enum(['restore']).optional().describe('With an earlier image: its data too'),
       },
     },
     (args) => updateContainer(ctx, args),

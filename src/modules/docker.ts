@@ -10,7 +10,18 @@ import { imageUpdates } from '../operations/images/updates.ts';
 import { assignments, detail, flag, names, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
-const KINDS = ['images', 'volumes', 'networks', 'services', 'tasks', 'nodes', 'secrets', 'configs', 'events'] as const;
+const KINDS = [
+  'images',
+  'volumes',
+  'backups',
+  'networks',
+  'services',
+  'tasks',
+  'nodes',
+  'secrets',
+  'configs',
+  'events',
+] as const;
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
-import { dataChoice } from '../operations/data/inputs.ts';
+import { DATA_CHOICES } from '../operations/data/decide.ts';
+import { backupChoice, dataChoice, discardChoice } from '../operations/data/inputs.ts';
 import { gitInputs } from '../operations/git-sources/inputs.ts';
 import { fileChangeInputs, MASKED_INPUTS } from '../operations/stacks/inputs.ts';
 import { ACTIONS, controlStack } from '../operations/stacks/lifecycle/control.ts';
@@ -10,7 +11,7 @@ import { rollbackStack } from '../operations/stacks/lifecycle/rollback.ts';
 import { inspectStack } from '../operations/stacks/read/inspect.ts';
 import { listStackRows, STATES } from '../operations/stacks/read/list.ts';
 import { updateStack } from '../operations/stacks/redeploy/update.ts';
-import { count, detail, flag, optional, required } from '../tool/inputs.ts';
+import { count, detail, flag, names, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
 const target = { stack: required, environment: optional };
@@ -71,7 +72,7 @@ export function register(server: ToolServer, ctx: Context): void {
     {
       title: 'Update stack',
       description:
-        'Change a stack and keep all else; no need to read it first. With no change it redeploys (git: the newest commit). Reports health; a failed deploy is put back.',
+        'Change a stack and keep all else; no need to read it first. With no change it redeploys (git: the newest commit). Reports health; a deploy that cannot start is put back.',
       effect: 'write',
       input: {
         ...target,
@@ -82,6 +83,7 @@ export function register(server: ToolServer, ctx: Context): void {
         recreate: flag,
         services: fileChangeInputs.services.describe('Narrows pull, recreate and set_env'),
         data: dataChoice,
+        backup: backupChoice,
         reference: gitInputs.reference,
         auto_update,
         git_username: optional,
@@ -112,7 +114,17 @@ export function register(server: ToolServer, ctx: Context): void {
       description:
         "Undo a stack's last change (file, variables, images), go to a revision, or bring back a deleted stack.",
       effect: 'write',
-      input: { ...target, revision: count, git_token: optional, start, data: dataChoice },
+      input: {
+        ...target,
+        revision: count,
+        services: names.describe('Only these'),
+        git_token: optional,
+        start,
+        data: z
+          .enum(['restore', ...DATA_CHOICES])
+          .optional()
+          .describe('restore: its data too, as before the upgrade'),
+      },
     },
     (args) => rollbackStack(ctx, args),
   );
@@ -123,13 +135,7 @@ export function register(server: ToolServer, ctx: Context): void {
       title: 'Delete stack',
       description: 'Delete a stack and what it runs. Volumes remain.',
       effect: 'delete',
-      input: {
-        ...target,
-        data: z
-          .enum(['discard'])
-          .optional()
-          .describe(dataChoice.description ?? ''),
-      },
+      input: { ...target, data: discardChoice },
     },
     (args) => deleteStack(ctx, args),
   );

@@ -9,7 +9,6 @@ import { onNode } from '../model/docker-labels.ts';
 import type { Environment } from '../model/portainer.ts';
 import { ADMINISTRATOR } from '../model/portainer.ts';
 import type { Storage } from '../model/storage.ts';
-import { duration } from '../output/format.ts';
 import type { Api } from '../portainer/api.ts';
 import { docker } from '../portainer/docker/engine.ts';
 import { demultiplex } from '../portainer/docker/frames.ts';
@@ -45,6 +44,8 @@ export interface Helper {
   isRunning(): Promise<boolean>;
   /** What it has printed so far. */
   log(): Promise<{ stdout: string; stderr: string }>;
+  /** Waits until it has printed this line. It throws if the script failed before that. */
+  printed(line: string, limitMs: number): Promise<void>;
   /** Waits for its end and returns what it printed. It throws if the script failed. */
   output(limitMs: number): Promise<string>;
 }
@@ -76,6 +77,7 @@ export async function withHelper<T>(
       start: () => api.post('/start', {}),
       isRunning: async () => (await api.get<Container>('/json')).State.Running,
       log: () => logOf(api),
+      printed: (line, limitMs) => awaitLine(api, line, limitMs),
       output: (limitMs) => outputOf(api, limitMs),
     });
   } finally {
@@ -139,13 +141,25 @@ async function logOf(api: Api): ReturnType<Helper['log']> {
   return demultiplex((await api.request('GET', '/logs', { query: { stdout: true, stderr: true, tail: 1000 } })).body);
 }
 
+// Services may be held until a helper is done, so the pauses between our looks grow slowly.
+const PAUSE_GROWTH = 1.05;
+
+async function awaitLine(api: Api, line: string, limitMs: number): Promise<void> {
+  const read = async (): Promise<'printed' | 'ended' | undefined> => {
+    if ((await logOf(api)).stdout.split('\n').includes(line)) return 'printed';
+    return (await api.get<Container>('/json')).State.Running ? undefined : 'ended';
+  };
+  if ((await poll(read, Boolean, limitMs, PAUSE_GROWTH)) !== 'printed') await outputOf(api, 0);
+}
+
 async function outputOf(api: Api, limitMs: number): Promise<string> {
   const { State } = await poll(
     () => api.get<Container>('/json'),
     (now) => !now.State.Running,
     limitMs,
+    PAUSE_GROWTH,
   );
-  if (State.Running) toolError(`A helper did not finish within ${duration(limitMs)}.`, 'Try again.');
+  if (State.Running) toolError('A helper did not finish in time.', 'Try again.');
   const { stdout, stderr } = await logOf(api);
   if (State.ExitCode === 0) return stdout;
   const reason = stderr.trim().split('\n').slice(0, 3).join('; ') || State.Error || `exit code ${State.ExitCode}`;

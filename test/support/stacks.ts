@@ -35,7 +35,10 @@ export function testStack(t, environment, word) {
     const stack = await listed();
     const mounts = environment.Type >= 5 ? [] : Object.values(await containers()).flatMap(({ Mounts }) => Mounts);
     if (stack) await eventually(() => api('DELETE', `/stacks/${stack.Id}?endpointId=${stack.EndpointId}`), 20);
-    for (const { Name } of mounts) if (Name) await docker('DELETE', `/volumes/${Name}`).catch(() => {});
+    const volumes = environment.Type >= 5 ? [] : ((await docker('GET', '/volumes')).Volumes ?? []);
+    const backups = volumes.filter(({ Name }) => Name.startsWith(`backup-${name}`));
+    for (const { Name } of [...mounts, ...backups])
+      if (Name) await docker('DELETE', `/volumes/${Name}`).catch(() => {});
   });
   return {
     name,
@@ -87,8 +90,8 @@ export function testImage(t, ...environments) {
 }
 
 /** A port that a process of this host holds until the test `t` ends. */
-export async function heldPort(t) {
-  const server = createServer().listen(0, '0.0.0.0');
+export async function heldPort(t, port = 0) {
+  const server = createServer().listen(port, '0.0.0.0');
   await once(server, 'listening');
   t.after(() => server.close());
   return server.address().port;

@@ -1,8 +1,10 @@
 // The changes that container_update can ask for, merged into a blueprint.
+
 import { BlockList, isIP } from 'node:net';
 import { refuse } from '../../base/errors.ts';
 import { shortImage } from '../../base/image-reference.ts';
 import type { Naming } from '../../base/names.ts';
+import { parseSize } from '../../base/sizes.ts';
 import type { Container, Network } from '../../model/docker.ts';
 import { pick } from '../../toolkit/pick.ts';
 import { type Blueprint, type EnvChange, hasOwnNetwork, mergeEnv } from './blueprint.ts';
@@ -46,9 +48,8 @@ export function hostChanges(host: Host, { memory, cpus, restart_policy }: Settin
 }
 
 function parseMemory(text: string): number {
-  const [, number, unit = ''] = /^(\d+(?:\.\d+)?) ?([kmgt]?)i?b?$/i.exec(text.trim().replace(/^none$/i, '0')) ?? [];
-  const size = Math.round(Number(number) * 1024 ** (unit ? 'kmgt'.indexOf(unit.toLowerCase()) + 1 : 0));
-  if (!Number.isSafeInteger(size) || (size > 0 && size < LEAST_MEMORY))
+  const size = parseSize(text.trim().replace(/^none$/i, '0'));
+  if (size === undefined || (size > 0 && size < LEAST_MEMORY))
     refuse(`memory "${text.slice(0, 40)}" is not a size of 6m or more.`, 'Write it as 512m or 2g, or 0 for no limit.');
   return size;
 }

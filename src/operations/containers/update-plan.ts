@@ -2,6 +2,7 @@ import type { Context } from '../../context.ts';
 import type { Container, ContainerSummary } from '../../model/docker.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import type { Lifeline } from '../../toolkit/lifeline/docker.ts';
+import type { RestorePlan } from '../backups/restore-plan.ts';
 import type { Blueprint } from './blueprint.ts';
 import type { Design } from './recreate.ts';
 import type { Settings } from './settings.ts';
@@ -11,6 +12,8 @@ export interface ContainerUpdate extends Settings {
   readonly container: string;
   readonly environment?: string;
   readonly pull?: boolean;
+  readonly backup?: boolean;
+  readonly data?: 'restore';
   /** For a pilot, which means to differ from its stack for a while. */
   readonly despiteStack?: boolean;
 }
@@ -24,6 +27,8 @@ export interface UpdatePlan {
   readonly mustRecreate: boolean;
   /** What it is to our own connection, if anything. */
   readonly role?: Lifeline['role'];
+  /** The data that goes back with the image. */
+  readonly restore?: RestorePlan;
 }
 
 export function settingChanges(ctx: Context, from: Blueprint, to: Blueprint, { set_env }: Settings): string[] {

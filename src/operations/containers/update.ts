@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { currentCall, poll } from '../../base/call.ts';
+import { currentCall, poll, timeLeft } from '../../base/call.ts';
 import { refuse } from '../../base/errors.ts';
 import { isImageId, parseImage, requireImage, shortImage } from '../../base/image-reference.ts';
 import type { Context } from '../../context.ts';
@@ -19,6 +19,9 @@ import { containerLocks } from '../../toolkit/locks.ts';
 import { pick } from '../../toolkit/pick.ts';
 import { describeSettled, type Settled } from '../../toolkit/waiting/containers.ts';
 import { write } from '../../toolkit/write.ts';
+import { previewPrecaution, takePrecaution } from '../backups/automatic.ts';
+import { awaitHealthAgain } from '../data/hold.ts';
+import { onRestoredData, planDataBack, precautionFor } from './backup.ts';
 import type { Blueprint } from './blueprint.ts';
 import { networksOf } from './describe.ts';
 import { changeInPlace } from './in-place.ts';
@@ -77,14 +80,31 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
         refuse(`${name} runs an image id, which cannot be pulled.`, 'Give a name and tag in image.');
       // Taking it off a network may cut us off too, so that also goes by a swap.
       const isSwapped = mustRecreate || Boolean(role && !keepsNetworks(current.blueprint, next));
-      return { container, current, next, role, mustRecreate: isSwapped, guests: networkGuests(container, all) };
+      const restore = request.data && (await planDataBack(ctx, environment, container, request.image));
+      const guests = networkGuests(container, all);
+      return { container, current, next, role, guests, restore, mustRecreate: isSwapped || Boolean(restore) };
     },
-    preview: (plan) => preview(ctx, plan, request),
+    async preview(plan) {
+      const isAtRisk = !plan.restore && (request.backup || request.image || request.pull);
+      const note = isAtRisk && (await previewPrecaution(ctx, precautionFor(environment, plan, request.backup)));
+      if (note) ctx.note(note);
+      if (plan.restore)
+        ctx.note(`Its data goes back to ${plan.restore.origin.backup.name}; what it replaces is backed up first.`);
+      return preview(ctx, plan, request);
+    },
     async apply(plan) {
       const imageId = await imageToRun(ctx, environment, plan, request);
-      return plan.mustRecreate || imageId !== plan.container.Image
-        ? recreate(ctx, environment, plan, request, imageId)
-        : changeInPlace(ctx, environment, plan, request);
+      const isNewImage = imageId !== plan.container.Image;
+      const swap = (): Promise<Result> => recreate(ctx, environment, plan, request, imageId);
+      if (plan.restore) return onRestoredData(ctx, plan.restore, swap);
+      if (isNewImage || request.backup) {
+        const wayBack = 'To go back with it, add data: "restore" to the earlier image.';
+        const paused = await takePrecaution(ctx, precautionFor(environment, plan, request.backup), wayBack);
+        const stays = ({ Id }: ContainerSummary): boolean =>
+          Id !== plan.container.Id || !(isNewImage || plan.mustRecreate);
+        await awaitHealthAgain(ctx, environment, paused.filter(stays), timeLeft());
+      }
+      return plan.mustRecreate || isNewImage ? swap() : changeInPlace(ctx, environment, plan, request);
     },
   });
 }

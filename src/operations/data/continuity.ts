@@ -11,7 +11,7 @@ import { listOf, mappingOf, textAt } from '../../compose/plain.ts';
 import { isExternal, projectOf, volumeLenders } from '../../compose/project.ts';
 import { servicesOf } from '../../compose/services.ts';
 import type { StackSource } from '../../compose/variables.ts';
-import { COMPOSE_PROJECT, SWARM_STACK } from '../../model/docker-labels.ts';
+import { COMPOSE_PROJECT, COMPOSE_VOLUME, SWARM_STACK } from '../../model/docker-labels.ts';
 import type { Mounts, ServiceMount, Storage } from '../../model/storage.ts';
 import { isAnonymous, isSameStorage, isSystemPath, isWithin } from '../../model/storage.ts';
 
@@ -185,8 +185,7 @@ function moveTo(
 export function volumeSettings({ source, stack }: StackVersion, key: string): object {
   const definition = projectOf(source).volumes.get(key);
   const labels = mappingOf(normalised({ labels: definition?.labels }, '.').labels);
-  const own =
-    source.type === 'swarm' ? { [SWARM_STACK]: stack } : { [COMPOSE_PROJECT]: stack, 'com.docker.compose.volume': key };
+  const own = source.type === 'swarm' ? { [SWARM_STACK]: stack } : { [COMPOSE_PROJECT]: stack, [COMPOSE_VOLUME]: key };
   if (isExternal(definition)) return {};
   return { Driver: textAt(definition, 'driver'), DriverOpts: definition?.driver_opts, Labels: { ...labels, ...own } };
 }

@@ -1,6 +1,7 @@
 // Copying a volume or a folder on the host, with owners, modes, links and times.
 
 import { posix } from 'node:path';
+import { uncancelled } from '../../base/call.ts';
 import { durableRandom } from '../../base/durable.ts';
 import type { Context } from '../../context.ts';
 import type { Decorated } from '../../model/docker.ts';
@@ -10,6 +11,8 @@ import type { Storage } from '../../model/storage.ts';
 import { shortVolumeName } from '../../model/storage.ts';
 import { docker } from '../../portainer/docker/engine.ts';
 import { followStack } from '../../portainer/docker/objects.ts';
+import { orMissing } from '../../portainer/failure.ts';
+import { route } from '../../portainer/route.ts';
 import { runHelper } from '../../toolkit/helper.ts';
 
 export interface Place {
@@ -20,6 +23,8 @@ export interface Place {
 export const COPY_LIMIT_MS = 12 * 3_600_000;
 
 const COPY = `from="/from\${1:+/$1}" to="/to\${2:+/$2}"
+[ -e "$from" ]
+[ -z "$3" ] || [ ! -d "$to" ] || find "$to" -mindepth 1 -maxdepth 1 -exec rm -rf {} +
 need=$(du -sk "$from" | cut -f 1) free=$(df -Pk /to | awk 'END { print $4 }')
 [ "$need" -lt "$free" ] || { echo "it takes $need KiB, and $free KiB are free" >&2; exit 1; }
 if [ -d "$from" ]; then mkdir -p "$to"; cp -a "$from/." "$to"; else rmdir "$to" 2>/dev/null || true; cp -a "$from" "$to"; fi
@@ -33,13 +38,14 @@ export function throughParent(storage: Storage): Storage {
   return { ...storage, name: posix.dirname(storage.name), subpath: posix.basename(storage.name) };
 }
 
-/** Adds what `from` holds to `to`, which is on the same host. */
+/** Adds what `from` holds to `to`, which is on the same host. With `replaces`, what was there goes first. */
 export async function copyOnHost(
   ctx: Context,
   environment: Environment,
   from: Storage,
   to: Storage,
   isFile = false,
+  replaces = false,
 ): Promise<void> {
   const target = isFile ? throughParent(to) : to;
   const mounts = [
@@ -49,7 +55,7 @@ export async function copyOnHost(
   await runHelper(
     ctx,
     environment,
-    { name: 'copy', script: COPY, args: [from.subpath ?? '', target.subpath ?? ''], mounts },
+    { name: 'copy', script: COPY, args: [from.subpath ?? '', target.subpath ?? '', replaces ? 'replace' : ''], mounts },
     COPY_LIMIT_MS,
   );
 }
@@ -91,10 +97,16 @@ export async function createVolume(
   ctx: Context,
   { environment, storage }: Place,
   settings: object = {},
+  owners: 'private' | 'stack' = 'Labels' in settings ? 'stack' : 'private',
 ): Promise<void> {
   const engine = docker(ctx, environment, onNode(storage.node));
   // Portainer checks a new volume's name against this header, not the body.
   const headers = { 'x-portainer-volumename': storage.name };
   const created = await engine.post<Decorated>('/volumes/create', { ...settings, Name: storage.name }, { headers });
-  if ('Labels' in settings) await followStack(ctx, created);
+  if (owners === 'stack') await followStack(ctx, created);
+}
+
+/** For a volume of our own making. A standard user is denied one that no longer exists. */
+export async function removeVolume(ctx: Context, { environment, storage: { name, node } }: Place): Promise<void> {
+  await uncancelled(() => orMissing(docker(ctx, environment, onNode(node)).delete(route`/volumes/${name}`), 403, 404));
 }

@@ -83,7 +83,7 @@ export async function decideData(ctx: Context, question: DataQuestion): Promise<
         move.contents.unseen?.next ?? 'Mount the storage that it has, or pass data: "leave" to go on without its data.',
       );
   }
-  return planCopies(open, attachments, place);
+  return planCopies(open, attachments, place, place && ` on ${environment.Name}`);
 }
 
 function measureMoves(
@@ -132,7 +132,9 @@ function ask({ whyNoCopy }: DataQuestion, open: readonly Measured[], losses: rea
   const choices =
     losses.length > 0
       ? [...new Set(losses.map(({ remedy }) => remedy)), 'To go on and lose it, pass data: "discard".']
-      : [`Pass ${whyNoCopy ? '' : 'data: "copy" to bring it along, or '}data: "leave" to go on without it.`];
+      : [
+          `Pass ${whyNoCopy ? '' : 'data: "copy" to bring it along, or '}data: "leave" to go on ${open.every(({ there }) => there && !there.isEmpty) ? 'with what is there instead' : 'without it'}.`,
+        ];
   return refuse(
     [
       `Data would be ${losses.length > 0 ? 'deleted' : 'left behind'}, so nothing was changed:`,
@@ -173,7 +175,7 @@ function obstacleTo(
   return user && `${containerName(user)} uses what is there now`;
 }
 
-function planCopies(moves: readonly Measured[], given: readonly Attachment[], place: string): DataPlan {
+function planCopies(moves: readonly Measured[], given: readonly Attachment[], place: string, origin: string): DataPlan {
   const attachments = [...given];
   const copies = moves.map((move): Copy => {
     const { service, from, to } = move;
@@ -184,8 +186,8 @@ function planCopies(moves: readonly Measured[], given: readonly Attachment[], pl
   });
   const notes = copies.map(({ service, from, to, contents, there }) =>
     [
-      `Copied to the ${describeStorage(to)}${place}: ${describeMount(service, from, contents)}, which remains.`,
-      there && !there.isEmpty && `What is there (${sizeOf(there)}) moves to a new volume first.`,
+      `Copied to the ${describeStorage(to)}${place}: ${describeMount(service, from, contents)}, which remains${origin}.`,
+      there && !there.isEmpty && `Its earlier content (${sizeOf(there)}) is kept in a volume of its own.`,
     ]
       .filter(Boolean)
       .join(' '),

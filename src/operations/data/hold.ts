@@ -29,21 +29,23 @@ import { orderControl } from '../containers/control-plan.ts';
 import type { Controlled } from '../containers/control-run.ts';
 import { runWaves } from '../containers/control-run.ts';
 
+export const writesTo = (container: ContainerSummary, storages: readonly Storage[]): boolean =>
+  storageMounts(container.Mounts, nodeOf(container)).some(
+    (mount) =>
+      !mount.isReadOnly &&
+      !isSystemPath(mount) &&
+      storages.some((each) => overlaps(each, mount) && each.node === mount.node),
+  );
+
 /** The containers that are up and can change any of this storage. Portainer's agent only browses what it mounts. */
 export function writersOf(
   environment: Environment,
   storages: readonly Storage[],
   all: readonly ContainerSummary[],
 ): ContainerSummary[] {
-  const writes = (container: ContainerSummary): boolean =>
-    storageMounts(container.Mounts, nodeOf(container)).some(
-      (mount) =>
-        !mount.isReadOnly &&
-        !isSystemPath(mount) &&
-        storages.some((each) => overlaps(each, mount) && each.node === mount.node),
-    );
   return all.filter(
-    (each) => isUp(each) && !each.Labels?.[HELPER_LABEL] && writes(each) && !lifelineReason(environment, each, all),
+    (each) =>
+      isUp(each) && !each.Labels?.[HELPER_LABEL] && writesTo(each, storages) && !lifelineReason(environment, each, all),
   );
 }
 
@@ -136,6 +138,7 @@ export async function halt(
   containers: readonly ContainerSummary[],
   all: readonly ContainerSummary[],
 ): Promise<() => Promise<Controlled[]>> {
+  if (containers.length === 0) return async () => [];
   const tasks = groupBy(containers, ({ Labels }) => Labels?.[SWARM_SERVICE]);
   const plain = tasks.get(undefined) ?? [];
   const services = (tasks.size > Number(plain.length > 0) ? await listServices(ctx, environment) : []).filter(

@@ -56,8 +56,18 @@ export async function look(
   storage: Storage,
   job: Omit<HelperJob, 'mounts'>,
 ): Promise<string | NoHelper> {
+  return lookAtAll(ctx, environment, { ...job, mounts: [{ storage, at: '/storage' }] }, LOOK_LIMIT_MS);
+}
+
+/** The same with several mounts. It prints nothing if one of them does not exist. */
+export async function lookAtAll(
+  ctx: Context,
+  environment: Environment,
+  job: HelperJob,
+  limitMs: number,
+): Promise<string | NoHelper> {
   try {
-    return await runHelper(ctx, environment, { ...job, mounts: [{ storage, at: '/storage' }] }, LOOK_LIMIT_MS);
+    return await runHelper(ctx, environment, job, limitMs);
   } catch (error) {
     if (error instanceof NoHelper) return error;
     if (hasStatus(error, 400, 500) && /source path does not exist|no such file or directory/.test(error.reason))

@@ -1,92 +1,48 @@
-// Copying to another host. The archive passes through this process in parts: an agent ends an upload after two minutes,
-// and a gateway may cap its size.
+// Copying to another host. The archive passes through this process.
 
 import { posix } from 'node:path';
-import { durableStep } from '../../base/durable.ts';
+import { toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
-import { bytes } from '../../output/format.ts';
-import type { Api } from '../../portainer/api.ts';
-import type { ArchivedFile } from '../../portainer/docker/archive.ts';
-import { getFile, putFiles } from '../../portainer/docker/archive.ts';
+import { describeStorage } from '../../model/storage.ts';
+import { getFile } from '../../portainer/docker/archive.ts';
+import type { OnData } from '../../portainer/exchange.ts';
+import type { Helper } from '../../toolkit/helper.ts';
 import { withHelper } from '../../toolkit/helper.ts';
 import type { Place } from './copy.ts';
-import { COPY_LIMIT_MS, throughParent } from './copy.ts';
+import { COPY_LIMIT_MS } from './copy.ts';
+import { LIST_EXTRAS, LIST_FILES } from './listings.ts';
+import { unpack } from './unpack.ts';
 
-const PART_BYTES = 16 * 2 ** 20;
+// Docker writes the size of a file of 8 GiB or more in a form that busybox's tar does not read.
+const PACK = `${LIST_FILES}
+${LIST_EXTRAS}
+cd /data
+huge=$(find "./$1" -type f -size +8388607k | head -n 1)
+[ -z "$huge" ] || { echo "\${huge#./$1/} is 8 GiB or more, and must be copied by hand" >&2; exit 1; }
+list_extras "./$1" > /tmp/extras
+list_files "./$1" | md5sum`;
 
-// It gives up after ten minutes without a part, so that it cannot outlive a server that died.
-const UNPACK = `set -o pipefail
-next=0 idle=0
-while [ "$idle" -lt 6000 ]; do
-  if [ -e "/tmp/$next.whole" ]; then cat "/tmp/$next"; rm "/tmp/$next"; next=$((next + 1)) idle=0
-  elif [ -e "/tmp/$next.end" ]; then exit 0
-  else sleep 0.1; idle=$((idle + 1)); [ "$idle" -lt 6000 ] || exit 1
-  fi
-done | tar -x --numeric-owner -C /data
-while IFS= read -r line; do touch -c -d "@\${line%% *}" "\${line#* }" || true; done < "$(ls /tmp/*.end)"
-sync`;
-
-// Busybox's tar does not restore the times of folders.
-const LIST_FOLDERS = `find "$1" -type d -exec stat -c '%Y %n' {} + > /tmp/folders`;
-
-/** Adds what `from` holds to `to`. Neither may be a part of a volume. */
+/** Adds what `from` holds to `to`, which holds no file. Neither may be a part of a volume. */
 export function transfer(ctx: Context, from: Place, to: Place, isFile = false): Promise<void> {
-  const path = `/data/${isFile ? posix.basename(to.storage.name) : 'storage'}`;
-  const reading = { name: 'pack', script: LIST_FOLDERS, args: [path], mounts: [{ storage: from.storage, at: path }] };
-  const target = isFile ? { storage: throughParent(to.storage), at: '/data' } : { storage: to.storage, at: path };
-  const writing = { name: 'unpack', script: UNPACK, mounts: [{ ...target, isWritable: true }] };
-  return withHelper(ctx, from.environment, reading, (reader) =>
-    withHelper(ctx, to.environment, writing, async (writer) => {
-      await Promise.all([reader.start(), writer.start()]);
-      await reader.output(COPY_LIMIT_MS);
-      const parts = new Parts(writer.api, (sent) => ctx.progress(`copied ${bytes(sent)} to ${to.environment.Name}`));
-      // The writer skips the parts that it has had already.
-      await durableStep(`transfer ${from.storage.name}`, async () => {
-        await reader.api.request('GET', '/archive', {
-          query: { path },
-          timeoutMs: COPY_LIMIT_MS,
-          onData: (chunk) => parts.add(chunk),
-        });
-        await parts.end((await getFile(reader.api, '/tmp/folders'))?.content);
-      });
-      await writer.output(COPY_LIMIT_MS);
-    }),
-  );
+  const top = isFile ? posix.basename(to.storage.name) : 'storage';
+  const mounts = [{ storage: from.storage, at: `/data/${top}` }];
+  return withHelper(ctx, from.environment, { name: 'pack', script: PACK, args: [top], mounts }, async (reader) => {
+    await reader.start();
+    const sent = await reader.output(COPY_LIMIT_MS);
+    const arrived = await unpack(ctx, to, {
+      top,
+      isFile,
+      read: (onData) => readArchive(reader, `/data/${top}`, onData),
+      extras: async () => (await getFile(reader.api, '/tmp/extras'))?.content,
+    });
+    if (arrived !== sent)
+      toolError(
+        `The files of the ${describeStorage(from.storage)} arrived on ${to.environment.Name} with other sizes, modes or owners.`,
+        'Check that nothing writes to it, and that the storage there can keep owners and modes.',
+      );
+  });
 }
 
-class Parts {
-  private chunks: Buffer[] = [];
-  private waiting = 0;
-  private sent = 0;
-  private count = 0;
-  private last: Promise<void> = Promise.resolve();
-
-  constructor(
-    private readonly writer: Api,
-    private readonly onSent: (bytes: number) => void,
-  ) {}
-
-  add(chunk: Buffer): Promise<void> | undefined {
-    this.chunks.push(chunk);
-    this.waiting += chunk.length;
-    return this.waiting >= PART_BYTES ? this.send() : undefined;
-  }
-
-  end(folders: Uint8Array = new Uint8Array()): Promise<void> {
-    return this.send({ path: `/${this.count + 1}.end`, content: folders });
-  }
-
-  /** Parts are of one exact size, so that a transfer that is taken up again cuts them in the same places. */
-  private send(...more: ArchivedFile[]): Promise<void> {
-    const all = Buffer.concat(this.chunks);
-    const [content, rest, number] = [all.subarray(0, PART_BYTES), all.subarray(PART_BYTES), this.count++];
-    [this.chunks, this.waiting] = [[rest], rest.length];
-    const files = [{ path: `/${number}`, content }, { path: `/${number}.whole`, content: new Uint8Array() }, ...more];
-    this.last = this.last.then(async () => {
-      await putFiles(this.writer, '/tmp', files);
-      this.sent += content.length;
-      this.onSent(this.sent);
-    });
-    return this.last;
-  }
+export async function readArchive({ api }: Helper, path: string, onData: OnData): Promise<void> {
+  await api.request('GET', '/archive', { query: { path }, timeoutMs: COPY_LIMIT_MS, onData });
 }

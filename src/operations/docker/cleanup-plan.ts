@@ -3,6 +3,7 @@
 import { sum } from '../../base/collections.ts';
 import { parseImage } from '../../base/image-reference.ts';
 import type { Context } from '../../context.ts';
+import { backupsAmong, isBackupVolume, isExpired } from '../../model/backups.ts';
 import type { EngineInfo, ImageSummary, Network } from '../../model/docker.ts';
 import { nodeOf, onNode, owningStack, SWARM_SERVICE, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
@@ -25,7 +26,7 @@ export const CHOICES = ['default', ...INCLUDES, 'volumes'] as const;
 export type Choice = (typeof CHOICES)[number];
 
 export interface Item {
-  readonly kind: 'image' | 'build cache' | 'container' | 'network' | 'volume';
+  readonly kind: 'image' | 'build cache' | 'container' | 'network' | 'volume' | 'backup';
   readonly name: string;
   /** The choice of cleanup that takes it, unless it is kept. */
   readonly choice: Choice;
@@ -174,19 +175,24 @@ class Planner {
 
   /** Those in use are listed too: they are often where the space went. */
   volumes(disk: Disk): Item[] {
-    return disk.volumes.map((volume) => {
+    return disk.volumes.map((volume): Item => {
       const { Size = -1, RefCount = 0 } = volume.UsageData ?? {};
       const stack = stackOf(volume.Labels);
+      const remove = (engine: Api): Promise<unknown> => engine.delete(route`/volumes/${volume.Name}`);
+      const common = { name: volume.Name, size: Size < 0 ? undefined : Size, remove };
+      if (isBackupVolume(volume)) {
+        const isOld = backupsAmong([volume]).some(isExpired);
+        const keptFor = isOld ? undefined : 'a backup, which docker_remove takes';
+        return { ...common, kind: 'backup', choice: 'default', keptFor, remark: 'expired' };
+      }
       return {
+        ...common,
         kind: 'volume',
-        name: volume.Name,
         choice: 'volumes',
-        size: Size < 0 ? undefined : Size,
         keptFor:
           reasonFrom(this.usage.ofVolume(volume)) ??
           (RefCount > 0 ? 'needed by a container that is not listed' : undefined),
         remark: stack ? `left by the stack ${stack}` : this.unread,
-        remove: (engine) => engine.delete(route`/volumes/${volume.Name}`),
       };
     });
   }

@@ -3,6 +3,7 @@ import { messageOf, refuse } from '../../base/errors.ts';
 import { isRecord } from '../../base/json.ts';
 import type { Naming } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
+import { isBackupVolume } from '../../model/backups.ts';
 import { onNode } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { ADMINISTRATOR } from '../../model/portainer.ts';
@@ -50,7 +51,9 @@ export async function diskUsage(ctx: Context, wanted: string | undefined): Promi
     return choice === 'networks' ? plural(taken.length, 'network') : bytes(sizeOf(taken));
   };
   // A volume is always listed, since even a small one may hold what matters.
-  const shown = items.filter(({ keptFor, size, kind }) => !keptFor || size !== 0 || kind === 'volume');
+  const shown = items.filter(
+    ({ keptFor, size, kind }) => !keptFor || size !== 0 || kind === 'volume' || kind === 'backup',
+  );
   return table(shown.sort((a, b) => rank(a) - rank(b) || (b.size ?? 0) - (a.size ?? 0)).map(row), {
     whenEmpty: 'There is nothing to clean up.',
     notes: [
@@ -63,10 +66,15 @@ export async function diskUsage(ctx: Context, wanted: string | undefined): Promi
 
 function totals(plans: readonly HostPlan[]): string {
   const disks = plans.map(({ disk }) => disk);
+  const volumeSizes = (isBackup: boolean): number[] =>
+    disks
+      .flatMap(({ volumes }) => volumes.filter((each) => isBackupVolume(each) === isBackup))
+      .map(({ UsageData }) => Math.max(0, UsageData?.Size ?? 0));
   const sizes = {
     images: disks.map(({ imageBytes }) => imageBytes),
     containers: disks.flatMap(({ containers }) => containers.map(({ SizeRw }) => SizeRw ?? 0)),
-    volumes: disks.flatMap(({ volumes }) => volumes.map(({ UsageData }) => Math.max(0, UsageData?.Size ?? 0))),
+    volumes: volumeSizes(false),
+    ...(volumeSizes(true).length > 0 && { backups: volumeSizes(true) }),
     'build cache': disks.flatMap(({ cache }) => cache.map(({ Size, Shared }) => (Shared ? 0 : Size))),
   };
   return Object.entries(sizes)
@@ -94,14 +102,14 @@ export async function cleanUp(ctx: Context, request: Cleanup): Promise<Result> {
     read: () => planCleanup(ctx, environment, choices.includes('images')),
     plan(plans) {
       const items = plans.flatMap((plan) => plan.items);
-      const volumes = items.filter(({ kind }) => kind === 'volume');
+      const volumes = items.filter(({ kind }) => kind === 'volume' || kind === 'backup');
       const named = new Set((request.volumes ?? []).map((name) => pick(volumes, name, volumeNaming)));
       for (const { name, keptFor } of named) {
         if (keptFor) refuse(`The volume ${name} is ${keptFor}. Nothing was removed.`, 'Leave it out of volumes.');
       }
       const chosen = items.filter((item) => choices.includes(item.choice) || named.has(item));
       const kept = chosen
-        .filter(({ keptFor }) => keptFor)
+        .filter(({ keptFor, kind }) => keptFor && kind !== 'backup')
         .map((item) => `${item.kind} ${shownName(item)} (${item.keptFor})`);
       if (kept.length > 0) ctx.note(`Kept: ${some(kept)}.`);
       return chosen.filter(({ keptFor }) => !keptFor);

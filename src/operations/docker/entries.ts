@@ -6,10 +6,12 @@ import type { Naming } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import { isRunning, newestFirst, nodeName, nodeVerdict, serviceMode, taskVerdict } from '../../health/service.ts';
 import { type Level, problemsFirst } from '../../health/verdict.ts';
+import { bytesOf, partsOf } from '../../model/backups.ts';
 import type { Service, Task } from '../../model/docker.ts';
 import { nodeOf, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { portText, servicePorts } from '../../model/ports.ts';
+import { shortVolumeName } from '../../model/storage.ts';
 import { age, bytes, some } from '../../output/format.ts';
 import type { Row } from '../../output/result.ts';
 import { concealEnv } from '../../portainer/docker/containers.ts';
@@ -26,6 +28,8 @@ import {
 } from '../../portainer/docker/objects.ts';
 import { listServices, nameInStack } from '../../portainer/docker/services.ts';
 import { type JudgedService, judgeServices, listNodes, listTasks } from '../../portainer/docker/swarm.ts';
+import { describeCandidate } from '../backups/choose.ts';
+import { listBackups } from '../backups/store.ts';
 import type { Holder } from './usage.ts';
 import { describeHolder, readUsage } from './usage.ts';
 
@@ -125,6 +129,28 @@ const volumes: Lister = async (ctx, environment) => {
   });
   return byName(entries);
 };
+
+const OCCASIONS = { request: 'on request', update: 'before an update', restore: 'before a restore' } as const;
+
+const backups: Lister = async (ctx, environment) =>
+  (await listBackups(ctx, environment)).map((backup): Entry => {
+    const { name, subject, createdAt, reason, images: ran, skipped, pieces, isWhole } = backup;
+    const row = {
+      name,
+      of: `${subject.kind} ${shortVolumeName(subject.name)}`,
+      age: age(createdAt),
+      size: bytes(bytesOf(partsOf(backup))),
+      made: OCCASIONS[reason],
+      node: pieces.flatMap(({ node }) => node ?? []),
+      problem: isWhole ? undefined : "a node's part is missing",
+    };
+    const more = {
+      holds: partsOf(backup).map(describeCandidate),
+      skipped,
+      images: Object.entries(ran).map(([service, { reference }]) => `${service}=${reference}`),
+    };
+    return { name, id: name, users: [], row, more, raw: backup };
+  });
 
 const networks: Lister = async (ctx, environment) => {
   const [all, usage] = await Promise.all([listNetworks(ctx, environment), readUsage(ctx, environment)]);
@@ -285,6 +311,7 @@ const nodes: Lister = async (ctx, environment) => {
 export const LISTERS = {
   images,
   volumes,
+  backups,
   networks,
   services,
   tasks,

@@ -1,7 +1,9 @@
 import { refuse, toolError } from '../../base/errors.ts';
 import { canonicalImage } from '../../base/image-reference.ts';
 import type { Context } from '../../context.ts';
-import type { ContainerSummary, Image, Service, SwarmNode } from '../../model/docker.ts';
+import type { Backup } from '../../model/backups.ts';
+import { isBackupVolume } from '../../model/backups.ts';
+import type { ContainerSummary, Image, Service, SwarmNode, Volume } from '../../model/docker.ts';
 import { nodeOf, onNode, owningStack } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { shortVolumeName } from '../../model/storage.ts';
@@ -17,11 +19,22 @@ import { locate } from '../../toolkit/fan-out.ts';
 import { guardContainer, guardService } from '../../toolkit/lifeline/docker.ts';
 import { containerLocks, lock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
+import { removeBackup } from '../backups/store.ts';
 import { type Entry, entryNaming, LISTERS } from './entries.ts';
 import type { Holder } from './usage.ts';
 import { describeHolder } from './usage.ts';
 
-export const REMOVABLE = ['container', 'image', 'volume', 'network', 'secret', 'config', 'service', 'node'] as const;
+export const REMOVABLE = [
+  'container',
+  'image',
+  'volume',
+  'backup',
+  'network',
+  'secret',
+  'config',
+  'service',
+  'node',
+] as const;
 
 export interface Removal {
   readonly kind: (typeof REMOVABLE)[number];
@@ -58,7 +71,7 @@ export async function removeObject(ctx: Context, request: Removal): Promise<Resu
     locks:
       kind === 'container'
         ? containerLocks(environment, found.raw as ContainerSummary)
-        : [lock(kind, tag ?? found.name, environment)],
+        : [lock(kind === 'backup' ? 'volume' : kind, tag ?? found.name, environment)],
     resource: what,
     check: entryNaming(kind).listTool,
     read,
@@ -70,6 +83,7 @@ export async function removeObject(ctx: Context, request: Removal): Promise<Resu
     preview: (entry) => text(`Would remove the ${what}.`, { notes: [consequence(kind, entry)] }),
     async apply(entry) {
       if (tag) await engine.delete(`/images/${segments(tag)}`);
+      else if (kind === 'backup') await removeBackup(ctx, environment, entry.raw as Backup);
       else if (kind === 'image') await deleteImage(engine, entry.raw as Image);
       else
         await engine.delete(route`/${kind}s/${entry.id}`, { query: { force: kind === 'container' && request.force } });
@@ -104,8 +118,10 @@ async function refuseInUse(
       `The node ${entry.name} is still part of the Swarm.`,
       'Drain it with docker_save, and run on it: docker swarm leave',
     );
+  if (kind === 'volume' && !force && isBackupVolume(entry.raw as Volume))
+    refuse(`The volume ${entry.name} is a backup. Nothing was removed.`, 'Remove it with kind "backup".');
   const isForUndo = (user: Holder): boolean => user.kind === 'rollback history' || user.kind === 'deleted stack';
-  const users = entry.users.filter((user) => !(force && isForUndo(user)));
+  const users = entry.users.filter((user) => !(force && (isForUndo(user) || user.kind === 'backup')));
   // Docker would take its tags away, and only then refuse.
   const images = kind === 'image' ? await listImages(ctx, environment, true) : [];
   if (images.some((each) => each.ParentId === `sha256:${entry.id}` && nodeOf(each) === entry.node))
@@ -137,7 +153,7 @@ async function refuseBusyContainer(
 }
 
 function consequence(kind: Removal['kind'], { raw }: Entry): string | undefined {
-  if (kind === 'volume') return 'Its data cannot be brought back.';
+  if (kind === 'volume' || kind === 'backup') return 'Its data cannot be brought back.';
   const volumes =
     kind === 'container' ? ((raw as ContainerSummary).Mounts ?? []).flatMap(({ Name }) => Name ?? []) : [];
   const shown = volumes.map(shortVolumeName);

@@ -2,6 +2,7 @@
 
 import { canonicalImage, isImageId, parseImage } from '../../base/image-reference.ts';
 import type { Context } from '../../context.ts';
+import { isBackupVolume } from '../../model/backups.ts';
 import type {
   ContainerSummary,
   ImageSummary,
@@ -24,7 +25,15 @@ import { declaredNames, type StackNeeds, stoppedStackNeeds } from './stack-needs
 
 /** Something that uses an image, a volume or the like, or will need it again. */
 export interface Holder {
-  readonly kind: 'container' | 'service' | 'stack' | 'stopped stack' | 'deleted stack' | 'rollback history' | 'other';
+  readonly kind:
+    | 'container'
+    | 'service'
+    | 'stack'
+    | 'stopped stack'
+    | 'deleted stack'
+    | 'rollback history'
+    | 'backup'
+    | 'other';
   readonly name?: string;
 }
 
@@ -81,6 +90,7 @@ export class Usage {
   }
 
   ofVolume(volume: Volume): Holder[] {
+    if (isBackupVolume(volume)) return [{ kind: 'backup' }];
     const holders = this.find('volume', [volume.Name], nodeOf(volume), volume.Labels);
     // Nearly every volume in use is in a revision too, which is then not worth saying.
     return holders.length > 1 ? holders.filter((each) => each !== HISTORY) : holders;

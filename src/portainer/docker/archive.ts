@@ -21,21 +21,34 @@ export async function getFile(container: Api, path: string): Promise<ArchivedFil
   return { path, content: entry.data ?? new Uint8Array(), mode, uid, gid };
 }
 
-export async function archiveOf(files: readonly ArchivedFile[]): Promise<Uint8Array> {
-  const { packTar } = await import('modern-tar');
-  return packTar(
-    files.map(({ path, content, ...owner }) => ({
-      header: { name: path.slice(1), size: content.length, ...owner },
-      body: content,
-    })),
-  );
+/** The result is a view of `room`, if that is given. */
+export async function archiveOf(files: readonly ArchivedFile[], room?: Uint8Array): Promise<Uint8Array> {
+  const { createTarPacker } = await import('modern-tar');
+  const { readable, controller } = createTarPacker();
+  const chunks: Uint8Array[] = [];
+  const collected = readable.pipeTo(new WritableStream({ write: (chunk) => void chunks.push(chunk) }));
+  for (const { path, content, ...owner } of files) {
+    const entry = controller.add({ name: path.slice(1), size: content.length, ...owner }).getWriter();
+    if (content.length > 0) await entry.write(content);
+    await entry.close();
+  }
+  controller.finalize();
+  await collected;
+  if (!room) return Buffer.concat(chunks);
+  let length = 0;
+  for (const chunk of chunks) {
+    room.set(chunk, length);
+    length += chunk.length;
+  }
+  return room.subarray(0, length);
 }
 
 /** Each file's path is taken from `folder`, and the folders in it are made. */
 export async function putFiles(container: Api, folder: string, files: readonly ArchivedFile[]): Promise<void> {
-  await container.request('PUT', '/archive', {
-    query: { path: folder },
-    body: await archiveOf(files),
-    headers: { 'content-type': 'application/x-tar' },
-  });
+  await putArchive(container, folder, await archiveOf(files));
+}
+
+export async function putArchive(container: Api, folder: string, body: Uint8Array): Promise<void> {
+  const headers = { 'content-type': 'application/x-tar' };
+  await container.request('PUT', '/archive', { query: { path: folder }, body, headers });
 }

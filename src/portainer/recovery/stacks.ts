@@ -3,7 +3,7 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { poll } from '../../base/call.ts';
-import type { ContainerSummary } from '../../model/docker.ts';
+import type { Container, ContainerSummary } from '../../model/docker.ts';
 import { COMPOSE_PROJECT, RESTORED_FROM, SWARM_STACK } from '../../model/docker-labels.ts';
 import { type Stack, typeOf } from '../../model/stacks.ts';
 import { DEPLOY_LIMIT_MS, isBeingReplaced } from '../stacks/deploying.ts';
@@ -55,12 +55,13 @@ async function outcome(inquiry: Inquiry, before: Witness, waitedMs: number): Pro
     !stack?.SwarmId &&
     before.containers.length > 0 &&
     (containers.length === 0 || containers.some(isRestored));
+  const stopMs = await longestStop(inquiry);
   let [activity, quietSince] = ['', Date.now()];
   const isOver = (now: Sight): boolean => {
     const seen = now.containers.map(({ Id, State }) => `${Id} ${State}`).join();
     if (seen !== activity) [activity, quietSince] = [seen, Date.now()];
     const quietMs = now.containers.some(isBeingReplaced) ? QUIET_WHILE_BUSY_MS : QUIET_MS;
-    const enough = isTakenDown(now) ? REMOVED_MS : Math.max(quietMs, waitedMs);
+    const enough = isTakenDown(now) ? REMOVED_MS : Math.max(quietMs, waitedMs, stopMs);
     return recordOf(now.stack) !== before.record || Date.now() - quietSince >= enough;
   };
   const now = await poll(() => see(inquiry), isOver, DEPLOY_LIMIT_MS);
@@ -68,6 +69,17 @@ async function outcome(inquiry: Inquiry, before: Witness, waitedMs: number): Pro
   if (!isTakenDown(now)) return (await wasWithinOneSecond(inquiry, before, now)) ? { body: now.stack } : undefined;
   const message = "Portainer removed the containers and kept the old file. Its reply was lost: see Portainer's own log";
   return { status: 500, body: { message } };
+}
+
+/** A container that is being stopped looks like any other that runs, until its grace period is over. */
+async function longestStop(inquiry: Inquiry): Promise<number> {
+  const { request, look } = inquiry;
+  if (request.method !== 'DELETE' && !request.path.endsWith('/stop')) return 0;
+  const engine = `/endpoints/${request.query.get('endpointId')}/docker`;
+  let seconds = 0;
+  for (const { Id } of (await see(inquiry)).containers.filter(({ State }) => State === 'running'))
+    seconds = Math.max(seconds, (await look<Container>(`${engine}/containers/${Id}/json`))?.Config.StopTimeout ?? 10);
+  return seconds * 1000 + REMOVED_MS;
 }
 
 /** The record counts in seconds, so a deploy that follows another at once may leave it as it was. */

@@ -39,8 +39,11 @@ export function awaitDeploy(ctx: Context, stack: Pick<Stack, 'Id'>, limitMs: num
 }
 
 export async function readFile(ctx: Context, stack: Stack): Promise<string> {
-  const request = ctx.portainer.get<{ StackFileContent: string }>(`${stackPath(stack)}/file`);
-  return (await (isFromGit(stack) ? orMissing(request, 409, 500) : request))?.StackFileContent ?? '';
+  const read = async (): Promise<string> =>
+    (await ctx.portainer.get<{ StackFileContent?: string }>(`${stackPath(stack)}/file`)).StackFileContent ?? '';
+  if (isFromGit(stack)) return (await orMissing(read(), 409, 500)) ?? '';
+  // Portainer empties the file before it writes a new one, and never accepts an empty one.
+  return poll(read, Boolean, 1000);
 }
 
 /** Waits for a deploy in progress. From here on, the call's answer hides the stack's secrets. */

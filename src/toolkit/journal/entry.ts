@@ -87,11 +87,13 @@ export class Entry implements CallJournal {
     const left = async (): Promise<number> => this.unreplayedChanges;
     await onTape(undefined, () => poll(left, (count) => count === 0, REPLAY_LIMIT_MS));
     this.conclude();
-    if (!currentCall().committed)
-      this.stop(
-        'It was cut off before its first change, so nothing was changed.',
-        'Call it again if it is still wanted.',
-      );
+    if (currentCall().committed) return;
+    // They tell of what was about to be done.
+    currentCall().notes.clear();
+    this.stop(
+      'It was cut off before its first change, so nothing was changed.',
+      'Call it again if it is still wanted.',
+    );
   }
 
   async store(): Promise<void> {

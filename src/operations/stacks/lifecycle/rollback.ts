@@ -1,20 +1,27 @@
 import { refuse } from '../../../base/errors.ts';
 import { type StackSource, variableChanges } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
+import type { Backup } from '../../../model/backups.ts';
 import { isFromGit, STATUS } from '../../../model/stacks.ts';
-import { age } from '../../../output/format.ts';
+import { age, some } from '../../../output/format.ts';
 import type { Result } from '../../../output/result.ts';
 import { shortCommit, shortReference } from '../../../portainer/stacks/git.ts';
 import { maskedFileDiff } from '../../../secrets/diff.ts';
+import { refuseClaims } from '../../backups/find-subject.ts';
+import { fillLines } from '../../backups/restore-plan.ts';
+import { listBackups } from '../../backups/store.ts';
 import { compareMounts } from '../../data/continuity.ts';
 import type { DataChoice } from '../../data/decide.ts';
+import { declaredNames } from '../../docker/stack-needs.ts';
 import { findStack, hasStackNamed, pickStack, type StackName, stacksIn } from '../find.ts';
 import type { Revision, Snapshot } from '../history/format.ts';
 import { pinMovedTags } from '../history/pins.ts';
 import { choices, isSameSource, revisionNumbered, snapshotOf, sourceOfRevision } from '../history/revisions.ts';
+import { planRestoreOf } from '../redeploy/backup.ts';
 import { withStorageInFile } from '../redeploy/deployer.ts';
 import { checkGitTarget, gitNotes, gitTarget } from '../redeploy/git-target.ts';
-import { planRedeploy, previewRedeploy, type Redeploy, refuseStopped, type Target } from '../redeploy/plan.ts';
+import { planRedeploy, type Redeploy, refuseStopped, type Target } from '../redeploy/plan.ts';
+import { previewRedeploy } from '../redeploy/preview.ts';
 import { redeploy } from '../redeploy/redeploy.ts';
 import { knownMounts, versionOf, withoutVanished } from '../redeploy/stack-data.ts';
 import { isSameImage, MIGRATIONS_STAY } from '../runtime/report.ts';
@@ -25,7 +32,8 @@ import { findDeleted, undelete } from './undelete.ts';
 export interface Rollback extends StackName {
   readonly revision?: number;
   readonly start?: boolean;
-  readonly data?: DataChoice;
+  readonly services?: readonly string[];
+  readonly data?: DataChoice | 'restore';
   readonly git_token?: string;
 }
 
@@ -33,7 +41,12 @@ export async function rollbackStack(ctx: Context, args: Rollback): Promise<Resul
   const living = await stacksIn(ctx, args.environment);
   const isLiving = hasStackNamed(living, args.stack);
   const deleted = isLiving ? undefined : await findDeleted(ctx, args);
-  if (deleted) return undelete(ctx, deleted, args);
+  if (deleted && (args.services?.length || args.data === 'restore'))
+    refuse(
+      `The stack ${deleted.last.name} was deleted, and comes back whole, on the volumes that it left.`,
+      'Call without services and data. data_restore can then put a backup back.',
+    );
+  if (deleted) return undelete(ctx, deleted, { ...args, data: args.data as DataChoice | undefined });
   return changeStack(ctx, isLiving ? pickStack(living, args.stack) : await findStack(ctx, args), {
     plan: (session) => planRollback(session, args),
     preview: previewRedeploy,
@@ -46,7 +59,11 @@ async function planRollback(session: Session, args: Rollback): Promise<Redeploy>
   const before = await runtime.observe(source);
   const revision = await chooseRevision(session, snapshotOf(session, before), args.revision);
   if (stack.Status === STATUS.stopped && !args.start) refuseStopped(session);
-  const old = await withItsVolumes(session, revision, before);
+  if (args.data === 'restore' && source.type === 'kubernetes') refuseClaims();
+  const whole = await withItsVolumes(session, revision, before);
+  const services = args.services?.length ? args.services : undefined;
+  const old = whole;
+  const backup = await backupFor(session, revision, args.data === 'restore');
   const pinned = await pinMovedTags(ctx, environment, revision, old, before);
   const back = isFromGit(stack)
     ? await backInGit(session, revision, old, args, pinned.notes)
@@ -58,15 +75,19 @@ async function planRollback(session: Session, args: Rollback): Promise<Redeploy>
       };
   const changesImages = before.some(({ name, image }) => {
     const then = revision.images[name];
-    return then && !(image && isSameImage(then, image));
+    return then && (services?.includes(name) ?? true) && !(image && isSameImage(then, image));
   });
   const target: Target = {
     ...back,
     removesDropped: true,
-    choice: args.data,
+    // Storage that the stack has moved to since is left, and the backup goes where the revision had it.
+    choice: args.data === 'restore' ? 'leave' : args.data,
     starts: args.start ? 'too' : undefined,
     verb: 'Rolled back',
-    event: { event: 'rollback', summary: `back to revision ${revision.number}` },
+    event: {
+      event: 'rollback',
+      summary: `${services ? `${some(services, 4)} ` : ''}back to revision ${revision.number}`,
+    },
     lines: [
       `back to revision ${revision.number}, from ${age(revision.savedAt)} ago`,
       ...back.lines,
@@ -75,16 +96,38 @@ async function planRollback(session: Session, args: Rollback): Promise<Redeploy>
     notes: [
       ...back.notes,
       ...pinned.notes,
-      changesImages && MIGRATIONS_STAY,
-      'Another stack_rollback undoes this; revision goes further back.',
+      args.data !== 'restore' && changesImages && MIGRATIONS_STAY,
+      args.data !== 'restore' &&
+        backup &&
+        `A backup of its data from ${age(backup.createdAt)} ago exists: data_restore with backup ${backup.name} puts it back.`,
+      `Another stack_rollback${args.data === 'restore' ? ' with data: "restore"' : ''} undoes this; revision goes further back.`,
     ],
   };
-  return planRedeploy(session, target, before);
+  const plan = await planRedeploy(session, target, before);
+  if (args.data !== 'restore' || !backup) return plan;
+  const restore = await planRestoreOf(plan, session, backup, services);
+  const lines = [`data from ${backup.name}, made ${age(backup.createdAt)} ago:`, ...fillLines(restore)];
+  return { ...plan, restore, lines: [...plan.lines, ...lines], notes: [...restore.notes, ...plan.notes] };
+}
+
+/** The newest that was made while the stack was at that revision. */
+async function backupFor(session: Session, revision: Revision, isNeeded: boolean): Promise<Backup | undefined> {
+  const { ctx, environment, stack, source, history } = session;
+  if (source.type === 'kubernetes' || (!isNeeded && Object.values(revision.mounts).flat().length === 0))
+    return undefined;
+  const backups = await listBackups(ctx, environment);
+  const madeAt = ({ savedAt }: Revision): Backup | undefined => backups.find((each) => each.revision === savedAt);
+  if (madeAt(revision) || !isNeeded) return madeAt(revision);
+  const others = (await history.revisions(stack)).filter(madeAt);
+  return refuse(
+    `No backup holds the data of revision ${revision.number}, so nothing was changed.`,
+    `${others.length > 0 ? `Choose a revision that has one: ${choices(others)}. Or call` : 'Call'} without data, to go back with the data as it is.`,
+  );
 }
 
 /**
- * The revision's source, with the anonymous volumes named that it had and that its services have left since. Where the
- * data has been copied on, the copy is the one that counts.
+ * The revision's source, with those of its anonymous volumes named that the file names by now, or that its services have
+ * left. Where the data has been copied on, the copy is the one that counts.
  */
 async function withItsVolumes(
   session: Session,
@@ -100,8 +143,9 @@ async function withItsVolumes(
   const copies = Object.values((await history.latest(stack))?.mounts ?? {})
     .flat()
     .filter((copy) => now.some(({ name }) => name === copy.name));
+  const named = new Set(declaredNames(stack.Name, session.source, 'volumes'));
   const left = compareMounts(recorded, version, version).attachments.flatMap(({ service, mount }) => {
-    if (now.some(({ name }) => name === mount.name)) return [];
+    if (now.some(({ name }) => name === mount.name)) return named.has(mount.name) ? { service, mount } : [];
     const { kind, name } = copies.find(({ copyOf }) => copyOf?.includes(mount.name)) ?? mount;
     return { service, mount: { ...mount, kind, name } };
   });

@@ -35,9 +35,11 @@ import {
   sendDeploy,
   sendOld,
   takesOverFromDropped,
+  undisturbed,
   withStorageInFile,
 } from './deployer.ts';
 import { restoreGitSettings } from './git-target.ts';
+import { removeHalted } from './halted.ts';
 import type { Redeploy } from './plan.ts';
 import { seenOf } from './plan.ts';
 import { versionOf } from './stack-data.ts';
@@ -93,6 +95,7 @@ class ComposeDeployer implements Deployer {
     const { source, data, before, pull = [] } = plan;
     const seen = seenOf(plan);
     await carry(ctx, { environment, stack: stack.Name, copies: data.copies });
+    await removeHalted(this.project, plan, this.was.built.containers);
     if (takesOverFromDropped(session, plan, seen)) await runtime.removeDropped(session.source, seen);
     const changed = changedServices(session.source, seen);
     const upgraded = [...(pull === 'all' ? before.map(({ name }) => name) : pull), ...(plan.renamedImages ?? [])];
@@ -114,7 +117,8 @@ class ComposeDeployer implements Deployer {
       mayBeJob && [...changed, ...upgraded].includes(composeService(Labels));
     const stopped = plan.starts ? [] : await this.project.stopAgain(this.was.stopped.filter((each) => !isNewJob(each)));
     await this.nameStrandedGuests();
-    return { stored, after: await new ComposeRuntime(ctx, environment, stack.Name).settle(deployed, before, stopped) };
+    const after = await new ComposeRuntime(ctx, environment, stack.Name).settle(deployed, undisturbed(plan), stopped);
+    return { stored, after };
   }
 
   async putBack(left: Stored, attempt: Attempt): Promise<StackSource> {

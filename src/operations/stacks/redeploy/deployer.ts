@@ -95,6 +95,10 @@ export function takesOverFromDropped(session: Session, { data }: Redeploy, to: S
   return [...had.values()].some((old) => !has.has(old.name) && [...has.values()].some((fresh) => collide(old, fresh)));
 }
 
+/** The services that need no waiting for if the deploy leaves them alone. A restore restarts some that look the same. */
+export const undisturbed = ({ before, restore }: Redeploy): readonly ServiceState[] =>
+  restore ? before.filter(({ running }) => running === 0) : before;
+
 export function hasSameRecord({ stack, content }: Stored, { stack: was }: Stored, source: StackSource): boolean {
   const [file, wanted] = stack.GitConfig
     ? [stack.GitConfig.ReferenceName, was.GitConfig?.ReferenceName]

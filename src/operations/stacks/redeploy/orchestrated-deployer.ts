@@ -26,6 +26,7 @@ import {
   sendDeploy,
   sendOld,
   takesOverFromDropped,
+  undisturbed,
   withStorageInFile,
 } from './deployer.ts';
 import { restoreGitSettings } from './git-target.ts';
@@ -58,7 +59,7 @@ export async function orchestratedDeployer(
     } catch (error) {
       ctx.note(`Replica counts may not be as they were: ${messageOf(error)}`);
     }
-    return before.filter((state) => !scaled.some(({ name }) => name === workloadName(state.name)));
+    return undisturbed(plan).filter((state) => !scaled.some(({ name }) => name === workloadName(state.name)));
   }
 
   async function recreateUntouched(deployed: StackSource): Promise<void> {
@@ -89,7 +90,9 @@ export async function orchestratedDeployer(
     await recreateUntouched(deployed);
     const after = await runtime.settle(deployed, await scaleBack(deployed));
     if (runtime instanceof SwarmRuntime && after.every(isWell))
-      await runtime.forgetPrevious(data.copies.map(({ service }) => service));
+      await runtime.forgetPrevious(
+        [...data.copies, ...(plan.restore?.fills.flatMap(({ part }) => part.uses) ?? [])].map(({ service }) => service),
+      );
     if (!sent.failure || !after.every(isWell) || plan.starts === 'only') return { ...sent, after };
     // Portainer may blame a task that failed long ago. Once the services run, the same deploy is accepted and stored.
     const resent = await send();

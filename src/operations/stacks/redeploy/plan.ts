@@ -1,24 +1,18 @@
 // What a change to an existing stack is going to do, before any of it is done.
 
-import { byName } from '../../../base/collections.ts';
 import { refuse } from '../../../base/errors.ts';
 import { changedServices, withOtherFiles, withTied } from '../../../compose/recreated.ts';
-import { servicesOf } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import { some } from '../../../output/format.ts';
-import { type Result, text } from '../../../output/result.ts';
 import { containerName } from '../../../portainer/docker/containers.ts';
 import { orMissing } from '../../../portainer/failure.ts';
 import { concealVariables } from '../../../portainer/stacks/stored.ts';
-import { maskedFileDiff } from '../../../secrets/diff.ts';
-import { guardStack, PROXY } from '../../../toolkit/lifeline/docker.ts';
-import { withDiff } from '../../../toolkit/with-diff.ts';
+import { guardStack } from '../../../toolkit/lifeline/docker.ts';
+import type { RestorePlan } from '../../backups/restore-plan.ts';
 import type { DataChoice } from '../../data/decide.ts';
 import type { RevisionEvent } from '../history/format.ts';
 import type { Pins } from '../history/revisions.ts';
 import { ComposeProject, composeService } from '../runtime/compose-project.ts';
-import { whatToWrite } from '../runtime/reattach.ts';
-import { keptReplicas, scaledSince } from '../runtime/replicas.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import type { Session } from '../session.ts';
 import type { GitTarget } from './git-target.ts';
@@ -37,6 +31,8 @@ export interface Target {
   /** The services whose image the caller named. They get what its tag means on the host. */
   readonly renamedImages?: readonly string[];
   readonly choice?: DataChoice;
+  /** `auto` backs up what fits before an image changes, and true insists. By default there is none. */
+  readonly backup?: boolean | 'auto';
   /** `only`: what is stored is started, with no new commit. `too`: services that were stopped are started as well. */
   readonly starts?: 'only' | 'too';
   readonly pins?: Pins;
@@ -57,6 +53,8 @@ export interface Redeploy extends Target {
   readonly hooked?: readonly string[];
   /** The services that our own connection goes through. */
   readonly proxies?: readonly string[];
+  /** The data that goes back with it. */
+  readonly restore?: RestorePlan;
 }
 
 /** The checks that need the environment. They change nothing. */
@@ -133,54 +131,4 @@ export function refuseStopped({ label, stack }: Session): never {
     `The ${label} is stopped, and Portainer would start it to store this change. Nothing was changed.`,
     `Pass start: true to change and start ${stack.Name}.`,
   );
-}
-
-export async function previewRedeploy(plan: Redeploy, { ctx, label, source }: Session): Promise<Result> {
-  const pushed = plan.git && (await maskedFileDiff(source.file, plan.git.file, ctx.policy()));
-  const earlier = byName(servicesOf(source));
-  const images = servicesOf(plan.source).flatMap(({ name, image }) => {
-    const was = earlier.get(name);
-    return was?.image === image ? [] : `${name}: ${was ? `${was.image} -> ${image}` : `${image}, new`}`;
-  });
-  const recreated = plan.recreate?.length ? [`recreate: ${some(plan.recreate)}`] : [];
-  const rest = [
-    ...images,
-    ...recreated,
-    ...(plan.pull ? [`pull: ${plan.pull === 'all' ? 'every image' : some(plan.pull)}`] : []),
-  ];
-  const diff = [...(pushed ? [pushed] : []), ...plan.lines];
-  return text(
-    withDiff(ctx, `Would redeploy ${label}${diff.length + rest.length > 0 ? ':' : ' as it is.'}`, diff, rest),
-    {
-      notes: [
-        ...plan.notes,
-        ...plan.data.notes.map((note) => `Once applied: ${note}`),
-        attachmentsPreview(plan, source),
-        plan.proxies &&
-          `${some(plan.proxies)} is ${PROXY}: a helper on the host puts it back unless we get through again.`,
-        ...keptReplicas(scaledSince(plan.before, source, plan.source)),
-        plan.hooked?.length
-          ? `The container webhook of ${some(plan.hooked)} is lost if its container is recreated.`
-          : undefined,
-      ],
-    },
-  );
-}
-
-function attachmentsPreview(plan: Redeploy, stored: StackSource): string | undefined {
-  const source = seenOf(plan);
-  if (plan.data.attachments.length === 0) return undefined;
-  const absent = plan.before.flatMap(({ name, instance }) => (instance ? [] : name));
-  const changing = withTied(source, [
-    ...changedServices(stored, source),
-    ...withOtherFiles(stored, source),
-    ...(plan.recreate ?? []),
-    ...absent,
-  ]);
-  const kept = plan.data.attachments.filter(({ service }) => plan.git || plan.pull || changing.has(service));
-  if (kept.length === 0) return undefined;
-  const paths = some(kept.map(({ service, mount }) => `${mount.path} of ${service}`));
-  return source.isFileFixed
-    ? `Portainer starts ${paths} on an empty volume, and the old one is then swapped back in. ${whatToWrite(source, kept) ?? ''}`
-    : `The anonymous volume at ${paths} stays attached, and is named in the file for that.`;
 }

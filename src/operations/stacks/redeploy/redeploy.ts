@@ -6,17 +6,23 @@ import { Refusal, ToolError } from '../../../base/errors.ts';
 import { projectOf } from '../../../compose/project.ts';
 import { type Service, servicesOf } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
+import type { ContainerSummary } from '../../../model/docker.ts';
 import type { Result } from '../../../output/result.ts';
 import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
 import { isSwarmTaskFailure } from '../../../portainer/stacks/requests.ts';
 import { readStored, type Stored, sourceOf } from '../../../portainer/stacks/stored.ts';
 import type { Watchdog } from '../../../toolkit/lifeline/watchdog.ts';
+import type { Replaced } from '../../backups/replace.ts';
+import { replaceData } from '../../backups/replace.ts';
+import { keptAside } from '../../backups/restore-plan.ts';
+import { awaitHealthAgain } from '../../data/hold.ts';
 import { AS_FOUND, keep } from '../history/revisions.ts';
 import { ComposeRuntime } from '../runtime/compose.ts';
 import { NOTHING_PULLED, type Pulled, pullFor } from '../runtime/host-images.ts';
 import { newFaults } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import type { Session } from '../session.ts';
+import { backUpFirst } from './backup.ts';
 import { composeDeployer } from './compose-deployer.ts';
 import { conclude } from './conclude.ts';
 import type { Deployed, Deployer } from './deployer.ts';
@@ -35,15 +41,39 @@ export async function redeploy(plan: Redeploy, session: Session): Promise<Result
   const pulled = await pull(plan, session);
   let isSent = false;
   try {
+    const paused = await backUpFirst(plan, session);
     return await watchingProxies(session, plan.proxies ?? [], seenOf(plan), async (watchdog) => {
       const deployer = await prepare(plan, session);
+      const replaced = plan.restore && (await replaceData(session.ctx, plan.restore));
       isSent = true;
-      return deploy(plan, session, { base, pulled, deployer, watchdog });
+      return deploy(plan, session, { base, pulled, watchdog, deployer: withData(session, deployer, paused, replaced) });
     });
   } catch (error) {
     if (!isSent) await pulled.undo();
     throw error;
   }
+}
+
+/** A put-back must find the data, and the health of what was paused, as they were. */
+function withData(
+  { ctx, environment }: Session,
+  deployer: Deployer,
+  paused: readonly ContainerSummary[],
+  replaced?: Replaced,
+): Deployer {
+  return {
+    async deploy(pulled) {
+      const deployed = await deployer.deploy(pulled);
+      if (replaced?.undo && !deployed.failure) ctx.note(keptAside(replaced.undo));
+      return deployed;
+    },
+    async putBack(left, attempt) {
+      if (replaced && (await attempt(replaced.revert()))) ctx.note('The data is as it was before this call.');
+      else if (replaced?.undo) ctx.note(keptAside(replaced.undo));
+      await awaitHealthAgain(ctx, environment, paused);
+      return deployer.putBack(left, attempt);
+    },
+  };
 }
 
 interface Prepared {
@@ -70,7 +100,11 @@ async function deploy(
     ]);
     const facts = (states: readonly ServiceState[]): unknown =>
       states.map(({ instance, running }) => [instance, running]);
-    if (!hasSameRecord(stored, session, session.source) || !isDeepStrictEqual(facts(now), facts(plan.before)))
+    if (
+      plan.restore ||
+      !hasSameRecord(stored, session, session.source) ||
+      !isDeepStrictEqual(facts(now), facts(plan.before))
+    )
       return { stored, after: [], failure: error.problem };
     await pulled.undo();
     throw error;

@@ -36,7 +36,10 @@ export const versionOf = ({ stack }: Stored, source: StackSource): StackVersion 
 });
 
 /** What each service mounts, or mounted when it last ran. */
-export async function knownMounts(session: Session, states: readonly ServiceState[]): Promise<Mounts> {
+export async function knownMounts(
+  session: Omit<Session, 'label' | 'runtime' | 'authorship'>,
+  states: readonly ServiceState[],
+): Promise<Mounts> {
   const { ctx, environment, stack, source, history } = session;
   const latest = states.every(({ running }) => running > 0) ? undefined : await history.latest(stack);
   const recorded = latest?.environmentId === environment.Id ? latest.mounts : {};

@@ -16,6 +16,7 @@ import { baseRevision, readStored } from '../../../portainer/stacks/stored.ts';
 import { MASK } from '../../../secrets/mask.ts';
 import { checkBase } from '../../../toolkit/base-revision.ts';
 import { checkFile } from '../../../toolkit/check-file.ts';
+import { refuseClaims } from '../../backups/find-subject.ts';
 import type { DataChoice } from '../../data/decide.ts';
 import { NO_DATA } from '../../data/decide.ts';
 import { findStack, type StackName } from '../find.ts';
@@ -25,13 +26,15 @@ import { serviceLines } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import { changeStack, type Session } from '../session.ts';
 import { checkGitTarget, gitNotes, gitTarget, saveGitTarget } from './git-target.ts';
-import { planRedeploy, previewRedeploy, type Redeploy, refuseStopped, type Target } from './plan.ts';
+import { planRedeploy, type Redeploy, refuseStopped, type Target } from './plan.ts';
+import { previewRedeploy } from './preview.ts';
 import { redeploy } from './redeploy.ts';
 
 export interface Update extends FileChanges {
   readonly pull?: boolean;
   readonly recreate?: boolean;
   readonly data?: DataChoice;
+  readonly backup?: boolean;
   readonly start?: boolean;
   readonly base_revision?: string;
   readonly reference?: string;
@@ -82,6 +85,7 @@ export async function planUpdate(session: Session, args: Update): Promise<Plan> 
       'Kubernetes pulls images itself, as imagePullPolicy says.',
       'Give a new tag in images, or restart the pods with stack_control.',
     );
+  if (args.backup && source.type === 'kubernetes') refuseClaims();
   if (args.services?.length && !args.pull && !args.recreate && !args.set_env?.size && !args.unset_env?.length)
     refuse(
       'services narrows pull, recreate, set_env and unset_env, and none was given.',
@@ -135,6 +139,7 @@ function common(args: Update, source: StackSource): Omit<Target, 'source' | 'lin
     recreate: args.recreate ? chosen : undefined,
     renamedImages: [...(args.images?.keys() ?? [])].map(resolve),
     choice: args.data,
+    backup: args.backup ?? 'auto',
     starts: args.start ? 'too' : undefined,
     verb: parts.length > 0 ? 'Updated' : 'Redeployed',
     event: { event: 'update', summary: parts.join('; ') || 'redeployed' },

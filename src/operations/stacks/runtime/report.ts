@@ -13,7 +13,7 @@ import { describeSettled } from '../../../toolkit/waiting/containers.ts';
 import { withDiff } from '../../../toolkit/with-diff.ts';
 import type { ServiceState } from './runtime.ts';
 
-export const MIGRATIONS_STAY = 'Data is not rolled back: a migration that the newer version ran stays in place.';
+export const MIGRATIONS_STAY = 'The data was not touched: a migration that the newer version ran stays in place.';
 
 export const sorted = (states: readonly ServiceState[]): ServiceState[] =>
   problemsFirst(

@@ -1,0 +1,49 @@
+// Sealing a backup with its checksums, and telling later whether it is still as it was sealed.
+
+import { refuse } from '../../base/errors.ts';
+import type { Context } from '../../context.ts';
+import { runHelper } from '../../toolkit/helper.ts';
+import type { Place } from '../data/copy.ts';
+import { COPY_LIMIT_MS } from '../data/copy.ts';
+import { LIST_EXTRAS, LIST_FILES } from '../data/listings.ts';
+
+// Large files are summed side by side, and small ones in batches.
+const LIST_CHECKS = `${LIST_FILES}
+list_checks() {
+  sum() { xargs -0 -r -P 4 -n "$1" sh -c 'md5sum "$@" >> "/tmp/sums.$$"' sh; }
+  find ./data -type f -size +4096k -print0 | sum 1
+  find ./about.json ./extras ./data -type f ! \\( -path './data/*' -size +4096k \\) -print0 | sum 500
+  sort /tmp/sums.*
+  list_files ./data
+  find ./data -type d -print0 | xargs -0 stat -c '%A %u:%g %n' | sort
+}`;
+
+/** For the end of a script, in the backup's folder. $1 is its description. */
+export const SEAL = `${LIST_CHECKS}
+${LIST_EXTRAS}
+sync &
+printf %s "$1" > about.json
+list_extras ./data > extras
+list_checks > /tmp/checks
+cp /tmp/checks checks
+sync`;
+
+const VERIFY = `${LIST_CHECKS}
+cd /backup
+[ -s checks ] || { echo 'it was never finished'; exit 0; }
+list_checks > /tmp/checks 2> /dev/null || true
+cmp -s checks /tmp/checks && echo whole || echo 'its files no longer match their checksums'`;
+
+export function refuseDamaged(what: string, damage: string): never {
+  return refuse(
+    `The backup ${what} is damaged: ${damage}. Nothing was changed.`,
+    'Choose another from docker_list with kind "backups".',
+  );
+}
+
+export async function verify(ctx: Context, { environment, storage }: Place, name = storage.name): Promise<void> {
+  ctx.progress(`checking the backup ${name}`);
+  const job = { name: 'verify', script: VERIFY, mounts: [{ storage, at: '/backup' }] };
+  const verdict = (await runHelper(ctx, environment, job, COPY_LIMIT_MS)).trim();
+  if (verdict !== 'whole') refuseDamaged(name, verdict);
+}

@@ -1,0 +1,67 @@
+// A backup as a file on this machine: a plain tar archive of its volume, which only its owner can read.
+
+import { mkdir, open, rename, rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { durableStep } from '../../base/durable.ts';
+import { messageOf, ToolError, toolError } from '../../base/errors.ts';
+import type { Context } from '../../context.ts';
+import type { Backup } from '../../model/backups.ts';
+import { volumeOf } from '../../model/backups.ts';
+import type { Environment } from '../../model/portainer.ts';
+import { bytes } from '../../output/format.ts';
+import { currentUser } from '../../portainer/version.ts';
+import type { Helper } from '../../toolkit/helper.ts';
+import { withHelper } from '../../toolkit/helper.ts';
+import { shortHash } from '../../toolkit/journal/files.ts';
+import { readArchive } from '../data/transfer.ts';
+import { checkArchive } from './archive-file.ts';
+
+export const TOP = 'backup';
+
+/** Apart for each Portainer and user. */
+export async function downloadFolder(ctx: Context): Promise<string> {
+  const { stateDir, url } = ctx.config;
+  return join(stateDir, 'backups', `${shortHash(url.origin + url.prefix, 8)}-${(await currentUser(ctx)).Id}`);
+}
+
+/** Returns a line for each file. A Swarm's backup has one for each node. */
+export async function download(ctx: Context, environment: Environment, backup: Backup): Promise<string[]> {
+  const folder = await downloadFolder(ctx);
+  const lines: string[] = [];
+  for (const [index, piece] of backup.pieces.entries()) {
+    const path = join(folder, `${backup.name}${backup.pieces.length > 1 ? `.${index + 1}` : ''}.tar`);
+    const job = { name: 'download', script: '', mounts: [{ storage: volumeOf(backup, piece), at: `/${TOP}` }] };
+    const size = await withHelper(ctx, environment, job, (helper) =>
+      durableStep(`download ${path}`, () => save(ctx, helper, path)),
+    );
+    lines.push(`Downloaded to ${path} (${bytes(size)}, owner-only, every file's checksum verified).`);
+  }
+  return lines;
+}
+
+async function save(ctx: Context, helper: Helper, path: string): Promise<number> {
+  const partial = `${path}.partial`;
+  const failed = (error: unknown): never =>
+    toolError(`The download failed: ${messageOf(error)}`, `Check that ${dirname(path)} can be written and has room.`);
+  let size = 0;
+  try {
+    await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+    const file = await open(partial, 'w', 0o600);
+    const write = (chunk: Buffer): Promise<void> => {
+      size += chunk.length;
+      ctx.progress(`downloaded ${bytes(size)}`);
+      // Any other error would be taken for a fault of the link.
+      return file.writeFile(chunk).catch(failed);
+    };
+    await readArchive(helper, `/${TOP}`, write)
+      .then(() => file.sync())
+      .finally(() => file.close());
+    await checkArchive(partial);
+    await rename(partial, path);
+    return size;
+  } catch (error) {
+    await rm(partial, { force: true }).catch(() => {});
+    if (error instanceof ToolError) throw error;
+    return failed(error);
+  }
+}

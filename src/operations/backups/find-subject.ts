@@ -1,0 +1,123 @@
+// Finding the stack, container or volume that a call names.
+
+import { currentCall, timeLeft } from '../../base/call.ts';
+import { refuse } from '../../base/errors.ts';
+import type { Naming } from '../../base/names.ts';
+import type { Context } from '../../context.ts';
+import { isBackupVolume } from '../../model/backups.ts';
+import { nodeOf } from '../../model/docker-labels.ts';
+import { typeOf } from '../../model/stacks.ts';
+import { containerName, inspectContainer, listContainers } from '../../portainer/docker/containers.ts';
+import { listVolumes } from '../../portainer/docker/objects.ts';
+import { DEPLOY_LIMIT_MS } from '../../portainer/stacks/deploying.ts';
+import { readStored, sourceOf } from '../../portainer/stacks/stored.ts';
+import { locate } from '../../toolkit/fan-out.ts';
+import { containerNaming, locateContainer } from '../../toolkit/locate.ts';
+import { containerLocks, lock } from '../../toolkit/locks.ts';
+import { pick } from '../../toolkit/pick.ts';
+import type { Project, StackName } from '../stacks/find.ts';
+import { findProjects, hasStackNamed, pickStack, stacksIn } from '../stacks/find.ts';
+import { AS_FOUND, keep } from '../stacks/history/revisions.ts';
+import { stackHistory } from '../stacks/history/store.ts';
+import { knownMounts } from '../stacks/redeploy/stack-data.ts';
+import { runtimeOf } from '../stacks/runtime/runtimes.ts';
+import type { Subject, SubjectName } from './subject.ts';
+import { containerHoldings, stackHoldings } from './subject.ts';
+
+/** Undefined where the call names none. */
+export function findSubject(
+  ctx: Context,
+  { stack, container, volume, environment }: SubjectName,
+): Promise<Subject> | undefined {
+  if ([stack, container, volume].filter(Boolean).length > 1)
+    refuse('Only one of stack, container and volume can be given.', 'Make a call for each.');
+  if (stack) return stackSubject(ctx, { stack, environment });
+  if (container) return containerSubject(ctx, environment, container);
+  return volume ? volumeSubject(ctx, environment, volume) : undefined;
+}
+
+export function refuseClaims(): never {
+  return refuse(
+    'Kubernetes claims are not covered: backups work on the volumes and folders of Docker and Podman hosts.',
+    "Use the cluster's volume snapshots, or a dump through exec.",
+  );
+}
+
+async function stackSubject(ctx: Context, wanted: StackName): Promise<Subject> {
+  const all = await stacksIn(ctx, wanted.environment);
+  const [project, another] = hasStackNamed(all, wanted.stack) ? [] : await findProjects(ctx, wanted);
+  if (another) refuse(`Projects named ${wanted.stack} run on several environments.`, 'Name one in environment.');
+  if (project) return projectSubject(ctx, project);
+  const { stack, environment } = pickStack(all, wanted.stack);
+  if (typeOf(stack) === 'kubernetes') refuseClaims();
+  if (!environment)
+    refuse(`The stack ${stack.Name} is orphaned: its environment was deleted.`, 'Name a volume instead.');
+  return {
+    environment,
+    locks: [lock('stack', stack.Name, environment)],
+    async read() {
+      const stored = await readStored(ctx, stack, currentCall().mayWrite ? DEPLOY_LIMIT_MS : timeLeft());
+      const [source, history] = [sourceOf(stored), stackHistory(ctx)];
+      const states = await runtimeOf(ctx, environment, source.type, stack).observe(source);
+      const mounts = await knownMounts({ ...stored, ctx, environment, source, history }, states);
+      return {
+        ...stackHoldings(environment, stored.stack.Name, states, mounts),
+        revision: () =>
+          keep(history, stored, states, AS_FOUND).then(async () => (await history.latest(stack))?.savedAt),
+      };
+    },
+  };
+}
+
+function projectSubject(ctx: Context, { name, type, environment }: Project): Subject {
+  return {
+    environment,
+    locks: [lock('stack', name, environment)],
+    async read() {
+      const states = await runtimeOf(ctx, environment, type, { Name: name }).observe({ type, file: '' });
+      return stackHoldings(environment, name, states, new Map(states.map((each) => [each.name, each.mounts ?? []])));
+    },
+  };
+}
+
+async function containerSubject(ctx: Context, where: string | undefined, wanted: string): Promise<Subject> {
+  const { environment, value } = await locateContainer(ctx, where, wanted);
+  return {
+    environment,
+    locks: containerLocks(environment, value),
+    async read() {
+      const all = (await listContainers(ctx, environment)).filter((each) => nodeOf(each) === nodeOf(value));
+      const summary = pick(all, containerName(value), containerNaming);
+      return containerHoldings(environment, await inspectContainer(ctx, environment, summary));
+    },
+  };
+}
+
+const volumeNaming: Naming<string> = {
+  noun: 'volume',
+  listTool: 'docker_list with kind "volumes"',
+  name: (name) => name,
+  id: (name) => name,
+};
+
+/** On a Swarm, it stands for the volumes of that name on every node. */
+async function volumeSubject(ctx: Context, where: string | undefined, wanted: string): Promise<Subject> {
+  const { environment, value: name } = await locate(
+    ctx,
+    { environment: where, platform: 'docker' },
+    wanted,
+    volumeNaming,
+    async (each) => [
+      ...new Set((await listVolumes(ctx, each)).flatMap((volume) => (isBackupVolume(volume) ? [] : volume.Name))),
+    ],
+  );
+  const users = (await listContainers(ctx, environment)).filter(({ Mounts }) =>
+    Mounts?.some(({ Name }) => Name === name),
+  );
+  const mounts = new Map([['', [{ kind: 'volume', name, path: '' } as const]]]);
+  return {
+    environment,
+    locks: [lock('volume', name, environment), ...users.flatMap((each) => containerLocks(environment, each))],
+    read: async () => ({ environment, subject: { kind: 'volume', name }, mounts, images: {} }),
+  };
+}

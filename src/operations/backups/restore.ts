@@ -1,0 +1,139 @@
+// data_restore.
+
+import { NotFound, refuse } from '../../base/errors.ts';
+import { shortImage } from '../../base/image-reference.ts';
+import type { Context } from '../../context.ts';
+import { platformOf } from '../../health/environment.ts';
+import { bytesOf } from '../../model/backups.ts';
+import type { ContainerSummary } from '../../model/docker.ts';
+import { SWARM_SERVICE } from '../../model/docker-labels.ts';
+import type { Environment } from '../../model/portainer.ts';
+import { age, bytes, some } from '../../output/format.ts';
+import type { Result } from '../../output/result.ts';
+import { text } from '../../output/result.ts';
+import { containerName, listContainers } from '../../portainer/docker/containers.ts';
+import { sendSpec } from '../../portainer/docker/swarm.ts';
+import { findEnvironment, resolveEnvironment } from '../../toolkit/environments.ts';
+import { lock } from '../../toolkit/locks.ts';
+import { describeSettled } from '../../toolkit/waiting/containers.ts';
+import type { Converged } from '../../toolkit/waiting/services.ts';
+import { convergeServices, describeService } from '../../toolkit/waiting/services.ts';
+import { write } from '../../toolkit/write.ts';
+import { isSameImage } from '../stacks/runtime/report.ts';
+import { settleLimit } from '../stacks/runtime/runtime.ts';
+import { findSubject, refuseClaims } from './find-subject.ts';
+import type { Origin } from './origin.ts';
+import { checkOrigin, findOrigin, newestOf } from './origin.ts';
+import { replaceData } from './replace.ts';
+import type { RestorePlan } from './restore-plan.ts';
+import { fillLines, keptAside, planRestore, toStop } from './restore-plan.ts';
+import type { Holdings, Subject, SubjectName } from './subject.ts';
+import { labelOf } from './subject.ts';
+
+export interface RestoreRequest extends SubjectName {
+  readonly backup?: string;
+  readonly data?: 'discard';
+}
+
+export async function restoreBackup(ctx: Context, request: RestoreRequest): Promise<Result> {
+  const given = request.environment ? await findEnvironment(ctx, request.environment) : undefined;
+  if (given && platformOf(given) === 'kubernetes') refuseClaims();
+  const named = await findSubject(ctx, request);
+  const origin = request.backup ? await findOrigin(ctx, request.backup, named?.environment ?? given) : undefined;
+  const subject =
+    named ??
+    (origin
+      ? await ownerOf(ctx, origin, given)
+      : refuse('Nothing is named to restore.', 'Give backup, or one of stack, container and volume for its newest.'));
+  const { environment } = subject;
+  return write<Holdings, RestorePlan>(ctx, {
+    locks: subject.locks,
+    check: 'docker_list with kind "backups"',
+    read: subject.read,
+    async plan(holdings) {
+      const from = origin ?? (await newestOf(ctx, holdings));
+      const byName = holdings.mounts.size === 0;
+      const plan = await planRestore(ctx, from, holdings, { byName, discards: request.data === 'discard' });
+      await checkOrigin(ctx, from);
+      return plan;
+    },
+    async preview(plan) {
+      const stopping = toStop(plan, await listContainers(ctx, environment)).map(containerName);
+      return text([`Would restore ${headline(plan)}:`, ...fillLines(plan)].join('\n'), {
+        notes: [
+          stopping.length > 0 && `Stopped meanwhile: ${some(stopping)}.`,
+          plan.undo && `What it replaces (${bytes(bytesOf(plan.undo.parts))}) is backed up first.`,
+          ...remarks(plan),
+        ],
+      });
+    },
+    async apply(plan) {
+      const stopping = toStop(plan, await listContainers(ctx, environment));
+      const { undo, resume } = await replaceData(ctx, plan);
+      const containers = await resume();
+      const services = await settleTasksOf(ctx, environment, stopping);
+      const failed = [...containers, ...services].some(({ outcome }) => outcome === 'failed');
+      const lines = [...fillLines(plan), ...containers.map(describeSettled), ...services.map(describeService)];
+      return text(
+        [`Restored ${headline(plan)}${failed ? ', but not all came up healthy on it' : ''}.`, ...lines].join('\n'),
+        {
+          failed,
+          notes: [undo && `${keptAside(undo)} data_restore with that backup undoes this.`, ...remarks(plan)],
+        },
+      );
+    },
+  });
+}
+
+const headline = ({ holdings, origin: { backup } }: RestorePlan): string =>
+  `${labelOf(holdings)} from ${backup.name}, made ${age(backup.createdAt)} ago`;
+
+function remarks({ holdings, origin: { backup }, notes }: RestorePlan): (string | false)[] {
+  const changed = Object.entries(backup.images).flatMap(([service, then]) => {
+    const now = holdings.images[service];
+    return now && !isSameImage(then, now) ? `${service} ran ${shortImage(then.reference)} then` : [];
+  });
+  const wayBack = holdings.subject.kind === 'stack' ? 'stack_rollback' : 'container_update with that image and';
+  return [
+    ...notes,
+    changed.length > 0 &&
+      `The image has changed since, and may migrate the data again: ${some(changed)}. To go back with both, use ${wayBack} data: "restore".`,
+    holdings.mounts.size === 0 &&
+      `The ${labelOf(holdings)} does not exist, so the data has its old names. Deploy what mounts those.`,
+  ];
+}
+
+/** What the backup is of, where it is to be restored. That need not exist any more, or yet. */
+async function ownerOf(ctx: Context, origin: Origin, given: Environment | undefined): Promise<Subject> {
+  const { subject } = origin.backup;
+  const home = given ?? ('environment' in origin ? origin.environment : undefined);
+  try {
+    return await (findSubject(ctx, {
+      [subject.kind]: subject.name,
+      environment: home && String(home.Id),
+    }) as Promise<Subject>);
+  } catch (error) {
+    if (!(error instanceof NotFound)) throw error;
+    const environment = home ?? (await resolveEnvironment(ctx, undefined, 'docker'));
+    return {
+      environment,
+      locks: [lock(subject.kind, subject.name, environment)],
+      read: async () => ({ environment, subject, mounts: new Map(), images: {} }),
+    };
+  }
+}
+
+async function settleTasksOf(
+  ctx: Context,
+  environment: Environment,
+  stopped: readonly ContainerSummary[],
+): Promise<Converged[]> {
+  const names = stopped.flatMap(({ Labels }) => Labels?.[SWARM_SERVICE] ?? []);
+  if (names.length === 0) return [];
+  const converged = await convergeServices(ctx, environment, ({ Spec }) => names.includes(Spec.Name), {
+    limitMs: settleLimit(),
+  });
+  // Otherwise Swarm's own rollback would lead to the spec that kept them stopped.
+  for (const { service } of converged) await sendSpec(ctx, environment, service.ID, ({ Spec }) => Spec);
+  return converged;
+}

@@ -1,0 +1,65 @@
+// What a backup is of: a stack, a container or a volume.
+
+import type { Backup } from '../../model/backups.ts';
+import type { Container, ContainerSummary } from '../../model/docker.ts';
+import { nodeOf, stackOf } from '../../model/docker-labels.ts';
+import type { Environment } from '../../model/portainer.ts';
+import type { Mounts } from '../../model/storage.ts';
+import { shortVolumeName, storageMounts } from '../../model/storage.ts';
+import { containerName } from '../../portainer/docker/containers.ts';
+import type { Lock } from '../../toolkit/locks.ts';
+import type { ServiceState } from '../stacks/runtime/runtime.ts';
+
+export interface SubjectName {
+  readonly stack?: string;
+  readonly container?: string;
+  readonly volume?: string;
+  readonly environment?: string;
+}
+
+/** A subject as it is now. */
+export interface Holdings {
+  readonly environment: Environment;
+  readonly subject: Backup['subject'];
+  readonly mounts: Mounts;
+  readonly images: Backup['images'];
+  /** Records a stack's state, and returns the mark of that revision. */
+  revision?(): Promise<string | undefined>;
+}
+
+export interface Subject {
+  readonly environment: Environment;
+  readonly locks: readonly Lock[];
+  read(): Promise<Holdings>;
+}
+
+export const labelOf = ({ subject, environment }: Pick<Holdings, 'subject' | 'environment'>): string =>
+  `${subject.kind} ${shortVolumeName(subject.name)} on ${environment.Name}`;
+
+/** A volume is whoever's that uses it. */
+export function isOwn({ kind, name }: Backup['subject'], container: ContainerSummary): boolean {
+  if (kind === 'stack') return stackOf(container.Labels) === name;
+  return kind === 'volume' || containerName(container) === name;
+}
+
+export function stackHoldings(
+  environment: Environment,
+  name: string,
+  states: readonly ServiceState[],
+  mounts: Mounts,
+): Holdings {
+  const images = states.flatMap(({ name: service, image }) =>
+    image ? [[service, { reference: image.reference, id: image.id }]] : [],
+  );
+  return { environment, subject: { kind: 'stack', name }, mounts, images: Object.fromEntries(images) };
+}
+
+export function containerHoldings(environment: Environment, container: Container): Holdings {
+  const name = container.Name.slice(1);
+  return {
+    environment,
+    subject: { kind: 'container', name },
+    mounts: new Map([[name, storageMounts(container.Mounts, nodeOf(container))]]),
+    images: { [name]: { reference: container.Config.Image, id: container.Image } },
+  };
+}

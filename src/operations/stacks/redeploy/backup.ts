@@ -1,0 +1,131 @@
+// The backup before a stack's images change, and the restore that goes with a rollback.
+
+import { byName } from '../../../base/collections.ts';
+import { canonicalImage } from '../../../base/image-reference.ts';
+import { mountsFor } from '../../../compose/keep-storage.ts';
+import { withNeeded } from '../../../compose/needs.ts';
+import { servicesOf } from '../../../compose/services.ts';
+import type { Backup } from '../../../model/backups.ts';
+import type { ContainerSummary } from '../../../model/docker.ts';
+import { serviceOf } from '../../../model/docker-labels.ts';
+import type { Mounts, ServiceMount } from '../../../model/storage.ts';
+import type { Precaution } from '../../backups/automatic.ts';
+import { isWanted, previewPrecaution, takePrecaution } from '../../backups/automatic.ts';
+import { checkOrigin } from '../../backups/origin.ts';
+import type { RestorePlan } from '../../backups/restore-plan.ts';
+import { planRestore } from '../../backups/restore-plan.ts';
+import { listBackups } from '../../backups/store.ts';
+import type { Holdings } from '../../backups/subject.ts';
+import { stackHoldings } from '../../backups/subject.ts';
+import { declaredStorage } from '../../data/continuity.ts';
+import { awaitHealthAgain } from '../../data/hold.ts';
+import type { Revision } from '../history/format.ts';
+import { HostImages } from '../runtime/host-images.ts';
+import { isSameImage } from '../runtime/report.ts';
+import type { Session } from '../session.ts';
+import type { Redeploy } from './plan.ts';
+import { seenOf } from './plan.ts';
+import { versionOf } from './stack-data.ts';
+
+function holdingsOf({ before, data }: Redeploy, { environment, stack, history }: Session): Holdings {
+  return {
+    ...stackHoldings(environment, stack.Name, before, data.mounts),
+    revision: async () => (await history.latest(stack))?.savedAt,
+  };
+}
+
+function precautionFor(plan: Redeploy, session: Session, changing: readonly string[]): Precaution {
+  const wish = plan.backup === 'auto' ? undefined : (plan.backup ?? false);
+  const all = wish && changing.length === 0 ? [...plan.data.mounts.keys()] : changing;
+  // What the old version needed and what the new one will touch.
+  const services = [...withNeeded(session.source, all), ...withNeeded(seenOf(plan), all)];
+  return { holdings: holdingsOf(plan, session), services, wish };
+}
+
+/** The services that may get another image. With `host`, once all is pulled, only those that will. */
+function upgraded(plan: Redeploy, { source: stored }: Session, host?: HostImages): string[] {
+  const { before, pull = [], renamedImages = [], git } = plan;
+  const [had, has] = [byName(servicesOf(stored)), byName(servicesOf(seenOf(plan)))];
+  const refreshed = new Set(
+    [...(pull === 'all' ? has.keys() : pull), ...renamedImages].map((name) => has.get(name)?.image),
+  );
+  return before.flatMap(({ name, image: running }) => {
+    const { image, isPullable } = has.get(name) ?? {};
+    // A commit that could not be read, or that is built, may bring any image.
+    if (git && (!git.isSeen || !isPullable)) return name;
+    if (!image)
+      return pull === 'all' || pull.includes(name) || (!has.has(name) && had.has(name) && has.size >= had.size)
+        ? name
+        : [];
+    const old = running?.reference ?? had.get(name)?.image ?? '';
+    if (
+      !refreshed.has(image) &&
+      canonicalImage(old.replace(/@.*/, image.includes('@') ? '$&' : '')) === canonicalImage(image)
+    )
+      return [];
+    const next = host && { reference: image, id: host.find(image)?.Id, digest: host.digestOf(image) };
+    return next && running && (next.id ?? next.digest) && isSameImage(running, next) ? [] : name;
+  });
+}
+
+export function previewBackup(plan: Redeploy, session: Session): Promise<string | undefined> {
+  return previewPrecaution(session.ctx, precautionFor(plan, session, upgraded(plan, session)));
+}
+
+/** Returns the containers that were paused for it. */
+export async function backUpFirst(plan: Redeploy, session: Session): Promise<readonly ContainerSummary[]> {
+  const { ctx, environment, stack, source, history } = session;
+  if (source.type === 'kubernetes') return [];
+  if (!isWanted(ctx, precautionFor(plan, session, upgraded(plan, session)))) return [];
+  const changing = upgraded(plan, session, await HostImages.read(ctx, environment));
+  const wayBack = history.isEnabled
+    ? 'stack_rollback with data: "restore" goes back to it.'
+    : 'data_restore puts it back.';
+  const paused = await takePrecaution(ctx, precautionFor(plan, session, changing), wayBack);
+  const isReplaced = ({ Labels }: ContainerSummary): boolean =>
+    changing.some((name) => [name, `${stack.Name}_${name}`].includes(serviceOf(Labels) ?? ''));
+  await awaitHealthAgain(
+    ctx,
+    environment,
+    paused.filter((each) => !isReplaced(each)),
+  );
+  return paused;
+}
+
+/** Newest first: those made while the stack was at this revision. */
+export async function backupsAt({ ctx, environment }: Session, revisions: readonly Revision[]): Promise<Backup[]> {
+  const marks = revisions.map(({ savedAt }) => savedAt);
+  return (await listBackups(ctx, environment)).filter(({ revision = '' }) => marks.includes(revision));
+}
+
+export async function planRestoreOf(
+  plan: Redeploy,
+  session: Session,
+  backup: Backup,
+  services?: readonly string[],
+): Promise<RestorePlan> {
+  const { ctx, environment } = session;
+  const origin = { backup, environment };
+  const restore = await planRestore(ctx, origin, holdingsOf(plan, session), {
+    mounts: mountsAfter(plan, session),
+    services,
+  });
+  await checkOrigin(ctx, origin);
+  return restore;
+}
+
+/** What each service will mount, where that is storage with a name. */
+function mountsAfter(plan: Redeploy, session: Session): Mounts {
+  const { mounts, moves, attachments } = plan.data;
+  const version = versionOf(session, seenOf(plan));
+  const all = servicesOf(version.source).map(({ name }): [string, ServiceMount[]] => {
+    const stays = (mount: ServiceMount): boolean =>
+      !moves.some(({ service, from }) => service === name && from.path === mount.path);
+    const known = [...mountsFor(attachments, name), ...(mounts.get(name) ?? []).filter(stays)];
+    return [
+      name,
+      [...known, ...declaredStorage(version, name).filter(({ path }) => !known.some((each) => each.path === path))],
+    ];
+  });
+  return new Map(all);
+}

@@ -1,0 +1,71 @@
+// The answer to the dry run of a change to a stack.
+
+import { byName } from '../../../base/collections.ts';
+import { changedServices, withOtherFiles, withTied } from '../../../compose/recreated.ts';
+import { servicesOf } from '../../../compose/services.ts';
+import type { StackSource } from '../../../compose/variables.ts';
+import { some } from '../../../output/format.ts';
+import type { Result } from '../../../output/result.ts';
+import { text } from '../../../output/result.ts';
+import { maskedFileDiff } from '../../../secrets/diff.ts';
+import { PROXY } from '../../../toolkit/lifeline/docker.ts';
+import { withDiff } from '../../../toolkit/with-diff.ts';
+import { whatToWrite } from '../runtime/reattach.ts';
+import { keptReplicas, scaledSince } from '../runtime/replicas.ts';
+import type { Session } from '../session.ts';
+import { previewBackup } from './backup.ts';
+import type { Redeploy } from './plan.ts';
+import { seenOf } from './plan.ts';
+
+export async function previewRedeploy(plan: Redeploy, session: Session): Promise<Result> {
+  const { ctx, label, source } = session;
+  const pushed = plan.git && (await maskedFileDiff(source.file, plan.git.file, ctx.policy()));
+  const earlier = byName(servicesOf(source));
+  const images = servicesOf(plan.source).flatMap(({ name, image }) => {
+    const was = earlier.get(name);
+    return was?.image === image ? [] : `${name}: ${was ? `${was.image} -> ${image}` : `${image}, new`}`;
+  });
+  const recreated = plan.recreate?.length ? [`recreate: ${some(plan.recreate)}`] : [];
+  const rest = [
+    ...images,
+    ...recreated,
+    ...(plan.pull ? [`pull: ${plan.pull === 'all' ? 'every image' : some(plan.pull)}`] : []),
+  ];
+  const diff = [...(pushed ? [pushed] : []), ...plan.lines];
+  return text(
+    withDiff(ctx, `Would redeploy ${label}${diff.length + rest.length > 0 ? ':' : ' as it is.'}`, diff, rest),
+    {
+      notes: [
+        ...plan.notes,
+        ...plan.data.notes.map((note) => `Once applied: ${note}`),
+        await previewBackup(plan, session),
+        plan.restore?.undo && 'The data that it replaces is backed up first.',
+        attachmentsPreview(plan, source),
+        plan.proxies &&
+          `${some(plan.proxies)} is ${PROXY}: a helper on the host puts it back unless we get through again.`,
+        ...keptReplicas(scaledSince(plan.before, source, plan.source)),
+        plan.hooked?.length
+          ? `The container webhook of ${some(plan.hooked)} is lost if its container is recreated.`
+          : undefined,
+      ],
+    },
+  );
+}
+
+function attachmentsPreview(plan: Redeploy, stored: StackSource): string | undefined {
+  const source = seenOf(plan);
+  if (plan.data.attachments.length === 0) return undefined;
+  const absent = plan.before.flatMap(({ name, instance }) => (instance ? [] : name));
+  const changing = withTied(source, [
+    ...changedServices(stored, source),
+    ...withOtherFiles(stored, source),
+    ...(plan.recreate ?? []),
+    ...absent,
+  ]);
+  const kept = plan.data.attachments.filter(({ service }) => plan.git || plan.pull || changing.has(service));
+  if (kept.length === 0) return undefined;
+  const paths = some(kept.map(({ service, mount }) => `${mount.path} of ${service}`));
+  return source.isFileFixed
+    ? `Portainer starts ${paths} on an empty volume, and the old one is then swapped back in. ${whatToWrite(source, kept) ?? ''}`
+    : `The anonymous volume at ${paths} stays attached, and is named in the file for that.`;
+}
