@@ -32,7 +32,7 @@ export const PROMPTS: readonly Prompt[] = [
     text: (except) => `Update what is outdated, except ${named(except, 'Portainer and its agents')}.
 1. Call image_updates, and show me the plan and the exclusions. Leave Portainer and its agents alone, and ask before a new major version.
 2. Once I agree, update one stack at a time with stack_update (pull for the outdated services, images for a new tag), and standalone containers with container_update.
-3. Stop at the first failure and show me the evidence. Ask before stack_rollback, since it does not undo a data migration.
+3. Stop at the first failure and show me the evidence. Ask before stack_rollback, and whether the data should go back too (data: "restore").
 4. End with the result for each.`,
   },
   {

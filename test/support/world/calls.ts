@@ -51,6 +51,7 @@ const WORDS = {
   gateway: '10.9.0.1',
   include: ['images', 'containers', 'networks'],
   volumes: ['spare'],
+  volume: 'spare',
   target_environment: 'other',
   command: 'echo hello',
   repository: FRESH_REPOSITORY,
@@ -115,6 +116,7 @@ const NOUNS = {
     ...{ base_revision: null, type: 'swarm' },
     always: ({ tool, has }) => (tool.endsWith('_deploy') && !has('template', ...GIT_WORDS) ? ['content'] : []),
   },
+  data: { always: ({ has }) => (has('container', 'volume') ? [] : ['stack']) },
   template: { name: 'starter', type: 'swarm', toCreate: ['content'] },
   git_source: { name: 'spare', toCreate: ['repository'] },
   k8s: {
@@ -332,6 +334,15 @@ const EXTRA_CALLS = [
   call('stack_rollback', { stack: 'blog' }, after(call('stack_update', { stack: 'blog', reference: 'next' }))),
   ...['shop', ...OTHER_STACKS].map((stack) =>
     call('stack_rollback', { stack }, after(call('stack_delete', { stack }))),
+  ),
+  ...[{ stack: 'shop' }, { stack: 'queue' }, { container: 'web' }].map((subject) =>
+    call('data_restore', subject, after(call('data_backup', subject))),
+  ),
+
+  call(
+    'container_update',
+    { container: 'web', image: APP, data: 'restore' },
+    after(call('container_update', { container: 'web', image: NEW_APP, backup: true })),
   ),
   call('environment_save', { name: 'fresh', create: true, type: 'edge', public_url: 'public.test' }),
   call('user_save', { name: 'fresh', create: true, password: 'CANARY-new-password', add_teams: ['ops', 'dev'] }),

@@ -16,6 +16,8 @@ import { filesAt, isAnonymous, usersOfVolume } from './volumes.ts';
 const GENERATED = [
   [/(?<!sha256:)\b[\da-f]{64}\b|\b[\da-f]{25}\b|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/g, '<id>'],
   [/\d{4}-\d\d-\d\dT[\d:.]+Z/g, '<time>'],
+  [/-\d{8}-\d{6}-[\da-f]{4}\b/g, '-<moment>'],
+
   [/(-new|-old|^unnamed)[-_][\da-z]{6,9}$/, '$1-<id>'],
 ];
 const scrub = (text) => GENERATED.reduce((rest, [pattern, mark]) => rest.replace(pattern, mark), text);
@@ -147,7 +149,11 @@ function describeHost(state, host) {
       host.volumes.filter((each) => !anonymous.includes(each)),
       (each) => [
         each.Name,
-        { ...without(each, 'Name', 'CreatedAt'), owners: owners(state, 'volume', volumeResource(host, each.Name)) },
+        {
+          ...without(each, 'Name', 'CreatedAt'),
+          files: without(each.files, 'checks'),
+          owners: owners(state, 'volume', volumeResource(host, each.Name)),
+        },
       ],
     ),
     /** The files of each anonymous volume that no container mounts. */

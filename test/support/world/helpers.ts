@@ -1,4 +1,5 @@
 // What our helper containers do, by the job in their label. Their scripts are tested live.
+import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
 import { untar } from './tar.ts';
 import { filesAt } from './volumes.ts';
@@ -21,8 +22,9 @@ const JOBS = {
   },
   // Portainer's own folder is not on these hosts, but one for relative paths is.
   newest: (_host, _helper, [entry]) => (entry ? '' : `${CLONED}|${CLONED}\n${CLONED}`),
-  copy(host, helper, [from, to]) {
+  copy(host, helper, [from, to, replaces]) {
     const target = filesAt(host, mountAt(helper, '/to'));
+    if (replaces) JOBS.clear(host, helper, [to]);
     for (const [name, text] of below(filesAt(host, mountAt(helper, '/from')), from))
       target[posix.join(to, name)] = text;
     return '';
@@ -33,14 +35,36 @@ const JOBS = {
     return '';
   },
   pack: () => '',
-  unpack(host, helper) {
-    if (helper.layer?.['/tmp/1.end'] === undefined) return undefined;
-    const target = filesAt(host, mountAt(helper, '/data/storage'));
-    for (const [name, text] of untar(Buffer.from(helper.layer['/tmp/0'])))
-      target[posix.relative('storage', name)] = text;
+  unpack(host, helper, [top]) {
+    if (helper.layer?.['/tmp/end'] === undefined) return undefined;
+    const target = filesAt(host, mountAt(helper, `/data/${top}`));
+    for (const [name, text] of untar(Buffer.from(helper.layer['/tmp/0']))) target[posix.relative(top, name)] = text;
     return '';
   },
+  size(host, helper, [_most, _seconds, ...places]) {
+    const counts = places.map((place) => Object.keys(filesAt(host, mountAt(helper, place))).length + 1);
+    return [2 ** 30, ...counts.map((count) => `folder ${4 * count} ${count}`)].join('\n');
+  },
+  backup(host, helper, [about]) {
+    const backup = filesAt(host, mountAt(helper, '/backup'));
+    for (const mount of helper.Mounts.filter(({ Destination }) => Destination.startsWith('/from/')))
+      for (const [name, text] of Object.entries(filesAt(host, mount)))
+        backup[posix.join('data', posix.basename(mount.Destination), name)] = text;
+    backup['about.json'] = about;
+    backup.checks = checksOf(backup);
+    return 'copied';
+  },
+  verify(host, helper) {
+    const backup = filesAt(host, mountAt(helper, '/backup'));
+    return backup.checks === checksOf(backup) ? 'whole' : 'its files no longer match their checksums';
+  },
 };
+
+const checksOf = ({ checks: _, ...files }) =>
+  Object.entries(files)
+    .map(([name, text]) => `${createHash('md5').update(text).digest('hex')}  ./${name}`)
+    .sort()
+    .join('\n');
 
 /** Lets a running helper do what it can. Returns whether it has ended. */
 export function work(host, container) {
