@@ -10,7 +10,7 @@ import { type Definition, definitionNode, type Project } from './project.ts';
 import { remembering } from './remembering.ts';
 import type { Tree } from './tree.ts';
 
-const USED_SECTIONS = ['secrets', 'configs', 'volumes', 'networks'] as const;
+export const USED_SECTIONS = ['secrets', 'configs', 'volumes', 'networks'] as const;
 type UsedSection = (typeof USED_SECTIONS)[number];
 
 export interface Reading {

@@ -100,7 +100,7 @@ export function flowCopy(tree: Tree, node: unknown): string {
 }
 
 /** Where a node or a pair is written, without the line break that ends a block. */
-function span(file: string, item: unknown): [number, number] {
+export function span(file: string, item: unknown): [number, number] {
   if (isPair(item)) return [span(file, item.key)[0], span(file, item.value ?? item.key)[1]];
   const [start = 0, end = 0] = (isNode(item) && item.range) || [];
   // A block collection's range runs on over the comments that follow it.
@@ -108,12 +108,12 @@ function span(file: string, item: unknown): [number, number] {
   return [start, start + file.slice(start, end).trimEnd().length];
 }
 
-function lineStart(file: string, offset: number): number {
+export function lineStart(file: string, offset: number): number {
   // A byte-order mark is no indentation.
   return file.lastIndexOf('\n', offset - 1) + 1 || Number(file.startsWith('\uFEFF'));
 }
 
-function lineEnd(file: string, offset: number): number {
+export function lineEnd(file: string, offset: number): number {
   const end = file.indexOf('\n', offset);
   if (end < 0) return file.length;
   return file[end - 1] === '\r' ? end - 1 : end;

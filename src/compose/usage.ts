@@ -94,6 +94,6 @@ export function reachOf(
   };
 }
 
-function loadsStackEnv(service: Mapping): boolean {
+export function loadsStackEnv(service: Mapping): boolean {
   return listOf(service.env_file).some((file) => /(^|\/)stack\.env$/.test(textAt(file, 'path') ?? ''));
 }

@@ -43,7 +43,7 @@ function undeclaredParts(subject: Subject): Problem[] {
   );
 }
 
-function dependenciesOf(service: Mapping): Dependency[] {
+export function dependenciesOf(service: Mapping): Dependency[] {
   const declared = Object.entries(mappingOf(service.depends_on)).map(([name, how]) => ({
     name,
     key: 'depends_on',

@@ -1,5 +1,5 @@
-import { timeLeft, within } from '../../../base/call.ts';
-import { messageOf, refuse, ToolError } from '../../../base/errors.ts';
+import { timeLeft } from '../../../base/call.ts';
+import { refuse } from '../../../base/errors.ts';
 import { shortImage } from '../../../base/image-reference.ts';
 import { unsetVariables } from '../../../compose/check.ts';
 import { variableValues } from '../../../compose/variables.ts';
@@ -10,6 +10,7 @@ import { age, some } from '../../../output/format.ts';
 import { data, type Result } from '../../../output/result.ts';
 import { baseRevision, readStored, sourceOf } from '../../../portainer/stacks/stored.ts';
 import { markValues, maskFile } from '../../../secrets/file.ts';
+import { compareStacks } from '../compare/compare.ts';
 import { findProjects, hasStackNamed, type Project, pickStack, type StackName, stacksIn } from '../find.ts';
 import { revisionRows } from '../history/revisions.ts';
 import { stackHistory } from '../history/store.ts';
@@ -19,11 +20,15 @@ import { sorted } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import { runtimeOf } from '../runtime/runtimes.ts';
 import { stackVerdict } from './list.ts';
+import { observeServices, TIME_FOR_SERVICES_MS } from './observe.ts';
 
-/** Leaves the rest of the call's time for an environment that is slow to answer. */
-const TIME_FOR_SERVICES_MS = 12_000;
+interface Inspection extends StackName {
+  readonly against?: string;
+  readonly detail?: string;
+}
 
-export async function inspectStack(ctx: Context, args: StackName & { readonly detail?: string }): Promise<Result> {
+export async function inspectStack(ctx: Context, { against, ...args }: Inspection): Promise<Result> {
+  if (against) return compareStacks(ctx, { ...args, against });
   const all = await stacksIn(ctx, args.environment);
   const projects = hasStackNamed(all, args.stack) ? [] : await findProjects(ctx, args);
   if (projects.length > 0) return inspectProject(ctx, projects);
@@ -36,13 +41,8 @@ export async function inspectStack(ctx: Context, args: StackName & { readonly de
   const file = markValues(maskFile(content, ctx.policy()));
   if (args.detail === 'full') return data({ ...stack, StackFileContent: file });
   const source = sourceOf(stored);
-  const observing =
-    environment && within(TIME_FOR_SERVICES_MS, () => runtimeOf(ctx, environment, source.type, stack).observe(source));
   const [services, revisions] = await Promise.all([
-    observing?.catch((error: unknown) => {
-      if (!(error instanceof ToolError)) throw error;
-      return void ctx.note(`Its services are unknown: ${messageOf(error)}`);
-    }),
+    observeServices(ctx, { stack, environment }, source),
     stackHistory(ctx).revisions(stack),
   ]);
   const unset = isFromGit(stack) ? [] : unsetVariables(source);
@@ -122,6 +122,10 @@ async function inspectProject(ctx: Context, projects: readonly Project[]): Promi
       status: stackVerdict(undefined, services).status,
       services: serviceRows(services),
     },
-    { notes: ['It was started outside Portainer, which has no file for it, so it is not editable.'] },
+    {
+      notes: [
+        `It was started outside Portainer, which has no file for it. To edit it, take it over: stack_deploy with from=${name}.`,
+      ],
+    },
   );
 }

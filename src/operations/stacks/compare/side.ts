@@ -1,0 +1,71 @@
+// One of the two stacks of a comparison.
+
+import { byName } from '../../../base/collections.ts';
+import { type Contents, contentsOf } from '../../../compose/compare.ts';
+import { writtenImages } from '../../../compose/images.ts';
+import { servicesOf } from '../../../compose/services.ts';
+import type { StackSource } from '../../../compose/variables.ts';
+import type { Context } from '../../../context.ts';
+import type { RunningImage } from '../../../model/stacks.ts';
+import { readStored, sourceOf } from '../../../portainer/stacks/stored.ts';
+import { ownSecrets } from '../../../secrets/env.ts';
+import { secretsOf } from '../../../secrets/parts.ts';
+import { scanYaml } from '../../../secrets/scan.ts';
+import type { Located } from '../find.ts';
+import { observeServices } from '../read/observe.ts';
+import { isSameImage } from '../runtime/report.ts';
+import type { ServiceState } from '../runtime/runtime.ts';
+
+export interface Side extends Located {
+  readonly source: StackSource;
+  readonly contents: Contents;
+  /** Undefined when its environment does not answer. */
+  readonly states?: readonly ServiceState[];
+  readonly images: ReadonlyMap<string, ServiceImage>;
+}
+
+export interface ServiceImage {
+  /** Before variables are filled in. */
+  readonly written?: string;
+  /** After that. */
+  readonly declared?: string;
+  readonly running?: RunningImage;
+  readonly isBuilt: boolean;
+}
+
+/** From here on, the call's answer hides the stack's secrets, wherever the other stack repeats them. */
+export async function readSide(ctx: Context, located: Located, waitMs: number): Promise<Side> {
+  const stored = await readStored(ctx, located.stack, waitMs);
+  const [{ stack }, { environment }, source] = [stored, located, sourceOf(stored)];
+  const [contents, services] = [contentsOf(source), servicesOf(source)];
+  const publicWords = [stack.Name, ...services.flatMap(({ name, image = '' }) => [name, image])];
+  const values = [...contents.values.values()].flatMap((each) => [...each]);
+  // A default counts as a secret even where a variable outweighs it.
+  const defaults = [...contentsOf({ ...source, variables: [], isFileFixed: false }).values.values()].flatMap((each) => [
+    ...each,
+  ]);
+  ctx.conceal([...ownSecrets([...values, ...defaults], publicWords), ...secretsOf(scanYaml(source.file) ?? [])]);
+  const states = await observeServices(ctx, { stack, environment }, source);
+  const [written, running] = [writtenImages(source), byName(states ?? [])];
+  const images = new Map(
+    services.map(({ name, image, isPullable }) => [
+      name,
+      { written: written.get(name), declared: image, running: running.get(name)?.image, isBuilt: !isPullable },
+    ]),
+  );
+  // It may be written in a file that was not read, or have been dropped from the file and still run.
+  for (const [name, { image }] of running)
+    if (image && !images.has(name))
+      images.set(name, { written: undefined, declared: undefined, running: image, isBuilt: false });
+  return { stack, environment, source, contents, states, images };
+}
+
+/** What the service runs, or else would run. */
+export const imageOf = ({ running, declared = '' }: ServiceImage): RunningImage => running ?? { reference: declared };
+
+/** One tag can have other ids on hosts of two architectures, and still be the same release. */
+export const isSameRelease = (a: RunningImage, b: RunningImage): boolean =>
+  (a.digest !== undefined && a.digest === b.digest) || isSameImage(a, b);
+
+export const labelOf = ({ stack, environment }: Located): string =>
+  `${stack.Name}${stack.Namespace ? ` in ${stack.Namespace}` : ''} on ${environment?.Name ?? 'a deleted environment'}`;
