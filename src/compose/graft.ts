@@ -68,7 +68,8 @@ class Graft {
       const previous = order.slice(0, order.indexOf(key)).findLast((each) => ours.has(each));
       return this.addition(map, previous === undefined ? undefined : ours.get(previous), pair, below(paths, key));
     });
-    return [...changes, ...additions];
+    // What is added above the first entry must come before a change that starts at the same place.
+    return [...changes, ...additions].sort((a, b) => a.end - b.end);
   }
 
   private replacement(map: YAMLMap, pair: Pair, other: Pair, paths: readonly KeyPath[]): Splice[] {

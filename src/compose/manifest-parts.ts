@@ -1,6 +1,5 @@
 // The objects of a manifest by name, and the values that they hold.
 
-import { isUtf8 } from 'node:buffer';
 import type { Values } from './interpolation.ts';
 import { UNKNOWN } from './interpolation.ts';
 import { objectNodes, serviceNodes } from './slots.ts';
@@ -22,7 +21,8 @@ export function storedValues(tree: Tree): Map<string, Values> {
         const isEncoded = field === 'binaryData' || (field === 'data' && name.startsWith('Secret'));
         return Array.from(tree.entries(tree.get(node, field)), ([key, { value }]): [string, string] => {
           const bytes = Buffer.from(tree.text(value) ?? '', isEncoded ? 'base64' : 'utf8');
-          return [key, bytes.toString(isUtf8(bytes) ? 'utf8' : 'base64')];
+          // Read as text, two different binary values could come out the same.
+          return [key, bytes.toString(bytes.toString().includes('\uFFFD') ? 'base64' : 'utf8')];
         });
       });
       return [name, new Map(entries)];
@@ -33,7 +33,7 @@ export function storedValues(tree: Tree): Map<string, Values> {
 /** Each container's `env`. A value that the manifest does not hold is UNKNOWN. */
 export function containerEnvironments(tree: Tree): Map<string, Values> {
   const stored = storedValues(tree);
-  const valueOf = (entry: unknown): string => {
+  const entryValue = (entry: unknown): string => {
     const from = tree.get(entry, 'valueFrom');
     if (!from) return tree.text(entry, 'value') ?? '';
     const [kind, reference] = tree.get(from, 'secretKeyRef')
@@ -45,7 +45,7 @@ export function containerEnvironments(tree: Tree): Map<string, Values> {
   return new Map(
     serviceNodes(tree, 'kubernetes').map(({ name, node }) => [
       name,
-      new Map(tree.items(tree.get(node, 'env')).map((entry) => [tree.text(entry, 'name') ?? '', valueOf(entry)])),
+      new Map(tree.items(tree.get(node, 'env')).map((entry) => [tree.text(entry, 'name') ?? '', entryValue(entry)])),
     ]),
   );
 }

@@ -93,7 +93,7 @@ describe('stack_inspect against', { concurrency: 2 }, () => {
       'environment of app - different: API_KEY, TZ (A "UTC" | B "CET"); only in A: DEBUG; equal: DB_PASSWORD, MODE',
       'settings of app - different: command',
       'prune - A off | B on',
-      '+10       DEBUG: [REDACTED]',
+      '+10       DEBUG: "[REDACTED]"',
     ])
       assert.ok(text.split('\n').includes(line), `${line}\nis not in\n${text}`);
     assert.match(notes, /give stack_update of B edits/);

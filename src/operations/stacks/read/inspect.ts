@@ -10,7 +10,6 @@ import { age, some } from '../../../output/format.ts';
 import { data, type Result } from '../../../output/result.ts';
 import { baseRevision, readStored, sourceOf } from '../../../portainer/stacks/stored.ts';
 import { markValues, maskFile } from '../../../secrets/file.ts';
-import { compareStacks } from '../compare/compare.ts';
 import { findProjects, hasStackNamed, type Project, pickStack, type StackName, stacksIn } from '../find.ts';
 import { revisionRows } from '../history/revisions.ts';
 import { stackHistory } from '../history/store.ts';
@@ -19,6 +18,7 @@ import { scaledSince } from '../runtime/replicas.ts';
 import { sorted } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import { runtimeOf } from '../runtime/runtimes.ts';
+import { compareStacks } from './compare.ts';
 import { stackVerdict } from './list.ts';
 import { observeServices, TIME_FOR_SERVICES_MS } from './observe.ts';
 

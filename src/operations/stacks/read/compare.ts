@@ -12,12 +12,12 @@ import type { Result } from '../../../output/result.ts';
 import { text } from '../../../output/result.ts';
 import { maskedFileDiff } from '../../../secrets/diff.ts';
 import { withDiff } from '../../../toolkit/with-diff.ts';
-import { comparisonLines } from './lines.ts';
-import type { Comparison } from './pair.ts';
-import { findPair } from './pair.ts';
-import { filePromotion, imagePromotion } from './promotion.ts';
-import type { Side } from './side.ts';
-import { labelOf, readSide } from './side.ts';
+import { comparisonLines } from './compare-lines.ts';
+import type { Comparison } from './compare-pair.ts';
+import { findPair } from './compare-pair.ts';
+import { filePromotion, imagePromotion } from './compare-promotion.ts';
+import type { Side } from './compare-side.ts';
+import { labelOf, readSide } from './compare-side.ts';
 
 /** What reading both stacks' services and looking up their tags may take. */
 const TIME_AFTER_DEPLOYS_MS = 25_000;

@@ -11,9 +11,9 @@ import { maskEnvValue } from '../../../secrets/env.ts';
 import type { Policy } from '../../../secrets/mask.ts';
 import { containsMask } from '../../../secrets/mask.ts';
 import { maskText } from '../../../secrets/text.ts';
-import { stackVerdict } from '../read/list.ts';
-import type { ServiceImage, Side } from './side.ts';
-import { imageOf, isSameRelease } from './side.ts';
+import type { ServiceImage, Side } from './compare-side.ts';
+import { imageOf, isSameRelease } from './compare-side.ts';
+import { stackVerdict } from './list.ts';
 
 export interface Line {
   readonly text: string;

@@ -12,9 +12,9 @@ import { ownSecrets } from '../../../secrets/env.ts';
 import { secretsOf } from '../../../secrets/parts.ts';
 import { scanYaml } from '../../../secrets/scan.ts';
 import type { Located } from '../find.ts';
-import { observeServices } from '../read/observe.ts';
 import { isSameImage } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
+import { observeServices } from './observe.ts';
 
 export interface Side extends Located {
   readonly source: StackSource;

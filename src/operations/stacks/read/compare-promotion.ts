@@ -16,8 +16,8 @@ import { Registries } from '../../../portainer/docker/registry.ts';
 import { shortCommit, shortReference } from '../../../portainer/stacks/git.ts';
 import { stacksIn } from '../find.ts';
 import { HostImages } from '../runtime/host-images.ts';
-import type { ServiceImage, Side } from './side.ts';
-import { imageOf, isSameRelease } from './side.ts';
+import type { ServiceImage, Side } from './compare-side.ts';
+import { imageOf, isSameRelease } from './compare-side.ts';
 
 const TIME_FOR_TAGS_MS = 6_000;
 
