@@ -55,7 +55,6 @@ describe('comparing stacks', { skip: live.skip || (!REGISTRY && 'needs a registr
     const compare = () => mcp.ok('stack_inspect', { stack: staging.name, against: agent.Name });
 
     const found = await compare();
-    t.diagnostic(found.all);
     assert.match(
       found.text,
       /image of web - A \S+:2 .*B \S+:1 .*\nimage of job - A \S+ \(sha256:\w+\) \| B \S+ \(sha256:/,
@@ -63,7 +62,7 @@ describe('comparing stacks', { skip: live.skip || (!REGISTRY && 'needs a registr
     assert.match(found.text, /different: API_KEY; equal: DB_PASSWORD\nsettings of web - only in A: working_dir/);
     await mcp.ok('stack_update', advisedCall(found));
     const [, added] = /^\+\d+ (.*)/m.exec(found.text);
-    const neighbour = '      DB_PASSWORD: [REDACTED]';
+    const [neighbour] = /.*DB_PASSWORD.*/.exec((await mcp.ok('stack_inspect', production.target)).json.content);
     await mcp.ok('stack_update', {
       ...production.target,
       edits: [{ find: neighbour, replace: `${neighbour}\n${added}` }],
@@ -73,7 +72,6 @@ describe('comparing stacks', { skip: live.skip || (!REGISTRY && 'needs a registr
     assert.deepEqual([now.web.Image, now.job.Image, now.web.Config.WorkingDir], [...ids, '/tmp']);
     assert.deepEqual([envOf(now.web).API_KEY, envOf(now.web).DB_PASSWORD], ['CANARY-production', 'CANARY-shared']);
     const left = await compare();
-    t.diagnostic(left.all);
     assert.match(left.text, /images - equal: web, job\nvariables - different: API_KEY; equal: TAG/);
     assert.doesNotMatch(left.all, /settings of|To promote/);
   });
@@ -115,8 +113,8 @@ describe('comparing stacks', { skip: live.skip || (!REGISTRY && 'needs a registr
     const compare = () => mcp.ok('stack_inspect', { stack: next.name, against: main.name });
     await mcp.ok('stack_update', advisedCall(await compare()));
     const left = await compare();
-    t.diagnostic(left.all);
-    assert.match(left.text, /images - equal: web\nenvironment of web - different: API_KEY\nnamespace - /);
+    assert.match(left.text, /images - equal: web\nenvironment of web - different: API_KEY\n/);
+    assert.doesNotMatch(left.notes, /To promote/);
     assert.match(await main.file(), /CANARY-main/);
   });
 });

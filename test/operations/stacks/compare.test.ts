@@ -120,6 +120,10 @@ describe('stack_inspect against', { concurrency: 2 }, () => {
       environment: 'production',
       images: [`app=${APP}:1@${DIGEST}`],
     });
+    const pinned = { file: file('', `${APP}:1@${DIGEST}`), runs: { Image: `${APP}:1@${DIGEST}`, ImageID: OTHER_ID } };
+    const promoted = await (await shops(t, { runs: { ImageID: OTHER_ID } }, pinned)).compare();
+    assert.match(promoted.text, /images - equal: app/);
+    assert.doesNotMatch(promoted.notes, /To promote/);
     const drifted = await (await shops(t, { runs: { Image: `${APP}:2`, ImageID: OTHER_ID } }, {})).compare();
     assert.match(drifted.text, /A \S+:2 \(written \S+:1\)/);
     assert.deepEqual(advisedCall(drifted).images, [`app=${APP}:2@${DIGEST}`]);

@@ -1,6 +1,6 @@
 // Two stacks' differences in words. A is the first stack and B the second.
 
-import { canonicalImage, shortImage } from '../../../base/image-reference.ts';
+import { shortImage } from '../../../base/image-reference.ts';
 import type { Both, Marks } from '../../../compose/compare.ts';
 import { differs, forBoth, inBoth, marksOf } from '../../../compose/compare.ts';
 import type { Values } from '../../../compose/interpolation.ts';
@@ -12,7 +12,7 @@ import type { Policy } from '../../../secrets/mask.ts';
 import { containsMask } from '../../../secrets/mask.ts';
 import { maskText } from '../../../secrets/text.ts';
 import type { ServiceImage, Side } from './compare-side.ts';
-import { imageOf, isSameRelease } from './compare-side.ts';
+import { imageOf, isNamedAlike, isSameRelease } from './compare-side.ts';
 import { stackVerdict } from './list.ts';
 
 export interface Line {
@@ -51,7 +51,8 @@ export function comparisonLines(sides: Both<Side>, policy: Policy, isFull: boole
   };
   const contrast = ([title, values]: readonly [string, Both<string>]): Line => ({
     text: `${mask(title)} - ${sideBySide(forBoth(values, mask))}`,
-    isDifference: true,
+    // How well a stack runs is worth saying, and is not part of what it is.
+    isDifference: title !== 'status',
   });
   const images = forBoth(sides, (side) => side.images);
   const services = marksOf(images);
@@ -79,15 +80,13 @@ const sideBySide = ([a, b]: Both<string>): string => `A ${a} | B ${b}`;
 /** Undefined when both have the same image, in the file and running. */
 function imageTexts(images: Both<ServiceImage>): Both<string> | undefined {
   const [a, b] = forBoth(images, imageOf);
-  const declared = forBoth(images, (image) => canonicalImage(image.declared ?? ''));
-  if (declared[0] === declared[1] && isSameRelease(a, b)) return undefined;
-  const [one, other] = forBoth([a, b], ({ reference }) => canonicalImage(shortImage(reference)));
+  if (isNamedAlike(...forBoth(images, ({ declared = '' }) => declared)) && isSameRelease(a, b)) return undefined;
   return forBoth(images, (image) => {
     const { reference, id, digest } = imageOf(image);
     const name = shortImage(reference) || 'none';
     const identity = a.id && b.id ? id : (digest ?? id);
     const details = [
-      one === other && identity && shortImage(identity),
+      isNamedAlike(a.reference, b.reference) && identity && shortImage(identity),
       !image.running && 'not running',
       image.written && image.written !== name && `written ${image.written}`,
       image.declared &&

@@ -17,7 +17,7 @@ import { shortCommit, shortReference } from '../../../portainer/stacks/git.ts';
 import { stacksIn } from '../find.ts';
 import { HostImages } from '../runtime/host-images.ts';
 import type { ServiceImage, Side } from './compare-side.ts';
-import { imageOf, isSameRelease } from './compare-side.ts';
+import { imageOf, isNamedAlike, isSameRelease } from './compare-side.ts';
 
 const TIME_FOR_TAGS_MS = 6_000;
 
@@ -26,8 +26,8 @@ export async function imagePromotion(ctx: Context, [from, to]: Both<Side>): Prom
   const { environment } = to;
   if (!environment) return [];
   const wanted = inBoth([from.images, to.images]).filter(([, [ours, theirs]]) => {
-    const isSameName = canonicalImage(imageOf(ours).reference) === canonicalImage(imageOf(theirs).reference);
-    return !isSameRelease(imageOf(ours), imageOf(theirs)) || (!isSameName && !ours.isBuilt);
+    const [a, b] = [imageOf(ours), imageOf(theirs)];
+    return !isSameRelease(a, b) || (!isNamedAlike(a.reference, b.reference) && !ours.isBuilt);
   });
   const exact = await Promise.all(
     wanted.map(async ([name, both]) => ({ name, image: await exactImage(ctx, environment, to.source.type, both) })),
@@ -98,7 +98,7 @@ function canSet(ctx: Context, { source }: Side, images: Values): boolean {
 export function filePromotion([from, to]: Both<Side>): string {
   const [ours, theirs] = [from.stack.GitConfig, to.stack.GitConfig];
   if (!theirs)
-    return `To carry other lines over, give stack_update of B edits: find a - line or a neighbour, and replace it with the + line, both without sign and number. B's hidden values stay; for a new one, write ${from.source.variables ? '${NAME} and give it in set_env' : 'the value itself'}.`;
+    return `To carry over lines other than images, give stack_update of B edits: find the - line (or a neighbour, from stack_inspect of B) and put the + line in, without sign and number. B's hidden values stay; for a new one, write ${from.source.variables ? '${NAME} and give it in set_env' : 'the value itself'}.`;
   const branch = shortReference(theirs.ReferenceName ?? '');
   const change =
     ours?.URL === theirs.URL && ours.ConfigFilePath === theirs.ConfigFilePath

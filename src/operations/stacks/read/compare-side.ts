@@ -1,6 +1,7 @@
 // One of the two stacks of a comparison.
 
 import { byName } from '../../../base/collections.ts';
+import { parseImage } from '../../../base/image-reference.ts';
 import { type Contents, contentsOf } from '../../../compose/compare.ts';
 import { writtenImages } from '../../../compose/images.ts';
 import { servicesOf } from '../../../compose/services.ts';
@@ -66,6 +67,13 @@ export const imageOf = ({ running, declared = '' }: ServiceImage): RunningImage 
 /** One tag can have other ids on hosts of two architectures, and still be the same release. */
 export const isSameRelease = (a: RunningImage, b: RunningImage): boolean =>
   (a.digest !== undefined && a.digest === b.digest) || isSameImage(a, b);
+
+/** Whether two images go by one name. A digest that pins it does not count. */
+export function isNamedAlike(a: string, b: string): boolean {
+  const [one, other] = [parseImage(a), parseImage(b)];
+  if (!one || !other) return a === b;
+  return one.name === other.name && (!one.tag || !other.tag || one.tag === other.tag);
+}
 
 export const labelOf = ({ stack, environment }: Located): string =>
   `${stack.Name}${stack.Namespace ? ` in ${stack.Namespace}` : ''} on ${environment?.Name ?? 'a deleted environment'}`;
