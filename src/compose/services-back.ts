@@ -61,7 +61,7 @@ function refuseUnreadable(now: StackSource, old: StackSource): void {
   }
 }
 
-function serviceOfEither(now: StackSource, old: StackSource, wanted: string): string {
+export function serviceOfEither(now: StackSource, old: StackSource, wanted: string): string {
   const named = (source: StackSource): readonly { name: string; aliases?: string[] }[] =>
     source.type === 'kubernetes' ? serviceNodes(readTree(source.file), source.type) : servicesOf(source);
   const all = [...byName([...named(now), ...named(old)]).values()];

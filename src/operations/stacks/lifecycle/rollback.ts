@@ -1,32 +1,34 @@
 import { refuse } from '../../../base/errors.ts';
+import { serviceOfEither, withServicesFrom } from '../../../compose/services-back.ts';
 import { type StackSource, variableChanges } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
-import type { Backup } from '../../../model/backups.ts';
 import { isFromGit, STATUS } from '../../../model/stacks.ts';
 import { age, some } from '../../../output/format.ts';
 import type { Result } from '../../../output/result.ts';
-import { shortCommit, shortReference } from '../../../portainer/stacks/git.ts';
+import {
+  canPreview,
+  repositoryOf,
+  shortCommit,
+  shortReference,
+  withOtherFilesOf,
+} from '../../../portainer/stacks/git.ts';
 import { maskedFileDiff } from '../../../secrets/diff.ts';
+import { checkFile } from '../../../toolkit/check-file.ts';
 import { refuseClaims } from '../../backups/find-subject.ts';
 import { fillLines } from '../../backups/restore-plan.ts';
-import { listBackups } from '../../backups/store.ts';
-import { compareMounts } from '../../data/continuity.ts';
 import type { DataChoice } from '../../data/decide.ts';
-import { declaredNames } from '../../docker/stack-needs.ts';
 import { findStack, hasStackNamed, pickStack, type StackName, stacksIn } from '../find.ts';
 import type { Revision, Snapshot } from '../history/format.ts';
 import { pinMovedTags } from '../history/pins.ts';
-import { choices, isSameSource, revisionNumbered, snapshotOf, sourceOfRevision } from '../history/revisions.ts';
+import { choices, isSameSource, revisionNumbered, snapshotOf } from '../history/revisions.ts';
 import { planRestoreOf } from '../redeploy/backup.ts';
-import { withStorageInFile } from '../redeploy/deployer.ts';
 import { checkGitTarget, gitNotes, gitTarget } from '../redeploy/git-target.ts';
 import { planRedeploy, type Redeploy, refuseStopped, type Target } from '../redeploy/plan.ts';
 import { previewRedeploy } from '../redeploy/preview.ts';
 import { redeploy } from '../redeploy/redeploy.ts';
-import { knownMounts, versionOf, withoutVanished } from '../redeploy/stack-data.ts';
 import { isSameImage, MIGRATIONS_STAY } from '../runtime/report.ts';
-import type { ServiceState } from '../runtime/runtime.ts';
 import { changeStack, type Session } from '../session.ts';
+import { backupFor, withItsVolumes } from './rollback-data.ts';
 import { findDeleted, undelete } from './undelete.ts';
 
 export interface Rollback extends StackName {
@@ -57,16 +59,20 @@ export async function rollbackStack(ctx: Context, args: Rollback): Promise<Resul
 async function planRollback(session: Session, args: Rollback): Promise<Redeploy> {
   const { ctx, stack, environment, source, runtime } = session;
   const before = await runtime.observe(source);
-  const revision = await chooseRevision(session, snapshotOf(session, before), args.revision);
+  const now = snapshotOf(session, before, (await session.history.latest(stack))?.pins);
+  const revision = await chooseRevision(session, now, args.revision);
   if (stack.Status === STATUS.stopped && !args.start) refuseStopped(session);
   if (args.data === 'restore' && source.type === 'kubernetes') refuseClaims();
   const whole = await withItsVolumes(session, revision, before);
-  const services = args.services?.length ? args.services : undefined;
-  const old = whole;
+  const services = args.services?.length
+    ? args.services.map((name) => serviceOfEither(source, whole, name))
+    : undefined;
+  const old = services ? await withOnly(session, whole, services) : whole;
   const backup = await backupFor(session, revision, args.data === 'restore');
-  const pinned = await pinMovedTags(ctx, environment, revision, old, before);
+  const aim = services ? narrowed(revision, services, now) : revision;
+  const pinned = await pinMovedTags(ctx, environment, aim, old, before);
   const back = isFromGit(stack)
-    ? await backInGit(session, revision, old, args, pinned.notes)
+    ? await backInGit(session, aim, old, args, pinned.notes)
     : {
         source: pinned.source,
         pins: pinned.pins,
@@ -74,8 +80,8 @@ async function planRollback(session: Session, args: Rollback): Promise<Redeploy>
         notes: [],
       };
   const changesImages = before.some(({ name, image }) => {
-    const then = revision.images[name];
-    return then && (services?.includes(name) ?? true) && !(image && isSameImage(then, image));
+    const then = aim.images[name];
+    return then && !(image && isSameImage(then, image));
   });
   const target: Target = {
     ...back,
@@ -110,46 +116,25 @@ async function planRollback(session: Session, args: Rollback): Promise<Redeploy>
   return { ...plan, restore, lines: [...plan.lines, ...lines], notes: [...restore.notes, ...plan.notes] };
 }
 
-/** The newest that was made while the stack was at that revision. */
-async function backupFor(session: Session, revision: Revision, isNeeded: boolean): Promise<Backup | undefined> {
-  const { ctx, environment, stack, source, history } = session;
-  if (source.type === 'kubernetes' || (!isNeeded && Object.values(revision.mounts).flat().length === 0))
-    return undefined;
-  const backups = await listBackups(ctx, environment);
-  const madeAt = ({ savedAt }: Revision): Backup | undefined => backups.find((each) => each.revision === savedAt);
-  if (madeAt(revision) || !isNeeded) return madeAt(revision);
-  const others = (await history.revisions(stack)).filter(madeAt);
-  return refuse(
-    `No backup holds the data of revision ${revision.number}, so nothing was changed.`,
-    `${others.length > 0 ? `Choose a revision that has one: ${choices(others)}. Or call` : 'Call'} without data, to go back with the data as it is.`,
-  );
+async function withOnly(
+  { ctx, stack, source }: Session,
+  old: StackSource,
+  services: readonly string[],
+): Promise<StackSource> {
+  const repository = repositoryOf(stack);
+  const whole = async (each: StackSource): Promise<StackSource> =>
+    repository && canPreview(repository) ? withOtherFilesOf(ctx, repository, each) : each;
+  const mixed = withServicesFrom(await whole(source), await whole(old), services);
+  if (!repository) await checkFile(ctx, mixed, { before: source });
+  return mixed;
 }
 
-/**
- * The revision's source, with those of its anonymous volumes named that the file names by now, or that its services have
- * left. Where the data has been copied on, the copy is the one that counts.
- */
-async function withItsVolumes(
-  session: Session,
-  revision: Revision,
-  before: readonly ServiceState[],
-): Promise<StackSource> {
-  const { ctx, environment, stack, history } = session;
-  const source = { ...sourceOfRevision(revision), isFileFixed: isFromGit(stack), overrides: session.source.overrides };
-  if (source.type === 'kubernetes' || source.isFileFixed || revision.environmentId !== environment.Id) return source;
-  const version = versionOf(session, source);
-  const recorded = await withoutVanished(ctx, environment, new Map(Object.entries(revision.mounts)));
-  const now = [...(await knownMounts(session, before)).values()].flat();
-  const copies = Object.values((await history.latest(stack))?.mounts ?? {})
-    .flat()
-    .filter((copy) => now.some(({ name }) => name === copy.name));
-  const named = new Set(declaredNames(stack.Name, session.source, 'volumes'));
-  const left = compareMounts(recorded, version, version).attachments.flatMap(({ service, mount }) => {
-    if (now.some(({ name }) => name === mount.name)) return named.has(mount.name) ? { service, mount } : [];
-    const { kind, name } = copies.find(({ copyOf }) => copyOf?.includes(mount.name)) ?? mount;
-    return { service, mount: { ...mount, kind, name } };
-  });
-  return withStorageInFile(ctx, source, left);
+/** The revision as far as it concerns these services. The others keep their pins, and a git stack its reference. */
+function narrowed(revision: Revision, services: readonly string[], now: Snapshot): Revision {
+  const only = <T>(record: Record<string, T>, isNamed = true): Record<string, T> =>
+    Object.fromEntries(Object.entries(record).filter(([name]) => services.includes(name) === isNamed));
+  const pins = { ...only(now.pins, false), ...only(revision.pins) };
+  return { ...revision, pins, images: only(revision.images), git: now.git };
 }
 
 /** By default, the state before our last change, and only while that change is the last that anyone made. */
@@ -174,6 +159,11 @@ async function chooseRevision({ history, stack, label }: Session, now: Snapshot,
     refuse(`The ${label} has no earlier revision.`, 'Change it with stack_update, or remove it with stack_delete.');
   if (previous && previous.environmentId !== latest.environmentId)
     refuse(`The last change moved the ${label} here.`, `Move it back with stack_control, action migrate. Or: ${next}`);
+  if (previous && previous.name !== latest.name)
+    refuse(
+      `The last change renamed the ${label}.`,
+      `Rename it back to ${previous.name} with stack_control. Or: ${next}`,
+    );
   if (previous?.number !== latest.number - 1)
     refuse(`The file of revision ${latest.number - 1} is damaged or gone.`, next);
   return previous;

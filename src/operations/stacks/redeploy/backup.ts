@@ -14,12 +14,10 @@ import { isWanted, previewPrecaution, takePrecaution } from '../../backups/autom
 import { checkOrigin } from '../../backups/origin.ts';
 import type { RestorePlan } from '../../backups/restore-plan.ts';
 import { planRestore } from '../../backups/restore-plan.ts';
-import { listBackups } from '../../backups/store.ts';
 import type { Holdings } from '../../backups/subject.ts';
 import { stackHoldings } from '../../backups/subject.ts';
 import { declaredStorage } from '../../data/continuity.ts';
 import { awaitHealthAgain } from '../../data/hold.ts';
-import type { Revision } from '../history/format.ts';
 import { HostImages } from '../runtime/host-images.ts';
 import { isSameImage } from '../runtime/report.ts';
 import type { Session } from '../session.ts';
@@ -90,12 +88,6 @@ export async function backUpFirst(plan: Redeploy, session: Session): Promise<rea
     paused.filter((each) => !isReplaced(each)),
   );
   return paused;
-}
-
-/** Newest first: those made while the stack was at this revision. */
-export async function backupsAt({ ctx, environment }: Session, revisions: readonly Revision[]): Promise<Backup[]> {
-  const marks = revisions.map(({ savedAt }) => savedAt);
-  return (await listBackups(ctx, environment)).filter(({ revision = '' }) => marks.includes(revision));
 }
 
 export async function planRestoreOf(
