@@ -14,7 +14,7 @@ import {
   PORTAINER_URL,
   pullImage,
   socket,
-  startLive,
+  startPatient,
 } from '../support/live.ts';
 import { backupIn } from '../support/live-backups.ts';
 import { dataStack, fileOf, idle } from '../support/live-data.ts';
@@ -27,18 +27,11 @@ if (hostWide.skip || !agent) {
 
 const cleanUps = [];
 const scope = { after: (step) => cleanUps.push(step) };
-let mcp = await startLive();
+let mcp = await startPatient();
 const stack = dataStack(scope, { ok: (...call) => mcp.ok(...call) }, socket, 'bench');
 const there = dataStack(scope, { ok: (...call) => mcp.ok(...call) }, agent, stack.name);
 const fill = (from, to) =>
   stack.run('db', `for n in $(seq ${from} ${to}); do head -c 10000000 /dev/urandom > /data/$n; done`);
-
-async function finished(tool, args) {
-  let answer = await mcp.ok(tool, args);
-  const id = /^Still running.*id=(\w+)/.exec(answer.text)?.[1];
-  while (answer.text.startsWith('Still running')) answer = await mcp.ok('changes', { id });
-  return answer;
-}
 
 /** A container with the stack's volume at /data, and a new one at /copy. */
 async function container(environment, line, work) {
@@ -84,7 +77,7 @@ async function seconds(work) {
 }
 
 const move = (from, to) =>
-  finished('stack_control', {
+  mcp.ok('stack_control', {
     ...from.target,
     action: 'migrate',
     target_environment: to.target.environment,
@@ -127,12 +120,11 @@ try {
   await dockerApi(agent)('DELETE', `/volumes/${stack.name}_data`);
   await fill(61, 200);
   for (const [name, work] of Object.entries({
-    'backup and download': async () =>
-      drop(backupIn(await finished('data_backup', { ...stack.target, download: true }))),
+    'backup and download': async () => drop(backupIn(await mcp.ok('data_backup', { ...stack.target, download: true }))),
     migrate: () => move(stack, there),
   })) {
     await mcp.close();
-    mcp = await startLive();
+    mcp = await startPatient();
     execSync('sync');
     report(`2 GB, ${name}`, (await timed(work)) / 1000, 's');
     report(`2 GB, ${name}, peak memory`, memory(mcp.pid).peak, 'MiB', { most: 110 });

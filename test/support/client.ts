@@ -35,11 +35,13 @@ export function scratchDirectory() {
 process.setMaxListeners(0);
 
 /** The helpers of a test around any connected SDK client. Each reply is searched for planted secrets. */
-export function callers(client, { mayLeak = false } = {}) {
+export function callers(client, { mayLeak = false, isPatient = false } = {}) {
   async function call(name, args = {}, options = {}) {
     const result = await client.callTool({ name, arguments: args }, undefined, options);
     const [text, notes = ''] = result.content.map((block) => block.text);
     const all = `${text}\n${notes}`;
+    const id = isPatient && /^Still running.*id=(\w+)/.exec(text)?.[1];
+    if (id) return call('changes', { id });
     // The last live test checks that every tool has answered at least once.
     if (process.env.PORTAINER_TEST_CALLS && !result.isError)
       appendFileSync(process.env.PORTAINER_TEST_CALLS, `${name}\n`);

@@ -4,7 +4,7 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
 import { tryParseJson } from '../../src/base/json.ts';
 import { compareVersions } from '../../src/base/versions.ts';
-import { startBundle } from './client.ts';
+import { callers, startBundle } from './client.ts';
 
 export { eventually } from './eventually.ts';
 
@@ -58,6 +58,12 @@ export const atLeast = (version) => compareVersions(VERSION ?? '0', version) >= 
 
 export const startLive = (settings = {}) =>
   startBundle({ PORTAINER_URL, PORTAINER_API_KEY: API_KEY, PORTAINER_MCP_HELPER_IMAGE: IMAGE, ...settings });
+
+/** Its calls wait for the answer of a write that is still running, as on a busy machine. */
+export async function startPatient(settings) {
+  const mcp = await startLive(settings);
+  return { ...mcp, ...callers(mcp.client, { isPatient: true }) };
+}
 
 export async function pullImage(environment, image) {
   const progress = await dockerApi(environment)('POST', `/images/create?fromImage=${encodeURIComponent(image)}`, {});

@@ -1,6 +1,6 @@
 // Keeping containers from writing while their data is copied or replaced.
 
-import { poll } from '../../base/call.ts';
+import { poll, sleep } from '../../base/call.ts';
 import { groupBy } from '../../base/collections.ts';
 import { durableValue } from '../../base/durable.ts';
 import { toolError } from '../../base/errors.ts';
@@ -83,11 +83,15 @@ export async function whilePaused(
   return { containers: [...held.keys()], heldMs: now() - startedAt };
 }
 
+// With cgroup v1, a container that keeps starting processes often cannot be frozen at the first try.
+const MOST_TRIES = 10;
+
 /** Returns what lets it go on. One that crashes in a loop cannot be paused, so it is stopped. */
 async function pause(
   ctx: Context,
   environment: Environment,
   container: ContainerSummary,
+  tries = 1,
 ): Promise<'unpause' | 'start' | undefined> {
   try {
     await sendAction(ctx, environment, container, 'pause');
@@ -96,7 +100,8 @@ async function pause(
     if (!hasStatus(error, 404, 409, 500)) throw error;
     const status = (await orMissing(inspectContainer(ctx, environment, container)))?.State.Status;
     if (status !== 'restarting' && status !== 'running') return undefined;
-    if (status === 'running' && !/restarting|not running/.test(error.reason)) throw error;
+    if (status === 'running' && tries === MOST_TRIES) throw error;
+    if (status === 'running') return await sleep(100).then(() => pause(ctx, environment, container, tries + 1));
     await sendAction(ctx, environment, container, 'stop');
     return 'start';
   }
