@@ -40,7 +40,7 @@ export function callers(client, { mayLeak = false, isPatient = false } = {}) {
     const result = await client.callTool({ name, arguments: args }, undefined, options);
     const [text, notes = ''] = result.content.map((block) => block.text);
     const all = `${text}\n${notes}`;
-    const id = isPatient && /^Still running.*id=(\w+)/.exec(text)?.[1];
+    const id = isPatient && /^Still running.*id[= ](\w+)/.exec(text)?.[1];
     if (id) return call('changes', { id });
     // The last live test checks that every tool has answered at least once.
     if (process.env.PORTAINER_TEST_CALLS && !result.isError)

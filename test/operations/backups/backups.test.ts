@@ -1,0 +1,140 @@
+import assert from 'node:assert/strict';
+import { copyFileSync, writeFileSync } from 'node:fs';
+import { describe, test } from 'node:test';
+import { fileURLToPath } from 'node:url';
+import { withNeeded } from '../../../src/compose/needs.ts';
+import { checkArchive, describeArchive } from '../../../src/operations/backups/archive-file.ts';
+import { chooseStorage, outermost } from '../../../src/operations/backups/choose.ts';
+import { scratchDirectory } from '../../support/client.ts';
+import { serveWorld } from '../../support/world/index.ts';
+import { NEW_APP } from '../../support/world/seed.ts';
+import { tar } from '../../support/world/tar.ts';
+
+const LABEL = 'portainer-mcp.backup';
+const FORMAT_1 = fileURLToPath(new URL('../../fixtures/backup-v1.tar', import.meta.url));
+const backupsIn = (world) => world.state.hosts.local.volumes.filter(({ Labels }) => Labels[LABEL]);
+const upgrade = (mcp, more) => mcp.ok('stack_update', { stack: 'shop', images: [`web=${NEW_APP}`], ...more });
+
+describe('backups', { concurrency: true }, () => {
+  test('a rollback with its data goes back, and forth again', async (t) => {
+    const { mcp, world } = await serveWorld(t);
+    const orders = () => world.files('shop-db-1', '/var/lib/db');
+    await upgrade(mcp);
+    orders().migrated = 'wrecked';
+    await mcp.ok('stack_rollback', { stack: 'shop', data: 'restore' });
+    assert.deepEqual(orders(), { 'orders.db': 'three orders' });
+    await mcp.ok('stack_rollback', { stack: 'shop', data: 'restore' });
+    assert.equal(orders().migrated, 'wrecked');
+  });
+
+  test('a limit of 0 makes none unasked', async (t) => {
+    const { mcp, world } = await serveWorld(t, {}, { PORTAINER_MCP_BACKUP_LIMIT: '0' });
+    await upgrade(mcp);
+    assert.equal(backupsIn(world).length, 0);
+    await upgrade(mcp, { backup: true });
+    assert.equal(backupsIn(world).length, 1);
+  });
+
+  test('after 14 days, cleanup and the next update take an automatic one, and never one that was asked for', async (t) => {
+    for (const expire of [
+      (mcp) => mcp.ok('cleanup', { environment: 'local' }),
+      (mcp) => mcp.ok('container_update', { container: 'web', environment: 'local', image: NEW_APP, backup: true }),
+    ]) {
+      const { mcp, world } = await serveWorld(t);
+      await mcp.ok('data_backup', { stack: 'shop' });
+      await upgrade(mcp);
+      const [asked, automatic] = backupsIn(world);
+      const createdAt = new Date(Date.now() - 15 * 86_400_000).toISOString();
+      for (const { Labels } of [asked, automatic])
+        Labels[LABEL] = JSON.stringify({ ...JSON.parse(Labels[LABEL]), createdAt });
+      await expire(mcp);
+      assert.deepEqual(
+        [asked, automatic].map((each) => backupsIn(world).includes(each)),
+        [true, false],
+      );
+    }
+  });
+
+  test('one of a later format is neither restored nor cleaned up', async (t) => {
+    const { mcp, world } = await serveWorld(t);
+    await upgrade(mcp);
+    const [{ Name, Labels }] = backupsIn(world);
+    Labels[LABEL] = JSON.stringify({ ...JSON.parse(Labels[LABEL]), format: 99, createdAt: '2020-01-01T00:00:00Z' });
+    await mcp.fails('data_restore', { backup: Name }, /No backup is named/);
+    await mcp.ok('cleanup', { environment: 'local' });
+    assert.equal(backupsIn(world).length, 1);
+  });
+
+  test('a file of format 1 opens whole', async () => {
+    await checkArchive(FORMAT_1);
+    const { subject, parts } = await describeArchive(FORMAT_1);
+    assert.deepEqual([subject, parts.map(({ name }) => name)], [{ kind: 'stack', name: 'notes' }, ['notes_data']]);
+  });
+
+  test('a file cannot aim its data at the system, and what is no backup is refused', async (t) => {
+    const { mcp, view } = await serveWorld(t);
+    const [backup, before, about] = [`${scratchDirectory()}/x.tar`, view(), await describeArchive(FORMAT_1)];
+    const restore = (pattern) => mcp.fails('data_restore', { backup, environment: 'local' }, pattern);
+    await restore(/There is no file/);
+    for (const name of ['/', '/etc', '/srv/../etc', 'relative']) {
+      const parts = [{ ...about.parts[0], kind: 'folder', name }];
+      writeFileSync(backup, tar({ 'backup/about.json': JSON.stringify({ ...about, parts }) }));
+      await restore(/is no place for data/);
+    }
+    writeFileSync(backup, tar({ 'notes.txt': 'hello' }));
+    await restore(/is not a backup/);
+    copyFileSync(fileURLToPath(new URL('../../../package.json', import.meta.url)), backup);
+    await restore(/is damaged/);
+    assert.deepEqual(view(), before);
+  });
+});
+
+describe('what a backup holds', () => {
+  const folder = (name, more) => ({ kind: 'folder', name, path: name, ...more });
+  const other = (name, Source) => ({
+    Id: name,
+    Names: [`/${name}`],
+    State: 'running',
+    Labels: {},
+    Mounts: [{ Type: 'bind', Source, Destination: '/x' }],
+  });
+
+  test('its own writable folders, also where a file browser has the folder above', () => {
+    const names = ['/srv/app', '/srv/media', '/srv/shared', '/var/run/docker.sock', '/var/lib/docker/volumes', '/etc'];
+    const mounts = new Map([
+      ['app', [...names.map((name) => folder(name)), folder('/srv/read', { isReadOnly: true })]],
+    ]);
+    const containers = [other('browser', '/srv'), other('player', '/srv/media/films'), other('sync', '/srv/shared')];
+    const { candidates, skipped } = chooseStorage(
+      { subject: { kind: 'stack', name: 'app' }, mounts },
+      { containers, volumes: [] },
+    );
+    assert.deepEqual(
+      candidates.map(({ name }) => name),
+      ['/srv/app'],
+    );
+    assert.deepEqual(
+      skipped.map(({ reason }) => reason),
+      ['also used by player', 'also used by sync', ...Array(3).fill('a socket or system path')],
+    );
+  });
+
+  test('a folder within another only once', () => {
+    assert.deepEqual(
+      outermost(['/a/b', '/a', '/ab'].map((name) => folder(name))).map(({ name }) => name),
+      ['/a', '/ab'],
+    );
+  });
+
+  test('the services that one depends on, or names as a host', () => {
+    const file = `services:
+  app: {image: a, depends_on: [api], environment: ["CACHE=redis://cache:6379"]}
+  api: {image: a, environment: {DB: "\${HOST}"}, network_mode: "service:vpn"}
+  store: {image: a, container_name: pg}
+  cache: {image: a}
+  vpn: {image: a}
+  worker: {image: a, depends_on: [app]}`;
+    const source = { type: 'compose', file, variables: [{ name: 'HOST', value: 'pg' }] };
+    assert.deepEqual([...withNeeded(source, ['app'])].sort(), ['api', 'app', 'cache', 'store', 'vpn']);
+  });
+});
