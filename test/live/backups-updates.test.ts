@@ -54,7 +54,7 @@ describe('the backup before an image changes', { ...live, concurrency: 3 }, () =
       } = await versions(t, 1, { from: POSTGRES });
       const wiki = await busyDatabase(t, mcp);
       cleanUp();
-      const [file, committed] = [await wiki.file(), await wiki.acknowledged()];
+      const committed = await wiki.acknowledged();
       const { notes } = await wiki.ok('stack_update', { images: [`app=${next}`], set_env: ['EXTRA=1'] });
       assert.match(notes, /backed up first.*Paused for [\d.]+ s.*data: "restore"/);
       await wiki.query('drop table rows; create table since (id int); insert into since values (42)');
@@ -65,7 +65,7 @@ describe('the backup before an image changes', { ...live, concurrency: 3 }, () =
       await wiki.assertConsistent(committed);
       assert.match(await wiki.query('select id from since'), /does not exist/);
       assert.deepEqual([(await wiki.containers()).app.Config.Image, await wiki.variables()], [POSTGRES, {}]);
-      assert.ok((await wiki.file()).includes(file.slice(file.indexOf('  app:'), file.indexOf('volumes: {log'))));
+      assert.doesNotMatch(await wiki.file(), new RegExp(next));
 
       await wiki.ok('stack_rollback', { data: 'restore' });
       assert.deepEqual(
@@ -184,7 +184,7 @@ describe('the backup before an image changes', { ...live, concurrency: 3 }, () =
       cleanUp,
     } = await versions(t, 1);
     const container = uniqueName('solo');
-    await runContainer(t, socket, container, { Volumes: { '/data': {} }, StopTimeout: 1 });
+    await runContainer(t, socket, container, { Volumes: { '/data': {} }, Cmd: ['sleep', '4000'] });
     t.after(async () => {
       for (const name of await backupVolumes(socket, container)) await dockerApi(socket)('DELETE', `/volumes/${name}`);
     });

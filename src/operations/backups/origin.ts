@@ -2,13 +2,14 @@
 
 import { stat } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
+import { currentCall } from '../../base/call.ts';
 import { durableStep } from '../../base/durable.ts';
 import { refuse } from '../../base/errors.ts';
 import type { Naming } from '../../base/names.ts';
 import { exactMatches } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import type { Backup, Piece } from '../../model/backups.ts';
-import { isOf, volumeOf } from '../../model/backups.ts';
+import { bytesOf, isOf, partsOf, volumeOf } from '../../model/backups.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { locate } from '../../toolkit/fan-out.ts';
 import type { Place } from '../data/copy.ts';
@@ -73,15 +74,21 @@ export async function newestOf(ctx: Context, holdings: Holdings): Promise<Origin
   return { backup, environment };
 }
 
+/** A dry run must answer in time. */
+const MOST_CHECKED_IN_A_PREVIEW = 2 ** 30;
+
 /** Refuses a damaged one. It changes nothing. */
 export async function checkOrigin(ctx: Context, origin: Origin): Promise<void> {
   const { backup } = origin;
-  if ('path' in origin) return durableStep(`check ${origin.path}`, () => checkArchive(origin.path));
+
   if (!backup.isWhole)
     refuse(
       `A part of the backup ${backup.name} is missing, or on a node that is down. Nothing was changed.`,
       'Bring that node back, or choose another backup.',
     );
+  if (!currentCall().mayWrite && bytesOf(partsOf(backup)) > MOST_CHECKED_IN_A_PREVIEW)
+    return ctx.note('The backup is large, so its checksums are checked only when this is applied, before any change.');
+  if ('path' in origin) return durableStep(`check ${origin.path}`, () => checkArchive(origin.path));
   for (const piece of backup.pieces)
     await verify(ctx, { environment: origin.environment, storage: volumeOf(backup, piece) });
 }
