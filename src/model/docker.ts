@@ -73,6 +73,8 @@ export interface ContainerConfig {
   Entrypoint?: string[] | null;
   WorkingDir?: string;
   StopSignal?: string;
+  StopTimeout?: number | null;
+  MacAddress?: string;
   Healthcheck?: Record<string, unknown> | null;
   ExposedPorts?: Record<string, object> | null;
   Volumes?: Record<string, object> | null;
@@ -98,11 +100,14 @@ export interface Container extends Decorated {
     UTSMode?: string;
     Memory?: number;
     MemorySwap?: number;
+    MemorySwappiness?: number | null;
     NanoCpus?: number;
     CpuQuota?: number;
     CpuPeriod?: number;
     PidsLimit?: number | null;
     Privileged?: boolean;
+    MaskedPaths?: string[] | null;
+    Init?: boolean | null;
     AutoRemove?: boolean;
     NetworkMode?: string;
     PortBindings?: PortBindings | null;
@@ -149,7 +154,9 @@ export interface Network extends Decorated {
   Internal?: boolean;
   Ingress?: boolean;
   ConfigOnly?: boolean;
-  IPAM?: { Config?: { Subnet?: string; Gateway?: string }[] | null };
+  Attachable?: boolean;
+  EnableIPv6?: boolean;
+  IPAM?: { Config?: { Subnet?: string; Gateway?: string; IPRange?: string }[] | null };
   Labels?: Labels | null;
   Options?: Labels | null;
 }

@@ -10,6 +10,7 @@ import { rollbackStack } from '../operations/stacks/lifecycle/rollback.ts';
 import { inspectStack } from '../operations/stacks/read/inspect.ts';
 import { listStackRows, STATES } from '../operations/stacks/read/list.ts';
 import { updateStack } from '../operations/stacks/redeploy/update.ts';
+import { deployFrom } from '../operations/stacks/takeover/from.ts';
 import { count, detail, flag, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
@@ -62,8 +63,9 @@ export function register(server: ToolServer, ctx: Context): void {
         type: z.enum(['compose', 'swarm', 'kubernetes']).optional(),
         namespace: optional,
       },
+      restoresMasks: ['edits'],
     },
-    (args) => deployStack(ctx, args),
+    ({ from, ...args }) => (from === undefined ? deployStack(ctx, args) : deployFrom(ctx, { ...args, from })),
   );
 
   server.registerTool(

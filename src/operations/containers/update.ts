@@ -12,11 +12,13 @@ import { type Result, text } from '../../output/result.ts';
 import { containerName, inspectContainer, listContainers, networkGuests } from '../../portainer/docker/containers.ts';
 import { listNetworks } from '../../portainer/docker/objects.ts';
 import { inspectImage, pullImage } from '../../portainer/docker/pull.ts';
+import { listStacks } from '../../portainer/stacks/stored.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import { AGENT, guardContainer, lifelineOf, portainerRole } from '../../toolkit/lifeline/docker.ts';
 import { containerNaming, locateContainer } from '../../toolkit/locate.ts';
 import { containerLocks } from '../../toolkit/locks.ts';
 import { pick } from '../../toolkit/pick.ts';
+import { takeOverCall } from '../../toolkit/take-over-call.ts';
 import { describeSettled, type Settled } from '../../toolkit/waiting/containers.ts';
 import { write } from '../../toolkit/write.ts';
 import type { Blueprint } from './blueprint.ts';
@@ -53,7 +55,8 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
     async plan(container): Promise<UpdatePlan> {
       // Portainer deploys through its agent, so it cannot deploy the agent's stack.
       const isAgent = portainerRole(summary.Image, summary.Labels, summary.Command) === AGENT;
-      if (!request.despiteStack && !(isAgent && !summary.Labels?.[SWARM_SERVICE])) refuseManaged(summary);
+      if (!request.despiteStack && !(isAgent && !summary.Labels?.[SWARM_SERVICE]))
+        await refuseManaged(ctx, environment, summary);
       else if (isAgent && owningStack(summary.Labels))
         ctx.note(
           `Make the same change in the file of its project ${owningStack(summary.Labels)}, whose next deploy would undo it.`,
@@ -103,9 +106,16 @@ function refuseHalfSwapped(all: readonly ContainerSummary[], name: string): void
     );
 }
 
-function refuseManaged(summary: ContainerSummary): void {
+async function refuseManaged(ctx: Context, environment: Environment, summary: ContainerSummary): Promise<void> {
   const [name, service, stack] = [containerName(summary), summary.Labels?.[SWARM_SERVICE], owningStack(summary.Labels)];
-  if (stack)
+  const isRecorded = async (): Promise<boolean> =>
+    (await listStacks(ctx)).some(({ Name, EndpointId }) => Name === stack && EndpointId === environment.Id);
+  if (stack && !service && !(await isRecorded()))
+    refuse(
+      `${name} belongs to the Compose project ${stack}, started outside Portainer, whose next deploy would undo the change.`,
+      `Make a stack of it, with its data: ${takeOverCall(stack, environment)}. Then use stack_update.`,
+    );
+  if (stack && (!service || (await isRecorded())))
     refuse(
       `${name} belongs to the stack ${stack}, whose next deploy would undo the change.`,
       `Use stack_update with stack ${stack}.`,

@@ -60,11 +60,14 @@ export async function look(
     return await runHelper(ctx, environment, { ...job, mounts: [{ storage, at: '/storage' }] }, LOOK_LIMIT_MS);
   } catch (error) {
     if (error instanceof NoHelper) return error;
-    if (hasStatus(error, 400, 500) && /source path does not exist|no such file or directory/.test(error.reason))
-      return '';
+    if (isMissingSource(error)) return '';
     throw error;
   }
 }
+
+/** Whether a helper could not be made because the host lacks what it was to mount. */
+export const isMissingSource = (error: unknown): boolean =>
+  hasStatus(error, 400, 500) && /source path does not exist|no such file or directory/.test(error.reason);
 
 /** A volume that this key may not see exists all the same. */
 export async function volumeExists(ctx: Context, environment: Environment, { name, node }: Storage): Promise<boolean> {

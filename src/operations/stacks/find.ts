@@ -2,16 +2,18 @@ import { refuse } from '../../base/errors.ts';
 import { exactMatches } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import { platformOf } from '../../health/environment.ts';
-import { COMPOSE_PROJECT, SWARM_STACK } from '../../model/docker-labels.ts';
+import type { ContainerSummary } from '../../model/docker.ts';
+import { COMPOSE_PROJECT, owningStack, SWARM_SERVICE, SWARM_STACK } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { type Stack, stackNaming } from '../../model/stacks.ts';
-import { listContainers } from '../../portainer/docker/containers.ts';
+import { containerName, listContainers } from '../../portainer/docker/containers.ts';
 import { listServices } from '../../portainer/docker/services.ts';
 import { knownEnvironments } from '../../portainer/environments.ts';
 import { listStacks } from '../../portainer/stacks/stored.ts';
 import { findEnvironment } from '../../toolkit/environments.ts';
 import { survey } from '../../toolkit/fan-out.ts';
 import { pick } from '../../toolkit/pick.ts';
+import { takeOverCall } from '../../toolkit/take-over-call.ts';
 
 export interface StackName {
   readonly stack: string;
@@ -69,11 +71,28 @@ export async function findStack(ctx: Context, wanted: StackName): Promise<Locate
   const [project] = hasStackNamed(all, wanted.stack) ? [] : await findProjects(ctx, wanted);
   if (project) {
     refuse(
-      `${project.name} on ${project.environment.Name} was started outside Portainer, which has no file for it, so it cannot be changed here.`,
-      `Use docker ${project.type === 'swarm' ? 'stack' : 'compose'} on the host, or act on its ${project.type === 'swarm' ? 'services with service_update' : 'containers with container_control'}.`,
+      `${project.name} on ${project.environment.Name} was started outside Portainer, which has no file for it, so it cannot be changed as it is.`,
+      project.type === 'swarm'
+        ? 'Use docker stack on the host, or act on its services with service_update.'
+        : `Make a stack of it first, with its data: ${takeOverCall(project.name, project.environment)}. Or start and stop its containers with container_control.`,
     );
   }
+  if (!hasStackNamed(all, wanted.stack)) await refuseContainer(ctx, wanted);
   return pickStack(all, wanted.stack);
+}
+
+async function refuseContainer(ctx: Context, { stack: name, environment }: StackName): Promise<void> {
+  const { found } = await survey(ctx, environment, undefined, async (each) =>
+    platformOf(each) === 'docker' ? listContainers(ctx, each) : [],
+  );
+  const isStandalone = (each: ContainerSummary): boolean =>
+    containerName(each) === name && !owningStack(each.Labels) && !each.Labels?.[SWARM_SERVICE];
+  const host = found.find(({ value }) => value.some(isStandalone))?.environment;
+  if (host)
+    refuse(
+      `${name} on ${host.Name} is a standalone container, not a stack.`,
+      `Use container_update or container_control, or make a stack of it: ${takeOverCall(name, host)}.`,
+    );
 }
 
 export async function findProjects(ctx: Context, wanted: StackName): Promise<Project[]> {
@@ -83,15 +102,20 @@ export async function findProjects(ctx: Context, wanted: StackName): Promise<Pro
   return found.flatMap(({ value }) => value ?? []);
 }
 
-/** Whatever runs under this name, with or without a record. */
-export async function projectNamed(ctx: Context, environment: Environment, name: string): Promise<Project | undefined> {
+/** Whatever runs under this name, with or without a record. The containers with the ids in `except` do not count. */
+export async function projectNamed(
+  ctx: Context,
+  environment: Environment,
+  name: string,
+  except: readonly string[] = [],
+): Promise<Project | undefined> {
   if (platformOf(environment) !== 'docker') return undefined;
   const [containers, services] = await Promise.all([
     listContainers(ctx, environment, { label: [`${COMPOSE_PROJECT}=${name}`] }),
     listServices(ctx, environment),
   ]);
   if (services.some(({ Spec }) => Spec.Labels?.[SWARM_STACK] === name)) return { name, type: 'swarm', environment };
-  return containers.some(({ Labels }) => Labels?.[COMPOSE_PROJECT] === name)
+  return containers.some(({ Id, Labels }) => Labels?.[COMPOSE_PROJECT] === name && !except.includes(Id))
     ? { name, type: 'compose', environment }
     : undefined;
 }

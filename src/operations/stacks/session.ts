@@ -35,6 +35,20 @@ export interface Steps<Plan> {
 
 export const stackLabel = (name: string, environment: Environment): string => `stack ${name} on ${environment.Name}`;
 
+export function openSession(ctx: Context, environment: Environment, stored: Stored): Session {
+  const { stack } = stored;
+  return {
+    ...stored,
+    ctx,
+    environment,
+    label: stackLabel(stack.Name, environment),
+    history: stackHistory(ctx),
+    runtime: runtimeOf(ctx, environment, typeOf(stack), stack),
+    source: sourceOf(stored),
+    authorship: new Authorship(ctx, environment, stored),
+  };
+}
+
 /** One write to an existing stack. It waits for a deploy in progress, and for this and other servers' writes. */
 export async function changeStack<Plan>(
   ctx: Context,
@@ -47,21 +61,10 @@ export async function changeStack<Plan>(
       'Give it another with stack_control, action migrate.',
     );
   const label = stackLabel(stack.Name, environment);
-  const history = stackHistory(ctx);
   const { mayWrite } = currentCall();
-  const runtime = runtimeOf(ctx, environment, typeOf(stack), stack);
   const sessions = new WeakMap<Stored, Session>();
   const open = (stored: Stored): Session => {
-    const session = sessions.get(stored) ?? {
-      ...stored,
-      ctx,
-      environment,
-      label,
-      history,
-      runtime,
-      source: sourceOf(stored),
-      authorship: new Authorship(ctx, environment, stored),
-    };
+    const session = sessions.get(stored) ?? openSession(ctx, environment, stored);
     sessions.set(stored, session);
     return session;
   };

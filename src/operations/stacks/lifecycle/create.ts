@@ -18,10 +18,12 @@ import { type Repository, repositoryFields } from '../../../portainer/stacks/git
 import { blockingFailure, isSwarmTaskFailure, onEnvironment } from '../../../portainer/stacks/requests.ts';
 import { awaitDeploy, concealVariables, listStacks, stackPath } from '../../../portainer/stacks/stored.ts';
 import { currentUser } from '../../../portainer/version.ts';
+import { takeOverCall } from '../../../toolkit/take-over-call.ts';
 import { projectNamed } from '../find.ts';
 import type { RevisionEvent } from '../history/format.ts';
 import { keep, type Pins } from '../history/revisions.ts';
 import { type DeletedStack, stackHistory } from '../history/store.ts';
+import { refuseClashes } from '../runtime/clashes.ts';
 import { ComposeProject } from '../runtime/compose-project.ts';
 import { pullFor } from '../runtime/host-images.ts';
 import { reattach } from '../runtime/reattach.ts';
@@ -39,11 +41,13 @@ export interface NewStack {
   readonly repository?: Repository;
   /** Anonymous volumes that the file does not name. */
   readonly attachments?: readonly Attachment[];
+  /** The ids of the containers whose place it takes, names and ports included. */
+  readonly replaces?: readonly string[];
   /** More fields for Portainer's request. */
   readonly settings?: object;
 }
 
-type Place = Pick<NewStack, 'environment' | 'name' | 'namespace'>;
+export type Place = Pick<NewStack, 'environment' | 'name' | 'namespace'>;
 
 /** Names are unique in a Docker environment. In a cluster, Portainer lets each namespace use them again. */
 export async function stackAt(ctx: Context, { environment, name, namespace }: Place): Promise<Stack | undefined> {
@@ -69,9 +73,9 @@ export async function requireSwarmId(ctx: Context, environment: Environment): Pr
 }
 
 /** Portainer would take over a project of the same name, and delete the record of a Swarm stack that has it. */
-export async function refuseTakenName(ctx: Context, place: Place): Promise<void> {
-  const { environment, name } = place;
-  const [stack, project] = await Promise.all([stackAt(ctx, place), projectNamed(ctx, environment, name)]);
+export async function refuseTakenName(ctx: Context, place: Place & Pick<NewStack, 'replaces'>): Promise<void> {
+  const { environment, name, replaces } = place;
+  const [stack, project] = await Promise.all([stackAt(ctx, place), projectNamed(ctx, environment, name, replaces)]);
   if (stack)
     refuse(
       `${environment.Name} has a ${typeOf(stack)} stack named ${name} already.`,
@@ -79,8 +83,10 @@ export async function refuseTakenName(ctx: Context, place: Place): Promise<void>
     );
   if (project)
     refuse(
-      `A ${project.type} project named ${name} runs on ${environment.Name}, started outside Portainer, and the stack would take it over.`,
-      'Choose another name, or take that project down on the host first.',
+      `A ${project.type} project named ${name} runs on ${environment.Name}, started outside Portainer, and the stack would replace it.`,
+      project.type === 'compose'
+        ? `Choose another name. Or make a stack of that project, with its data: ${takeOverCall(name, environment)}.`
+        : 'Choose another name, or take that project down on the host first.',
     );
 }
 
@@ -100,7 +106,8 @@ export async function checkNewStack(ctx: Context, plan: NewStack): Promise<void>
   await refuseTakenName(ctx, plan);
   if (seen.type === 'swarm') await requireSwarmId(ctx, environment);
   if (seen.type === 'compose') await refuseUnseenClash(ctx, environment);
-  await runtimeOf(ctx, environment, seen.type, { Name: name, Namespace: namespace }).check(seen);
+  if (plan.replaces) await refuseClashes(ctx, environment, name, seen, plan.replaces);
+  else await runtimeOf(ctx, environment, seen.type, { Name: name, Namespace: namespace }).check(seen);
 }
 
 export interface Launched {
@@ -183,7 +190,7 @@ async function sendCreate(
 /** From 2.41 a failed create keeps its record, which would block the next try. */
 async function giveUp(
   ctx: Context,
-  { environment, name, source }: NewStack,
+  { environment, name, source, replaces }: NewStack,
   stack: Stack | undefined,
   failure: string,
 ): Promise<never> {
@@ -195,6 +202,8 @@ async function giveUp(
       stack ? 'Correct it with stack_update, or remove it with stack_delete.' : 'See them with k8s_list.',
     );
   if (stack) await ctx.portainer.delete(stackPath(stack), onEnvironment(environment.Id));
-  else await runtimeOf(ctx, environment, source.type, { Name: name }).removeDropped(source, { ...source, file: '' });
+  // What it replaces may still run under its name, and is for the caller to sort out.
+  else if (!replaces)
+    await runtimeOf(ctx, environment, source.type, { Name: name }).removeDropped(source, { ...source, file: '' });
   return toolError(`${problem}No stack was created.`, `Remove that cause, and call ${currentCall().tool} again.`);
 }

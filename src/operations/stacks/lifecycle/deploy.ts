@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { currentCall, timeLeft } from '../../../base/call.ts';
 import { refuse, toolError } from '../../../base/errors.ts';
+import type { Edit } from '../../../compose/changes.ts';
 import { applyChanges } from '../../../compose/changes.ts';
 import { noEffect } from '../../../compose/environment.ts';
 import type { Values } from '../../../compose/interpolation.ts';
@@ -37,11 +38,16 @@ export interface Deploy extends Partial<GitArguments> {
   readonly environment?: string;
   readonly content?: string;
   readonly template?: string;
+  readonly from?: string;
+  readonly edits?: Edit[];
+  readonly data?: 'copy' | 'leave';
   readonly set_env?: Values;
   readonly type?: StackType;
   readonly namespace?: string;
   readonly auto_update?: string;
 }
+
+export type From = Deploy & { readonly from: string };
 
 /** Where the file comes from. */
 interface Origin {
@@ -52,7 +58,7 @@ interface Origin {
   readonly set_env?: Values;
 }
 
-const WHEN_UNWELL = 'It stays deployed. See logs, then fix it with stack_update or remove it with stack_delete.';
+export const WHEN_UNWELL = 'It stays deployed. See logs, then fix it with stack_update or remove it with stack_delete.';
 
 export async function deployStack(ctx: Context, args: Deploy): Promise<Result> {
   const name = newStackName(args.stack);
@@ -84,12 +90,11 @@ export async function deployStack(ctx: Context, args: Deploy): Promise<Result> {
     },
     plan: (existing) => (existing ? refuseOtherInput(existing, wanted) : checkNewStack(ctx, wanted)),
     preview(_, existing) {
-      const services = servicesOf(wanted.seen).map(({ name, image = 'built', ports }) =>
-        [`${name}: ${image}`, ...ports.map(({ from }) => `port ${from}`)].join(', '),
-      );
       return existing
         ? text(`The ${label} exists with this file.`)
-        : text([`Would deploy ${described}:`, ...services].join('\n'), { notes: [...notes, bindNote()] });
+        : text([`Would deploy ${described}:`, ...servicePreview(wanted.seen)].join('\n'), {
+            notes: [...notes, bindNote()],
+          });
     },
     async apply(_, existing) {
       if (existing) return alreadyDeployed(ctx, environment, existing);
@@ -104,10 +109,22 @@ export async function deployStack(ctx: Context, args: Deploy): Promise<Result> {
   });
 }
 
+export const servicePreview = (source: StackSource): string[] =>
+  servicesOf(source).map(({ name, image = 'built', ports }) =>
+    [`${name}: ${image}`, ...ports.map(({ from }) => `port ${from}`)].join(', '),
+  );
+
+export function refuseSeveralSources({ content, repository, template, from }: Deploy): void {
+  if ([content, repository, template, from].filter((given) => given !== undefined).length !== 1)
+    refuse('A stack is deployed from exactly one of content, repository, template and from.', 'Give one of them.');
+}
+
 async function originOf(ctx: Context, args: Deploy): Promise<Origin> {
   const { content, repository, template, set_env } = args;
-  if ([content, repository, template].filter((given) => given !== undefined).length !== 1)
-    refuse('A stack is deployed from exactly one of content, repository and template.', 'Give one of them.');
+  refuseSeveralSources(args);
+  if (args.data) refuse('data goes with from.', 'Leave it out, or name the stack to copy in from.');
+  if (args.edits?.length && repository)
+    refuse('A file from a repository can change only in git.', 'Leave out edits, and commit the change.');
   const stray = (['reference', 'file_path', 'git_username', 'git_token', 'auto_update'] as const).find(
     (name) => args[name],
   );
@@ -149,7 +166,7 @@ async function newStack(
     ? withValues([], new Map(variableValues({ ...template, type: args.type ?? template.type })), type)
     : [];
   const base: StackSource = { type, file, variables: isKubernetes ? undefined : defaults };
-  const { notes: _, unread, ...source } = applyChanges(base, { set_env }, ctx.policy());
+  const { notes: _, unread, ...source } = applyChanges(base, { edits: args.edits, set_env }, ctx.policy());
   if (source.file !== file && origin.repository && !template)
     refuse(
       'set_env names a value that is written in the file, which can change only in git.',
@@ -162,7 +179,7 @@ async function newStack(
   return {
     environment,
     name: args.stack,
-    namespace: isKubernetes ? (args.namespace ?? namespaceOf(file)) : undefined,
+    namespace: isKubernetes ? (args.namespace ?? namespaceOf(source.file)) : undefined,
     source,
     seen,
     repository,
@@ -182,7 +199,7 @@ function namespaceOf(file: string): string | undefined {
   return named.size > 1 ? undefined : ([...named][0] ?? 'default');
 }
 
-function refuseOtherInput(existing: Stored, { source, repository, environment, name }: NewStack): void {
+export function refuseOtherInput(existing: Stored, { source, repository, environment, name }: NewStack): void {
   const { stack, content } = existing;
   const place = (git?: Repository | null): unknown =>
     git && [repositoryKey(git.URL), git.ReferenceName, git.ConfigFilePath];
@@ -202,7 +219,7 @@ function refuseOtherInput(existing: Stored, { source, repository, environment, n
     );
 }
 
-async function alreadyDeployed(ctx: Context, environment: Environment, existing: Stored): Promise<Result> {
+export async function alreadyDeployed(ctx: Context, environment: Environment, existing: Stored): Promise<Result> {
   const { stack } = existing;
   const done = `The ${stackLabel(stack.Name, environment)} is already deployed with this input`;
   const error = deployError(stack);
@@ -213,7 +230,7 @@ async function alreadyDeployed(ctx: Context, environment: Environment, existing:
   return outcome(ctx, { done, after, notes: [reachableAt(ctx, environment, after)], whenUnwell: WHEN_UNWELL });
 }
 
-function reachableAt(...place: Parameters<typeof addresses>): string | undefined {
+export function reachableAt(...place: Parameters<typeof addresses>): string | undefined {
   const found = addresses(...place);
   return found.length > 0 ? `Reach ${some(found)}.` : undefined;
 }

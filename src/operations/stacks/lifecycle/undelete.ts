@@ -188,9 +188,9 @@ async function planDataBack(
 }
 
 /** Portainer never shows a git password, so it comes from the git source or from the caller. */
-async function repositoryOfRevision(
+export async function repositoryOfRevision(
   ctx: Context,
-  { git, settings }: Revision,
+  { git, settings }: Pick<Revision, 'git' | 'settings'>,
   token?: string,
 ): Promise<Repository | undefined> {
   if (!git) return undefined;
@@ -206,11 +206,14 @@ async function repositoryOfRevision(
       ? await orMissing(readGitSource(ctx, git.sourceId), 403, 404)
       : undefined;
   if (!source && git.username)
-    refuse(`The password for ${git.url} was deleted with the stack.`, `Pass git_token for the user ${git.username}.`);
+    refuse(
+      `Portainer keeps the password for ${git.url} only with the stack that it was given for.`,
+      `Pass git_token for the user ${git.username}.`,
+    );
   return { ...repository, SourceID: source?.id };
 }
 
-async function restoreAccess(
+export async function restoreAccess(
   ctx: Context,
   { ResourceControl: now }: Stack,
   was: ResourceControl | null | undefined,

@@ -117,7 +117,9 @@ function rowOf({ name, type, environment, stack, services, status, isEdge }: Ent
   const git = stack?.GitConfig;
   const total = (key: 'running' | 'wanted'): number => (services ?? []).reduce((sum, service) => sum + service[key], 0);
   const faults = stack?.Status === STATUS.stopped ? [] : (services ?? []).filter(({ level }) => level === 'fault');
-  const outside = isEdge ? 'edge stack: see edge_stack_list' : 'external: started outside Portainer, not editable';
+  const outside = isEdge
+    ? 'edge stack: see edge_stack_list'
+    : `external: started outside Portainer${type === 'compose' ? '; stack_deploy with from takes it over' : ', not editable'}`;
   return {
     name,
     id: stack?.Id,

@@ -32,6 +32,7 @@ export async function refuseClashes(
   environment: Environment,
   stack: string,
   source: StackSource,
+  replaced: readonly string[] = [],
 ): Promise<void> {
   const unpublished = await checkExternals(ctx, environment, stack, source);
   const services = servicesOf(source)
@@ -42,7 +43,7 @@ export async function refuseClashes(
     listContainers(ctx, environment),
     listServices(ctx, environment),
   ]);
-  const others = containers.filter(({ Labels }) => stackOf(Labels) !== stack);
+  const others = containers.filter(({ Id, Labels }) => stackOf(Labels) !== stack && !replaced.includes(Id));
   // An agent on a Swarm lists the containers of every node, and those of one node do not clash with another's.
   const isOneHost = new Set(containers.map(({ Portainer }) => Portainer?.Agent?.NodeName)).size <= 1;
   const holders = [
@@ -74,10 +75,14 @@ export async function refuseClashes(
       : []),
   ]);
   const { tool } = currentCall();
+  const choices: Record<string, string> = {
+    stack_deploy: ' or choose another (with from, by edits or set_env)',
+    stack_update: ' or choose another',
+  };
   if (clashes.length > 0)
     refuse(
       `On ${environment.Name}: ${some(clashes)}.`,
-      `Nothing was changed. Free ${tool === 'stack_deploy' || tool === 'stack_update' ? 'it or choose another' : 'it'}, then call ${tool} again.`,
+      `Nothing was changed. Free it${choices[tool] ?? ''}, then call ${tool} again.`,
     );
 }
 
