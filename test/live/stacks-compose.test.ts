@@ -330,16 +330,16 @@ describe('Compose stacks', { ...live, concurrency: 2 }, () => {
     );
   });
 
-  test('a project started outside Portainer is listed, and is neither changed nor taken over', async (t) => {
+  test('a project started outside Portainer is listed, and is neither changed nor replaced unasked', async (t) => {
     const stack = uniqueName('cli');
     await runContainer(t, socket, stack, {
       Labels: { 'com.docker.compose.project': stack, 'com.docker.compose.service': 'web' },
     });
     const target = { stack, environment: socket.Name };
-    assert.match((await mcp.ok('stack_list', { name: stack })).rows[0].note, /external.*not editable/);
+    assert.match((await mcp.ok('stack_list', { name: stack })).rows[0].note, /external.*stack_deploy with from/);
     assert.equal((await mcp.ok('stack_inspect', target)).json.services[0].running, 1);
     await mcp.fails('stack_update', target, /outside Portainer/);
-    await mcp.fails('stack_deploy', { ...target, content: composeFile(service('web')) }, /take it over/);
+    await mcp.fails('stack_deploy', { ...target, content: composeFile(service('web')) }, /make a stack of that/);
   });
 
   test('a custom template is deployed with its placeholders filled', async (t) => {

@@ -15,7 +15,7 @@ import { takeOverCall } from '../../../toolkit/take-over-call.ts';
 import { namesOf } from '../../containers/control-plan.ts';
 import type { Running } from './origin.ts';
 import type { Scene } from './original.ts';
-import { isOriginal } from './original.ts';
+import { isOriginal, makerOf } from './original.ts';
 import { isKeptFor, keptName } from './step-aside.ts';
 
 /** Refuses what something else manages. */
@@ -32,7 +32,7 @@ export async function refuseManaged(
     );
   const [first] = members;
   if (!first) refuse(`${name} has just been removed.`, 'See container_list.');
-  const [owner, service] = [owningStack(first.Labels), first.Labels?.[SWARM_SERVICE]];
+  const [owner, service] = [makerOf(first.Labels), first.Labels?.[SWARM_SERVICE]];
   if (service) refuse(`${name} is a task of the Swarm service ${service}.`, 'Change it with service_update.');
   if (first.Labels?.['io.portainer.edge_stack_id'])
     refuse(`${name} is managed as an edge stack.`, 'Change it with edge_stack_save.');
@@ -101,6 +101,11 @@ export async function refuseFragile(
     refuse(
       `It carries the label of a project named ${stack}, so a stack of that name could remove it.`,
       'Choose another name.',
+    );
+  if (project === stack && originals.some(({ summary }) => !owningStack(summary.Labels)))
+    refuse(
+      `Portainer's Compose would not know the containers of ${project} for its own, and would run others beside them.`,
+      'Give the stack another name.',
     );
   if (project === stack && (await currentUser(ctx)).Role !== ADMINISTRATOR)
     refuse(

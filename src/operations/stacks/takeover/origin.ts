@@ -5,7 +5,7 @@ import type { Naming } from '../../../base/names.ts';
 import type { Context } from '../../../context.ts';
 import { platformOf } from '../../../health/environment.ts';
 import type { ContainerSummary } from '../../../model/docker.ts';
-import { owningStack, SWARM_STACK } from '../../../model/docker-labels.ts';
+import { SWARM_STACK } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { containerName, listContainers } from '../../../portainer/docker/containers.ts';
 import { shortId } from '../../../portainer/docker/objects.ts';
@@ -13,6 +13,7 @@ import { listServices } from '../../../portainer/docker/services.ts';
 import { locate } from '../../../toolkit/fan-out.ts';
 import type { Located } from '../find.ts';
 import { hasStackNamed, pickStack, stacksIn } from '../find.ts';
+import { makerOf } from './original.ts';
 
 /** A Compose project that was started outside Portainer, or a container. */
 export interface Running {
@@ -57,7 +58,7 @@ async function runningOn(ctx: Context, environment: Environment): Promise<Candid
   if (platformOf(environment) !== 'docker') return [];
   const [containers, services] = await Promise.all([listContainers(ctx, environment), listServices(ctx, environment)]);
   const projects = new Map<string | undefined, Running['kind']>([
-    ...containers.map(({ Labels }) => [owningStack(Labels), Labels?.[SWARM_STACK] ? 'swarm' : 'project'] as const),
+    ...containers.map(({ Labels }) => [makerOf(Labels), Labels?.[SWARM_STACK] ? 'swarm' : 'project'] as const),
     ...services.map(({ Spec }) => [Spec.Labels?.[SWARM_STACK], 'swarm'] as const),
   ]);
   return [
@@ -71,4 +72,4 @@ async function runningOn(ctx: Context, environment: Environment): Promise<Candid
 }
 
 export const membersOf = ({ kind, id }: Running, all: readonly ContainerSummary[]): ContainerSummary[] =>
-  all.filter(({ Id, Labels }) => (kind === 'container' ? Id === id : owningStack(Labels) === id));
+  all.filter(({ Id, Labels }) => (kind === 'container' ? Id === id : makerOf(Labels) === id));

@@ -6,7 +6,14 @@ import { REQUESTS_AT_ONCE } from '../../../base/limits.ts';
 import type { Values } from '../../../compose/interpolation.ts';
 import type { Context } from '../../../context.ts';
 import type { Container, ContainerSummary, Labels, Named, Network } from '../../../model/docker.ts';
-import { COMPOSE_PROJECT, nodeOf, owningStack, RESTORED_FROM, replicaOf } from '../../../model/docker-labels.ts';
+import {
+  COMPOSE_PROJECT,
+  nodeOf,
+  owningStack,
+  RESTORED_FROM,
+  replicaOf,
+  stackOf,
+} from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import type { Mounts } from '../../../model/storage.ts';
 import { distinctMounts, storageMounts } from '../../../model/storage.ts';
@@ -52,7 +59,7 @@ export async function readScene(
   members: readonly ContainerSummary[],
   all: readonly ContainerSummary[],
 ): Promise<Scene> {
-  const project = owningStack(members[0]?.Labels);
+  const project = makerOf(members[0]?.Labels);
   const inOrder = members.toSorted(
     (a, b) =>
       composeService(a.Labels).localeCompare(composeService(b.Labels)) || replicaOf(a.Labels) - replicaOf(b.Labels),
@@ -101,3 +108,9 @@ export const ownLabels = (labels: Labels | null | undefined): Labels =>
   Object.fromEntries(
     Object.entries(labels ?? {}).filter(([key]) => !key.startsWith('com.docker.compose.') && key !== RESTORED_FROM),
   );
+
+/** The project or stack that made a container. Podman's Compose leaves out some of the labels that Docker's writes. */
+export function makerOf(labels: Labels | null | undefined): string | undefined {
+  const isNumbered = labels?.['com.docker.compose.container-number'] && !labels['com.docker.compose.oneoff'];
+  return isNumbered ? stackOf(labels) : owningStack(labels);
+}

@@ -8,6 +8,7 @@ import { projectOf } from '../../../compose/project.ts';
 import { servicesOf } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
+import { stackOf } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { concealVariables } from '../../../portainer/stacks/stored.ts';
 import { checkFile } from '../../../toolkit/check-file.ts';
@@ -60,7 +61,11 @@ export async function planTakeover(
   const continuity = compareMounts(mounts, from, to, await imageVolumes(ctx, environment, mounts, from, to));
   const data = await decideData(ctx, { environment, choice: args.data, ...continuity });
   const source = withStorageInFile(ctx, changed, data.attachments);
-  const plan = { environment, name, source, seen: source, replaces: originals.map(({ container }) => container.Id) };
+  // What `docker compose run` has left goes with the project's name.
+  const replaced = scene.all.filter(
+    (each) => isOriginal(scene, each) || (project === name && stackOf(each.Labels) === name),
+  );
+  const plan = { environment, name, source, seen: source, replaces: replaced.map(({ Id }) => Id) };
   await checkNewStack(ctx, plan);
   return {
     ...plan,

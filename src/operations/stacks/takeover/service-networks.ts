@@ -25,7 +25,7 @@ export function portSettings(config: Fields, host: Fields, { container }: Origin
   const others = isAll ? Object.keys(container.Config.ExposedPorts ?? {}).filter((port) => !(port in bindings)) : [];
   return {
     ports: unlessEmpty([...published, ...others.map(plain)]),
-    expose: isAll ? undefined : unlessEmpty(exposed.map(plain)),
+    expose: isAll ? undefined : unlessEmpty(exposed),
   };
 }
 

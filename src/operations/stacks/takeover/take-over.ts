@@ -5,7 +5,7 @@ import { canonicalImage } from '../../../base/image-reference.ts';
 import { servicesOf } from '../../../compose/services.ts';
 import type { Context } from '../../../context.ts';
 import type { ContainerSummary } from '../../../model/docker.ts';
-import { COMPOSE_SERVICE, owningStack } from '../../../model/docker-labels.ts';
+import { COMPOSE_SERVICE } from '../../../model/docker-labels.ts';
 import { some } from '../../../output/format.ts';
 import type { Result } from '../../../output/result.ts';
 import { text } from '../../../output/result.ts';
@@ -36,7 +36,7 @@ import { refuseManaged } from './guards.ts';
 import type { Running } from './origin.ts';
 import { membersOf } from './origin.ts';
 import type { Scene } from './original.ts';
-import { readScene } from './original.ts';
+import { makerOf, readScene } from './original.ts';
 import type { Takeover } from './plan.ts';
 import { planTakeover } from './plan.ts';
 import { readRepeated } from './repeat.ts';
@@ -59,7 +59,7 @@ export function takeOver(ctx: Context, origin: Running, args: From): Promise<Res
         listContainers(ctx, environment),
       ]);
       const members = membersOf(origin, all);
-      const isDone = (each: ContainerSummary): boolean => isKeptFor(each, name) || owningStack(each.Labels) === name;
+      const isDone = (each: ContainerSummary): boolean => isKeptFor(each, name) || makerOf(each.Labels) === name;
       if (existing && members.length > 0 && members.every(isDone)) return readRepeated(ctx, existing, args);
       await refuseManaged(ctx, origin, members);
       if (existing) await refuseTakenName(ctx, { environment, name });
