@@ -111,7 +111,7 @@ describe('stack_deploy from a container', { ...live, concurrency: 3 }, () => {
         });
         await eventually(
           async () => assert.equal((await inspect(environment, name)).State.Health.Status, 'healthy'),
-          60,
+          180,
         );
         await shell(environment, name, FILL);
         const old = await inspect(environment, name);

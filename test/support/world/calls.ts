@@ -303,6 +303,31 @@ function* generatedCalls(listed, removes) {
 const FAILS = { fails: true };
 const toBusyPort = [{ find: '8081:80', replace: '9999:80' }];
 
+const deployFrom = (args, more) => call('stack_deploy', { stack: 'fresh', environment: 'local', ...args }, more);
+const withoutSidecar = after(
+  call('docker_remove', { kind: 'container', name: 'sidecar', environment: 'local', force: true }),
+  call('container_update', { container: 'web', restart_policy: 'always' }),
+);
+const byHand = { project: 'hand', service: 'web', oneoff: 'False', 'config-hash': 'a', 'container-number': '1' };
+const withProject = after(
+  call('proxy_write', {
+    ...{
+      api: 'docker',
+      environment: 'local',
+      method: 'POST',
+      path: '/containers/create',
+      query_params: 'name=hand-web-1',
+    },
+    body: JSON.stringify({
+      Image: APP,
+      Volumes: { '/data': {} },
+      Labels: Object.fromEntries(Object.entries(byHand).map(([key, value]) => [`com.docker.compose.${key}`, value])),
+    }),
+  }),
+  call('container_control', { container: ['hand-web-1'], action: 'start' }),
+);
+const toCrash = [{ find: APP, replace: 'registry.test/crash:1' }];
+
 /** What no schema shows. `before` are calls to make first, and `fails` marks one whose clean answer is an error. */
 const EXTRA_CALLS = [
   call('container_update', { container: 'web', image: 'registry.test/crash:1' }, FAILS),
@@ -314,6 +339,14 @@ const EXTRA_CALLS = [
     { stack: 'fresh', environment: 'local', content: `${PLAIN_FILE}    ports: ["9999:80"]\n` },
     FAILS,
   ),
+  deployFrom({ from: 'web' }, withoutSidecar),
+  deployFrom({ from: 'web', edits: toCrash }, { ...withoutSidecar, ...FAILS }),
+  deployFrom({ from: 'hand' }, withProject),
+  deployFrom({ from: 'hand', stack: 'hand' }, withProject),
+  deployFrom({ from: 'hand', stack: 'hand', edits: toCrash }, { ...withProject, ...FAILS }),
+  deployFrom({ from: 'shop', data: 'copy', edits: [{ find: '8081:80', replace: '8082:80' }] }),
+  deployFrom({ from: 'local/shop', environment: 'other', data: 'copy' }),
+  deployFrom({ from: 'blog' }),
   call('stack_update', { stack: 'shop', images: ['db=registry.test/db:2'] }),
   call('stack_update', { stack: 'shop', edits: toBusyPort, set_env: ['DB_PASSWORD=CANARY-new-password'] }, FAILS),
   call('stack_update', { stack: 'queue', images: ['web=registry.test/broken:1'] }, FAILS),

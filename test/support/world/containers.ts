@@ -198,6 +198,7 @@ export const routes = dockerRoutes({
       ? ''
       : frame(output ?? `${State.StartedAt} ${State.ExitCode === 1 ? 'fatal error' : 'ready'}`),
   ),
+  'GET /containers/:id/changes': on((_, { layer = {} }) => Object.keys(layer).map((Path) => ({ Path, Kind: 1 }))),
   'GET /containers/:id/top': on((_, found) => {
     requireStatus(found, 'running', 'paused');
     return { Titles: ['PID', 'CMD'], Processes: [['1', 'serve']] };
