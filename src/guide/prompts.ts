@@ -31,7 +31,7 @@ export const PROMPTS: readonly Prompt[] = [
     needs: ['image_updates', 'stack_update', 'stack_rollback'],
     text: (except) => `Update what is outdated, except ${named(except, 'Portainer and its agents')}.
 1. Call image_updates, and show me the plan and the exclusions. Leave Portainer and its agents alone, and ask before a new major version.
-2. Once I agree, update one stack at a time with stack_update (pull for the outdated services, images for a new tag), and standalone containers with container_update.
+2. Once I agree, update one stack at a time with stack_update (pull for the outdated services, images for a new tag), and standalone containers with container_update. A project that was started outside Portainer first needs stack_deploy with from.
 3. Stop at the first failure and show me the evidence. Ask before stack_rollback, since it does not undo a data migration.
 4. End with the result for each.`,
   },

@@ -210,7 +210,7 @@ describe('stack_list', () => {
     assert.equal(rows.length, 21);
     assert.deepEqual([rows[0].name, rows[0].status, rows[0].running, rows[0].wanted], ['stack5', 'degraded', '1', '2']);
     assert.deepEqual(
-      rows.filter(({ note }) => /not editable/.test(note)).map(({ name }) => name),
+      rows.filter(({ note }) => /outside Portainer/.test(note)).map(({ name }) => name),
       ['cli1', 'cli2'],
     );
     assert.equal(row('lost').status, 'orphaned');

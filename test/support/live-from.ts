@@ -63,7 +63,7 @@ export function useServer() {
   after(() => server.close());
   async function callTool(call) {
     const result = await server.client.callTool(call);
-    const [, id] = /^Still running.*changes id=(\w+)/s.exec(result.content[0].text) ?? [];
+    const [, id] = /^Still running.*changes (?:with )?id[= ](\w+)/s.exec(result.content[0].text) ?? [];
     return id ? callTool({ name: 'changes', arguments: { id } }) : result;
   }
   const mcp = callers({ callTool });

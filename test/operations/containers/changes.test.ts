@@ -81,7 +81,7 @@ test('refusals name the way forward, and send nothing', async (t) => {
     ]),
   );
   for (const [args, pattern] of [
-    [{ container: 'shop-db-1', pull: true }, /stack_update with stack shop/],
+    [{ container: 'shop-db-1', pull: true }, /stack_deploy \{"stack":"shop","from":"shop"/],
     [{ container: 'api.1.x', pull: true }, /service_update/],
     [{ container: 'portainer', pull: true }, /is Portainer.*on the host/],
     [{ container: 'tailscale', pull: true }, /carries the network of Portainer/],

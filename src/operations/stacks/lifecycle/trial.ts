@@ -32,12 +32,12 @@ export async function awaitVerdict(
   before: readonly ServiceState[] = [],
 ): Promise<Verdict> {
   const excused = new Set(before.flatMap(({ name, level, instance }) => (instance && level !== 'ok' ? name : [])));
-  // A server that ends at once with exit code 0 looks like a job that has finished.
-  const ran = new Set(before.flatMap(({ name, level, running }) => (level === 'ok' && running > 0 ? name : [])));
-  const hasEnded = ({ name, level, instance }: ServiceState): boolean =>
-    level === 'idle' && Boolean(instance) && ran.has(name);
+  // What ran must still run: a server that ends at once with exit code 0 looks like a job that has finished.
+  const ran = new Set(before.flatMap(({ name, running }) => (running > 0 ? name : [])));
+  const hasEnded = ({ name, running, instance }: ServiceState): boolean =>
+    running === 0 && Boolean(instance) && ran.has(name);
   const unwellAmong = (states: readonly ServiceState[]): ServiceState[] =>
-    states.filter((each) => (!isWell(each) || hasEnded(each)) && !excused.has(each.name));
+    states.filter((each) => hasEnded(each) || (!isWell(each) && !excused.has(each.name)));
   const isDecided = (states: readonly ServiceState[]): boolean =>
     unwellAmong(states).length === 0 || unwellAmong(states).some(({ level }) => level !== 'warning');
   const after = isDecided(settled) ? settled : await poll(() => runtime.observe(source), isDecided, VERDICT_LIMIT_MS);
