@@ -41,7 +41,7 @@ export async function planTakeover(
   scene: Scene,
   args: From,
 ): Promise<Takeover> {
-  const { project, originals } = scene;
+  const { project } = scene;
   const name = args.stack;
   await refuseFragile(ctx, environment, scene, name);
   const drafted = project
