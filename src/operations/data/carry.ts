@@ -1,13 +1,19 @@
 // Carrying out the copies of a plan, while nothing writes.
 
+import { posix } from 'node:path';
 import { messageOf, ToolError, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import type { ContainerSummary } from '../../model/docker.ts';
-import { SWARM_SERVICE, stackOf } from '../../model/docker-labels.ts';
+import { onNode, SWARM_SERVICE, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
+import type { Storage } from '../../model/storage.ts';
 import { describeStorage } from '../../model/storage.ts';
 import { some } from '../../output/format.ts';
 import { containerName, listContainers } from '../../portainer/docker/containers.ts';
+import { docker } from '../../portainer/docker/engine.ts';
+import { orMissing } from '../../portainer/failure.ts';
+import { route } from '../../portainer/route.ts';
+import type { Place } from './copy.ts';
 import { clear, copyOnHost, createVolume, setAside } from './copy.ts';
 import type { Copy } from './decide.ts';
 import { awaitHealthAgain, halt, whilePaused, writersOf } from './hold.ts';
@@ -21,7 +27,11 @@ export interface Carry {
   /** The stack, or the one Swarm service, that moves to the copies. It is stopped, and it is for the deploy to start it. */
   readonly stack?: string;
   readonly service?: string;
+  /** Is given the way to take back each copy, before that begins. */
+  readonly onUndoable?: (undo: Undo) => unknown;
 }
+
+export type Undo = () => Promise<void>;
 
 /** Returns the way to start the stack's services again, for a write that goes no further. A failure does so itself. */
 export async function carry(ctx: Context, job: Carry): Promise<() => Promise<unknown>> {
@@ -57,7 +67,8 @@ export async function carry(ctx: Context, job: Carry): Promise<() => Promise<unk
   return resume;
 }
 
-async function copyOne(ctx: Context, { environment, target = environment }: Carry, copy: Copy): Promise<void> {
+async function copyOne(ctx: Context, job: Carry, copy: Copy): Promise<void> {
+  const { environment, target = environment, onUndoable } = job;
   const { isFile } = copy.contents;
   const [from, to] = [
     { environment, storage: copy.from },
@@ -65,13 +76,13 @@ async function copyOne(ctx: Context, { environment, target = environment }: Carr
   ];
   const isNew = copy.to.kind === 'volume' && !(await volumeExists(ctx, target, copy.to));
   if (isNew) await createVolume(ctx, to, copy.settings ?? { Labels: {} });
+  if (isNew) onUndoable?.(() => removeVolume(ctx, to));
   // A new volume may be a share that holds data, even the very data that is to be copied.
   const there = await measure(ctx, target, copy.to);
-  if (!there.isEmpty) {
-    if (there.identity === (await measure(ctx, environment, copy.from)).identity) return;
-    const aside = await setAside(ctx, to, there.isFile);
-    ctx.note(`What the ${describeStorage(copy.to)} held is now in the volume ${aside.name}.`);
-  }
+  if (!there.isEmpty && there.identity === (await measure(ctx, environment, copy.from)).identity) return;
+  const aside = there.isEmpty ? undefined : await setAside(ctx, to, there.isFile);
+  if (aside) ctx.note(`What the ${describeStorage(copy.to)} held is now in the volume ${aside.name}.`);
+  onUndoable?.(() => takeBack(ctx, to, aside, isFile));
   ctx.progress(`copying the ${describeStorage(copy.from)}`);
   try {
     await (target === environment
@@ -82,4 +93,24 @@ async function copyOne(ctx: Context, { environment, target = environment }: Carr
     if (!isFile) await clear(ctx, to).catch(() => {});
     throw error;
   }
+}
+
+/** Empties `place`, and gives it back what was set aside. */
+async function takeBack(ctx: Context, place: Place, aside: Storage | undefined, isFile = false): Promise<void> {
+  const { environment, storage } = place;
+  try {
+    if (!isFile) await clear(ctx, place);
+    if (!aside) return;
+    const from = isFile ? { ...aside, subpath: posix.basename(storage.name) } : aside;
+    await copyOnHost(ctx, environment, from, storage, isFile);
+  } catch (error) {
+    if (aside) ctx.note(`What the ${describeStorage(storage)} held is in the volume ${aside.name}.`);
+    throw error;
+  }
+  await removeVolume(ctx, { environment, storage: aside });
+}
+
+/** One that a standard user made for a stack is no longer theirs once that stack has gone. */
+async function removeVolume(ctx: Context, { environment, storage }: Place): Promise<void> {
+  await orMissing(docker(ctx, environment, onNode(storage.node)).delete(route`/volumes/${storage.name}`), 403, 404);
 }

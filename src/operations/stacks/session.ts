@@ -72,8 +72,8 @@ export async function changeStack<Plan>(
     check: 'stack_inspect',
     async read() {
       const stored = await (mayWrite ? readAtRest(ctx, environment, stack) : readStored(ctx, stack, timeLeft()));
-      if (stored.stack.EndpointId !== environment.Id)
-        refuse(`The ${label} has just been moved.`, 'Find it with stack_list, and call again.');
+      if (stored.stack.EndpointId !== environment.Id || stored.stack.Name !== stack.Name)
+        refuse(`The ${label} has just been moved or renamed.`, 'Find it with stack_list, and call again.');
       return stored;
     },
     plan: (stored) => steps.plan(open(stored)),

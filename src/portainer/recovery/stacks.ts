@@ -55,16 +55,24 @@ async function outcome(inquiry: Inquiry, before: Witness, waitedMs: number): Pro
     !stack?.SwarmId &&
     before.containers.length > 0 &&
     (containers.length === 0 || containers.some(isRestored));
+  // A move has deployed, and may still be removing the original. Sent again, it would only find the name taken.
+  const isHalfMoved = ({ containers }: Sight): boolean =>
+    inquiry.request.path.endsWith('/migrate') && containers.some(({ Id }) => !before.containers.includes(Id));
   let [activity, quietSince] = ['', Date.now()];
   const isOver = (now: Sight): boolean => {
     const seen = now.containers.map(({ Id, State }) => `${Id} ${State}`).join();
     if (seen !== activity) [activity, quietSince] = [seen, Date.now()];
-    const quietMs = now.containers.some(isBeingReplaced) ? QUIET_WHILE_BUSY_MS : QUIET_MS;
+    const quietMs = now.containers.some(isBeingReplaced) || isHalfMoved(now) ? QUIET_WHILE_BUSY_MS : QUIET_MS;
     const enough = isTakenDown(now) ? REMOVED_MS : Math.max(quietMs, waitedMs);
     return recordOf(now.stack) !== before.record || Date.now() - quietSince >= enough;
   };
   const now = await poll(() => see(inquiry), isOver, DEPLOY_LIMIT_MS);
   if (recordOf(now.stack) !== before.record) return { body: now.stack };
+  if (isHalfMoved(now))
+    return {
+      status: 500,
+      body: { message: "Portainer did not finish the move. Its reply was lost: see Portainer's own log" },
+    };
   if (!isTakenDown(now)) return (await wasWithinOneSecond(inquiry, before, now)) ? { body: now.stack } : undefined;
   const message = "Portainer removed the containers and kept the old file. Its reply was lost: see Portainer's own log";
   return { status: 500, body: { message } };

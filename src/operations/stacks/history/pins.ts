@@ -25,7 +25,7 @@ export interface Pinned {
 export async function pinMovedTags(
   ctx: Context,
   environment: Environment,
-  revision: Revision,
+  revision: Pick<Revision, 'images' | 'pins'>,
   source: StackSource,
   now: readonly ServiceState[],
 ): Promise<Pinned> {

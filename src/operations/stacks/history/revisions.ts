@@ -53,7 +53,8 @@ export function pinsInForce(source: StackSource, pins: Pins = {}): Pins {
 
 /** A git stack is known by its commit: after a failed deploy, Portainer shows the file of the commit that failed. */
 export function isSameSource(a: Snapshot, b: Snapshot): boolean {
-  const identity = ({ environmentId, file, variables, git }: Snapshot): unknown => [
+  const identity = ({ name, environmentId, file, variables, git }: Snapshot): unknown => [
+    name,
     environmentId,
     git ? [git.url, git.reference, git.path, git.commit] : file,
     variables,

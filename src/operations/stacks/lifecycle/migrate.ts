@@ -1,40 +1,42 @@
+// Moving a stack to another environment.
+
 import { refuse, toolError } from '../../../base/errors.ts';
-import type { Attachment } from '../../../compose/keep-storage.ts';
 import { editableIn } from '../../../compose/keep-storage.ts';
 import { servicesOf } from '../../../compose/services.ts';
 import type { Context } from '../../../context.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { STATUS, type Stack, typeOf } from '../../../model/stacks.ts';
-import type { Mounts } from '../../../model/storage.ts';
+import { isSameStorage } from '../../../model/storage.ts';
 import { type Result, text } from '../../../output/result.ts';
 import { listNodes } from '../../../portainer/docker/swarm.ts';
-import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
-import { blockingFailure, onEnvironment } from '../../../portainer/stacks/requests.ts';
-import { readStored, stackPath } from '../../../portainer/stacks/stored.ts';
+import { stackPath } from '../../../portainer/stacks/stored.ts';
 import { resolveEnvironment } from '../../../toolkit/environments.ts';
-import { guardStack } from '../../../toolkit/lifeline/docker.ts';
 import { lock } from '../../../toolkit/locks.ts';
 import { write } from '../../../toolkit/write.ts';
-import { carry } from '../../data/carry.ts';
-import { compareMounts, movesToOtherHost } from '../../data/continuity.ts';
-import type { DataChoice, DataPlan } from '../../data/decide.ts';
+import { movesToOtherHost } from '../../data/continuity.ts';
+import type { DataChoice } from '../../data/decide.ts';
 import { decideData } from '../../data/decide.ts';
-import { keepingVolumes } from '../../data/swarm-volumes.ts';
 import { type Located, projectNamed } from '../find.ts';
-import { AS_FOUND, keep } from '../history/revisions.ts';
-import { withStorageInFile } from '../redeploy/deployer.ts';
-import { planRedeploy } from '../redeploy/plan.ts';
-import { redeploy } from '../redeploy/redeploy.ts';
-import { knownMounts, versionOf } from '../redeploy/stack-data.ts';
-import { ComposeRuntime } from '../runtime/compose.ts';
-import { ComposeProject } from '../runtime/compose-project.ts';
+import type { Pinned } from '../history/pins.ts';
+import { versionOf } from '../redeploy/stack-data.ts';
 import { pullFor } from '../runtime/host-images.ts';
-import { reattach } from '../runtime/reattach.ts';
 import { outcome } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
-import { runtimeOf } from '../runtime/runtimes.ts';
 import { changeStack, type Session, stackLabel } from '../session.ts';
 import { checkNewStack, requireSwarmId, stackAt } from './create.ts';
+import { isPlain, moveToNewRecord } from './move/new-record.ts';
+import { checkoutLosses, planDeparture, withRunningImages } from './move/plan.ts';
+import { keepsData, UNWELL_BEFORE } from './move/relocate.ts';
+import type { RecordMove } from './move/same-record.ts';
+import { moveRecord, planPreparation } from './move/same-record.ts';
+import { remainsOf } from './remains.ts';
+
+interface Migration extends RecordMove {
+  readonly pinned: Pinned;
+  /** A new stack takes its place, rather than Portainer moving its record. */
+  readonly isMadeAnew: boolean;
+  readonly notes: readonly string[];
+}
 
 export async function migrateStack(
   ctx: Context,
@@ -47,118 +49,71 @@ export async function migrateStack(
   return changeStack(ctx, located, {
     plan: (session) => planMigration(session, target, choice),
     alsoLocks: () => [lock('stack', located.stack.Name, target)],
-    preview: ({ data }, { label }) =>
-      text(`Would deploy ${label} on ${target.Name}, then remove it where it is.`, {
-        notes: data.notes.map((note) => `Once applied: ${note}`),
-      }),
-    apply: (plan, session) => migrate(session, target, plan),
+    preview,
+    apply: migrate,
   });
-}
-
-interface Migration {
-  readonly before: readonly ServiceState[];
-  readonly mounts: Mounts;
-  readonly data: DataPlan;
-  /** The anonymous volumes that are copied, each under its old name. */
-  readonly anonymous: readonly Attachment[];
 }
 
 async function planMigration(session: Session, target: Environment, choice?: DataChoice): Promise<Migration> {
-  const { ctx, environment, stack, source, runtime, label } = session;
+  const { ctx, environment, stack, source, label } = session;
   if (target.Id === environment.Id) refuse(`The ${label} is there already.`, 'Name another target_environment.');
-  if (stack.Status === STATUS.stopped)
-    refuse(`The ${label} is stopped, and a migration would start it.`, 'Start it first.');
-  await guardStack(ctx, environment, stack.Name, 'remove');
-  await checkNewStack(ctx, { environment: target, name: stack.Name, source, seen: source });
-  const before = await runtime.observe(source);
-  const mounts = await knownMounts(session, before);
-  const version = versionOf(session, source);
-  const { attachments } = compareMounts(mounts, version, version);
+  const { before, mounts, anonymous } = await planDeparture(session, 'migration');
+  const to = { environment: target, name: stack.Name };
+  await checkNewStack(ctx, { ...to, source, seen: source });
   const isSpread = source.type === 'swarm' && choice === 'copy' && (await listNodes(ctx, target)).length > 1;
-  const whyNoCopy = isSpread ? `Swarm may run it on any node of ${target.Name}` : undefined;
-  const data = await decideData(ctx, {
+  const losses = await checkoutLosses(session, mounts);
+  const decided = await decideData(ctx, {
     environment,
     target,
     choice,
-    whyNoCopy,
-    moves: movesToOtherHost(mounts, version),
+    losses,
+    whyNoCopy: isSpread ? `Swarm may run it on any node of ${target.Name}` : undefined,
+    moves: movesToOtherHost(mounts, versionOf(session, source)).filter(
+      ({ from }) => !losses.some(({ mount }) => isSameStorage(mount, from)),
+    ),
   });
-  const anonymous = attachments.filter(({ mount }) => data.copies.some(({ from }) => from.name === mount.name));
+  // Each is copied under its old name.
+  const attachments = anonymous.filter(({ mount }) => decided.copies.some(({ from }) => from.name === mount.name));
   const isEditable = editableIn(source);
-  if (source.type === 'swarm' && anonymous.some(({ service, mount }) => mount.replica || !isEditable(service)))
+  if (source.type === 'swarm' && attachments.some(({ service, mount }) => mount.replica || !isEditable(service)))
     refuse(
       'Swarm cannot be given a copy of an anonymous volume that the file does not name. Nothing was changed.',
       'First give the path a named volume, by stack_update with data: "copy".',
     );
-  return { before, mounts, data, anonymous };
+  const pinned = await withRunningImages(session, target, before, source);
+  const isMadeAnew = isPlain(session, mounts);
+  const preparation = isMadeAnew ? undefined : await planPreparation(session, before, pinned, attachments);
+  const remains = keepsData(mounts) ? await remainsOf(session, mounts, losses) : [];
+  const notes = [...decided.notes, ...pinned.notes, ...remains.map((note) => `On ${environment.Name}: ${note}`)];
+  return { to, before, mounts, anonymous, data: { ...decided, attachments }, pinned, isMadeAnew, preparation, notes };
 }
 
-/** Portainer moves the file as it is stored, so the volumes are named in it first, by a deploy where the stack is. */
-async function withVolumesInFile(session: Session, { before, anonymous }: Migration): Promise<Session | Result> {
-  const { ctx, stack } = session;
-  const source = anonymous.length > 0 ? withStorageInFile(ctx, session.source, anonymous) : session.source;
-  if (source.file === session.content) return session;
-  const event = { event: 'update', summary: 'named its volumes' } as const;
-  const plan = await planRedeploy(
-    session,
-    { source, event, verb: 'Prepared the move of', lines: [], notes: [] },
-    before,
-  );
-  const result = await redeploy(plan, session);
-  if (result.failed || session.authorship.isOvertaken) return { ...result, failed: true };
-  return { ...session, ...(await readStored(ctx, stack, DEPLOY_LIMIT_MS)), source };
+function preview({ to, mounts, data, isMadeAnew, preparation, notes }: Migration, { label }: Session): Result {
+  const steps = [
+    preparation && 'deploy it once where it is, to name its volumes or images in the file',
+    keepsData(mounts) && 'stop it',
+    data.copies.length > 0 && 'copy its data',
+    isMadeAnew
+      ? 'deploy it there, and remove the original once that is healthy'
+      : 'have Portainer move it, and move it back unless it comes up healthy',
+  ];
+  return text(`Would move ${label} to ${to.environment.Name}: ${steps.filter(Boolean).join(', ')}.`, {
+    notes: notes.map((note) => `Once applied: ${note}`),
+  });
 }
 
-async function migrate(given: Session, target: Environment, plan: Migration): Promise<Result> {
-  const { ctx, environment, stack, runtime, history, label } = given;
-  const { data, mounts } = plan;
-  await keep(history, given, plan.before, AS_FOUND);
-  // A git stack's images may come from files that we cannot read.
-  if (!given.source.isFileFixed)
-    await pullFor(ctx, target, servicesOf(given.source), [], given.source.type === 'swarm');
-  const session = await withVolumesInFile(given, plan);
-  if (!('stack' in session)) return session;
-  const { source } = session;
-  const there = runtimeOf(ctx, target, source.type, stack);
-  const body = {
-    EndpointID: target.Id,
-    SwarmID: source.type === 'swarm' ? await requireSwarmId(ctx, target) : undefined,
-  };
-  const project = new ComposeProject(ctx, environment, stack.Name);
-  const stopped = source.type === 'compose' ? await project.stoppedAmong(await project.containers()) : [];
-  await keepingVolumes(ctx, environment, source.type === 'swarm' ? [...mounts.values()].flat() : [], async () => {
-    const resume = await carry(ctx, { environment, target, stack: stack.Name, copies: data.copies });
-    const before = await runtime.observe(source);
-    ctx.progress(`Portainer is deploying ${stack.Name} on ${target.Name}`);
-    const request = ctx.portainer.post(`${stackPath(stack)}/migrate`, body, onEnvironment(environment.Id));
-    const failure = await blockingFailure(request, 400, 403, 409);
-    if (!failure) return;
-    // Portainer may have failed only at removing the original, and then the copy can be all that runs.
-    const isIntact = (await runtime.observe(source)).every(({ name, instance }) =>
-      before.some((was) => was.name === name && was.instance === instance),
-    );
-    if (isIntact) await there.removeDropped(source, { ...source, file: '' }).finally(resume);
-    toolError(
-      `The migration to ${target.Name} failed: ${failure}\n${isIntact ? `The ${label} runs as before.` : `Parts of it may now run on both.`}`,
-      isIntact ? 'Remove the cause and call again.' : 'See both with stack_list.',
-    );
-  });
-  const moved = new ComposeProject(ctx, target, stack.Name);
-  if (source.type === 'compose') await reattach(moved, source, plan.anonymous);
-  const after = await (there instanceof ComposeRuntime
-    ? there.settle(source, [], await moved.stopAgain(stopped))
-    : there.settle(source, []));
-  await keep(history, await readStored(ctx, stack, DEPLOY_LIMIT_MS), after, {
-    event: 'update',
-    summary: `moved to ${target.Name}`,
-  });
-  return outcome(ctx, {
-    done: `Moved ${label} to ${target.Name}`,
-    before: plan.before,
-    after,
-    notes: data.notes,
-    whenUnwell: `See logs, or migrate it back to ${environment.Name}.`,
-  });
+async function migrate(plan: Migration, session: Session): Promise<Result> {
+  const { ctx, source, label } = session;
+  const { pinned, before, notes } = plan;
+  const target = plan.to.environment;
+  // The original runs on meanwhile. A git stack's images may come from files that we cannot read.
+  if (!source.isFileFixed) await pullFor(ctx, target, servicesOf(pinned.source), [], source.type === 'swarm');
+  const summary = `moved to ${target.Name}`;
+  const report = (after: ServiceState[]): Result =>
+    outcome(ctx, { done: `Moved ${label} to ${target.Name}`, before, after, notes, whenUnwell: UNWELL_BEFORE });
+  return plan.isMadeAnew
+    ? report(await moveToNewRecord(session, plan, pinned, summary))
+    : moveRecord(session, plan, summary, report);
 }
 
 /** An orphan has nowhere to move from. It is tied to the environment, where it may be running still. */

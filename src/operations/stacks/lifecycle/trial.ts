@@ -36,7 +36,9 @@ export async function awaitVerdict(
     states.filter((each) => !isWell(each) && !excused.has(each.name));
   const isDecided = (states: readonly ServiceState[]): boolean =>
     unwellAmong(states).length === 0 || unwellAmong(states).some(({ level }) => level === 'fault');
-  const after = isDecided(settled) ? settled : await poll(() => runtime.observe(source), isDecided, VERDICT_LIMIT_MS);
+  // One look would pass a service that crashes a moment after each start.
+  const settleRest = (): Promise<ServiceState[]> => runtime.settle(source, settled.filter(isWell));
+  const after = isDecided(settled) ? settled : await poll(settleRest, isDecided, VERDICT_LIMIT_MS);
   return { after, unwell: unwellAmong(after) };
 }
 

@@ -210,7 +210,7 @@ async function repositoryOfRevision(
   return { ...repository, SourceID: source?.id };
 }
 
-async function restoreAccess(
+export async function restoreAccess(
   ctx: Context,
   { ResourceControl: now }: Stack,
   was: ResourceControl | null | undefined,
