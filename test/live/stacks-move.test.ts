@@ -1,6 +1,17 @@
 import assert from 'node:assert/strict';
 import { after, before, describe, test } from 'node:test';
-import { agent, api, dockerApi, edge, eventually, IMAGE, live, runContainer, socket, startLive } from '../support/live.ts';
+import {
+  agent,
+  api,
+  dockerApi,
+  edge,
+  eventually,
+  IMAGE,
+  live,
+  runContainer,
+  socket,
+  startLive,
+} from '../support/live.ts';
 import { dataStack, fileOf, idle, needsPostgres, POSTGRES } from '../support/live-data.ts';
 import { needsSwarm, shell } from '../support/live-docker.ts';
 import { service, unusedPort } from '../support/stacks.ts';
@@ -39,7 +50,7 @@ describe('moving and renaming stacks', { ...live, concurrency: 2 }, () => {
     if (id)
       await eventually(async () => {
         answer = await mcp.call('changes', { id });
-        assert.doesNotMatch(answer.all, /still|goes on|under way/i);
+        assert.doesNotMatch(answer.all, /^Still running/);
       }, 400);
     return answer;
   }
@@ -100,45 +111,54 @@ describe('moving and renaming stacks', { ...live, concurrency: 2 }, () => {
   });
 
   for (const kind of ['plain', 'git'])
-    test(`a ${kind} stack that is unhealthy on the target runs on as it was, and moves at a second try`, needsHosts, async (t) => {
-      const stack = dataStack(t, mcp, agent, 'move');
-      const there = dataStack(t, mcp, edge, stack.name);
-      // What the check looks for is in a volume that is on each host, and that is not copied.
-      const flag = `flag-${stack.name}`;
-      for (const each of [agent, edge]) {
-        await dockerApi(each)('POST', '/volumes/create', { Name: flag });
-        t.after(() => dockerApi(each)('DELETE', `/volumes/${flag}`));
-      }
-      const check = service('web', { check: 'test ! -e /flag/bad', more: 'volumes: ["flag:/flag:ro"]' });
-      const file = fileOf(
-        [idle('db', 'volumes: ["data:/data", /cache]'), idle('worker'), check],
-        `volumes: {data: {}, flag: {external: true, name: ${flag}}}\n`,
-      );
-      const onFlag = async (word, ...Cmd) => {
-        const id = await runContainer(t, edge, `${word}-${stack.name}`, { Cmd, HostConfig: { Binds: [`${flag}:/flag`] } });
-        await dockerApi(edge)('POST', `/containers/${id}/wait`, {});
-        await dockerApi(edge)('DELETE', `/containers/${id}`);
-      };
-      await onFlag('set', 'touch', '/flag/bad');
-      await (kind === 'git' ? stack.fromGit({ 'docker-compose.yml': file }) : stack.ok('stack_deploy', { content: file }));
-      await plant(stack);
-      const { db, worker } = await stack.containers();
-      await dockerApi(agent)('POST', `/containers/${worker.Id}/stop`, {});
-      const { Id } = await stack.record();
+    test(
+      `a ${kind} stack that is unhealthy on the target runs on as it was, and moves at a second try`,
+      needsHosts,
+      async (t) => {
+        const stack = dataStack(t, mcp, agent, 'move');
+        const there = dataStack(t, mcp, edge, stack.name);
+        // What the check looks for is in a volume that is on each host, and that is not copied.
+        const flag = `flag-${stack.name}`;
+        for (const each of [agent, edge]) {
+          await dockerApi(each)('POST', '/volumes/create', { Name: flag });
+          t.after(() => dockerApi(each)('DELETE', `/volumes/${flag}`));
+        }
+        const check = service('web', { check: 'test ! -e /flag/bad', more: 'volumes: ["flag:/flag:ro"]' });
+        const file = fileOf(
+          [idle('db', 'volumes: ["data:/data", /cache]'), idle('worker'), check],
+          `volumes: {data: {}, flag: {external: true, name: ${flag}}}\n`,
+        );
+        const onFlag = async (word, ...Cmd) => {
+          const id = await runContainer(t, edge, `${word}-${stack.name}`, {
+            Cmd,
+            HostConfig: { Binds: [`${flag}:/flag`] },
+          });
+          await dockerApi(edge)('POST', `/containers/${id}/wait`, {});
+          await dockerApi(edge)('DELETE', `/containers/${id}`);
+        };
+        await onFlag('set', 'touch', '/flag/bad');
+        await (kind === 'git'
+          ? stack.fromGit({ 'docker-compose.yml': file })
+          : stack.ok('stack_deploy', { content: file }));
+        await plant(stack);
+        const { db, worker } = await stack.containers();
+        await dockerApi(agent)('POST', `/containers/${worker.Id}/stop`, {});
+        const { Id } = await stack.record();
 
-      assert.match((await control(stack, to(edge))).all, /web: .*unhealthy.*runs as before/s);
-      await assertPlanted(stack);
-      await assertNothingOf(there, edge);
-      const [now, record] = [await stack.containers(), await stack.record()];
-      assert.deepEqual([record.Id, record.EndpointId, now.worker.State.Running], [Id, agent.Id, false]);
-      if (kind === 'plain') assert.equal(now.db.Id, db.Id);
+        assert.match((await control(stack, to(edge))).all, /web: .*unhealthy.*runs as before/s);
+        await assertPlanted(stack);
+        await assertNothingOf(there, edge);
+        const [now, record] = [await stack.containers(), await stack.record()];
+        assert.deepEqual([record.Id, record.EndpointId, now.worker.State.Running], [Id, agent.Id, false]);
+        if (kind === 'plain') assert.equal(now.db.Id, db.Id);
 
-      await onFlag('unset', 'rm', '/flag/bad');
-      assert.match((await succeeds(stack, to(edge))).all, new RegExp(`On agent: .*remain.*${stack.name}_data`));
-      await assertPlanted(there);
-      assert.deepEqual([await stack.containers(), (await there.containers()).worker.State.Running], [{}, false]);
-      assert.equal((await there.record()).Id === Id, kind === 'git');
-    });
+        await onFlag('unset', 'rm', '/flag/bad');
+        assert.match((await succeeds(stack, to(edge))).all, new RegExp(`On agent: .*remain.*${stack.name}_data`));
+        await assertPlanted(there);
+        assert.deepEqual([await stack.containers(), (await there.containers()).worker.State.Running], [{}, false]);
+        assert.equal((await there.record()).Id === Id, kind === 'git');
+      },
+    );
 
   test('a renamed stack keeps its id, port, subnet and volumes, also through later updates', async (t) => {
     const [stack, renamed] = [dataStack(t, mcp, socket, 'move'), dataStack(t, mcp, socket, 'moved')];
@@ -166,7 +186,10 @@ describe('moving and renaming stacks', { ...live, concurrency: 2 }, () => {
     await plant(stack);
     await succeeds(stack, as(renamed));
     await assertPlanted(renamed);
-    assert.deepEqual([await renamed.volumeAt('db'), (await renamed.record()).GitConfig.URL], [`${renamed.name}_data`, git.url]);
+    assert.deepEqual(
+      [await renamed.volumeAt('db'), (await renamed.record()).GitConfig.URL],
+      [`${renamed.name}_data`, git.url],
+    );
     await api('DELETE', `/stacks/${(await renamed.record()).Id}?endpointId=${socket.Id}`);
   });
 

@@ -327,6 +327,18 @@ const EXTRA_CALLS = [
   ),
   call('stack_control', { stack: 'queue', action: 'stop' }),
   ...['blog', 'queue'].map((stack) => call('stack_control', { stack, action: 'rename', new_name: 'renamed' })),
+  ...['shop', 'blog'].flatMap((stack) =>
+    [
+      ['other', { action: 'migrate', target_environment: 'other', data: 'copy' }],
+      ['renamed', { action: 'rename', new_name: 'renamed' }],
+    ].map(([place, move]) =>
+      call(
+        'stack_control',
+        { stack, ...move },
+        { ...FAILS, ...after(call('stack_update', { stack, set_env: [`MODE=crash-at-${place}`] })) },
+      ),
+    ),
+  ),
   ...['shop', 'blog'].map((stack) =>
     call('stack_control', { stack, action: 'migrate', target_environment: 'other', data: 'copy' }),
   ),

@@ -99,7 +99,10 @@ function whyNotStartable(host, container) {
 
 export const buildOf = (host, { Image }) => findImage(host, Image)?.build ?? '';
 
-/** `broken` cannot start, `crash` exits with 1 and `oneshot` with 0. Any other image is healthy at once. */
+/**
+ * `broken` cannot start, `crash` exits with 1 and `oneshot` with 0. Any other image is healthy at once, but for a
+ * container whose MODE is `crash-at-` and the name of its host or project.
+ */
 export function start(at, container) {
   const { state, host } = at;
   const { State, HostConfig, NetworkSettings } = container;
@@ -118,7 +121,9 @@ export function start(at, container) {
   );
   const build = buildOf(host, container);
   if (work(host, container) || build.includes('oneshot')) stop(at, container);
-  if (!build.includes('crash')) return;
+  const places = [host.name, container.Config.Labels?.['com.docker.compose.project']];
+  const isMisplaced = places.some((place) => container.Config.Env?.includes(`MODE=crash-at-${place}`));
+  if (!build.includes('crash') && !isMisplaced) return;
   stop(at, container, 1);
   if (['', 'no'].includes(HostConfig.RestartPolicy.Name)) return;
   Object.assign(State, { Status: 'restarting', Running: true });
