@@ -1,17 +1,6 @@
 import assert from 'node:assert/strict';
 import { after, before, describe, test } from 'node:test';
-import {
-  agent,
-  api,
-  dockerApi,
-  edge,
-  eventually,
-  IMAGE,
-  live,
-  runContainer,
-  socket,
-  startLive,
-} from '../support/live.ts';
+import { agent, dockerApi, edge, eventually, IMAGE, live, runContainer, socket, startLive } from '../support/live.ts';
 import { dataStack, fileOf, idle, needsPostgres, POSTGRES } from '../support/live-data.ts';
 import { needsSwarm, shell } from '../support/live-docker.ts';
 import { service, unusedPort } from '../support/stacks.ts';
@@ -121,7 +110,7 @@ describe('moving and renaming stacks', { ...live, concurrency: 2 }, () => {
         const flag = `flag-${stack.name}`;
         for (const each of [agent, edge]) {
           await dockerApi(each)('POST', '/volumes/create', { Name: flag });
-          t.after(() => dockerApi(each)('DELETE', `/volumes/${flag}`));
+          t.after(() => dockerApi(each)('DELETE', `/volumes/${flag}`).catch(() => {}));
         }
         const check = service('web', { check: 'test ! -e /flag/bad', more: 'volumes: ["flag:/flag:ro"]' });
         const file = fileOf(
@@ -182,15 +171,15 @@ describe('moving and renaming stacks', { ...live, concurrency: 2 }, () => {
 
   test('a renamed git stack has its data under the new name, and stays tied to its repository', async (t) => {
     const [stack, renamed] = [dataStack(t, mcp, socket, 'move'), dataStack(t, mcp, socket, 'moved')];
-    const git = await stack.fromGit({ 'docker-compose.yml': BOTH });
+    await stack.fromGit({ 'docker-compose.yml': BOTH });
+    const { GitConfig } = await stack.record();
     await plant(stack);
     await succeeds(stack, as(renamed));
     await assertPlanted(renamed);
     assert.deepEqual(
-      [await renamed.volumeAt('db'), (await renamed.record()).GitConfig.URL],
-      [`${renamed.name}_data`, git.url],
+      [await renamed.volumeAt('db'), (await renamed.record()).GitConfig],
+      [`${renamed.name}_data`, GitConfig],
     );
-    await api('DELETE', `/stacks/${(await renamed.record()).Id}?endpointId=${socket.Id}`);
   });
 
   for (const [how, more] of [
@@ -226,7 +215,7 @@ ${VOLUMES}`;
     await mcp.ok('service_update', { environment: socket.Name, service: `${stack.name}_web`, replicas: 2 });
     await inTask(stack, 'echo one > /data/planted; echo two > /cache/planted');
     async function assertIntact() {
-      assert.equal(await inTask(renamed, 'cat /data/planted /cache/planted'), 'one\ntwo\n');
+      assert.equal(await inTask(renamed, 'cat /data/planted /cache/planted'), 'one\ntwo');
       assert.equal((await renamed.services()).web.Spec.Mode.Replicated.Replicas, 2);
       assert.deepEqual([await stack.services(), await refused.services()], [{}, {}]);
     }
