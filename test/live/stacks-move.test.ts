@@ -26,28 +26,28 @@ const DATABASE = `services:
 ${VOLUMES}`;
 
 describe('moving and renaming stacks', { ...live, concurrency: 2 }, () => {
-  let mcp;
+  let server;
   before(async () => {
-    mcp = await startLive();
+    server = await startLive();
   });
-  after(() => mcp.close());
+  after(() => server.close());
 
-  /** The answer, also where it comes after the call has returned. */
-  async function control(stack, args) {
-    let answer = await mcp.call('stack_control', { ...stack.target, ...args });
-    const [, id] = /changes id=(\w+)/.exec(answer.all) ?? [];
-    if (id)
-      await eventually(async () => {
-        answer = await mcp.call('changes', { id });
-        assert.doesNotMatch(answer.all, /^Still running/);
-      }, 400);
-    return answer;
-  }
-  async function succeeds(stack, args) {
-    const answer = await control(stack, args);
-    assert.ok(!answer.isError, answer.all);
-    return answer;
-  }
+  /** Waits for the answer, also where it comes after the call has returned. */
+  const mcp = {
+    async call(tool, args) {
+      let answer = await server.call(tool, args);
+      const [, id] = /changes id=(\w+)/.exec(answer.text) ?? [];
+      while (answer.text.startsWith('Still running')) answer = await server.call('changes', { id });
+      return answer;
+    },
+    async ok(tool, args) {
+      const answer = await mcp.call(tool, args);
+      assert.ok(!answer.isError, answer.all);
+      return answer;
+    },
+  };
+  const control = (stack, args) => mcp.call('stack_control', { ...stack.target, ...args });
+  const succeeds = (stack, args) => stack.ok('stack_control', args);
   const to = (environment) => ({ action: 'migrate', target_environment: environment.Name, data: 'copy' });
   const as = ({ name }) => ({ action: 'rename', new_name: name });
 
