@@ -183,11 +183,13 @@ const GOES_WITH = {
   'action=uncordon': 'name',
   'action=drain': 'name',
   'action=migrate': 'target_environment',
+  'action=rename': 'new_name',
   'action=install': 'chart',
   'action=upgrade': 'values',
   name: 'action=cordon',
   container: 'action=set_image',
   target_environment: 'action=migrate',
+  new_name: 'action=rename',
   replicas: 'action=scale',
   image: 'action=set_image',
   set_env: 'action=set_env',
@@ -359,6 +361,22 @@ const EXTRA_CALLS = [
     after(call('service_update', { service: 'queue_web', replicas: 3 })),
   ),
   call('stack_control', { stack: 'queue', action: 'stop' }),
+  ...['blog', 'queue'].map((stack) => call('stack_control', { stack, action: 'rename', new_name: 'renamed' })),
+  ...['shop', 'blog'].flatMap((stack) =>
+    [
+      ['other', { action: 'migrate', target_environment: 'other', data: 'copy' }],
+      ['renamed', { action: 'rename', new_name: 'renamed' }],
+    ].map(([place, move]) =>
+      call(
+        'stack_control',
+        { stack, ...move },
+        { ...FAILS, ...after(call('stack_update', { stack, set_env: [`MODE=crash-at-${place}`] })) },
+      ),
+    ),
+  ),
+  ...['shop', 'blog'].map((stack) =>
+    call('stack_control', { stack, action: 'migrate', target_environment: 'other', data: 'copy' }),
+  ),
   call(
     'stack_control',
     { stack: 'shop', action: 'start' },
