@@ -43,7 +43,7 @@ if (suite === 'bench') {
   if (words.length === 0) process.env.PORTAINER_TEST_CALLS = join(folder, 'calls');
   runTests(
     under('test/live/').filter((file) => !hostWide.includes(file) && !last.includes(file)),
-    3,
+    2,
   );
   runTests(hostWide, 1);
   runTests(last, 1);

@@ -14,7 +14,7 @@ import {
   PORTAINER_URL,
   pullImage,
   socket,
-  startPatient,
+  startLive,
 } from '../support/live.ts';
 import { backupIn } from '../support/live-backups.ts';
 import { dataStack, fileOf, idle } from '../support/live-data.ts';
@@ -27,7 +27,7 @@ if (hostWide.skip || !agent) {
 
 const cleanUps = [];
 const scope = { after: (step) => cleanUps.push(step) };
-let mcp = await startPatient();
+let mcp = await startLive();
 const stack = dataStack(scope, { ok: (...call) => mcp.ok(...call) }, socket, 'bench');
 const there = dataStack(scope, { ok: (...call) => mcp.ok(...call) }, agent, stack.name);
 const fill = (from, to) =>
@@ -124,7 +124,7 @@ try {
     migrate: () => move(stack, there),
   })) {
     await mcp.close();
-    mcp = await startPatient();
+    mcp = await startLive();
     execSync('sync');
     report(`2 GB, ${name}`, (await timed(work)) / 1000, 's');
     report(`2 GB, ${name}, peak memory`, memory(mcp.pid).peak, 'MiB', { most: 110 });

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { after, before, describe, test } from 'node:test';
-import { dockerApi, IMAGE, live, REGISTRY, runContainer, socket, startPatient, uniqueName } from '../support/live.ts';
+import { dockerApi, IMAGE, live, REGISTRY, runContainer, socket, startLive, uniqueName } from '../support/live.ts';
 import { backupIn, backupVolumes, busyDatabase } from '../support/live-backups.ts';
 import { dataStack, fileOf, idle, needsPostgres, POSTGRES } from '../support/live-data.ts';
 import {
@@ -17,7 +17,7 @@ import { heldPort, unusedPort } from '../support/stacks.ts';
 describe('the backup before an image changes', { ...live, concurrency: 3 }, () => {
   let mcp;
   before(async () => {
-    mcp = await startPatient();
+    mcp = await startLive();
   });
   after(() => mcp.close());
 
@@ -118,7 +118,7 @@ describe('the backup before an image changes', { ...live, concurrency: 3 }, () =
   });
 
   test('a large mount is skipped and named, true insists, false skips, and two are kept', async (t) => {
-    const limited = await startPatient({ PORTAINER_MCP_BACKUP_LIMIT: '1m' });
+    const limited = await startLive({ PORTAINER_MCP_BACKUP_LIMIT: '1m' });
     t.after(() => limited.close());
     const stack = await planted(t, { db: 'volumes: [/data, /media]' }, 2, limited);
     await stack.run('db', 'head -c 3000000 /dev/zero > /media/film');
@@ -138,7 +138,7 @@ describe('the backup before an image changes', { ...live, concurrency: 3 }, () =
   });
 
   test('without a helper the update goes on and says so, unless it insists', async (t) => {
-    const without = await startPatient({ PORTAINER_MCP_HELPER_IMAGE: '127.0.0.1:5000/lab/none:1' });
+    const without = await startLive({ PORTAINER_MCP_HELPER_IMAGE: '127.0.0.1:5000/lab/none:1' });
     t.after(() => without.close());
     const stack = await planted(t, { db: 'volumes: [/data]' }, 1, without);
     const facts = await stack.facts();

@@ -15,7 +15,7 @@ import {
   runContainer,
   socket,
   standardUser,
-  startPatient,
+  startLive,
   uniqueName,
 } from '../support/live.ts';
 import {
@@ -35,7 +35,7 @@ const needsAgent = { skip: !agent && 'there is no agent' };
 describe('backups', { ...live, concurrency: 3 }, () => {
   let mcp;
   before(async () => {
-    mcp = await startPatient();
+    mcp = await startLive();
   });
   after(() => mcp.close());
 
@@ -156,7 +156,7 @@ describe('backups', { ...live, concurrency: 3 }, () => {
   test('another server finds a backup on the host, counts it, keeps it in a cleanup and removes it', async (t) => {
     const stack = await planted(t);
     const name = backupIn(await stack.ok('data_backup'));
-    const fresh = await startPatient();
+    const fresh = await startLive();
     t.after(() => fresh.close());
     const environment = socket.Name;
     const { rows } = await fresh.ok('docker_list', { kind: 'backups', name: stack.name, environment });
@@ -257,7 +257,7 @@ describe('backups', { ...live, concurrency: 3 }, () => {
   test('without a helper image nothing is paused or left', async (t) => {
     const stack = await planted(t);
     const backup = backupIn(await stack.ok('data_backup'));
-    const without = await startPatient({ PORTAINER_MCP_HELPER_IMAGE: '127.0.0.1:5000/lab/none:1' });
+    const without = await startLive({ PORTAINER_MCP_HELPER_IMAGE: '127.0.0.1:5000/lab/none:1' });
     t.after(() => without.close());
     const facts = await stack.facts();
     for (const [tool, more] of [['data_backup'], ['data_restore', { backup }]])
@@ -272,7 +272,7 @@ describe('backups', { ...live, concurrency: 3 }, () => {
   test("a standard user backs up and restores their stack, and sees nobody else's backup", needsAgent, async (t) => {
     const user = await standardUser(t);
     await mcp.ok('access_save', { environment: agent.Name, add_users: [user.Username] });
-    const theirs = await startPatient({ PORTAINER_API_KEY: user.apiKey });
+    const theirs = await startLive({ PORTAINER_API_KEY: user.apiKey });
     t.after(() => theirs.close());
     const stack = await planted(t, SIMPLE, agent, theirs);
     const foreign = backupIn(await (await planted(t, SIMPLE, agent)).ok('data_backup'));
@@ -287,7 +287,7 @@ describe('backups', { ...live, concurrency: 3 }, () => {
     for (const fault of ['kill', 'power cut'])
       test(`a ${fault} while ${tool} copies loses nothing`, async (t) => {
         const [gateway, stateDir] = [await faultyGateway(t, PORTAINER_URL), scratchDirectory()];
-        const start = () => startPatient({ PORTAINER_URL: gateway.url, PORTAINER_MCP_STATE_DIR: stateDir });
+        const start = () => startLive({ PORTAINER_URL: gateway.url, PORTAINER_MCP_STATE_DIR: stateDir });
         const stack = await planted(t);
         await stack.run('db', 'head -c 100000000 /dev/urandom > /data/large');
         const expected = await stack.run('db', describeFiles('/data'));

@@ -11,6 +11,7 @@ import {
   PORTAINER_URL,
   runContainer,
   socket,
+  startImpatient,
   startLive,
   uniqueName,
 } from '../support/live.ts';
@@ -113,16 +114,13 @@ describe('a write that is broken off', { ...live, concurrency: 3 }, () => {
           return LINK_FAULTS['drop the reply'];
         };
         let answer = await mcp.call(...(await write.call(next))).catch((error) => assert.ok(isKilled, error));
-        let id = /^Still running.*id=(\w+)/.exec(answer?.text)?.[1];
         if (isKilled) {
-          id = /(\w+)\.\w+\.[\w-]+\.jsonl$/.exec(unfinishedIn(stateDir)[0])[1];
+          const id = /(\w+)\.\w+\.[\w-]+\.jsonl$/.exec(unfinishedIn(stateDir)[0])[1];
           // With its guardian, it needs no further call.
           if (fault === 'kill') await eventually(() => assert.deepEqual(unfinishedIn(stateDir), []), 120);
           mcp = await start();
+          answer = await mcp.call('changes', { id });
         }
-        if (id)
-          do answer = await mcp.call('changes', { id });
-          while (answer.text.startsWith('Still running'));
         const isOld = write.putsBack || /before its first change/.test(answer.text);
         assert.equal(answer.isError, isOld, answer.all);
         if (write.putsBack) assert.match(answer.text, /was put back|before its first change/);
@@ -173,7 +171,7 @@ describe('a write that is broken off', { ...live, concurrency: 3 }, () => {
   test("a long command's answer is had by its id, from another server too", async (t) => {
     const name = uniqueName('long');
     await runContainer(t, socket, name, { HostConfig: { NetworkMode: 'none' } });
-    const first = await startLive();
+    const first = await startImpatient();
     const second = await startLive({ PORTAINER_MCP_STATE_DIR: first.stateDir });
     t.after(() => Promise.all([first.close(), second.close()]));
     const args = { container: name, environment: socket.Name, command: 'sleep 51; echo done', timeout_seconds: 90 };

@@ -26,26 +26,12 @@ const DATABASE = `services:
 ${VOLUMES}`;
 
 describe('moving and renaming stacks', { ...live, concurrency: 2 }, () => {
-  let server;
+  let mcp;
   before(async () => {
-    server = await startLive();
+    mcp = await startLive();
   });
-  after(() => server.close());
+  after(() => mcp.close());
 
-  /** Waits for the answer, also where it comes after the call has returned. */
-  const mcp = {
-    async call(tool, args) {
-      let answer = await server.call(tool, args);
-      const [, id] = /changes id=(\w+)/.exec(answer.text) ?? [];
-      while (answer.text.startsWith('Still running')) answer = await server.call('changes', { id });
-      return answer;
-    },
-    async ok(tool, args) {
-      const answer = await mcp.call(tool, args);
-      assert.ok(!answer.isError, answer.all);
-      return answer;
-    },
-  };
   const control = (stack, args) => mcp.call('stack_control', { ...stack.target, ...args });
   const succeeds = (stack, args) => stack.ok('stack_control', args);
   const to = (environment) => ({ action: 'migrate', target_environment: environment.Name, data: 'copy' });

@@ -37,14 +37,6 @@ export async function reachableUpstream() {
   return `${own.address}:${server.address().port}`;
 }
 
-/** The answer of a call that may outlast its 50 seconds. */
-export async function awaited(mcp, tool, args) {
-  let answer = await mcp.call(tool, args);
-  const id = /^Still running.*id=(\w+)/.exec(answer.text)?.[1];
-  while (answer.text.startsWith('Still running')) answer = await mcp.call('changes', { id });
-  return answer;
-}
-
 export async function assertNoWatchdog(environment) {
   const filters = JSON.stringify({ label: ['portainer-mcp.helper=watchdog'] });
   assert.deepEqual(await dockerApi(environment)('GET', `/containers/json?all=true&filters=${filters}`), []);

@@ -54,19 +54,14 @@ export function settingsOf({ Id, Name, Image, Config, HostConfig, Mounts, Networ
   };
 }
 
-/** A server for the suite. A write that outlasts its answer is followed to its end. */
+/** A server for the suite. */
 export function useServer() {
   let server;
   before(async () => {
     server = await startLive();
   });
   after(() => server.close());
-  async function callTool(call) {
-    const result = await server.client.callTool(call);
-    const [, id] = /^Still running.*changes (?:with )?id[= ](\w+)/s.exec(result.content[0].text) ?? [];
-    return id ? callTool({ name: 'changes', arguments: { id } }) : result;
-  }
-  const mcp = callers({ callTool });
+  const mcp = callers({ callTool: (call) => server.client.callTool(call) }, { isPatient: true });
   return {
     mcp,
     async refused(args, pattern) {

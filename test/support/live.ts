@@ -56,13 +56,16 @@ export const dockerEnvironments = [socket, agent, edge].filter(Boolean);
 export const VERSION = PORTAINER_URL && (await api('GET', '/system/status')).Version;
 export const atLeast = (version) => compareVersions(VERSION ?? '0', version) >= 0;
 
-export const startLive = (settings = {}) =>
+export const startImpatient = (settings = {}) =>
   startBundle({ PORTAINER_URL, PORTAINER_API_KEY: API_KEY, PORTAINER_MCP_HELPER_IMAGE: IMAGE, ...settings });
 
-/** Its calls wait for the answer of a write that is still running, as on a busy machine. */
-export async function startPatient(settings) {
-  const mcp = await startLive(settings);
-  return { ...mcp, ...callers(mcp.client, { isPatient: true }) };
+/** Its calls wait for the answer of a write that is still running, as many are on a busy machine. */
+export async function startLive(settings = {}) {
+  const mcp = await startImpatient(settings);
+  return {
+    ...mcp,
+    ...callers(mcp.client, { isPatient: true, mayLeak: Boolean(settings.PORTAINER_EXPOSE_ENV_VALUES) }),
+  };
 }
 
 export async function pullImage(environment, image) {

@@ -61,6 +61,7 @@ test('ten writes at once all land, and keep what they do not model', async (t) =
   const { store, call } = await notebook(t);
   const words = [...'abcdefghij'];
   await Promise.all(words.map((word) => call('note_save', { word })));
+  store.note.Words.sort();
   assert.deepEqual(store.note, { Title: 'old', Unmodelled: 'kept', Words: words });
 });
 

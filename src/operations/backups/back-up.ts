@@ -11,21 +11,19 @@ import { text } from '../../output/result.ts';
 import { containerName } from '../../portainer/docker/containers.ts';
 import { findEnvironment } from '../../toolkit/environments.ts';
 import { write } from '../../toolkit/write.ts';
+import { describeCandidate, describeSkipped } from '../data/backups/choose.ts';
+import { download } from '../data/backups/download.ts';
+import { planWhole } from '../data/backups/plan.ts';
+import type { Order } from '../data/backups/store.ts';
+import { describeHeld, makeBackup, pausableWriters } from '../data/backups/store.ts';
+import type { Holdings, SubjectName } from '../data/backups/subject.ts';
+import { labelOf, refuseClaims } from '../data/backups/subject.ts';
 import { awaitHealthAgain } from '../data/hold.ts';
-import { chooseStorage, describeCandidate, describeSkipped, outermost } from './choose.ts';
-import { download } from './download.ts';
-import { findSubject, refuseClaims } from './find-subject.ts';
-import { requireRoom, sizeAll, UNBOUNDED } from './sizes.ts';
-import type { Order } from './store.ts';
-import { describeHeld, makeBackup, pausableWriters, readHost } from './store.ts';
-import type { Holdings, SubjectName } from './subject.ts';
-import { labelOf } from './subject.ts';
+import { findSubject } from './find-subject.ts';
 
 export interface BackupRequest extends SubjectName {
   readonly download?: boolean;
 }
-
-export const NO_ROOM = 'Free some space (see disk_usage), or back up single volumes.';
 
 export async function backUp(ctx: Context, request: BackupRequest): Promise<Result> {
   if (request.environment && platformOf(await findEnvironment(ctx, request.environment)) === 'kubernetes')
@@ -74,28 +72,6 @@ export async function backUp(ctx: Context, request: BackupRequest): Promise<Resu
       );
     },
   });
-}
-
-/** All that there is, whatever its size, or a refusal. `services` narrows it. */
-export async function planWhole(ctx: Context, holdings: Holdings, services?: readonly string[]): Promise<Order> {
-  const { environment } = holdings;
-  const chosen = chooseStorage(holdings, await readHost(ctx, environment), services);
-  const { sized, free, unseen, ...rest } = await sizeAll(ctx, environment, outermost(chosen.candidates), UNBOUNDED);
-  const skipped = [...chosen.skipped, ...rest.skipped];
-  if (sized.length === 0 && unseen)
-    refuse(`No backup can be made. ${unseen.problem} Nothing was changed.`, unseen.next);
-  if (sized.length === 0)
-    refuse(
-      [
-        `The ${labelOf(holdings)} has no volume or writable folder of its own to back up.`,
-        ...skipped.map((each) => `Skipped ${describeSkipped(each)}.`),
-      ].join('\n'),
-      skipped.some(({ candidate }) => candidate.kind === 'volume')
-        ? 'Give a shared volume to data_backup as volume.'
-        : "Files in a container's own layer are not backed up: give their path a volume.",
-    );
-  requireRoom(environment, sized, free, NO_ROOM);
-  return { holdings, reason: 'request', parts: sized, skipped };
 }
 
 function partLines({ parts, skipped }: Order): string[] {

@@ -15,14 +15,14 @@ import { locate } from '../../toolkit/fan-out.ts';
 import { containerNaming, locateContainer } from '../../toolkit/locate.ts';
 import { containerLocks, lock } from '../../toolkit/locks.ts';
 import { pick } from '../../toolkit/pick.ts';
+import type { Subject, SubjectName } from '../data/backups/subject.ts';
+import { containerHoldings, refuseClaims, stackHoldings } from '../data/backups/subject.ts';
 import type { Project, StackName } from '../stacks/find.ts';
 import { findProjects, hasStackNamed, pickStack, stacksIn } from '../stacks/find.ts';
 import { AS_FOUND, keep } from '../stacks/history/revisions.ts';
 import { stackHistory } from '../stacks/history/store.ts';
 import { knownMounts } from '../stacks/redeploy/stack-data.ts';
 import { runtimeOf } from '../stacks/runtime/runtimes.ts';
-import type { Subject, SubjectName } from './subject.ts';
-import { containerHoldings, stackHoldings } from './subject.ts';
 
 /** Undefined where the call names none. */
 export function findSubject(
@@ -34,13 +34,6 @@ export function findSubject(
   if (stack) return stackSubject(ctx, { stack, environment });
   if (container) return containerSubject(ctx, environment, container);
   return volume ? volumeSubject(ctx, environment, volume) : undefined;
-}
-
-export function refuseClaims(): never {
-  return refuse(
-    'Kubernetes claims are not covered: backups work on the volumes and folders of Docker and Podman hosts.',
-    "Use the cluster's volume snapshots, or a dump through exec.",
-  );
 }
 
 async function stackSubject(ctx: Context, wanted: StackName): Promise<Subject> {

@@ -19,16 +19,16 @@ import { describeSettled } from '../../toolkit/waiting/containers.ts';
 import type { Converged } from '../../toolkit/waiting/services.ts';
 import { convergeServices, describeService } from '../../toolkit/waiting/services.ts';
 import { write } from '../../toolkit/write.ts';
+import type { Origin } from '../data/backups/origin.ts';
+import { checkOrigin, findOrigin, newestOf } from '../data/backups/origin.ts';
+import { replaceData } from '../data/backups/replace.ts';
+import type { RestorePlan } from '../data/backups/restore-plan.ts';
+import { fillLines, keptAside, planRestore, toStop } from '../data/backups/restore-plan.ts';
+import type { Holdings, Subject, SubjectName } from '../data/backups/subject.ts';
+import { labelOf, refuseClaims } from '../data/backups/subject.ts';
 import { isSameImage } from '../stacks/runtime/report.ts';
 import { settleLimit } from '../stacks/runtime/runtime.ts';
-import { findSubject, refuseClaims } from './find-subject.ts';
-import type { Origin } from './origin.ts';
-import { checkOrigin, findOrigin, newestOf } from './origin.ts';
-import { replaceData } from './replace.ts';
-import type { RestorePlan } from './restore-plan.ts';
-import { fillLines, keptAside, planRestore, toStop } from './restore-plan.ts';
-import type { Holdings, Subject, SubjectName } from './subject.ts';
-import { labelOf } from './subject.ts';
+import { findSubject } from './find-subject.ts';
 
 export interface RestoreRequest extends SubjectName {
   readonly backup?: string;

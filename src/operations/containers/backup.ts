@@ -8,13 +8,13 @@ import type { Environment } from '../../model/portainer.ts';
 import { some } from '../../output/format.ts';
 import { inspectImage } from '../../portainer/docker/pull.ts';
 import { AGENT } from '../../toolkit/lifeline/docker.ts';
-import type { Precaution } from '../backups/automatic.ts';
-import { checkOrigin } from '../backups/origin.ts';
-import { replaceData } from '../backups/replace.ts';
-import type { RestorePlan } from '../backups/restore-plan.ts';
-import { keptAside, planRestore } from '../backups/restore-plan.ts';
-import { listBackups } from '../backups/store.ts';
-import { containerHoldings } from '../backups/subject.ts';
+import type { Precaution } from '../data/backups/automatic.ts';
+import { checkOrigin } from '../data/backups/origin.ts';
+import { replaceData } from '../data/backups/replace.ts';
+import type { RestorePlan } from '../data/backups/restore-plan.ts';
+import { keptAside, planRestore } from '../data/backups/restore-plan.ts';
+import { listBackups } from '../data/backups/store.ts';
+import { containerHoldings } from '../data/backups/subject.ts';
 import type { UpdatePlan } from './update-plan.ts';
 
 export function precautionFor(environment: Environment, { container, role }: UpdatePlan, wish?: boolean): Precaution {

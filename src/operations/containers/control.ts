@@ -7,15 +7,15 @@ import type { Result } from '../../output/result.ts';
 import { text } from '../../output/result.ts';
 import type { ContainerAction } from '../../portainer/docker/containers.ts';
 import { containerName, listContainers } from '../../portainer/docker/containers.ts';
+import type { Waves } from '../../toolkit/control/plan.ts';
+import { locksOfWaves, namesOf, planControl } from '../../toolkit/control/plan.ts';
+import { runWaves } from '../../toolkit/control/run.ts';
 import { locate } from '../../toolkit/fan-out.ts';
 import { containerNaming } from '../../toolkit/locate.ts';
 import { containerLocks } from '../../toolkit/locks.ts';
 import { pick } from '../../toolkit/pick.ts';
 import { describeSettled } from '../../toolkit/waiting/containers.ts';
 import { write } from '../../toolkit/write.ts';
-import type { Waves } from './control-plan.ts';
-import { locksOfWaves, namesOf, planControl } from './control-plan.ts';
-import { runWaves } from './control-run.ts';
 
 export interface Control {
   readonly container: readonly string[];

@@ -2,7 +2,7 @@ import type { Context } from '../../context.ts';
 import type { Container, ContainerSummary } from '../../model/docker.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import type { Lifeline } from '../../toolkit/lifeline/docker.ts';
-import type { RestorePlan } from '../backups/restore-plan.ts';
+import type { RestorePlan } from '../data/backups/restore-plan.ts';
 import type { Blueprint } from './blueprint.ts';
 import type { Design } from './recreate.ts';
 import type { Settings } from './settings.ts';

@@ -21,7 +21,7 @@ import { pick } from '../../toolkit/pick.ts';
 import { takeOverCall } from '../../toolkit/take-over-call.ts';
 import { describeSettled, type Settled } from '../../toolkit/waiting/containers.ts';
 import { write } from '../../toolkit/write.ts';
-import { previewPrecaution, takePrecaution } from '../backups/automatic.ts';
+import { previewPrecaution, takePrecaution } from '../data/backups/automatic.ts';
 import { awaitHealthAgain } from '../data/hold.ts';
 import { onRestoredData, planDataBack, precautionFor } from './backup.ts';
 import type { Blueprint } from './blueprint.ts';

@@ -4,17 +4,14 @@ import { posix } from 'node:path';
 import { messageOf, ToolError, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import type { ContainerSummary } from '../../model/docker.ts';
-import { onNode, SWARM_SERVICE, stackOf } from '../../model/docker-labels.ts';
+import { SWARM_SERVICE, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import type { Storage } from '../../model/storage.ts';
 import { describeStorage } from '../../model/storage.ts';
 import { some } from '../../output/format.ts';
 import { containerName, listContainers } from '../../portainer/docker/containers.ts';
-import { docker } from '../../portainer/docker/engine.ts';
-import { orMissing } from '../../portainer/failure.ts';
-import { route } from '../../portainer/route.ts';
 import type { Place } from './copy.ts';
-import { clear, copyOnHost, createVolume, setAside } from './copy.ts';
+import { clear, copyOnHost, createVolume, removeVolume, setAside } from './copy.ts';
 import type { Copy } from './decide.ts';
 import { awaitHealthAgain, halt, whilePaused, writersOf } from './hold.ts';
 import { measure, volumeExists } from './measure.ts';
@@ -108,9 +105,4 @@ async function takeBack(ctx: Context, place: Place, aside: Storage | undefined, 
     throw error;
   }
   await removeVolume(ctx, { environment, storage: aside });
-}
-
-/** One that a standard user made for a stack is no longer theirs once that stack has gone. */
-async function removeVolume(ctx: Context, { environment, storage }: Place): Promise<void> {
-  await orMissing(docker(ctx, environment, onNode(storage.node)).delete(route`/volumes/${storage.name}`), 403, 404);
 }

@@ -23,11 +23,11 @@ import {
 import { listServices } from '../../portainer/docker/services.ts';
 import { sendSpec } from '../../portainer/docker/swarm.ts';
 import { hasStatus, orMissing } from '../../portainer/failure.ts';
+import { orderControl } from '../../toolkit/control/plan.ts';
+import type { Controlled } from '../../toolkit/control/run.ts';
+import { runWaves } from '../../toolkit/control/run.ts';
 import { HELPER_LABEL } from '../../toolkit/helper.ts';
 import { lifelineReason } from '../../toolkit/lifeline/docker.ts';
-import { orderControl } from '../containers/control-plan.ts';
-import type { Controlled } from '../containers/control-run.ts';
-import { runWaves } from '../containers/control-run.ts';
 
 export const writesTo = (container: ContainerSummary, storages: readonly Storage[]): boolean =>
   storageMounts(container.Mounts, nodeOf(container)).some(

@@ -28,8 +28,8 @@ import {
 } from '../../portainer/docker/objects.ts';
 import { listServices, nameInStack } from '../../portainer/docker/services.ts';
 import { type JudgedService, judgeServices, listNodes, listTasks } from '../../portainer/docker/swarm.ts';
-import { describeCandidate } from '../backups/choose.ts';
-import { listBackups } from '../backups/store.ts';
+import { describeCandidate } from '../data/backups/choose.ts';
+import { listBackups } from '../data/backups/store.ts';
 import type { Holder } from './usage.ts';
 import { describeHolder, readUsage } from './usage.ts';
 

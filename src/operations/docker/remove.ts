@@ -19,7 +19,7 @@ import { locate } from '../../toolkit/fan-out.ts';
 import { guardContainer, guardService } from '../../toolkit/lifeline/docker.ts';
 import { containerLocks, lock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
-import { removeBackup } from '../backups/store.ts';
+import { removeBackup } from '../data/backups/store.ts';
 import { type Entry, entryNaming, LISTERS } from './entries.ts';
 import type { Holder } from './usage.ts';
 import { describeHolder } from './usage.ts';

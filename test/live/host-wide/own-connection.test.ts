@@ -13,7 +13,6 @@ import {
 } from '../../support/live.ts';
 import {
   assertNoWatchdog,
-  awaited,
   freePort,
   NGINX,
   needsProxy,
@@ -85,12 +84,12 @@ describe('our own connection', { skip, concurrency: true }, () => {
       await mcp.ok('container_control', { ...target, container: bystander, action: 'stop' });
       await mcp.ok('container_control', { ...target, action: 'restart' });
 
-      assertAnswer(await awaited(mcp, 'container_update', { ...target, set_env: ['A=1'] }), false, /^Recreated/);
+      assertAnswer(await mcp.call('container_update', { ...target, set_env: ['A=1'] }), false, /^Recreated/);
       const updated = await inspect(socket, name);
       assert.ok(updated.Config.Env.includes('A=1'));
       // The first crashes, and the second runs but leads nowhere.
       const broken = network === 'host' ? 'no such;' : '127.0.0.1:1';
-      const answer = await awaited(mcp, 'container_update', { ...target, set_env: [`TARGET=${broken}`] });
+      const answer = await mcp.call('container_update', { ...target, set_env: [`TARGET=${broken}`] });
       assertAnswer(answer, true, /did not come back.*old container was put back/s);
       const all = await docker('GET', `/containers/json?all=true&filters=${JSON.stringify({ name: [name] })}`);
       assert.deepEqual(
@@ -113,7 +112,7 @@ describe('our own connection', { skip, concurrency: true }, () => {
     await stack.ok('stack_deploy', { content });
     await stack.plant('db');
     const { mcp, isUp } = await through(t, port);
-    const update = (args) => awaited(mcp, 'stack_update', { ...stack.target, ...args });
+    const update = (args) => mcp.call('stack_update', { ...stack.target, ...args });
     for (const [tool, args] of [
       ['stack_control', { action: 'stop' }],
       ['stack_delete', {}],
@@ -141,8 +140,8 @@ describe('our own connection', { skip, concurrency: true }, () => {
     const { mcp, isUp } = await through(t, port);
     const target = { service: name, environment: socket.Name };
     await mcp.fails('service_update', { ...target, replicas: 0 }, /proxy that PORTAINER_URL goes through/);
-    assertAnswer(await awaited(mcp, 'service_update', { ...target, set_env: ['A=1'] }), false, /is done/);
-    const answer = await awaited(mcp, 'service_update', { ...target, set_env: ['TARGET=127.0.0.1:1'] });
+    assertAnswer(await mcp.call('service_update', { ...target, set_env: ['A=1'] }), false, /is done/);
+    const answer = await mcp.call('service_update', { ...target, set_env: ['TARGET=127.0.0.1:1'] });
     assertAnswer(answer, true, /put the old spec back/);
     assert.deepEqual((await runningTasks(name))[0].Spec.ContainerSpec.Env, [`TARGET=${upstream}`, 'A=1']);
     await isUp();
@@ -167,7 +166,7 @@ describe('our own connection', { skip, concurrency: true }, () => {
         { from: old },
       );
       const update = (image) =>
-        awaited(mcp, 'container_update', { container: Names[0].slice(1), environment: environment.Name, image });
+        mcp.call('container_update', { container: Names[0].slice(1), environment: environment.Name, image });
       const assertRuns = async (image) =>
         assert.deepEqual(
           (await agents()).map((each) => [each.Image, each.Names, each.State]),

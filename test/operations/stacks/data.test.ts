@@ -1,7 +1,9 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { serveWorld, VERSIONS } from '../../support/world/index.ts';
+import { scratchDirectory } from '../../support/client.ts';
+import { seededWorld, serveWorld, VERSIONS } from '../../support/world/index.ts';
 import { APP } from '../../support/world/seed.ts';
+import { wiredServer } from '../../support/world/wired.ts';
 
 const ORDERS = { 'orders.db': 'three orders' };
 const fresh = (content, more = {}) => ['stack_deploy', { stack: 'fresh', environment: 'local', content, ...more }];
@@ -35,6 +37,44 @@ describe('data in stacks', { concurrency: true }, () => {
       { kind: 'volume', name: 'shop_uploads', environment: 'local' },
       /rollback|revision/,
     );
+  });
+
+  test('a new stack of a deleted name says what it starts without, and its advice brings that back', async (t) => {
+    const { mcp, world } = await serveWorld(t);
+    await mcp.ok('stack_delete', { stack: 'shop' });
+    const { notes } = await mcp.ok(...fresh('services: {db: {image: "registry.test/db:1"}}', { stack: 'shop' }));
+    const [, id] = /without the data.*\/var\/lib\/db of db.*with stack (\d+)/.exec(notes);
+    await mcp.ok('stack_delete', { stack: 'shop' });
+    await mcp.ok('stack_rollback', { stack: id });
+    assert.deepEqual(world.files('shop-db-1', '/var/lib/db'), ORDERS);
+  });
+
+  test('what is started again between its copy and its deploy loses nothing that it writes', async () => {
+    const edits = [
+      { find: '- uploads:', replace: '- other:' },
+      { find: '\n  uploads:', replace: '\n  other:' },
+    ];
+    for (const [tool, args] of [
+      ['stack_update', { edits }],
+      ['stack_control', { action: 'migrate', target_environment: 'other' }],
+    ]) {
+      const server = await wiredServer(seededWorld(), scratchDirectory());
+      const { world } = server;
+      let hasCopied = false;
+      server.intercept = ({ method, path }, pass) => {
+        const helpers = Object.values(world.state.hosts).flatMap(({ containers }) => containers);
+        const isCopy = helpers.some(({ Config }) => /^(copy|unpack)$/.test(Config.Labels['portainer-mcp.helper']));
+        if (!hasCopied && isCopy && method === 'DELETE' && path.includes('/containers/')) {
+          hasCopied = true;
+          world.send('POST', '/endpoints/1/docker/containers/shop-web-1/start', {});
+          world.files('shop-web-1', '/uploads').late = 'written after the copy';
+        }
+        return pass();
+      };
+      const answer = await server.call(tool, { stack: 'shop', data: 'copy', ...args });
+      assert.ok(hasCopied && answer.isError, answer.all);
+      assert.equal(world.files('shop-web-1', '/uploads').late, 'written after the copy');
+    }
   });
 
   test("Business Edition's relative paths are deleted only with discard", async (t) => {

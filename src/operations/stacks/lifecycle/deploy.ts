@@ -32,6 +32,7 @@ import { addresses, outcome } from '../runtime/report.ts';
 import { runtimeOf } from '../runtime/runtimes.ts';
 import { stackLabel } from '../session.ts';
 import { checkNewStack, createStack, type NewStack, stackAt, swarmIdOf } from './create.ts';
+import { noteDeletedNamesake } from './undelete.ts';
 
 export interface Deploy extends Partial<GitArguments> {
   readonly stack: string;
@@ -88,7 +89,11 @@ export async function deployStack(ctx: Context, args: Deploy): Promise<Result> {
       const existing = await stackAt(ctx, wanted);
       return existing && readStored(ctx, existing, currentCall().mayWrite ? DEPLOY_LIMIT_MS : timeLeft());
     },
-    plan: (existing) => (existing ? refuseOtherInput(existing, wanted) : checkNewStack(ctx, wanted)),
+    async plan(existing) {
+      if (existing) return refuseOtherInput(existing, wanted);
+      await checkNewStack(ctx, wanted);
+      await noteDeletedNamesake(ctx, environment, name);
+    },
     preview(_, existing) {
       return existing
         ? text(`The ${label} exists with this file.`)

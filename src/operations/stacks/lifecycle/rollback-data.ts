@@ -5,7 +5,7 @@ import { withVolumesPinned } from '../../../compose/pin-volumes.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { Backup } from '../../../model/backups.ts';
 import { isFromGit } from '../../../model/stacks.ts';
-import { listBackups } from '../../backups/store.ts';
+import { listBackups } from '../../data/backups/store.ts';
 import { compareMounts } from '../../data/continuity.ts';
 import { declaredNames } from '../../docker/stack-needs.ts';
 import type { Revision } from '../history/format.ts';

@@ -14,8 +14,8 @@ import {
 } from '../../../portainer/stacks/git.ts';
 import { maskedFileDiff } from '../../../secrets/diff.ts';
 import { checkFile } from '../../../toolkit/check-file.ts';
-import { refuseClaims } from '../../backups/find-subject.ts';
-import { fillLines } from '../../backups/restore-plan.ts';
+import { fillLines } from '../../data/backups/restore-plan.ts';
+import { refuseClaims } from '../../data/backups/subject.ts';
 import type { DataChoice } from '../../data/decide.ts';
 import { findStack, hasStackNamed, pickStack, type StackName, stacksIn } from '../find.ts';
 import type { Revision, Snapshot } from '../history/format.ts';

@@ -11,6 +11,7 @@ import type { Environment, ResourceControl } from '../../../model/portainer.ts';
 import { ADMINISTRATOR, ownersOf } from '../../../model/portainer.ts';
 import type { Stack } from '../../../model/stacks.ts';
 import type { ServiceMount } from '../../../model/storage.ts';
+import { isAnonymous } from '../../../model/storage.ts';
 import { age, some } from '../../../output/format.ts';
 import { type Result, text } from '../../../output/result.ts';
 import { orMissing } from '../../../portainer/failure.ts';
@@ -69,6 +70,21 @@ async function lastDeleted(ctx: Context, { stack, environment }: StackName): Pro
       'Name the environment, or give the id from stack_list with state deleted.',
     );
   return named[0];
+}
+
+/** A new stack finds the named volumes of a deleted one of its name, but not the anonymous ones. */
+export async function noteDeletedNamesake(ctx: Context, environment: Environment, name: string): Promise<void> {
+  const isLeft = ({ last }: DeletedStack): boolean => last.name === name && last.event === 'delete';
+  const left = await durableStep('deleted namesake', async () =>
+    (await stackHistory(ctx).keptOn(environment.Id)).find(isLeft),
+  );
+  const paths = Object.entries(left?.last.mounts ?? {}).flatMap(([service, own]) =>
+    own.filter(isAnonymous).map(({ path }) => `${path} of ${service}`),
+  );
+  if (left && paths.length > 0 && left.last.deletedBy === (await currentUser(ctx)).Id)
+    ctx.note(
+      `This starts without the data that the deleted stack ${name} had at ${some(paths)}. For that, use stack_rollback with stack ${left.identity.Id} instead, once no stack has the name.`,
+    );
 }
 
 export async function undelete(

@@ -2,7 +2,7 @@ import type { Container, ContainerSummary } from '../../../model/docker.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
 import { orMissing } from '../../../portainer/failure.ts';
 import { route } from '../../../portainer/route.ts';
-import { isUserOf } from '../../backups/choose.ts';
+import { isUserOf } from '../../data/backups/choose.ts';
 import { writesTo } from '../../data/hold.ts';
 import type { ComposeProject } from '../runtime/compose-project.ts';
 import type { Redeploy } from './plan.ts';

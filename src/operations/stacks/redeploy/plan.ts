@@ -8,7 +8,7 @@ import { containerName } from '../../../portainer/docker/containers.ts';
 import { orMissing } from '../../../portainer/failure.ts';
 import { concealVariables } from '../../../portainer/stacks/stored.ts';
 import { guardStack } from '../../../toolkit/lifeline/docker.ts';
-import type { RestorePlan } from '../../backups/restore-plan.ts';
+import type { RestorePlan } from '../../data/backups/restore-plan.ts';
 import type { DataChoice } from '../../data/decide.ts';
 import type { RevisionEvent } from '../history/format.ts';
 import type { Pins } from '../history/revisions.ts';

@@ -16,7 +16,7 @@ import { baseRevision, readStored } from '../../../portainer/stacks/stored.ts';
 import { MASK } from '../../../secrets/mask.ts';
 import { checkBase } from '../../../toolkit/base-revision.ts';
 import { checkFile } from '../../../toolkit/check-file.ts';
-import { refuseClaims } from '../../backups/find-subject.ts';
+import { refuseClaims } from '../../data/backups/subject.ts';
 import type { DataChoice } from '../../data/decide.ts';
 import { NO_DATA } from '../../data/decide.ts';
 import { findStack, type StackName } from '../find.ts';

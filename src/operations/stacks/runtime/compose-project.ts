@@ -13,8 +13,8 @@ import { inspectContainer, isUp, listContainers, networkOwner } from '../../../p
 import { docker } from '../../../portainer/docker/engine.ts';
 import { orMissing } from '../../../portainer/failure.ts';
 import { route } from '../../../portainer/route.ts';
-import { orderControl } from '../../containers/control-plan.ts';
-import { sendWaves } from '../../containers/control-run.ts';
+import { orderControl } from '../../../toolkit/control/plan.ts';
+import { sendWaves } from '../../../toolkit/control/run.ts';
 
 export const composeService = (labels: Labels | null | undefined): string => labels?.[COMPOSE_SERVICE] ?? '';
 /** Containers of `docker compose run` belong to no service. */

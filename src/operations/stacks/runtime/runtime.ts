@@ -8,8 +8,8 @@ import type { Level } from '../../../health/verdict.ts';
 import type { PublishedPort } from '../../../model/ports.ts';
 import type { RunningImage } from '../../../model/stacks.ts';
 import type { ServiceMount } from '../../../model/storage.ts';
+import type { Controlled } from '../../../toolkit/control/run.ts';
 import type { Lock } from '../../../toolkit/locks.ts';
-import type { Controlled } from '../../containers/control-run.ts';
 import type { DataChoice } from '../../data/decide.ts';
 
 /** What runs of one service. */

@@ -22,6 +22,8 @@ import type { Site } from './site.ts';
 export interface Original {
   /** Stops all of it, so that nothing acts on data that is about to be another's. */
   stop(): Promise<void>;
+  /** Whether someone, or a reboot, has started a part of it since. Swarm starts no service that cannot be placed. */
+  hasRunSince?(): Promise<boolean>;
   /** Has it run again under a record that has not moved, also where its containers or services have gone. */
   revive(): Promise<Verdict>;
   /** Gives a fresh deploy these anonymous volumes and the original's stops and replica counts, and judges it. */
@@ -43,12 +45,20 @@ async function captureCompose(session: Session, before: readonly ServiceState[])
   const built = await readBuilt(project, source);
   const stopped = await project.stoppedAmong(await project.containers());
   const idle = before.flatMap(({ name, running }) => (running === 0 ? name : []));
+  const stoppedAt = new Map<string, string>();
   async function judge(site: Site, down: readonly string[]): Promise<Verdict> {
     const runtime = new ComposeRuntime(ctx, site.environment, site.name);
     return awaitVerdict(runtime, source, await runtime.settle(source, [], down), before);
   }
   return {
-    stop: () => project.control('stop', () => true),
+    async stop() {
+      await project.control('stop', () => true);
+      for (const { Id, State } of await project.inspect(await project.containers())) stoppedAt.set(Id, State.StartedAt);
+    },
+    async hasRunSince() {
+      const now = await project.inspect(await project.containers());
+      return now.some(({ Id, State }) => State.Running || (stoppedAt.get(Id) ?? State.StartedAt) !== State.StartedAt);
+    },
     // Portainer's start would run it on empty anonymous volumes, and from a checkout that may be what has just failed.
     async revive() {
       await rebuild(project, built);

@@ -91,11 +91,18 @@ class Attempt {
     // A copy can take hours.
     await Promise.all([refuseTakenName(ctx, to), authorship.read()]);
     if (authorship.isOvertaken) toolError('Someone else changed the stack meanwhile.', 'Call again.');
+    await this.refuseStaleCopy();
     this.isDeployed = true;
     await this.passage.deploy();
     const { after, unwell } = await this.original.continueAt(to, data.attachments);
     if (unwell.length > 0) toolError(['It did not come up:', ...serviceLines(unwell)].join('\n'), AGAIN);
+    await this.refuseStaleCopy();
     return after;
+  }
+
+  private async refuseStaleCopy(): Promise<void> {
+    if (this.plan.data.copies.length > 0 && (await this.original.hasRunSince?.()))
+      toolError('It was started again meanwhile, so the copy may lack what it has written.', 'Call again.');
   }
 
   /** Returns what to answer. */

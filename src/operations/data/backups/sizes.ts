@@ -1,17 +1,17 @@
 // How much there is to copy, and how much room, found without walking a whole media library.
 
 import pLimit from 'p-limit';
-import { groupBy } from '../../base/collections.ts';
-import { refuse } from '../../base/errors.ts';
-import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
-import type { Context } from '../../context.ts';
-import type { Part } from '../../model/backups.ts';
-import { bytesOf } from '../../model/backups.ts';
-import type { Environment } from '../../model/portainer.ts';
-import { bytes } from '../../output/format.ts';
-import { NoHelper } from '../../toolkit/helper.ts';
-import { COPY_LIMIT_MS } from '../data/copy.ts';
-import { lookAtAll } from '../data/measure.ts';
+import { groupBy } from '../../../base/collections.ts';
+import { refuse } from '../../../base/errors.ts';
+import { REQUESTS_AT_ONCE } from '../../../base/limits.ts';
+import type { Context } from '../../../context.ts';
+import type { Part } from '../../../model/backups.ts';
+import { bytesOf } from '../../../model/backups.ts';
+import type { Environment } from '../../../model/portainer.ts';
+import { bytes } from '../../../output/format.ts';
+import { NoHelper } from '../../../toolkit/helper.ts';
+import { COPY_LIMIT_MS } from '../copy.ts';
+import { lookAtAll } from '../measure.ts';
 import type { Candidate, Skipped } from './choose.ts';
 
 export interface Sized extends Candidate, Pick<Part, 'bytes' | 'isFile'> {

@@ -1,15 +1,15 @@
 // The backup before an image changes.
 
-import { ToolError, toolError } from '../../base/errors.ts';
-import type { Context } from '../../context.ts';
-import type { Backup } from '../../model/backups.ts';
-import { AUTOMATIC_BACKUPS_KEPT, bytesOf, isExpired, isOf } from '../../model/backups.ts';
-import type { ContainerSummary } from '../../model/docker.ts';
-import type { Environment } from '../../model/portainer.ts';
-import { bytes } from '../../output/format.ts';
-import { orMissing } from '../../portainer/failure.ts';
-import { planWhole } from './back-up.ts';
+import { ToolError, toolError } from '../../../base/errors.ts';
+import type { Context } from '../../../context.ts';
+import type { Backup } from '../../../model/backups.ts';
+import { AUTOMATIC_BACKUPS_KEPT, bytesOf, isExpired, isOf } from '../../../model/backups.ts';
+import type { ContainerSummary } from '../../../model/docker.ts';
+import type { Environment } from '../../../model/portainer.ts';
+import { bytes } from '../../../output/format.ts';
+import { orMissing } from '../../../portainer/failure.ts';
 import { chooseStorage, describeSkipped, isNoServiceData, outermost } from './choose.ts';
+import { planWhole } from './plan.ts';
 import type { Sized } from './sizes.ts';
 import { sizeAll } from './sizes.ts';
 import type { Order } from './store.ts';

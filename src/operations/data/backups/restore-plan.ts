@@ -1,21 +1,21 @@
 // Where each part of a backup goes, and what that replaces. It changes nothing.
 
 import { posix } from 'node:path';
-import { refuse } from '../../base/errors.ts';
-import type { Context } from '../../context.ts';
-import type { Backup, Part, Piece } from '../../model/backups.ts';
-import { partsOf } from '../../model/backups.ts';
-import type { ContainerSummary } from '../../model/docker.ts';
-import { dependencies, nodeOf, SWARM_SERVICE, serviceOf, stackOf } from '../../model/docker-labels.ts';
-import type { Mounts, Storage } from '../../model/storage.ts';
-import { describeStorage, isAnonymous, isSameStorage, overlaps, storageMounts } from '../../model/storage.ts';
-import { bytes, some } from '../../output/format.ts';
-import { containerName, inspectContainer, isUp } from '../../portainer/docker/containers.ts';
-import { listServices } from '../../portainer/docker/services.ts';
-import { HELPER_LABEL } from '../../toolkit/helper.ts';
-import { guardContainer } from '../../toolkit/lifeline/docker.ts';
-import { volumeExists } from '../data/measure.ts';
-import { specMounts } from '../data/swarm-volumes.ts';
+import { refuse } from '../../../base/errors.ts';
+import type { Context } from '../../../context.ts';
+import type { Backup, Part, Piece } from '../../../model/backups.ts';
+import { partsOf } from '../../../model/backups.ts';
+import type { ContainerSummary } from '../../../model/docker.ts';
+import { dependencies, nodeOf, SWARM_SERVICE, serviceOf, stackOf } from '../../../model/docker-labels.ts';
+import type { Mounts, Storage } from '../../../model/storage.ts';
+import { describeStorage, isAnonymous, isSameStorage, overlaps, storageMounts } from '../../../model/storage.ts';
+import { bytes, some } from '../../../output/format.ts';
+import { containerName, inspectContainer, isUp } from '../../../portainer/docker/containers.ts';
+import { listServices } from '../../../portainer/docker/services.ts';
+import { HELPER_LABEL } from '../../../toolkit/helper.ts';
+import { guardContainer } from '../../../toolkit/lifeline/docker.ts';
+import { volumeExists } from '../measure.ts';
+import { specMounts } from '../swarm-volumes.ts';
 import { describeCandidate, isNoServiceData, isUserOf } from './choose.ts';
 import type { Origin } from './origin.ts';
 import { isAtHand } from './origin.ts';

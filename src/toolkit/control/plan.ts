@@ -16,9 +16,9 @@ import {
   networkGuests,
   networkOwner,
 } from '../../portainer/docker/containers.ts';
-import { guardContainer, lifelineReason } from '../../toolkit/lifeline/docker.ts';
-import type { Lock } from '../../toolkit/locks.ts';
-import { containerLocks } from '../../toolkit/locks.ts';
+import { guardContainer, lifelineReason } from '../lifeline/docker.ts';
+import type { Lock } from '../locks.ts';
+import { containerLocks } from '../locks.ts';
 
 export interface Step {
   readonly container: ContainerSummary;

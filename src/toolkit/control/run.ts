@@ -16,10 +16,10 @@ import {
   sendAction,
 } from '../../portainer/docker/containers.ts';
 import { orMissing } from '../../portainer/failure.ts';
-import type { Settled } from '../../toolkit/waiting/containers.ts';
-import { settleContainers } from '../../toolkit/waiting/containers.ts';
-import type { Step, Waves } from './control-plan.ts';
-import { bringsUp } from './control-plan.ts';
+import type { Settled } from '../waiting/containers.ts';
+import { settleContainers } from '../waiting/containers.ts';
+import type { Step, Waves } from './plan.ts';
+import { bringsUp } from './plan.ts';
 
 export interface Controlled extends Settled {
   readonly summary: ContainerSummary;

@@ -1,11 +1,11 @@
 // Sealing a backup with its checksums, and telling later whether it is still as it was sealed.
 
-import { refuse } from '../../base/errors.ts';
-import type { Context } from '../../context.ts';
-import { runHelper } from '../../toolkit/helper.ts';
-import type { Place } from '../data/copy.ts';
-import { COPY_LIMIT_MS } from '../data/copy.ts';
-import { LIST_EXTRAS, LIST_FILES } from '../data/listings.ts';
+import { refuse } from '../../../base/errors.ts';
+import type { Context } from '../../../context.ts';
+import { runHelper } from '../../../toolkit/helper.ts';
+import type { Place } from '../copy.ts';
+import { COPY_LIMIT_MS } from '../copy.ts';
+import { LIST_EXTRAS, LIST_FILES } from '../listings.ts';
 
 // Large files are summed side by side, and small ones in batches.
 const LIST_CHECKS = `${LIST_FILES}

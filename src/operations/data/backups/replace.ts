@@ -1,20 +1,20 @@
 // Replacing data with a backup's, so that it ends up either all old or all new.
 
-import { durableRandom } from '../../base/durable.ts';
-import { messageOf, toolError } from '../../base/errors.ts';
-import type { Context } from '../../context.ts';
-import type { Backup } from '../../model/backups.ts';
-import { volumeOf } from '../../model/backups.ts';
-import { COMPOSE_PROJECT, COMPOSE_VOLUME } from '../../model/docker-labels.ts';
-import type { Environment } from '../../model/portainer.ts';
-import type { Storage } from '../../model/storage.ts';
-import { isSameStorage } from '../../model/storage.ts';
-import { listContainers } from '../../portainer/docker/containers.ts';
-import { describeSettled } from '../../toolkit/waiting/containers.ts';
-import type { Controlled } from '../containers/control-run.ts';
-import { clear, copyOnHost, createVolume, removeVolume } from '../data/copy.ts';
-import { halt, whilePaused } from '../data/hold.ts';
-import { volumeExists } from '../data/measure.ts';
+import { durableRandom } from '../../../base/durable.ts';
+import { messageOf, toolError } from '../../../base/errors.ts';
+import type { Context } from '../../../context.ts';
+import type { Backup } from '../../../model/backups.ts';
+import { volumeOf } from '../../../model/backups.ts';
+import { COMPOSE_PROJECT, COMPOSE_VOLUME } from '../../../model/docker-labels.ts';
+import type { Environment } from '../../../model/portainer.ts';
+import type { Storage } from '../../../model/storage.ts';
+import { isSameStorage } from '../../../model/storage.ts';
+import { listContainers } from '../../../portainer/docker/containers.ts';
+import type { Controlled } from '../../../toolkit/control/run.ts';
+import { describeSettled } from '../../../toolkit/waiting/containers.ts';
+import { clear, copyOnHost, createVolume, removeVolume } from '../copy.ts';
+import { halt, whilePaused } from '../hold.ts';
+import { volumeExists } from '../measure.ts';
 import { bring, isAtHand } from './origin.ts';
 import type { Fill, RestorePlan } from './restore-plan.ts';
 import { toStop } from './restore-plan.ts';

@@ -1,14 +1,14 @@
 // Which of a subject's mounts belong in a backup. Nothing here does I/O.
 
-import { groupBy } from '../../base/collections.ts';
-import type { Backup, Part } from '../../model/backups.ts';
-import type { ContainerSummary, Volume } from '../../model/docker.ts';
-import { nodeOf, owningStack } from '../../model/docker-labels.ts';
-import type { ServiceMount, Storage } from '../../model/storage.ts';
-import { describeStorage, isSystemPath, isWithin, storageMounts } from '../../model/storage.ts';
-import { some } from '../../output/format.ts';
-import { containerName, isUp } from '../../portainer/docker/containers.ts';
-import { HELPER_LABEL } from '../../toolkit/helper.ts';
+import { groupBy } from '../../../base/collections.ts';
+import type { Backup, Part } from '../../../model/backups.ts';
+import type { ContainerSummary, Volume } from '../../../model/docker.ts';
+import { nodeOf, owningStack } from '../../../model/docker-labels.ts';
+import type { ServiceMount, Storage } from '../../../model/storage.ts';
+import { describeStorage, isSystemPath, isWithin, storageMounts } from '../../../model/storage.ts';
+import { some } from '../../../output/format.ts';
+import { containerName, isUp } from '../../../portainer/docker/containers.ts';
+import { HELPER_LABEL } from '../../../toolkit/helper.ts';
 import type { Holdings } from './subject.ts';
 import { isOwn } from './subject.ts';
 

@@ -1,14 +1,15 @@
 // What a backup is of: a stack, a container or a volume.
 
-import type { Backup } from '../../model/backups.ts';
-import type { Container, ContainerSummary } from '../../model/docker.ts';
-import { nodeOf, stackOf } from '../../model/docker-labels.ts';
-import type { Environment } from '../../model/portainer.ts';
-import type { Mounts } from '../../model/storage.ts';
-import { shortVolumeName, storageMounts } from '../../model/storage.ts';
-import { containerName } from '../../portainer/docker/containers.ts';
-import type { Lock } from '../../toolkit/locks.ts';
-import type { ServiceState } from '../stacks/runtime/runtime.ts';
+import { refuse } from '../../../base/errors.ts';
+import type { Backup } from '../../../model/backups.ts';
+import type { Container, ContainerSummary } from '../../../model/docker.ts';
+import { nodeOf, stackOf } from '../../../model/docker-labels.ts';
+import type { Environment } from '../../../model/portainer.ts';
+import type { RunningImage } from '../../../model/stacks.ts';
+import type { Mounts } from '../../../model/storage.ts';
+import { shortVolumeName, storageMounts } from '../../../model/storage.ts';
+import { containerName } from '../../../portainer/docker/containers.ts';
+import type { Lock } from '../../../toolkit/locks.ts';
 
 export interface SubjectName {
   readonly stack?: string;
@@ -45,7 +46,7 @@ export function isOwn({ kind, name }: Backup['subject'], container: ContainerSum
 export function stackHoldings(
   environment: Environment,
   name: string,
-  states: readonly ServiceState[],
+  states: readonly { readonly name: string; readonly image?: RunningImage }[],
   mounts: Mounts,
 ): Holdings {
   const images = states.flatMap(({ name: service, image }) =>
@@ -62,4 +63,11 @@ export function containerHoldings(environment: Environment, container: Container
     mounts: new Map([[name, storageMounts(container.Mounts, nodeOf(container))]]),
     images: { [name]: { reference: container.Config.Image, id: container.Image } },
   };
+}
+
+export function refuseClaims(): never {
+  return refuse(
+    'Kubernetes claims are not covered: backups work on the volumes and folders of Docker and Podman hosts.',
+    "Use the cluster's volume snapshots, or a dump through exec.",
+  );
 }

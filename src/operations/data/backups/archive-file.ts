@@ -7,10 +7,10 @@ import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { isDeepStrictEqual } from 'node:util';
 import type { ParsedTarEntry } from 'modern-tar';
-import { messageOf, refuse } from '../../base/errors.ts';
-import type { Description } from '../../model/backups.ts';
-import { parseDescription } from '../../model/backups.ts';
-import type { Archive } from '../data/unpack.ts';
+import { messageOf, refuse } from '../../../base/errors.ts';
+import type { Description } from '../../../model/backups.ts';
+import { parseDescription } from '../../../model/backups.ts';
+import type { Archive } from '../unpack.ts';
 import { refuseDamaged } from './checks.ts';
 import { TOP } from './download.ts';
 

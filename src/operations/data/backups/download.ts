@@ -2,18 +2,18 @@
 
 import { mkdir, open, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { durableStep } from '../../base/durable.ts';
-import { messageOf, ToolError, toolError } from '../../base/errors.ts';
-import type { Context } from '../../context.ts';
-import type { Backup } from '../../model/backups.ts';
-import { volumeOf } from '../../model/backups.ts';
-import type { Environment } from '../../model/portainer.ts';
-import { bytes } from '../../output/format.ts';
-import { currentUser } from '../../portainer/version.ts';
-import type { Helper } from '../../toolkit/helper.ts';
-import { withHelper } from '../../toolkit/helper.ts';
-import { shortHash } from '../../toolkit/journal/files.ts';
-import { readArchive } from '../data/transfer.ts';
+import { durableStep } from '../../../base/durable.ts';
+import { messageOf, ToolError, toolError } from '../../../base/errors.ts';
+import type { Context } from '../../../context.ts';
+import type { Backup } from '../../../model/backups.ts';
+import { volumeOf } from '../../../model/backups.ts';
+import type { Environment } from '../../../model/portainer.ts';
+import { bytes } from '../../../output/format.ts';
+import { currentUser } from '../../../portainer/version.ts';
+import type { Helper } from '../../../toolkit/helper.ts';
+import { withHelper } from '../../../toolkit/helper.ts';
+import { shortHash } from '../../../toolkit/journal/files.ts';
+import { readArchive } from '../transfer.ts';
 import { checkArchive } from './archive-file.ts';
 
 export const TOP = 'backup';
