@@ -64,10 +64,10 @@ describe('stack_inspect against', { concurrency: 2 }, () => {
     await inspect('staging/shop', /itself/);
     await inspect('shpo', /Nearest: shop/);
     await inspect('nowhere/shop', /No environment/);
-    await inspect('production/blog', /stack_deploy with from=blog/);
+    await inspect('production/blog', /stack_deploy {.*"from":"blog"/);
     assert.match(
       (await mcp.ok('stack_inspect', { stack: 'blog', environment: 'staging' })).notes,
-      /stack_deploy with from=blog/,
+      /stack_deploy {.*"from":"blog"/,
     );
   });
 

@@ -12,7 +12,9 @@ import type { Description } from '../../../model/backups.ts';
 import { parseDescription } from '../../../model/backups.ts';
 import type { Archive } from '../unpack.ts';
 import { refuseDamaged } from './checks.ts';
-import { TOP } from './download.ts';
+
+/** The folder that holds all of it. */
+export const TOP = 'backup';
 
 const MOST_DESCRIPTION_BYTES = 2 ** 20;
 

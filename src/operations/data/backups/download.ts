@@ -14,9 +14,7 @@ import type { Helper } from '../../../toolkit/helper.ts';
 import { withHelper } from '../../../toolkit/helper.ts';
 import { shortHash } from '../../../toolkit/journal/files.ts';
 import { readArchive } from '../transfer.ts';
-import { checkArchive } from './archive-file.ts';
-
-export const TOP = 'backup';
+import { checkArchive, TOP } from './archive-file.ts';
 
 /** Apart for each Portainer and user. */
 export async function downloadFolder(ctx: Context): Promise<string> {

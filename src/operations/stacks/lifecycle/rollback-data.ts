@@ -2,12 +2,12 @@
 
 import { refuse } from '../../../base/errors.ts';
 import { withVolumesPinned } from '../../../compose/pin-volumes.ts';
+import { engineName, projectOf } from '../../../compose/project.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { Backup } from '../../../model/backups.ts';
 import { isFromGit } from '../../../model/stacks.ts';
 import { listBackups } from '../../data/backups/store.ts';
 import { compareMounts } from '../../data/continuity.ts';
-import { declaredNames } from '../../docker/stack-needs.ts';
 import type { Revision } from '../history/format.ts';
 import { choices, sourceOfRevision } from '../history/revisions.ts';
 import { withStorageInFile } from '../redeploy/deployer.ts';
@@ -49,7 +49,7 @@ export async function withItsVolumes(
   const copies = Object.values((await history.latest(stack))?.mounts ?? {})
     .flat()
     .filter((copy) => now.some(({ name }) => name === copy.name));
-  const named = new Set(declaredNames(stack.Name, session.source, 'volumes'));
+  const named = new Set([...projectOf(session.source).volumes].map(([key, each]) => engineName(stack.Name, key, each)));
   const left = compareMounts(recorded, version, version).attachments.flatMap(({ service, mount }) => {
     if (now.some(({ name }) => name === mount.name)) return named.has(mount.name) ? { service, mount } : [];
     const { kind, name } = copies.find(({ copyOf }) => copyOf?.includes(mount.name)) ?? mount;

@@ -5,6 +5,7 @@ import { isSameName } from '../../../base/names.ts';
 import type { Both } from '../../../compose/compare.ts';
 import type { Context } from '../../../context.ts';
 import { knownEnvironments } from '../../../portainer/environments.ts';
+import { takeOverCall } from '../../../toolkit/take-over-call.ts';
 import type { Located, StackName } from '../find.ts';
 import { findProjects, hasStackNamed, pickStack, stacksIn } from '../find.ts';
 
@@ -49,7 +50,7 @@ async function pickManaged(ctx: Context, stacks: readonly Located[], wanted: Sta
   if (project)
     refuse(
       `${project.name} on ${project.environment.Name} was started outside Portainer, which has no file to compare.`,
-      `Take it over first: stack_deploy with from=${project.name}.`,
+      `Take it over first: ${takeOverCall(project.name, project.environment)}.`,
     );
   return pickStack(stacks, wanted.stack);
 }

@@ -10,6 +10,7 @@ import { age, some } from '../../../output/format.ts';
 import { data, type Result } from '../../../output/result.ts';
 import { baseRevision, readStored, sourceOf } from '../../../portainer/stacks/stored.ts';
 import { markValues, maskFile } from '../../../secrets/file.ts';
+import { takeOverCall } from '../../../toolkit/take-over-call.ts';
 import { findProjects, hasStackNamed, type Project, pickStack, type StackName, stacksIn } from '../find.ts';
 import { revisionRows } from '../history/revisions.ts';
 import { stackHistory } from '../history/store.ts';
@@ -124,7 +125,7 @@ async function inspectProject(ctx: Context, projects: readonly Project[]): Promi
     },
     {
       notes: [
-        `It was started outside Portainer, which has no file for it. To edit it, take it over: stack_deploy with from=${name}.`,
+        `It was started outside Portainer, which has no file for it. To edit it, take it over: ${takeOverCall(name, environment)}.`,
       ],
     },
   );

@@ -20,6 +20,7 @@ import { declaredStorage } from '../../data/continuity.ts';
 import { awaitHealthAgain } from '../../data/hold.ts';
 import { HostImages } from '../runtime/host-images.ts';
 import { isSameImage } from '../runtime/report.ts';
+import type { ServiceState } from '../runtime/runtime.ts';
 import type { Session } from '../session.ts';
 import type { Redeploy } from './plan.ts';
 import { seenOf } from './plan.ts';
@@ -47,23 +48,21 @@ function upgraded(plan: Redeploy, { source: stored }: Session, host?: HostImages
   const refreshed = new Set(
     [...(pull === 'all' ? has.keys() : pull), ...renamedImages].map((name) => has.get(name)?.image),
   );
-  return before.flatMap(({ name, image: running }) => {
+  const hasNewcomer = [...has.keys()].some((name) => !had.has(name));
+  const tagOf = (image: string): string => canonicalImage(image.replace(/@.*/, ''));
+  function changes({ name, image: running }: ServiceState): boolean {
     const { image, isPullable } = has.get(name) ?? {};
     // A commit that could not be read, or that is built, may bring any image.
-    if (git && (!git.isSeen || !isPullable)) return name;
-    if (!image)
-      return pull === 'all' || pull.includes(name) || (!has.has(name) && had.has(name) && has.size >= had.size)
-        ? name
-        : [];
-    const old = running?.reference ?? had.get(name)?.image ?? '';
-    if (
-      !refreshed.has(image) &&
-      canonicalImage(old.replace(/@.*/, image.includes('@') ? '$&' : '')) === canonicalImage(image)
-    )
-      return [];
-    const next = host && { reference: image, id: host.find(image)?.Id, digest: host.digestOf(image) };
-    return next && running && (next.id ?? next.digest) && isSameImage(running, next) ? [] : name;
-  });
+    if (git && (!git.isSeen || !isPullable)) return true;
+    // A new service may be this one under another name.
+    if (had.has(name) && !has.has(name)) return hasNewcomer;
+    if (!image) return pull === 'all' || pull.includes(name);
+    const isNamedAsBefore = image === had.get(name)?.image && tagOf(running?.reference ?? image) === tagOf(image);
+    if (isNamedAsBefore && !refreshed.has(image)) return false;
+    const next = { reference: image, id: host?.find(image)?.Id, digest: host?.digestOf(image) };
+    return !(running && next.id && isSameImage(running, next));
+  }
+  return before.filter(changes).map(({ name }) => name);
 }
 
 export function previewBackup(plan: Redeploy, session: Session): Promise<string | undefined> {
