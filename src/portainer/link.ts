@@ -137,7 +137,7 @@ function sourceOf({ status, body }: Reply): 'answer' | 'environment' | 'gateway'
 }
 
 /** Gives each new attempt at a download a taker that skips what an earlier one has passed on. */
-function resumable(onData: OnData): () => OnData {
+export function resumable(onData: OnData): () => OnData {
   let passedOn = 0;
   return () => {
     let received = 0;

@@ -13,6 +13,7 @@ import type { Api } from '../portainer/api.ts';
 import { docker } from '../portainer/docker/engine.ts';
 import { demultiplex } from '../portainer/docker/frames.ts';
 import { inspectImage, pullImage } from '../portainer/docker/pull.ts';
+import type { OnData } from '../portainer/exchange.ts';
 import { hasStatus, orMissing } from '../portainer/failure.ts';
 import { route } from '../portainer/route.ts';
 import { currentUser } from '../portainer/version.ts';
@@ -41,6 +42,8 @@ export interface Helper {
   /** Docker's API for its container. */
   readonly api: Api;
   start(): Promise<void>;
+  /** Runs a further script in it, and passes on its framed output. False if the link broke meanwhile. */
+  exec(script: string, args: readonly string[], onData: OnData, limitMs: number): Promise<boolean>;
   isRunning(): Promise<boolean>;
   /** What it has printed so far. */
   log(): Promise<{ stdout: string; stderr: string }>;
@@ -75,6 +78,12 @@ export async function withHelper<T>(
     return await work({
       api,
       start: () => api.post('/start', {}),
+      async exec(script, args, onData, timeoutMs) {
+        const Cmd = ['sh', '-c', script, 'sh', ...args];
+        const { Id } = await api.post<{ Id: string }>('/exec', { Cmd, AttachStdout: true, AttachStderr: true });
+        const body = { Detach: false, Tty: false };
+        return !(await engine.request('POST', route`/exec/${Id}/start`, { body, onData, timeoutMs })).isInferred;
+      },
       isRunning: async () => (await api.get<Container>('/json')).State.Running,
       log: () => logOf(api),
       printed: (line, limitMs) => awaitLine(api, line, limitMs),

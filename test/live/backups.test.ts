@@ -136,6 +136,31 @@ describe('backups', { ...live, concurrency: 3 }, () => {
     },
   );
 
+  test('a download and a restore from another host go on where their streams broke', needsAgent, async (t) => {
+    const gateway = await faultyGateway(t, PORTAINER_URL);
+    const distant = await startLive({ PORTAINER_URL: gateway.url });
+    t.after(() => distant.close());
+    const [stack, other] = [await planted(t), await planted(t, SIMPLE, agent)];
+    await stack.run('db', plantAwkward('/data'));
+    let streams = 0;
+    async function cutShort({ pass, reset, response }) {
+      const reply = await pass();
+      response.writeHead(reply.statusCode, reply.headers);
+      let size = 0;
+      for await (const chunk of reply) {
+        await new Promise((resolve) => response.write(chunk, resolve));
+        size += chunk.length;
+        if (size > 20_000_000) break;
+      }
+      reset();
+    }
+    gateway.intercept = ({ url }) => (/\/exec\/\w+\/start/.test(url) && streams++ % 2 === 0 ? cutShort : undefined);
+    const backup = backupIn(await distant.ok('data_backup', { ...stack.target, download: true }));
+    await distant.ok('data_restore', { ...other.target, backup });
+    assert.equal(streams, 4);
+    assert.equal(await other.run('db', describeFiles('/data')), await stack.run('db', describeFiles('/data')));
+  });
+
   test('a damaged backup is refused before anything is touched', async (t) => {
     const stack = await planted(t);
     const facts = await stack.facts();

@@ -30,6 +30,15 @@ const isDeploy = ({ method, path }) => method === 'PUT' && path === '/stacks/1';
 const SET_MODE = ['stack_update', { stack: 'shop', set_env: ['MODE=ours'] }];
 
 describe('someone else writes in between', { concurrency: true }, () => {
+  test("a file that Portainer is just writing is not taken for someone else's", async () => {
+    const server = await wiredServer(seededWorld(), scratchDirectory());
+    let reads = 0;
+    server.intercept = ({ path }, pass) =>
+      path === '/stacks/1/file' && reads++ % 2 === 1 ? { status: 200, body: { StackFileContent: '' } } : pass();
+    const { all } = await server.call(...SET_MODE);
+    assert.match(all, /^Updated stack shop on local \(revision 1 -> 2\)/);
+    assert.doesNotMatch(all, /someone/i);
+  });
   for (const version of VERSIONS) {
     test(`during the pull, and the change builds on theirs (${version})`, async () => {
       const isPull = ({ path }) => path.endsWith('/images/create');

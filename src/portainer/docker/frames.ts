@@ -26,6 +26,27 @@ export function splitFrames(bytes: Buffer): Frame[] {
   return frames;
 }
 
+/** The same for a stream that is known to have frames, a chunk at a time. A frame may come in several pieces. */
+export function frameReader(): (chunk: Buffer) => Frame[] {
+  const header = Buffer.alloc(HEADER_BYTES);
+  let [headerBytes, payloadLeft] = [0, 0];
+  return (chunk) => {
+    const frames: Frame[] = [];
+    for (let at = 0; at < chunk.length; ) {
+      if (payloadLeft > 0) {
+        const payload = chunk.subarray(at, at + payloadLeft);
+        frames.push({ isStderr: (header[0] as number) >= STDERR, payload });
+        [at, payloadLeft] = [at + payload.length, payloadLeft - payload.length];
+        continue;
+      }
+      const taken = chunk.copy(header, headerBytes, at);
+      [at, headerBytes] = [at + taken, (headerBytes + taken) % HEADER_BYTES];
+      if (headerBytes === 0) payloadLeft = header.readUInt32BE(4);
+    }
+    return frames;
+  };
+}
+
 /** Bytes are joined before decoding, since a frame may end inside a character. */
 export const framesText = (frames: readonly Frame[]): string =>
   Buffer.concat(frames.map(({ payload }) => payload)).toString();

@@ -27,6 +27,27 @@ describe('backups', { concurrency: true }, () => {
     assert.equal(orders().migrated, 'wrecked');
   });
 
+  test('after a rename it restores into the renamed stack, and only when that is named', async (t) => {
+    const { mcp, world } = await serveWorld(t);
+    await mcp.ok('data_backup', { stack: 'shop' });
+    const [{ Name: backup }] = backupsIn(world);
+    await mcp.ok('stack_control', { stack: 'shop', action: 'rename', new_name: 'store' });
+    world.files('store-db-1', '/var/lib/db').since = 'new';
+    await mcp.fails('data_restore', { backup }, /in use by store-.*pass stack store/);
+    await mcp.ok('data_restore', { backup, stack: 'store' });
+    assert.deepEqual(world.files('store-db-1', '/var/lib/db'), { 'orders.db': 'three orders' });
+  });
+
+  test('a rollback to before a rename stays on the same data', async (t) => {
+    const { mcp, world } = await serveWorld(t);
+    await upgrade(mcp);
+    await mcp.ok('stack_control', { stack: 'shop', action: 'rename', new_name: 'store' });
+    await mcp.fails('stack_rollback', { stack: 'store' }, /renamed.*back to shop/);
+    await mcp.ok('stack_rollback', { stack: 'store', revision: 1, data: 'restore' });
+    assert.deepEqual(world.files('store-web-1', '/uploads'), { 'logo.png': 'a logo' });
+    assert.deepEqual(world.files('store-db-1', '/var/lib/db'), { 'orders.db': 'three orders' });
+  });
+
   test('a limit of 0 makes none unasked', async (t) => {
     const { mcp, world } = await serveWorld(t, {}, { PORTAINER_MCP_BACKUP_LIMIT: '0' });
     await upgrade(mcp);

@@ -1,7 +1,7 @@
 // Containers, stored as inspect shows them. `joinedRun` is the run of the container whose network one started in.
 import { reply } from '../fake-portainer.ts';
 import { add, copy, drop, fail, mapValues, newHex, nextId, now, splitPair, without } from './core.ts';
-import { work } from './helpers.ts';
+import { packed, work } from './helpers.ts';
 import { dockerRoutes, filtered, frame, isOn } from './hosts.ts';
 import { findImage, imageNamed } from './images.ts';
 import { findNetwork, networkNamed } from './networks.ts';
@@ -269,7 +269,8 @@ export const routes = dockerRoutes({
     const exec = execNamed(host, params.id);
     if (exec.hasRun) fail(409, `exec command ${exec.Id} has already run`);
     exec.hasRun = true;
-    return frame('done');
+    const container = containerNamed(host, exec.container);
+    return container.Config.Labels['portainer-mcp.helper'] ? packed(host, container, exec.Cmd.slice(4)) : frame('done');
   },
   'GET /exec/:id/json': ({ host, params }) => ({
     Running: false,

@@ -1,7 +1,8 @@
 // What our helper containers do, by the job in their label. Their scripts are tested live.
 import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
-import { untar } from './tar.ts';
+import { frame } from '../docker-routes.ts';
+import { tar, untar } from './tar.ts';
 import { filesAt } from './volumes.ts';
 
 const CLONED = '2020-01-01 00:00:00.000000000 +0000';
@@ -34,12 +35,12 @@ const JOBS = {
     for (const [name] of below(files, subpath)) delete files[posix.join(subpath, name)];
     return '';
   },
-  pack: () => '',
+
   unpack(host, helper, [top]) {
     if (helper.layer?.['/tmp/end'] === undefined) return undefined;
     const target = filesAt(host, mountAt(helper, `/data/${top}`));
     for (const [name, text] of untar(Buffer.from(helper.layer['/tmp/0']))) target[posix.relative(top, name)] = text;
-    return '';
+    return 'digest';
   },
   size(host, helper, [_most, _seconds, ...places]) {
     const counts = places.map((place) => Object.keys(filesAt(host, mountAt(helper, place))).length + 1);
@@ -66,9 +67,21 @@ const checksOf = ({ checks: _, ...files }) =>
     .sort()
     .join('\n');
 
+/** The framed output of a script that is run in the helper which packs. */
+export function packed(host, helper, paths) {
+  const [mount] = helper.Mounts;
+  const files = Object.entries(filesAt(host, mount)).map(([name, text]) => [
+    posix.join(posix.basename(mount.Destination), name),
+    text,
+  ]);
+  const wanted = paths.flatMap((path) => files.filter(([name]) => `${name}/`.startsWith(`${path}/`)));
+  return Buffer.concat([frame(1, tar(Object.fromEntries(wanted))), frame(2, 'status 0\n')]);
+}
+
 /** Lets a running helper do what it can. Returns whether it has ended. */
 export function work(host, container) {
   const job = JOBS[container.Config.Labels?.['portainer-mcp.helper']];
+  if (container.Config.Labels?.['portainer-mcp.helper'] === 'pack') container.output = 'digest\nready';
   if (!job || !container.State.Running) return false;
   container.output = job(host, container, container.Config.Cmd);
   return container.output !== undefined;

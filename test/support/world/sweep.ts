@@ -59,7 +59,10 @@ export async function sweeper() {
       fault(
         requests.push(request) - 1,
         () => {
-          if (isChange(request) && !REPEATABLE.test(request.path)) changes.push(shapeOf(request));
+          // A helper that packs only reads.
+          const isPacking =
+            request.path.includes('/exec/') && JSON.stringify(server.world.state.hosts).includes('tar -c');
+          if (isChange(request) && !REPEATABLE.test(request.path) && !isPacking) changes.push(shapeOf(request));
           return pass();
         },
         request,

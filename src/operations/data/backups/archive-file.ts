@@ -28,7 +28,7 @@ async function* entriesOf(path: string): AsyncGenerator<ParsedTarEntry> {
   }
 }
 
-/** One of the small files, which come before and after the data. */
+/** One of the small files before the data. */
 export async function readMember(path: string, name: 'about.json' | 'extras'): Promise<Buffer | undefined> {
   for await (const { header, body } of entriesOf(path)) {
     if (header.name === `${TOP}/${name}` && (name === 'extras' || header.size <= MOST_DESCRIPTION_BYTES))

@@ -13,8 +13,12 @@ import { currentUser } from '../../../portainer/version.ts';
 import type { Helper } from '../../../toolkit/helper.ts';
 import { withHelper } from '../../../toolkit/helper.ts';
 import { shortHash } from '../../../toolkit/journal/files.ts';
-import { readArchive } from '../transfer.ts';
+import { AWAIT_PACKING, pack } from '../pack.ts';
+
 import { checkArchive, TOP } from './archive-file.ts';
+
+/** The description comes first, so that it is quick to find. */
+const MEMBERS = ['about.json', 'extras', 'checks', 'data'].map((name) => `${TOP}/${name}`);
 
 /** Apart for each Portainer and user. */
 export async function downloadFolder(ctx: Context): Promise<string> {
@@ -28,10 +32,11 @@ export async function download(ctx: Context, environment: Environment, backup: B
   const lines: string[] = [];
   for (const [index, piece] of backup.pieces.entries()) {
     const path = join(folder, `${backup.name}${backup.pieces.length > 1 ? `.${index + 1}` : ''}.tar`);
-    const job = { name: 'download', script: '', mounts: [{ storage: volumeOf(backup, piece), at: `/${TOP}` }] };
-    const size = await withHelper(ctx, environment, job, (helper) =>
-      durableStep(`download ${path}`, () => save(ctx, helper, path)),
-    );
+    const mounts = [{ storage: volumeOf(backup, piece), at: `/data/${TOP}` }];
+    const size = await withHelper(ctx, environment, { name: 'pack', script: AWAIT_PACKING, mounts }, async (helper) => {
+      await helper.start();
+      return durableStep(`download ${path}`, () => save(ctx, helper, path));
+    });
     lines.push(`Downloaded to ${path} (${bytes(size)}, owner-only, every file's checksum verified).`);
   }
   return lines;
@@ -51,10 +56,10 @@ async function save(ctx: Context, helper: Helper, path: string): Promise<number>
       // Any other error would be taken for a fault of the link.
       return file.writeFile(chunk).catch(failed);
     };
-    await readArchive(helper, `/${TOP}`, write)
+    await pack(helper, MEMBERS, write)
       .then(() => file.sync())
       .finally(() => file.close());
-    await checkArchive(partial);
+    await checkArchive(partial).catch(() => toolError('The archive did not arrive whole.', 'Call again.'));
     await rename(partial, path);
     return size;
   } catch (error) {

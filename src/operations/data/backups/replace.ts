@@ -18,7 +18,7 @@ import { volumeExists } from '../measure.ts';
 import { bring, isAtHand } from './origin.ts';
 import type { Fill, RestorePlan } from './restore-plan.ts';
 import { toStop } from './restore-plan.ts';
-import { makeBackup, pausableWriters } from './store.ts';
+import { makeBackup, pausableWriters, removeBackup } from './store.ts';
 import type { Holdings } from './subject.ts';
 import { isOwn, labelOf } from './subject.ts';
 
@@ -46,6 +46,7 @@ export async function replaceData(ctx: Context, plan: RestorePlan): Promise<Repl
     for (const { part, to } of fills)
       if (!part.isFile && !kept.some((each) => isSameStorage(each.to, to)))
         await clear(ctx, { environment, storage: to });
+    if (undo) await removeBackup(ctx, environment, undo);
   };
   const resume = await withPiecesAtHand(ctx, plan, (sourceOf) =>
     whileStopped(ctx, plan, async () => {

@@ -6,7 +6,7 @@ import type { Context } from '../../../context.ts';
 import type { Backup, Part, Piece } from '../../../model/backups.ts';
 import { partsOf } from '../../../model/backups.ts';
 import type { ContainerSummary } from '../../../model/docker.ts';
-import { dependencies, nodeOf, SWARM_SERVICE, serviceOf, stackOf } from '../../../model/docker-labels.ts';
+import { dependencies, nodeOf, owningStack, SWARM_SERVICE, serviceOf, stackOf } from '../../../model/docker-labels.ts';
 import type { Mounts, Storage } from '../../../model/storage.ts';
 import { describeStorage, isAnonymous, isSameStorage, overlaps, storageMounts } from '../../../model/storage.ts';
 import { bytes, some } from '../../../output/format.ts';
@@ -73,6 +73,7 @@ export async function planRestore(
     );
   refuseUnsafe(fills);
   const host = await readHost(ctx, environment);
+  if (wish.byName) refuseTaken(fills, host.containers);
   await refuseUnstoppable(ctx, holdings, fills, host.containers);
   const exists = ({ kind, name, node }: Storage): boolean =>
     kind === 'folder' || host.volumes.some((each) => each.Name === name && nodeOf(each) === node);
@@ -146,6 +147,19 @@ function placeFor(
   const { mount } = fitting.find((each) => each.mount.node === node) ?? fitting[0] ?? {};
   if (mount) return { kind: mount.kind, name: mount.name, node: mount.node ?? node };
   return wish.byName ? { kind: part.kind, name: part.name, node } : undefined;
+}
+
+/** Storage of the old name may be something else's here. */
+function refuseTaken(fills: readonly Fill[], all: readonly ContainerSummary[]): void {
+  for (const { to } of fills) {
+    const user = all.find((each) => isUserOf(each, to));
+    const stack = user && owningStack(user.Labels);
+    if (user)
+      refuse(
+        `The ${describeStorage(to)} is in use by ${containerName(user)}, which the backup is not of. Nothing was changed.`,
+        `To replace its data, pass ${stack ? `stack ${stack}` : `container ${containerName(user)}`}.`,
+      );
+  }
 }
 
 /** A downloaded file says itself where its parts go. */
