@@ -31,7 +31,10 @@ const description = z.object({
   createdAt: z.iso.datetime(),
   /** Asked for, made before an update, or made of what a restore replaced. */
   reason: z.enum(['request', 'update', 'restore']),
-  /** When the stack's revision of that moment was saved, which stays when its number or its stack's id changes. */
+  /**
+   * The state that it belongs to: when a stack's revision was saved, which outlasts a change of the stack's id, or a
+   * container's id. What a restore throws away belongs to none, unless it leaves that state too.
+   */
   revision: z.string().optional(),
   /** By service. */
   images: z.record(z.string(), z.object({ reference: z.string(), id: z.string().optional() })),
@@ -46,6 +49,8 @@ export type Part = z.infer<typeof part>;
 export type Description = z.infer<typeof description>;
 
 export interface Piece {
+  /** The volume that holds it. */
+  readonly name: string;
   readonly node?: string;
   readonly parts: readonly Part[];
 }
@@ -67,7 +72,7 @@ export function backupsAmong(volumes: readonly Volume[]): Backup[] {
     .flatMap(([name, same]) => {
       const found = same.flatMap((volume) => {
         const about = parseDescription(volume.Labels?.[BACKUP_LABEL]);
-        return about ? { about, node: nodeOf(volume), parts: about.parts } : [];
+        return about ? { about, name, node: nodeOf(volume), parts: about.parts } : [];
       });
       const about = found[0]?.about;
       return about ? { ...about, name, pieces: found, isWhole: found.length === about.pieces } : [];
@@ -75,11 +80,7 @@ export function backupsAmong(volumes: readonly Volume[]): Backup[] {
     .sort((a, b) => b.createdAt.localeCompare(a.createdAt));
 }
 
-export const volumeOf = ({ name }: Pick<Backup, 'name'>, { node }: Pick<Piece, 'node'>): Storage => ({
-  kind: 'volume',
-  name,
-  node,
-});
+export const volumeOf = ({ name, node }: Piece): Storage => ({ kind: 'volume', name, node });
 export const partsOf = ({ pieces }: Pick<Backup, 'pieces'>): Part[] => pieces.flatMap(({ parts }) => parts);
 export const bytesOf = (parts: readonly Pick<Part, 'bytes'>[]): number => sum(parts.map(({ bytes }) => bytes));
 

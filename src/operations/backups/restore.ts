@@ -8,7 +8,7 @@ import { bytesOf } from '../../model/backups.ts';
 import type { ContainerSummary } from '../../model/docker.ts';
 import { SWARM_SERVICE } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
-import { age, bytes, some } from '../../output/format.ts';
+import { bytes, some } from '../../output/format.ts';
 import type { Result } from '../../output/result.ts';
 import { text } from '../../output/result.ts';
 import { containerName, listContainers } from '../../portainer/docker/containers.ts';
@@ -24,6 +24,7 @@ import { checkOrigin, findOrigin, newestOf } from '../data/backups/origin.ts';
 import { replaceData } from '../data/backups/replace.ts';
 import type { RestorePlan } from '../data/backups/restore-plan.ts';
 import { fillLines, keptAside, planRestore, toStop } from '../data/backups/restore-plan.ts';
+import { describeBackup } from '../data/backups/store.ts';
 import type { Holdings, Subject, SubjectName } from '../data/backups/subject.ts';
 import { labelOf, refuseClaims } from '../data/backups/subject.ts';
 import { isSameImage } from '../stacks/runtime/report.ts';
@@ -53,7 +54,12 @@ export async function restoreBackup(ctx: Context, request: RestoreRequest): Prom
     async plan(holdings) {
       const from = origin ?? (await newestOf(ctx, holdings));
       const byName = holdings.mounts.size === 0;
-      const plan = await planRestore(ctx, from, holdings, { byName, discards: request.data === 'discard' });
+      const plan = await planRestore(
+        ctx,
+        from,
+        { ...holdings, revision: undefined },
+        { byName, discards: request.data === 'discard' },
+      );
       await checkOrigin(ctx, from);
       return plan;
     },
@@ -86,7 +92,7 @@ export async function restoreBackup(ctx: Context, request: RestoreRequest): Prom
 }
 
 const headline = ({ holdings, origin: { backup } }: RestorePlan): string =>
-  `${labelOf(holdings)} from ${backup.name}, made ${age(backup.createdAt)} ago`;
+  `${labelOf(holdings)} from ${describeBackup(backup)}`;
 
 function remarks({ holdings, origin: { backup }, notes }: RestorePlan): (string | false)[] {
   const changed = Object.entries(backup.images).flatMap(([service, then]) => {

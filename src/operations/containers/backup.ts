@@ -13,7 +13,7 @@ import { checkOrigin } from '../data/backups/origin.ts';
 import { replaceData } from '../data/backups/replace.ts';
 import type { RestorePlan } from '../data/backups/restore-plan.ts';
 import { keptAside, planRestore } from '../data/backups/restore-plan.ts';
-import { listBackups } from '../data/backups/store.ts';
+import { describeBackup, listBackups } from '../data/backups/store.ts';
 import { containerHoldings } from '../data/backups/subject.ts';
 import type { UpdatePlan } from './update-plan.ts';
 
@@ -33,7 +33,9 @@ export async function planDataBack(
   const holdings = containerHoldings(environment, container);
   const { name } = holdings.subject;
   const id = image && (await inspectImage(ctx, environment, image, container))?.Id;
-  const backups = (await listBackups(ctx, environment)).filter((each) => isOf(each, holdings.subject));
+  const backups = (await listBackups(ctx, environment)).filter(
+    (each) => isOf(each, holdings.subject) && (each.reason !== 'restore' || each.revision),
+  );
   const backup = backups.find(({ images }) => (id ? images[name]?.id === id : images[name]?.reference === image));
   if (!image || !backup) {
     const known = new Set(backups.flatMap(({ images }) => images[name]?.reference ?? []));
@@ -43,7 +45,8 @@ export async function planDataBack(
     );
   }
   const origin = { backup, environment };
-  const plan = await planRestore(ctx, origin, holdings, {});
+  const revision = id === container.Image ? undefined : async (): Promise<string> => container.Id;
+  const plan = await planRestore(ctx, origin, { ...holdings, revision }, {});
   await checkOrigin(ctx, origin);
   return plan;
 }
@@ -57,7 +60,7 @@ export async function onRestoredData<T>(ctx: Context, plan: RestorePlan, swap: (
     ctx.note('The data is as it was before this call.');
     throw error;
   });
-  for (const note of [`Its data is that of ${plan.origin.backup.name}.`, ...plan.notes]) ctx.note(note);
+  for (const note of [`Its data is that of ${describeBackup(plan.origin.backup)}.`, ...plan.notes]) ctx.note(note);
   if (undo) ctx.note(keptAside(undo));
   return result;
 }

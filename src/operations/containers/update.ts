@@ -22,6 +22,7 @@ import { takeOverCall } from '../../toolkit/take-over-call.ts';
 import { describeSettled, type Settled } from '../../toolkit/waiting/containers.ts';
 import { write } from '../../toolkit/write.ts';
 import { previewPrecaution, takePrecaution } from '../data/backups/automatic.ts';
+import { describeBackup } from '../data/backups/store.ts';
 import { awaitHealthAgain } from '../data/hold.ts';
 import { onRestoredData, planDataBack, precautionFor } from './backup.ts';
 import type { Blueprint } from './blueprint.ts';
@@ -92,7 +93,9 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
       const note = isAtRisk && (await previewPrecaution(ctx, precautionFor(environment, plan, request.backup)));
       if (note) ctx.note(note);
       if (plan.restore)
-        ctx.note(`Its data goes back to ${plan.restore.origin.backup.name}; what it replaces is backed up first.`);
+        ctx.note(
+          `Its data goes back to ${describeBackup(plan.restore.origin.backup)}; what it replaces is backed up first.`,
+        );
       return preview(ctx, plan, request);
     },
     async apply(plan) {

@@ -24,8 +24,8 @@ export interface Carry {
   /** The stack, or the one Swarm service, that moves to the copies. It is stopped, and it is for the deploy to start it. */
   readonly stack?: string;
   readonly service?: string;
-  /** Is given the way to take back each copy, before that begins. */
-  readonly onUndoable?: (undo: Undo) => unknown;
+  /** Is given the ways to take back the copies, the last first, once all are made. */
+  readonly onUndoable?: (undos: readonly Undo[]) => unknown;
 }
 
 export type Undo = () => Promise<void>;
@@ -44,28 +44,33 @@ export async function carry(ctx: Context, job: Carry): Promise<() => Promise<unk
     service ? Labels?.[SWARM_SERVICE] === service : stack !== undefined && stackOf(Labels) === stack;
   const resume = await halt(ctx, environment, writers.filter(isOwn), all);
   const distinct = new Map(copies.map((copy) => [describeStorage(copy.to), copy]));
+  const undos: Undo[] = [];
   const { containers: paused } = await whilePaused(
     ctx,
     environment,
     writers.filter((each) => !isOwn(each)),
     async () => {
-      for (const copy of distinct.values()) await copyOne(ctx, job, copy);
+      for (const copy of distinct.values()) await copyOne(ctx, job, copy, undos);
     },
   ).catch(async (error: unknown) => {
     await resume();
+    // Half a copy must not pass for data.
+    for (const undo of undos)
+      await undo().catch((failure: unknown) => ctx.note(`A part of the copy may be left: ${messageOf(failure)}`));
     return toolError(
       `The data could not be copied. ${messageOf(error)} The services run on their old storage again.`,
       error instanceof ToolError ? error.next : 'Call again.',
     );
   });
+  job.onUndoable?.(undos);
   if (paused.length > 0)
-    ctx.note(`Paused during the copy, and still on the old storage: ${some(paused.map(containerName))}.`);
+    ctx.note(`Paused during the copy, and running on the same storage as before: ${some(paused.map(containerName))}.`);
   await awaitHealthAgain(ctx, environment, paused, 0);
   return resume;
 }
 
-async function copyOne(ctx: Context, job: Carry, copy: Copy): Promise<void> {
-  const { environment, target = environment, onUndoable } = job;
+async function copyOne(ctx: Context, job: Carry, copy: Copy, undos: Undo[]): Promise<void> {
+  const { environment, target = environment } = job;
   const { isFile } = copy.contents;
   const [from, to] = [
     { environment, storage: copy.from },
@@ -73,23 +78,17 @@ async function copyOne(ctx: Context, job: Carry, copy: Copy): Promise<void> {
   ];
   const isNew = copy.to.kind === 'volume' && !(await volumeExists(ctx, target, copy.to));
   if (isNew) await createVolume(ctx, to, copy.settings ?? { Labels: {} });
-  if (isNew) onUndoable?.(() => removeVolume(ctx, to));
+  if (isNew) undos.unshift(() => removeVolume(ctx, to));
   // A new volume may be a share that holds data, even the very data that is to be copied.
   const there = await measure(ctx, target, copy.to);
   if (!there.isEmpty && there.identity === (await measure(ctx, environment, copy.from)).identity) return;
   const aside = there.isEmpty ? undefined : await setAside(ctx, to, there.isFile);
-  if (aside) ctx.note(`What the ${describeStorage(copy.to)} held is now in the volume ${aside.name}.`);
-  onUndoable?.(() => takeBack(ctx, to, aside, isFile));
+  undos.unshift(() => takeBack(ctx, to, aside, isFile));
   ctx.progress(`copying the ${describeStorage(copy.from)}`);
-  try {
-    await (target === environment
-      ? copyOnHost(ctx, environment, copy.from, copy.to, isFile)
-      : transfer(ctx, from, to, isFile));
-  } catch (error) {
-    // Half a copy must not pass for data.
-    if (!isFile) await clear(ctx, to).catch(() => {});
-    throw error;
-  }
+  await (target === environment
+    ? copyOnHost(ctx, environment, copy.from, copy.to, isFile)
+    : transfer(ctx, from, to, isFile));
+  if (aside) ctx.note(`What the ${describeStorage(copy.to)} held is now in the volume ${aside.name}.`);
 }
 
 /** Empties `place`, and gives it back what was set aside. */

@@ -14,6 +14,7 @@ import { followStack } from '../../portainer/docker/objects.ts';
 import { orMissing } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
 import { runHelper } from '../../toolkit/helper.ts';
+import { STAMP } from './listings.ts';
 
 export interface Place {
   readonly environment: Environment;
@@ -22,8 +23,10 @@ export interface Place {
 
 export const COPY_LIMIT_MS = 12 * 3_600_000;
 
-const COPY = `from="/from\${1:+/$1}" to="/to\${2:+/$2}"
+const COPY = `${STAMP}
+from="/from\${1:+/$1}" to="/to\${2:+/$2}"
 [ -e "$from" ]
+[ -z "$4" ] || [ "$(stamp "$to")" = "$4" ] || { echo changed; exit 0; }
 [ -z "$3" ] || [ ! -d "$to" ] || find "$to" -mindepth 1 -maxdepth 1 -exec rm -rf {} +
 need=$(du -sk "$from" | cut -f 1) free=$(df -Pk /to | awk 'END { print $4 }')
 [ "$need" -lt "$free" ] || { echo "it takes $need KiB, and $free KiB are free" >&2; exit 1; }
@@ -38,26 +41,26 @@ export function throughParent(storage: Storage): Storage {
   return { ...storage, name: posix.dirname(storage.name), subpath: posix.basename(storage.name) };
 }
 
-/** Adds what `from` holds to `to`, which is on the same host. With `replaces`, what was there goes first. */
+/**
+ * Adds what `from` holds to `to`, which is on the same host. With `replacing`, what was there goes first. False where
+ * that no longer has the stamp given, and was left alone.
+ */
 export async function copyOnHost(
   ctx: Context,
   environment: Environment,
   from: Storage,
   to: Storage,
   isFile = false,
-  replaces = false,
-): Promise<void> {
+  replacing?: { readonly stamp?: string },
+): Promise<boolean> {
   const target = isFile ? throughParent(to) : to;
   const mounts = [
     { storage: from, at: '/from' },
     { storage: target, at: '/to', isWritable: true },
   ];
-  await runHelper(
-    ctx,
-    environment,
-    { name: 'copy', script: COPY, args: [from.subpath ?? '', target.subpath ?? '', replaces ? 'replace' : ''], mounts },
-    COPY_LIMIT_MS,
-  );
+  const args = [from.subpath ?? '', target.subpath ?? '', replacing ? 'replace' : '', replacing?.stamp ?? ''];
+  const output = await runHelper(ctx, environment, { name: 'copy', script: COPY, args, mounts }, COPY_LIMIT_MS);
+  return output.trim() !== 'changed';
 }
 
 export async function clear(ctx: Context, { environment, storage }: Place): Promise<void> {

@@ -10,7 +10,7 @@ import type { ContainerSummary } from '../../model/docker.ts';
 import type { Environment } from '../../model/portainer.ts';
 import type { ServiceMount, Storage } from '../../model/storage.ts';
 import { describeStorage, isSameStorage, isWithin, overlaps, storageMounts } from '../../model/storage.ts';
-import { containerName, listContainers } from '../../portainer/docker/containers.ts';
+import { containerName, isUp, listContainers } from '../../portainer/docker/containers.ts';
 import type { Continuity, Move } from './continuity.ts';
 import type { Contents } from './measure.ts';
 import { measure, sizeOf } from './measure.ts';
@@ -172,7 +172,10 @@ function obstacleTo(
   const isUser = ({ Mounts }: ContainerSummary): boolean =>
     storageMounts(Mounts).some((mount) => mount.kind === to.kind && isWithin(mount.name, to.name));
   const user = there?.isEmpty ? undefined : containers.find(isUser);
-  return user && `${containerName(user)} uses what is there now`;
+  return (
+    user &&
+    `${containerName(user)} uses what is there now${isUp(user) ? '' : ' (it is stopped, and docker_remove can take it)'}`
+  );
 }
 
 function planCopies(moves: readonly Measured[], given: readonly Attachment[], place: string, origin: string): DataPlan {

@@ -16,6 +16,9 @@ export const LIST_EXTRAS = `list_extras() {
   cat /tmp/names
 }`;
 
+/** Differs after any change below $1. */
+export const STAMP = `stamp() { find "$1" -print0 | xargs -0 stat -c '%z %s' | sort | md5sum | cut -c 1-32; }`;
+
 export const APPLY_EXTRAS = `apply_extras() {
   read -r extras
   for extra in $extras; do

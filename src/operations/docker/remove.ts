@@ -153,7 +153,8 @@ async function refuseBusyContainer(
 }
 
 function consequence(kind: Removal['kind'], { raw }: Entry): string | undefined {
-  if (kind === 'volume' || kind === 'backup') return 'Its data cannot be brought back.';
+  if (kind === 'backup') return 'No rollback can use it any more. A downloaded file of it stays.';
+  if (kind === 'volume') return 'Its data cannot be brought back.';
   const volumes =
     kind === 'container' ? ((raw as ContainerSummary).Mounts ?? []).flatMap(({ Name }) => Name ?? []) : [];
   const shown = volumes.map(shortVolumeName);

@@ -6,9 +6,10 @@ import { withNeeded } from '../../../src/compose/needs.ts';
 import { checkArchive, describeArchive } from '../../../src/operations/data/backups/archive-file.ts';
 import { chooseStorage, outermost } from '../../../src/operations/data/backups/choose.ts';
 import { scratchDirectory } from '../../support/client.ts';
-import { serveWorld } from '../../support/world/index.ts';
-import { NEW_APP } from '../../support/world/seed.ts';
+import { seededWorld, serveWorld } from '../../support/world/index.ts';
+import { APP, NEW_APP } from '../../support/world/seed.ts';
 import { tar } from '../../support/world/tar.ts';
+import { wiredServer } from '../../support/world/wired.ts';
 
 const LABEL = 'portainer-mcp.backup';
 const FORMAT_1 = fileURLToPath(new URL('../../fixtures/backup-v1.tar', import.meta.url));
@@ -47,6 +48,94 @@ describe('backups', { concurrency: true }, () => {
     assert.deepEqual(world.files('store-web-1', '/uploads'), { 'logo.png': 'a logo' });
     assert.deepEqual(world.files('store-db-1', '/var/lib/db'), { 'orders.db': 'three orders' });
   });
+
+  async function twoUpgrades(t) {
+    const { mcp, world } = await serveWorld(t);
+    const service = (name) => `  ${name}: {image: "${APP}", volumes: ["v${name}:/d"]}\n`;
+    const content = `services:\n${service('a')}${service('b')}volumes: {va: {}, vb: {}}\n`;
+    await mcp.ok('stack_deploy', { stack: 'two', environment: 'local', content });
+    const files = (name) => world.files(`two-${name}-1`, '/d');
+    for (const name of ['a', 'b']) files(name).state = 'good';
+    const upgradeOne = async (name, more) => {
+      await mcp.ok('stack_update', { stack: 'two', images: [`${name}=${NEW_APP}`], ...more });
+      files(name).state = 'wrecked';
+    };
+    const back = (more) => mcp.call('stack_rollback', { stack: 'two', data: 'restore', ...more });
+    return { mcp, files, upgradeOne, back, states: () => ['a', 'b'].map((name) => files(name).state) };
+  }
+
+  test("a rollback over two upgrades takes each service's data from its own backup", async (t) => {
+    const { upgradeOne, back, states } = await twoUpgrades(t);
+    for (const name of ['a', 'b']) await upgradeOne(name);
+    await back({ revision: 1 });
+    assert.deepEqual(states(), ['good', 'good']);
+  });
+
+  test('and names the data for which there is none', async (t) => {
+    const { upgradeOne, back, states } = await twoUpgrades(t);
+    await upgradeOne('a');
+    await upgradeOne('b', { backup: false });
+    assert.match((await back({ revision: 1 })).notes, /Not restored.*\/d of b/);
+    assert.deepEqual(states(), ['good', 'wrecked']);
+  });
+
+  test('services goes back to the last change of those, not of the stack', async (t) => {
+    const { upgradeOne, back, states } = await twoUpgrades(t);
+    for (const name of ['a', 'b']) await upgradeOne(name);
+    await back({ services: ['a'] });
+    assert.deepEqual(states(), ['good', 'wrecked']);
+  });
+
+  test('what a restore threw away comes back only by undoing that restore', async (t) => {
+    const { mcp, files, upgradeOne, back, states } = await twoUpgrades(t);
+    await upgradeOne('a');
+    await mcp.ok('stack_rollback', { stack: 'two' });
+    await back({ revision: 1 });
+    await back();
+    assert.equal(states()[0], 'wrecked');
+    await mcp.ok('data_restore', { stack: 'two' });
+    assert.equal(states()[0], 'good');
+    await upgradeOne('a', { backup: false });
+    files('a').state = 'newest';
+    assert.match((await back()).text, /No backup holds/);
+    assert.equal(states()[0], 'newest');
+  });
+
+  test('a deleted stack whose volume has gone says so when it comes back', async (t) => {
+    const { mcp } = await twoUpgrades(t);
+    await mcp.ok('stack_delete', { stack: 'two' });
+    await mcp.ok('docker_remove', { kind: 'volume', name: 'two_va', environment: 'local', force: true });
+    assert.match((await mcp.ok('stack_rollback', { stack: 'two' })).notes, /\/d of a starts empty/);
+  });
+
+  for (const call of [
+    ['data_restore', { stack: 'shop' }],
+    ['stack_rollback', { stack: 'shop', data: 'restore' }],
+  ])
+    test(`whenever a service is started in the middle of ${call[0]}, what it writes is kept`, async () => {
+      for (let moment = 0, isLast = false; !isLast; moment++) {
+        const server = await wiredServer(seededWorld(), scratchDirectory());
+        const { world } = server;
+        await server.call('stack_update', { stack: 'shop', images: ['db=registry.test/db:2'] });
+        const { Id } = world.state.hosts.local.containers.find(({ Name }) => Name === '/shop-db-1');
+        let seen = 0;
+        server.intercept = ({ method, path }, pass) => {
+          const isStopped = world.state.hosts.local.containers.some((each) => each.Id === Id && !each.State.Running);
+          if (method !== 'GET' && isStopped && !path.includes(`${Id}/start`) && seen++ === moment) {
+            world.send('POST', `/endpoints/1/docker/containers/${Id}/start`, {});
+            world.files('shop-db-1', '/var/lib/db').later = 'written in between';
+          }
+          return pass();
+        };
+        const answer = await server.call(...call);
+        isLast = seen <= moment;
+        assert.ok(
+          isLast || JSON.stringify(world.state.hosts.local.volumes).includes('written in between'),
+          `${moment}: ${answer.all}`,
+        );
+        assert.ok(moment > 3 || !isLast);
+      }
+    });
 
   test('a limit of 0 makes none unasked', async (t) => {
     const { mcp, world } = await serveWorld(t, {}, { PORTAINER_MCP_BACKUP_LIMIT: '0' });
@@ -136,7 +225,7 @@ describe('what a backup holds', () => {
     );
     assert.deepEqual(
       skipped.map(({ reason }) => reason),
-      ['also used by player', 'also used by sync', ...Array(3).fill('a socket or system path')],
+      ['also used by player', 'also used by sync', ...Array(3).fill('a socket or system path'), 'mounted read-only'],
     );
   });
 

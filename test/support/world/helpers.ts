@@ -23,8 +23,9 @@ const JOBS = {
   },
   // Portainer's own folder is not on these hosts, but one for relative paths is.
   newest: (_host, _helper, [entry]) => (entry ? '' : `${CLONED}|${CLONED}\n${CLONED}`),
-  copy(host, helper, [from, to, replaces]) {
+  copy(host, helper, [from, to, replaces, stamp]) {
     const target = filesAt(host, mountAt(helper, '/to'));
+    if (stamp && stamp !== stampOf(target)) return 'changed';
     if (replaces) JOBS.clear(host, helper, [to]);
     for (const [name, text] of below(filesAt(host, mountAt(helper, '/from')), from))
       target[posix.join(to, name)] = text;
@@ -46,20 +47,25 @@ const JOBS = {
     const counts = places.map((place) => Object.keys(filesAt(host, mountAt(helper, place))).length + 1);
     return [2 ** 30, ...counts.map((count) => `folder ${4 * count} ${count}`)].join('\n');
   },
-  backup(host, helper, [about]) {
+  backup(host, helper, [about, _size, stamped]) {
     const backup = filesAt(host, mountAt(helper, '/backup'));
     for (const mount of helper.Mounts.filter(({ Destination }) => Destination.startsWith('/from/')))
       for (const [name, text] of Object.entries(filesAt(host, mount)))
         backup[posix.join('data', posix.basename(mount.Destination), name)] = text;
     backup['about.json'] = about;
     backup.checks = checksOf(backup);
-    return 'copied';
+    const stamps = stamped
+      ? stamped.split(' ').map((part) => stampOf(filesAt(host, mountAt(helper, `/from/${part}`))))
+      : [];
+    return [...stamps, 'copied'].join('\n');
   },
   verify(host, helper) {
     const backup = filesAt(host, mountAt(helper, '/backup'));
     return backup.checks === checksOf(backup) ? 'whole' : 'its files no longer match their checksums';
   },
 };
+
+const stampOf = (files) => createHash('md5').update(JSON.stringify(files)).digest('hex');
 
 const checksOf = ({ checks: _, ...files }) =>
   Object.entries(files)

@@ -8,6 +8,7 @@ import type { ContainerSummary } from '../../../model/docker.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { bytes } from '../../../output/format.ts';
 import { orMissing } from '../../../portainer/failure.ts';
+import { NoHelper } from '../../../toolkit/helper.ts';
 import { chooseStorage, describeSkipped, isNoServiceData, outermost } from './choose.ts';
 import { planWhole } from './plan.ts';
 import type { Sized } from './sizes.ts';
@@ -69,7 +70,7 @@ export async function takePrecaution(
         `The update was not made, since its backup failed. ${error.problem}`,
         `${error.next} Or pass backup: false.`,
       );
-    ctx.note(`No backup of its data could be made first. ${error.message}`);
+    ctx.note(`No backup of its data could be made first. ${error instanceof NoHelper ? error.message : error.problem}`);
     return [];
   }
 }

@@ -36,8 +36,8 @@ const SYSTEM_FOLDER =
 export const isNoServiceData = (storage: Storage): boolean =>
   isSystemPath(storage) || (storage.kind === 'folder' && SYSTEM_FOLDER.test(storage.name));
 
-export function describeCandidate({ uses: [use], kind, name }: Pick<Candidate, 'uses' | 'kind' | 'name'>): string {
-  const storage = describeStorage({ kind, name });
+export function describeCandidate({ uses: [use], kind, name, isFile }: Omit<Part, 'bytes'>): string {
+  const storage = isFile ? `file ${name}` : describeStorage({ kind, name });
   return use?.path ? `${use.path} of ${use.service} (${storage})` : `the ${storage}`;
 }
 
@@ -53,7 +53,7 @@ export function chooseStorage(
     own.flatMap((mount) => placed(mount, host.volumes)).map((mount) => ({ service, mount })),
   );
   const isWanted = ({ service, mount }: (typeof uses)[number]): boolean =>
-    services ? services.includes(service) && !mount.isReadOnly : mount.kind === 'volume' || !mount.isReadOnly;
+    !services || (services.includes(service) && !mount.isReadOnly);
   const others = host.containers.filter(
     (each) => !isOwn(subject, each) && !each.Labels?.[HELPER_LABEL] && (isUp(each) || owningStack(each.Labels)),
   );
@@ -66,6 +66,8 @@ export function chooseStorage(
     const sharers = others.filter((each) => isUserOf(each, candidate) && !isSibling(subject, each, host));
     const owners = [...new Set(sharers.map((each) => owningStack(each.Labels) ?? containerName(each)))];
     if (isNoServiceData(candidate)) skipped.push({ candidate, reason: 'a socket or system path', isNoData: true });
+    else if (kind === 'folder' && group.every(({ mount }) => mount.isReadOnly))
+      skipped.push({ candidate, reason: 'mounted read-only', isNoData: true });
     else if (kind === 'volume' && !host.volumes.some(({ Name }) => Name === name))
       skipped.push({ candidate, reason: 'not on this host, or not shown to this key' });
     else if (owners.length > 0) skipped.push({ candidate, reason: `also used by ${some(owners, 3)}` });

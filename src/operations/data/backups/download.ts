@@ -32,7 +32,7 @@ export async function download(ctx: Context, environment: Environment, backup: B
   const lines: string[] = [];
   for (const [index, piece] of backup.pieces.entries()) {
     const path = join(folder, `${backup.name}${backup.pieces.length > 1 ? `.${index + 1}` : ''}.tar`);
-    const mounts = [{ storage: volumeOf(backup, piece), at: `/data/${TOP}` }];
+    const mounts = [{ storage: volumeOf(piece), at: `/data/${TOP}` }];
     const size = await withHelper(ctx, environment, { name: 'pack', script: AWAIT_PACKING, mounts }, async (helper) => {
       await helper.start();
       return durableStep(`download ${path}`, () => save(ctx, helper, path));

@@ -11,6 +11,7 @@ import type { Context } from '../../../context.ts';
 import type { Backup, Piece } from '../../../model/backups.ts';
 import { bytesOf, isOf, partsOf, volumeOf } from '../../../model/backups.ts';
 import type { Environment } from '../../../model/portainer.ts';
+import { isSameStorage } from '../../../model/storage.ts';
 import { locate } from '../../../toolkit/fan-out.ts';
 import type { Place } from '../copy.ts';
 import { createVolume } from '../copy.ts';
@@ -59,13 +60,21 @@ async function fileOrigin(ctx: Context, given: string): Promise<Origin> {
   });
   if (about.pieces > 1)
     ctx.note(`This file holds one node's part of a backup of ${about.pieces}. Restore the others too.`);
-  return { path, backup: { ...about, pieces: [{ parts: about.parts }], isWhole: true } };
+  return { path, backup: { ...about, pieces: [{ name: about.name, parts: about.parts }], isWhole: true } };
 }
 
-/** What a restore replaced is not meant: a repeated call would swap the two back and forth. */
+/**
+ * Also one from before a rename or a takeover, which has the same storage. What a restore replaced is not meant: a
+ * repeated call would swap the two back and forth.
+ */
 export async function newestOf(ctx: Context, holdings: Holdings): Promise<Origin> {
   const { environment, subject } = holdings;
-  const backup = (await listBackups(ctx, environment)).find((each) => isOf(each, subject) && each.reason !== 'restore');
+  const mounts = [...holdings.mounts.values()].flat();
+  const hasItsStorage = (each: Backup): boolean =>
+    (each.subject.kind !== 'volume' || subject.kind === 'volume') &&
+    partsOf(each).some((part) => mounts.some((mount) => isSameStorage(mount, part)));
+  const all = (await listBackups(ctx, environment)).filter(({ reason }) => reason !== 'restore');
+  const backup = all.find((each) => isOf(each, subject)) ?? all.find(hasItsStorage);
   if (!backup)
     refuse(
       `The ${labelOf(holdings)} has no backup there.`,
@@ -89,8 +98,7 @@ export async function checkOrigin(ctx: Context, origin: Origin): Promise<void> {
   if (!currentCall().mayWrite && bytesOf(partsOf(backup)) > MOST_CHECKED_IN_A_PREVIEW)
     return ctx.note('The backup is large, so its checksums are checked only when this is applied, before any change.');
   if ('path' in origin) return durableStep(`check ${origin.path}`, () => checkArchive(origin.path));
-  for (const piece of backup.pieces)
-    await verify(ctx, { environment: origin.environment, storage: volumeOf(backup, piece) });
+  for (const piece of backup.pieces) await verify(ctx, { environment: origin.environment, storage: volumeOf(piece) });
 }
 
 export const isAtHand = (origin: Origin, { node }: Piece, place: Place): boolean =>
@@ -100,6 +108,6 @@ export const isAtHand = (origin: Origin, { node }: Piece, place: Place): boolean
 export async function bring(ctx: Context, origin: Origin, piece: Piece, to: Place): Promise<void> {
   await createVolume(ctx, to);
   if ('path' in origin) await unpack(ctx, to, archiveAt(origin.path));
-  else await transfer(ctx, { environment: origin.environment, storage: volumeOf(origin.backup, piece) }, to);
+  else await transfer(ctx, { environment: origin.environment, storage: volumeOf(piece) }, to);
   await verify(ctx, to, origin.backup.name);
 }

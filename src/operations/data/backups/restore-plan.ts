@@ -43,8 +43,8 @@ export interface RestorePlan {
 export interface RestoreWish {
   /** What each service will mount. By default, what it does now. */
   readonly mounts?: Mounts;
-  /** Only the data of these. */
-  readonly services?: readonly string[];
+  /** Only these of the backup's parts. */
+  readonly parts?: readonly Part[];
   /** Where a part has no place among the mounts, it goes to storage of its old name. */
   readonly byName?: boolean;
   readonly discards?: boolean;
@@ -62,7 +62,11 @@ export async function planRestore(
   const { environment } = holdings;
   const { backup } = origin;
   const placed = backup.pieces.flatMap((piece) =>
-    piece.parts.map((part) => ({ piece, part, to: placeFor(origin, piece, part, holdings, wish) })),
+    (wish.parts ? piece.parts.filter((part) => wish.parts?.includes(part)) : piece.parts).map((part) => ({
+      piece,
+      part,
+      to: placeFor(origin, piece, part, holdings, wish),
+    })),
   );
   const fills = placed.flatMap(({ to, ...rest }) => (to ? { ...rest, to } : []));
   const left = placed.flatMap(({ part, to }) => (to ? [] : describeCandidate(part)));
@@ -102,15 +106,18 @@ export async function planRestore(
   }));
   requireRoom(environment, [...needs, ...freed], free, NO_ROOM);
   if (keepsCopy) requireRoom(environment, sized, free, NO_ROOM);
-  const untouched = [...left, ...(wish.services ? [] : backup.skipped)];
+  const untouched = [...left, ...backup.skipped];
   return {
     ...{ origin, holdings, fills },
     undo: keepsCopy ? { holdings, reason: 'restore', parts: sized, skipped } : undefined,
-    notes: untouched.length > 0 ? [`Not restored, so still as it is now: ${some(untouched)}.`] : [],
+    notes: notRestored(untouched),
   };
 }
 
-const isSamePlace = (a: Storage, b: Storage): boolean => isSameStorage(a, b) && a.node === b.node;
+export const notRestored = (paths: readonly string[]): string[] =>
+  paths.length > 0 ? [`Not restored, so still as it is now: ${some(paths)}.`] : [];
+
+export const isSamePlace = (a: Storage, b: Storage): boolean => isSameStorage(a, b) && a.node === b.node;
 
 function usesOf(storage: Storage, part: Part, { mounts }: Holdings): Part['uses'] {
   const uses = [...mounts].flatMap(([service, own]) =>
@@ -127,8 +134,7 @@ function placeFor(
   holdings: Holdings,
   wish: RestoreWish,
 ): Storage | undefined {
-  const { mounts = holdings.mounts, services } = wish;
-  if (services && !part.uses.some(({ service }) => services.includes(service))) return undefined;
+  const { mounts = holdings.mounts } = wish;
   const all = [...mounts].flatMap(([service, own]) => own.map((mount) => ({ service, mount })));
   const { kind } = holdings.subject;
   const isAtUse = ({ service, mount }: (typeof all)[number]): boolean =>
@@ -225,4 +231,4 @@ async function refuseUnstoppable(
 }
 
 export const fillLines = ({ fills }: RestorePlan): string[] =>
-  fills.map(({ part, to }) => `${describeCandidate({ ...to, uses: part.uses })}: ${bytes(part.bytes)}`);
+  fills.map(({ part, to }) => `${describeCandidate({ ...part, ...to })}: ${bytes(part.bytes)}`);

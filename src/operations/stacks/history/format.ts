@@ -58,5 +58,8 @@ export const revisionFile = snapshot.extend({
 });
 export type Pin = z.infer<typeof pin>;
 export type Snapshot = z.infer<typeof snapshot>;
-export type RevisionEvent = Pick<z.infer<typeof revisionFile>, 'event' | 'summary' | 'deletedBy'>;
+export type RevisionEvent = Pick<z.infer<typeof revisionFile>, 'event' | 'summary' | 'deletedBy'> & {
+  /** That makes a new revision, although all that a revision holds may be as before. */
+  readonly changesData?: boolean;
+};
 export type Revision = z.infer<typeof revisionFile> & { number: number };

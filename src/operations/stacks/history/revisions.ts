@@ -79,7 +79,7 @@ async function recordState(
   history: History,
   stored: Stored,
   services: readonly ServiceState[],
-  event: RevisionEvent,
+  { changesData, ...event }: RevisionEvent,
   pins?: Pins,
 ): Promise<number | undefined> {
   if (!history.isEnabled) return undefined;
@@ -89,7 +89,13 @@ async function recordState(
   const earlier = latest?.environmentId === now.environmentId ? latest.mounts : {};
   const mounts = continued(earlier, now.mounts, services);
   const scales = { ...(isSame && latest.scales), ...now.scales };
-  if (!isSame || !hasSameImages(now, latest) || !hasSameMounts(mounts, earlier) || event.event === 'delete')
+  if (
+    !isSame ||
+    !hasSameImages(now, latest) ||
+    !hasSameMounts(mounts, earlier) ||
+    event.event === 'delete' ||
+    changesData
+  )
     return history.record(
       stored.stack,
       { ...now, mounts, scales, images: { ...(isSame && latest.images), ...now.images } },

@@ -1,4 +1,6 @@
+import { isDeepStrictEqual } from 'node:util';
 import { refuse } from '../../../base/errors.ts';
+import { projectOf } from '../../../compose/project.ts';
 import { serviceOfEither, withServicesFrom } from '../../../compose/services-back.ts';
 import { type StackSource, variableChanges } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
@@ -15,12 +17,13 @@ import {
 import { maskedFileDiff } from '../../../secrets/diff.ts';
 import { checkFile } from '../../../toolkit/check-file.ts';
 import { fillLines } from '../../data/backups/restore-plan.ts';
+import { describeBackup } from '../../data/backups/store.ts';
 import { refuseClaims } from '../../data/backups/subject.ts';
 import type { DataChoice } from '../../data/decide.ts';
 import { findStack, hasStackNamed, pickStack, type StackName, stacksIn } from '../find.ts';
 import type { Revision, Snapshot } from '../history/format.ts';
 import { pinMovedTags } from '../history/pins.ts';
-import { choices, isSameSource, revisionNumbered, snapshotOf } from '../history/revisions.ts';
+import { choices, isSameSource, revisionNumbered, snapshotOf, sourceOfRevision } from '../history/revisions.ts';
 import { planRestoreOf } from '../redeploy/backup.ts';
 import { checkGitTarget, gitNotes, gitTarget } from '../redeploy/git-target.ts';
 import { planRedeploy, type Redeploy, refuseStopped, type Target } from '../redeploy/plan.ts';
@@ -28,7 +31,7 @@ import { previewRedeploy } from '../redeploy/preview.ts';
 import { redeploy } from '../redeploy/redeploy.ts';
 import { isSameImage, MIGRATIONS_STAY } from '../runtime/report.ts';
 import { changeStack, type Session } from '../session.ts';
-import { backupFor, withItsVolumes } from './rollback-data.ts';
+import { backupsFor, withItsVolumes } from './rollback-data.ts';
 import { findDeleted, undelete } from './undelete.ts';
 
 export interface Rollback extends StackName {
@@ -60,7 +63,8 @@ async function planRollback(session: Session, args: Rollback): Promise<Redeploy>
   const { ctx, stack, environment, source, runtime } = session;
   const before = await runtime.observe(source);
   const now = snapshotOf(session, before, (await session.history.latest(stack))?.pins);
-  const revision = await chooseRevision(session, now, args.revision);
+  const revision = await chooseRevision(session, now, args);
+  const restores = args.data === 'restore';
   if (stack.Status === STATUS.stopped && !args.start) refuseStopped(session);
   if (args.data === 'restore' && source.type === 'kubernetes') refuseClaims();
   const whole = await withItsVolumes(session, revision, before);
@@ -68,7 +72,7 @@ async function planRollback(session: Session, args: Rollback): Promise<Redeploy>
     ? args.services.map((name) => serviceOfEither(source, whole, name))
     : undefined;
   const old = services ? await withOnly(session, whole, services) : whole;
-  const backup = await backupFor(session, revision, args.data === 'restore');
+  const [backup, ...moreBackups] = await backupsFor(session, revision, services, restores);
   const aim = services ? narrowed(revision, services, now) : revision;
   const pinned = await pinMovedTags(ctx, environment, aim, old, before);
   const back = isFromGit(stack)
@@ -79,9 +83,9 @@ async function planRollback(session: Session, args: Rollback): Promise<Redeploy>
         lines: [await maskedFileDiff(source.file, pinned.source.file, ctx.policy())],
         notes: [],
       };
-  const changesImages = before.some(({ name, image }) => {
+  const downgraded = before.flatMap(({ name, image }) => {
     const then = aim.images[name];
-    return then && !(image && isSameImage(then, image));
+    return then && !(image && isSameImage(then, image)) ? name : [];
   });
   const target: Target = {
     ...back,
@@ -92,7 +96,8 @@ async function planRollback(session: Session, args: Rollback): Promise<Redeploy>
     verb: 'Rolled back',
     event: {
       event: 'rollback',
-      summary: `${services ? `${some(services, 4)} ` : ''}back to revision ${revision.number}`,
+      summary: `${services ? `${some(services, 4)} ` : ''}back to revision ${revision.number}${restores ? ', with its data' : ''}`,
+      changesData: restores,
     },
     lines: [
       `back to revision ${revision.number}, from ${age(revision.savedAt)} ago`,
@@ -102,17 +107,20 @@ async function planRollback(session: Session, args: Rollback): Promise<Redeploy>
     notes: [
       ...back.notes,
       ...pinned.notes,
-      args.data !== 'restore' && changesImages && MIGRATIONS_STAY,
-      args.data !== 'restore' &&
+      !restores && downgraded.length > 0 && MIGRATIONS_STAY,
+      !restores &&
         backup &&
-        `A backup of its data from ${age(backup.createdAt)} ago exists: data_restore with backup ${backup.name} puts it back.`,
+        `A backup exists (${describeBackup(backup.backup)}): stack_rollback with revision ${revision.number}${services ? ', these services' : ''} and data: "restore" puts it back.`,
       `Another stack_rollback${args.data === 'restore' ? ' with data: "restore"' : ''} undoes this; revision goes further back.`,
     ],
   };
   const plan = await planRedeploy(session, target, before);
-  if (args.data !== 'restore' || !backup) return plan;
-  const restore = await planRestoreOf(plan, session, backup, services);
-  const lines = [`data from ${backup.name}, made ${age(backup.createdAt)} ago:`, ...fillLines(restore)];
+  if (!restores || !backup) return plan;
+  const restore = await planRestoreOf(plan, session, [backup, ...moreBackups], downgraded);
+  const lines = [
+    `data from ${[backup, ...moreBackups].map((each) => describeBackup(each.backup)).join(', and ')}:`,
+    ...fillLines(restore),
+  ];
   return { ...plan, restore, lines: [...plan.lines, ...lines], notes: [...restore.notes, ...plan.notes] };
 }
 
@@ -137,8 +145,9 @@ function narrowed(revision: Revision, services: readonly string[], now: Snapshot
   return { ...revision, pins, images: only(revision.images), git: now.git };
 }
 
-/** By default, the state before our last change, and only while that change is the last that anyone made. */
-async function chooseRevision({ history, stack, label }: Session, now: Snapshot, wanted?: number): Promise<Revision> {
+/** By default, the state before our last change, to `services` if given, and only while that change is the last that anyone made. */
+async function chooseRevision({ history, stack, label }: Session, now: Snapshot, args: Rollback): Promise<Revision> {
+  const { revision: wanted, services = [] } = args;
   const revisions = await history.revisions(stack);
   const [previous, latest] = [revisions.at(-2), revisions.at(-1)];
   if (!history.isEnabled)
@@ -157,6 +166,8 @@ async function chooseRevision({ history, stack, label }: Session, now: Snapshot,
     );
   if (revisions.length === 1 && latest.number === 1)
     refuse(`The ${label} has no earlier revision.`, 'Change it with stack_update, or remove it with stack_delete.');
+  const own = revisions.findLast((each) => services.some((name) => differsIn(name, each, latest)));
+  if (own && own.environmentId === latest.environmentId) return own;
   if (previous && previous.environmentId !== latest.environmentId)
     refuse(`The last change moved the ${label} here.`, `Move it back with stack_control, action migrate. Or: ${next}`);
   if (previous && previous.name !== latest.name)
@@ -167,6 +178,19 @@ async function chooseRevision({ history, stack, label }: Session, now: Snapshot,
   if (previous?.number !== latest.number - 1)
     refuse(`The file of revision ${latest.number - 1} is damaged or gone.`, next);
   return previous;
+}
+
+/** Its storage is compared as it ran, since the file also changes when a volume is only named there. */
+function differsIn(service: string, a: Revision, b: Revision): boolean {
+  const settings = (revision: Revision): unknown =>
+    revision.type !== 'kubernetes' && {
+      ...projectOf(sourceOfRevision(revision)).services.get(service),
+      volumes: undefined,
+    };
+  const places = ({ mounts }: Revision): unknown => mounts[service]?.map(({ path, name }) => [path, name]);
+  const [then, now] = [a.images[service], b.images[service]];
+  const hasOtherImage = then !== undefined && now !== undefined && !isSameImage(then, now);
+  return hasOtherImage || !isDeepStrictEqual([settings(a), places(a)], [settings(b), places(b)]);
 }
 
 async function backInGit(

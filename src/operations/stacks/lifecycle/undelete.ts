@@ -156,7 +156,7 @@ export async function undelete(
             commit !== revision.git.commit &&
             `It runs the newest commit, ${shortCommit(commit)}; it ran ${shortCommit(revision.git.commit)}.`,
           isPruning && 'Portainer creates a stack with prune off: switch it on again in its editor.',
-          'Its volumes are in use again, and its earlier revisions are kept.',
+          'The volumes that it left are in use again, and its earlier revisions are kept.',
         ],
         whenUnwell: 'See logs, then fix it with stack_update.',
       });
@@ -186,6 +186,7 @@ async function planDataBack(
     ctx,
     environment,
     new Map([...declared, ...older, ...Object.entries(last.mounts)]),
+    (mount) => isAnonymous(mount) || (mount.kind === 'volume' && Object.values(last.mounts).flat().includes(mount)),
   );
   const { attachments, moves } = compareMounts(
     mounts,

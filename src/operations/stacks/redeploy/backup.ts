@@ -5,15 +5,17 @@ import { canonicalImage } from '../../../base/image-reference.ts';
 import { mountsFor } from '../../../compose/keep-storage.ts';
 import { withNeeded } from '../../../compose/needs.ts';
 import { servicesOf } from '../../../compose/services.ts';
-import type { Backup } from '../../../model/backups.ts';
+import type { Backup, Part } from '../../../model/backups.ts';
 import type { ContainerSummary } from '../../../model/docker.ts';
 import { serviceOf } from '../../../model/docker-labels.ts';
-import type { Mounts, ServiceMount } from '../../../model/storage.ts';
+import type { Mounts, ServiceMount, Storage } from '../../../model/storage.ts';
+import { isWithin } from '../../../model/storage.ts';
 import type { Precaution } from '../../data/backups/automatic.ts';
 import { isWanted, previewPrecaution, takePrecaution } from '../../data/backups/automatic.ts';
+import { isNoServiceData } from '../../data/backups/choose.ts';
 import { checkOrigin } from '../../data/backups/origin.ts';
 import type { RestorePlan } from '../../data/backups/restore-plan.ts';
-import { planRestore } from '../../data/backups/restore-plan.ts';
+import { notRestored, planRestore } from '../../data/backups/restore-plan.ts';
 import type { Holdings } from '../../data/backups/subject.ts';
 import { stackHoldings } from '../../data/backups/subject.ts';
 import { declaredStorage } from '../../data/continuity.ts';
@@ -89,20 +91,32 @@ export async function backUpFirst(plan: Redeploy, session: Session): Promise<rea
   return paused;
 }
 
+/** A backup, and those of its parts that are to be restored. */
+export interface Chosen {
+  readonly backup: Backup;
+  readonly parts: readonly Part[];
+}
+
+/** `downgraded` are the services that go back to another image. Any of their data that stays as it is gets named. */
 export async function planRestoreOf(
   plan: Redeploy,
   session: Session,
-  backup: Backup,
-  services?: readonly string[],
+  chosen: readonly [Chosen, ...Chosen[]],
+  downgraded: readonly string[],
 ): Promise<RestorePlan> {
   const { ctx, environment } = session;
-  const origin = { backup, environment };
-  const restore = await planRestore(ctx, origin, holdingsOf(plan, session), {
-    mounts: mountsAfter(plan, session),
-    services,
-  });
-  await checkOrigin(ctx, origin);
-  return restore;
+  for (const { backup } of chosen) await checkOrigin(ctx, { backup, environment });
+  const [parts, mounts] = [chosen.flatMap((each) => each.parts), mountsAfter(plan, session)];
+  const backup = { ...chosen[0].backup, pieces: chosen.flatMap((each) => each.backup.pieces), skipped: [] };
+  const restore = await planRestore(ctx, { backup, environment }, holdingsOf(plan, session), { mounts, parts });
+  const isFilled = ({ kind, name }: Storage): boolean =>
+    restore.fills.some(({ to }) => to.kind === kind && isWithin(name, to.name));
+  const untouched = [...withNeeded(seenOf(plan), downgraded)].flatMap((service) =>
+    (mounts.get(service) ?? []).flatMap((mount) =>
+      mount.isReadOnly || isNoServiceData(mount) || isFilled(mount) ? [] : `${mount.path} of ${service}`,
+    ),
+  );
+  return { ...restore, notes: [...restore.notes, ...notRestored(untouched)] };
 }
 
 /** What each service will mount, where that is storage with a name. */

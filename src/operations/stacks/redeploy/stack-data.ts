@@ -52,10 +52,15 @@ export async function knownMounts(
   return latest ? withoutVanished(ctx, environment, new Map(all)) : new Map(all);
 }
 
-/** Someone may have pruned an anonymous volume since it was recorded. */
-export async function withoutVanished(ctx: Context, environment: Environment, mounts: Mounts): Promise<Mounts> {
+/** Someone may have pruned a volume since it was recorded. By default, only anonymous ones are known to have existed. */
+export async function withoutVanished(
+  ctx: Context,
+  environment: Environment,
+  mounts: Mounts,
+  hasExisted: (mount: ServiceMount) => boolean = isAnonymous,
+): Promise<Mounts> {
   const kept = await pLimit(REQUESTS_AT_ONCE).map(mounts, async ([service, own]): Promise<[string, ServiceMount[]]> => {
-    const exists = await Promise.all(own.map((mount) => !isAnonymous(mount) || volumeExists(ctx, environment, mount)));
+    const exists = await Promise.all(own.map((mount) => !hasExisted(mount) || volumeExists(ctx, environment, mount)));
     for (const mount of own.filter((_, index) => !exists[index]))
       ctx.note(
         `${mount.path} of ${service} starts empty: its ${describeStorage(mount)} has been removed from the host.`,

@@ -86,7 +86,7 @@ class Attempt {
     const { to, mounts, data } = this.plan;
     // Storage that is not copied may be a share that both sites reach.
     if (keepsData(mounts)) await this.original.stop();
-    const onUndoable = (undo: Undo): unknown => this.undos.unshift(undo);
+    const onUndoable = (undos: readonly Undo[]): unknown => this.undos.push(...undos);
     await carry(ctx, { environment, target: to.environment, stack: stack.Name, copies: data.copies, onUndoable });
     // A copy can take hours.
     await Promise.all([refuseTakenName(ctx, to), authorship.read()]);
