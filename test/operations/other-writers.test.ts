@@ -30,6 +30,23 @@ const isDeploy = ({ method, path }) => method === 'PUT' && path === '/stacks/1';
 const SET_MODE = ['stack_update', { stack: 'shop', set_env: ['MODE=ours'] }];
 
 describe('someone else writes in between', { concurrency: true }, () => {
+  test('a container that another server retires between our list and our look is not updated under that name', async () => {
+    const { call, view } = await meddled(
+      VERSIONS.at(-1),
+      'before',
+      ({ path }) => /\/containers\/\w{64}\/json$/.test(path),
+      ({ send }) =>
+        send(
+          'POST',
+          `${DOCKER}/containers/web/rename?name=web-old-${send('GET', `${DOCKER}/containers/web/json`).Id.slice(0, 6)}`,
+          {},
+        ),
+    );
+    const { text } = await call('container_update', { container: 'web', environment: 'local', set_env: ['MODE=ours'] });
+    assert.match(text, /Another update of web is under way/);
+    assert.doesNotMatch(JSON.stringify(view().hosts.local.containers), /MODE=ours/);
+  });
+
   test("a file that Portainer is just writing is not taken for someone else's", async () => {
     const server = await wiredServer(seededWorld(), scratchDirectory());
     let reads = 0;

@@ -12,6 +12,7 @@ import { type Result, text } from '../../output/result.ts';
 import { containerName, inspectContainer, listContainers, networkGuests } from '../../portainer/docker/containers.ts';
 import { listNetworks } from '../../portainer/docker/objects.ts';
 import { inspectImage, pullImage } from '../../portainer/docker/pull.ts';
+import { orMissing } from '../../portainer/failure.ts';
 import { listStacks } from '../../portainer/stacks/stored.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import { AGENT, guardContainer, lifelineOf, portainerRole } from '../../toolkit/lifeline/docker.ts';
@@ -20,7 +21,7 @@ import { containerLocks } from '../../toolkit/locks.ts';
 import { pick } from '../../toolkit/pick.ts';
 import { takeOverCall } from '../../toolkit/take-over-call.ts';
 import { describeSettled, type Settled } from '../../toolkit/waiting/containers.ts';
-import { write } from '../../toolkit/write.ts';
+import { StartOver, write } from '../../toolkit/write.ts';
 import { previewPrecaution, takePrecaution } from '../data/backups/automatic.ts';
 import { describeBackup } from '../data/backups/store.ts';
 import { awaitHealthAgain } from '../data/hold.ts';
@@ -54,7 +55,10 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
       all = await poll(list, (now) => !retiredAmong(now, name), currentCall().mayWrite ? OTHER_SWAP_LIMIT_MS : 0);
       refuseHalfSwapped(all, name);
       summary = pick(all, name, containerNaming);
-      return inspectContainer(ctx, environment, summary);
+      const container = await orMissing(inspectContainer(ctx, environment, summary));
+      // That server may have begun just now.
+      if (container?.Name !== `/${name}`) throw new StartOver();
+      return container;
     },
     async plan(container): Promise<UpdatePlan> {
       // Portainer deploys through its agent, so it cannot deploy the agent's stack.

@@ -9,7 +9,7 @@ import { servicesOf } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { ContainerSummary } from '../../../model/docker.ts';
 import { COMPOSE_PROJECT } from '../../../model/docker-labels.ts';
-import type { RunningImage } from '../../../model/stacks.ts';
+import type { RunningImage, Stack } from '../../../model/stacks.ts';
 import { isFromGit, STATUS } from '../../../model/stacks.ts';
 import { some } from '../../../output/format.ts';
 import { containerName, isUp, listContainers } from '../../../portainer/docker/containers.ts';
@@ -50,7 +50,7 @@ interface Goal {
   /** `source` as Compose sees it. */
   readonly seen: StackSource;
   readonly attachments: readonly Attachment[];
-  /** The services that Compose will recreate by itself. */
+  /** The services that Compose will, or may, recreate by itself. */
   readonly changed: readonly string[];
   /** Those that it would wrongly leave as they are. */
   readonly forced: readonly string[];
@@ -102,7 +102,7 @@ class ComposeDeployer implements Deployer {
     const failure = await this.reach({
       source,
       seen,
-      changed,
+      changed: this.atRisk(stack, changed),
       upgraded,
       attachments: data.attachments,
       forced: [...(plan.recreate ?? []), ...withOtherFiles(session.source, seen)],
@@ -139,7 +139,7 @@ class ComposeDeployer implements Deployer {
     const redeploy = async (): Promise<void> => {
       const repository = repositoryOf(stack);
       const failure = await this.reach({
-        ...{ source, seen: source, attachments, changed: damaged, forced: [], upgraded: [] },
+        ...{ source, seen: source, attachments, changed: this.atRisk(left.stack, damaged), forced: [], upgraded: [] },
         send(next) {
           named = next;
           return sendOld(session, next, repository);
@@ -154,6 +154,11 @@ class ComposeDeployer implements Deployer {
       await attempt(this.project.stopAgain(this.was.stopped));
     }
     return isBack ? named : source;
+  }
+
+  /** Portainer may take a stack that is marked as failed down before it deploys. */
+  private atRisk({ Status }: Stack, changed: readonly string[]): readonly string[] {
+    return Status === STATUS.error ? [...changed, ...this.plan.before.map(({ name }) => name)] : changed;
   }
 
   private async needsDeploy(
