@@ -1,7 +1,7 @@
 // Backups and moves through stdio, on a real Portainer with an agent. The data is 600 MB that does not compress, in 60
 // files, and the host's caches are written out before each run. The yardsticks run in a container that Portainer
 // creates, starts and waits for. The direct pipe is Docker's archive of one host streamed into the other's, through
-// Portainer. Each time is the median of three. Memory is the peak of a fresh server that handles 2 GB.
+// Portainer. A backup and cp are medians of five, the others single runs. Memory is the peak of a fresh server that handles 2 GB.
 import { execSync } from 'node:child_process';
 import { once } from 'node:events';
 import http from 'node:http';
@@ -16,7 +16,7 @@ import {
   socket,
   startLive,
 } from '../support/live.ts';
-import { backupIn } from '../support/live-backups.ts';
+import { backupIn, backupVolumes } from '../support/live-backups.ts';
 import { dataStack, fileOf, idle } from '../support/live-data.ts';
 import { median, memory, report, timed } from './measure.ts';
 
@@ -25,8 +25,9 @@ if (hostWide.skip || !agent) {
   process.exit();
 }
 
-const cleanUps = [];
+const [cleanUps, leftovers] = [[], []];
 const scope = { after: (step) => cleanUps.push(step) };
+let kept;
 let mcp = await startLive();
 const stack = dataStack(scope, { ok: (...call) => mcp.ok(...call) }, socket, 'bench');
 const there = dataStack(scope, { ok: (...call) => mcp.ok(...call) }, agent, stack.name);
@@ -43,7 +44,7 @@ async function container(environment, line, work) {
     Volumes: { '/copy': {} },
     HostConfig,
   });
-  cleanUps.push(() => docker('DELETE', `/containers/${Id}?force=true&v=true`));
+  leftovers.push(() => docker('DELETE', `/containers/${Id}?force=true&v=true`));
   return work(docker, Id);
 }
 
@@ -67,11 +68,13 @@ const pipe = () =>
     }),
   );
 
-async function seconds(work) {
+async function seconds(work, runs = 5) {
   const times = [];
-  for (let run = 0; run < 3; run++) {
+  for (let run = 0; run < runs; run++) {
     execSync('sync');
     times.push(await timed(work));
+    for (const remove of leftovers.splice(0)) await remove();
+    for (const name of await backupVolumes(socket, stack.name)) if (name !== kept) await drop(name);
   }
   return median(times) / 1000;
 }
@@ -93,11 +96,11 @@ try {
   const ours = await seconds(async () => answers.push(await stack.ok('data_backup')));
   const paused = median(answers.map(({ text }) => Number(/Paused for ([\d.]+) s/.exec(text)[1])));
   const [packed, copied, synced] = [
-    await seconds(() => inContainer('tar czf /copy/data.tgz /data')),
+    await seconds(() => inContainer('tar czf /copy/data.tgz /data'), 1),
     await seconds(() => inContainer('cp -a /data /copy')),
     await seconds(() => inContainer('cp -a /data /copy; sync')),
   ];
-  const piped = await seconds(pipe);
+  const piped = await seconds(pipe, 1);
   for (const [name, time] of Object.entries({
     data_backup: ours,
     'its pause': paused,
@@ -110,7 +113,8 @@ try {
   report('tar czf over data_backup', packed / ours, '×', { least: 3 });
   report('data_backup over cp -a', ours / copied, '×', { most: 1.5 });
   report('its pause over cp -a', paused / copied, '×');
-  report('600 MB, data_restore', await seconds(() => stack.ok('data_restore')), 's');
+  kept = backupIn(await stack.ok('data_backup'));
+  report('600 MB, data_restore', await seconds(() => stack.ok('data_restore'), 1), 's');
   execSync('sync');
   const moved = (await timed(() => move(stack, there))) / 1000;
   report('600 MB, migrate, from the call to a healthy stack', moved, 's');
@@ -131,5 +135,5 @@ try {
   }
 } finally {
   await mcp.close();
-  for (const step of [...cleanUps.splice(4), ...cleanUps]) await step();
+  for (const step of [...leftovers, ...cleanUps]) await step();
 }

@@ -1,5 +1,6 @@
 // A backup as a file on this machine: a plain tar archive of its volume, which only its owner can read.
 
+import { appendFileSync } from 'node:fs';
 import { mkdir, open, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { durableStep } from '../../../base/durable.ts';
@@ -50,11 +51,16 @@ async function save(ctx: Context, helper: Helper, path: string): Promise<number>
   try {
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
     const file = await open(partial, 'w', 0o600);
-    const write = (chunk: Buffer): Promise<void> => {
+    // Writing in step with the download keeps memory flat. Holding the reply back after each chunk would not.
+    const write = (chunk: Buffer): undefined => {
+      try {
+        appendFileSync(file.fd, chunk);
+      } catch (error) {
+        // Any other error would be taken for a fault of the link.
+        failed(error);
+      }
       size += chunk.length;
       ctx.progress(`downloaded ${bytes(size)}`);
-      // Any other error would be taken for a fault of the link.
-      return file.writeFile(chunk).catch(failed);
     };
     await pack(helper, MEMBERS, write)
       .then(() => file.sync())
