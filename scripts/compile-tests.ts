@@ -18,16 +18,17 @@ const ownAddress: Plugin = {
   },
 };
 
-// It takes as long as any of the others, so it gets a bundle to itself.
-const SWEEP = 'test/sweep.test.ts';
+/** The runner ends a process once the tests that it knows are done, so the files after such a one would never run. */
+const awaitsWhileLoading = (file: string): boolean => /^((const|let) [^=]+= )?await /m.test(readFileSync(file, 'utf8'));
 
 /** Returns the path of each bundle. */
 export async function compileTests(files: readonly string[], count: number): Promise<string[]> {
   rmSync(FOLDER, { recursive: true, force: true });
   mkdirSync(FOLDER);
-  const others = files.filter((file) => file !== SWEEP);
+  const alone = files.filter(awaitsWhileLoading);
+  const others = files.filter((file) => !alone.includes(file));
   const hands = Array.from({ length: count }, (_, hand) => others.filter((_file, index) => index % count === hand));
-  const entryPoints = [files.filter((file) => file === SWEEP), ...hands]
+  const entryPoints = [...alone.map((file) => [file]), ...hands]
     .filter((hand) => hand.length > 0)
     .map((hand, index) => {
       const entry = `${FOLDER}/tests-${index}.ts`;

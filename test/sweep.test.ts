@@ -32,9 +32,11 @@ async function sweepFully(write) {
 async function sweepBriefly(write, random) {
   const failed = new Set();
   // Whatever is asked again after its fault gets through.
-  await write.breakLink(
-    (_, { method, url }) => !failed.delete(method + url) && failed.add(method + url) && random.pick(FAULTS),
-  );
+  await write.breakLink((_, { method, url }) => {
+    // A stream that broke is asked for again under another id.
+    const asked = method + url.replace(/\/exec\/\w+/, '/exec');
+    return !failed.delete(asked) && failed.add(asked) && random.pick(FAULTS);
+  });
   if (write.steps.length < 2) return 1;
   const moments = write.requests.map(() => random.pick(['before', 'after']));
   return 1 + (await write.kill((moment, index, request) => isChange(request) && moment === moments[index]));

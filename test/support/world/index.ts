@@ -1,3 +1,4 @@
+import { callers } from '../client.ts';
 import { serve } from '../fake-portainer.ts';
 import { quickly } from '../quick-time.ts';
 import { describeState } from './describe.ts';
@@ -13,6 +14,7 @@ export const VERSIONS = ['2.39', '2.43'];
 export async function serveWorld(t, options = {}, settings = {}) {
   const world = seededWorld(options);
   const { mcp, portainer } = await serve(t, world.routes, settings);
-  const hurried = ['call', 'ok', 'fails'].map((how) => [how, (...call) => quickly(() => mcp[how](...call))]);
+  const patient = callers(mcp.client, { isPatient: true, mayLeak: Boolean(settings.PORTAINER_EXPOSE_ENV_VALUES) });
+  const hurried = ['call', 'ok', 'fails'].map((how) => [how, (...call) => quickly(() => patient[how](...call))]);
   return { world, view: () => describeState(world.state), portainer, mcp: { ...mcp, ...Object.fromEntries(hurried) } };
 }
