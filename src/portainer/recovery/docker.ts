@@ -55,10 +55,11 @@ export const DOCKER_RULES: readonly Rule[] = [
     ({ parts: [engine, kind], request }) => `${engine}/${kind}/${named(sentFields(request).Name)}`,
     ({ Id, ID, Name }) => Id ?? ID ?? Name,
   ),
-  altering<{ Spec: object }>(
+  altering<{ Spec: object; PreviousSpec?: object }>(
     post('((?:services|nodes|secrets|configs)/[^/]+)/update'),
     ({ parts: [engine, object] }) => `${engine}/${object}`,
-    ({ Spec }) => Spec,
+    // Sending a service its own spec changes only the previous one.
+    ({ Spec, PreviousSpec }) => [Spec, PreviousSpec],
   ),
   reaching(
     { methods: ['DELETE'], path: at('(containers|images|volumes|networks|secrets|configs|services|nodes)/(.+)') },
