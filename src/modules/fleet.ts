@@ -4,7 +4,7 @@ import { diagnose } from '../operations/fleet/diagnose.ts';
 import { FIELDS, parseQuery } from '../operations/fleet/match.ts';
 import { search } from '../operations/fleet/search.ts';
 import { where } from '../operations/kubernetes/inputs.ts';
-import { optional, required } from '../tool/inputs.ts';
+import { flag, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
 export function register(server: ToolServer, ctx: Context): void {
@@ -15,7 +15,7 @@ export function register(server: ToolServer, ctx: Context): void {
       description:
         'What is broken and why: worst first, with evidence, cause and next call. Start here. No arguments: the whole fleet. name (stack, container, service, workload) goes deeper.',
       effect: 'read',
-      input: { ...where, name: optional },
+      input: { ...where, name: optional, risks: flag.describe('Instead: what is exposed or will hurt later') },
     },
     (args) => diagnose(ctx, { ...args, name: args.name?.trim() || undefined }),
   );

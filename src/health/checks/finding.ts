@@ -34,7 +34,10 @@ export type LogOf =
   | { readonly pod: Pod; readonly container: string; readonly previous?: boolean };
 
 /** A tool and its arguments. The report adds the environment. */
-export type NextCall = readonly [tool: string, args: Readonly<Record<string, string | boolean | undefined>>];
+export type NextCall = readonly [
+  tool: string,
+  args: Readonly<Record<string, string | number | boolean | object | undefined>>,
+];
 
 /** Falsy entries are dropped. Never shorten one: the report does that, after masking. */
 export type Evidence = readonly (string | false | undefined)[];

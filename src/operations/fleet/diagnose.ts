@@ -14,16 +14,18 @@ import { serverStatus } from '../../portainer/version.ts';
 import type { Found, Missed } from '../../toolkit/fan-out.ts';
 import { openWrites } from '../changes/changes.ts';
 import { type Examination, examine } from './examine.ts';
-import { DEPTHS, findingRows } from './report.ts';
+import { DEPTHS, findingRows, riskRows } from './report.ts';
+import { assess } from './risks.ts';
 import { snapshotReader } from './snapshot.ts';
 import { FleetStacks } from './stacks.ts';
 import { coverage, type Scope, type Sweep, scopeOf, sweep } from './sweep.ts';
-import { nameFit, PARTIAL, type Thing } from './thing.ts';
+import { EXACT, nameFit, PARTIAL, type Thing } from './thing.ts';
 
 export interface Question {
   readonly environment?: string;
   readonly namespace?: string;
   readonly name?: string;
+  readonly risks?: boolean;
 }
 
 /** What is kept of an environment when a name was given. */
@@ -36,6 +38,7 @@ interface Narrowed {
 }
 
 export async function diagnose(ctx: Context, question: Question): Promise<Result> {
+  if (question.risks) return assessAll(ctx, question);
   const unfinished = await unfinishedRows(ctx, question);
   const result = await examineAll(ctx, question).catch((error: unknown) => {
     // Half-way through a write, its name may be gone.
@@ -81,6 +84,24 @@ async function examineAll(ctx: Context, { environment, namespace, name }: Questi
   );
 }
 
+async function assessAll(ctx: Context, { environment, namespace, name }: Question): Promise<Result> {
+  const scope = await scopeOf(ctx, environment, namespace);
+  const plan = { name, stacks: new FleetStacks(ctx, scope), readSnapshot: snapshotReader(ctx) };
+  const swept = await sweep(ctx, scope, async (visit): Promise<Narrowed> => {
+    const assessed = await assess(visit, plan);
+    return name === undefined ? { findings: assessed.findings, fit: EXACT, names: [] } : narrow(assessed, name);
+  });
+  if (swept.found.length === 0) ctx.toolError('No environment answered.', 'See why with diagnose, without risks.');
+  const fitting = bestFitting(swept);
+  if (name !== undefined && fitting.length === 0) refuseUnseen(ctx, name, scope, swept);
+  const rows = riskRows(ctx, findingsIn(fitting), name === undefined ? DEPTHS.narrowed : DEPTHS.named);
+  const checked = coverage(scope, swept);
+  return table(rows, {
+    whenEmpty: `No risk found in ${checked}.`,
+    notes: [rows.length > 0 && `Checked ${checked}. Faults are listed without risks.`],
+  });
+}
+
 function answer(rows: readonly Row[], checked: string, note: string | false | undefined): Result {
   return table(rows, {
     whenEmpty: `No fault found. Checked ${checked}.`,
@@ -92,6 +113,11 @@ const findingsIn = (found: readonly Found<{ findings: readonly Finding[] }>[]): 
   found.flatMap(({ environment, value }) => value.findings.map((each) => ({ environment, value: each })));
 
 /** An exact name in any environment shuts out the names that only contain it. */
+function bestFitting({ found }: Sweep<Narrowed>): Found<Narrowed>[] {
+  const fit = found.reduce((best, { value }) => Math.max(best, value.fit), 0);
+  return found.filter(({ value }) => fit > 0 && value.fit === fit);
+}
+
 async function answerAbout(
   ctx: Context,
   name: string,
@@ -99,8 +125,8 @@ async function answerAbout(
   swept: Sweep<Narrowed>,
   serverVersion: string,
 ): Promise<Result> {
-  const fit = swept.found.reduce((best, { value }) => Math.max(best, value.fit), 0);
-  const fitting = swept.found.filter(({ value }) => fit > 0 && value.fit === fit);
+  const fitting = bestFitting(swept);
+  const fit = fitting[0]?.value.fit ?? 0;
   const outages = scope.isNamed
     ? environmentFindings(scope, swept, serverVersion).filter(({ value }) => value.severity === 'critical')
     : [];

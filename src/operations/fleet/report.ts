@@ -12,6 +12,7 @@ import {
   type NextCall,
   SEVERITIES,
 } from '../../health/checks/finding.ts';
+import { RISK_WORDS } from '../../health/checks/risk.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { clip } from '../../output/fit.ts';
 import { plural, some } from '../../output/format.ts';
@@ -45,11 +46,23 @@ interface Entry extends Found<Finding> {
 }
 
 export async function findingRows(ctx: Context, findings: readonly Found<Finding>[], depth: Depth): Promise<Row[]> {
-  const entries = fold(findings, depth).sort((a, b) => rankOf(a.value) - rankOf(b.value));
+  const entries = ranked(findings, depth);
   const logs = await readLogs(ctx, entries, depth);
   const policy = ctx.policy();
   return entries.map((entry) => toRow(entry, logs.get(entry), depth, policy));
 }
+
+/** The same for risks, which have no log, and whose columns say what they hold. */
+export function riskRows(ctx: Context, risks: readonly Found<Finding>[], depth: Depth): Row[] {
+  const policy = ctx.policy();
+  return ranked(risks, depth).map((entry) => {
+    const { cause, next, ...row } = toRow(entry, [], depth, policy);
+    return { ...row, severity: RISK_WORDS[entry.value.severity], harm: cause, fix: next };
+  });
+}
+
+const ranked = (findings: readonly Found<Finding>[], depth: Depth): Entry[] =>
+  fold(findings, depth).sort((a, b) => rankOf(a.value) - rankOf(b.value));
 
 /** Within a severity, causes come before what follows from them. */
 function rankOf({ severity, cause, peers = [], isEffect }: Finding): number {
@@ -148,7 +161,9 @@ function evidenceOf({ environment, value: finding, alike }: Entry, log: readonly
 function callText([tool, args]: NextCall, environment?: Environment): string {
   const given = Object.entries({ ...args, ...(environment && { environment: environment.Name }) });
   const words = given.flatMap(([name, value]) =>
-    value === undefined ? [] : `${name}=${/^[\w./:-]+$/.test(String(value)) ? value : JSON.stringify(value)}`,
+    value === undefined
+      ? []
+      : `${name}=${typeof value === 'string' && /^[\w./:-]+$/.test(value) ? value : JSON.stringify(value)}`,
   );
   return [tool, ...words].join(' ');
 }
