@@ -25,6 +25,8 @@ export interface NetworkAttachment {
   Links?: string[] | null;
   DriverOpts?: Record<string, string> | null;
   GwPriority?: number;
+  DNSNames?: string[] | null;
+  GlobalIPv6Address?: string;
 }
 
 export interface Named {
@@ -109,6 +111,9 @@ export interface Container extends Decorated {
     MaskedPaths?: string[] | null;
     Init?: boolean | null;
     AutoRemove?: boolean;
+    Runtime?: string;
+    UsernsMode?: string;
+    Annotations?: Labels | null;
     NetworkMode?: string;
     PortBindings?: PortBindings | null;
     RestartPolicy?: { Name: string; MaximumRetryCount?: number };
@@ -173,6 +178,8 @@ export interface EngineInfo {
   NCPU: number;
   MemTotal: number;
   SystemTime: string;
+  Name?: string;
+  BuildahVersion?: string;
   DriverStatus?: string[][] | null;
 }
 
@@ -253,6 +260,7 @@ export interface Cpu {
 }
 
 export interface Stats {
+  read?: string;
   cpu_stats?: Cpu;
   precpu_stats?: Cpu;
   memory_stats?: { usage?: number; limit?: number; privateworkingset?: number; stats?: Record<string, number> };

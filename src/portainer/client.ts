@@ -59,7 +59,7 @@ interface StoredReply extends Omit<Reply, 'body'> {
   readonly encoding: 'utf8' | 'base64';
 }
 
-const KEPT_HEADERS = /^(content-type|date|warning|x-total-.*)$/;
+const KEPT_HEADERS = /^(content-type|date|warning|x-total-.*|(libpod-)?api-version|portainer-agent)$/;
 
 /** Its body becomes text only if the write gets as far as a change. */
 function storable(reply: Reply): Reply & { toJSON(): StoredReply } {

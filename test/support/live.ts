@@ -45,11 +45,14 @@ export const dockerApi = (environment) => below(`/endpoints/${environment.Id}/do
 export const kubernetesApi = (environment) => below(`/endpoints/${environment.Id}/kubernetes`);
 
 const environments = PORTAINER_URL
-  ? (await api('GET', '/endpoints?excludeSnapshots=true')).filter(({ Name }) => !Name.startsWith('mcptest-'))
+  ? (await api('GET', '/endpoints')).filter(({ Name }) => !Name.startsWith('mcptest-'))
   : [];
-/** The first environment of each kind, or undefined. */
+export const podman = environments.find(({ ContainerEngine }) => ContainerEngine === 'podman');
+/** A Swarm behind the agent. */
+export const swarm = environments.find(({ Type, Snapshots }) => Type === 2 && Snapshots?.[0]?.Swarm);
+/** The first other environment of each kind, or undefined. */
 export const [socket, agent, edge, cluster] = [[1], [2], [4], [5, 6]].map((types) =>
-  environments.find(({ Type }) => types.includes(Type)),
+  environments.find((each) => types.includes(each.Type) && each !== podman && each !== swarm),
 );
 export const dockerEnvironments = [socket, agent, edge].filter(Boolean);
 

@@ -1,3 +1,4 @@
+import { clashingPort } from '../../model/docker-engines.ts';
 import { isRetiredName } from '../../model/docker-labels.ts';
 import { bytes, plural } from '../../output/format.ts';
 import { CRASH_LOOP_RESTARTS } from '../container.ts';
@@ -93,9 +94,7 @@ const unhealthy: ContainerCheck = (container, host) => {
 const couldNotStart: ContainerCheck = (container, host) => {
   if (container.verdict.state !== 'failed_to_start') return undefined;
   const error = container.inspected?.State.Error ?? '';
-  const port = /:(\d+)(?:\/\w+)?(?: failed: port is already allocated|: (?:bind: )?address already in use)/.exec(
-    error,
-  )?.[1];
+  const port = clashingPort(error);
   return failure(container, 'could not start', {
     evidence: [error.replace(/^driver failed programming external connectivity on endpoint \S+ \(\w+\): /, '')],
     cause: port

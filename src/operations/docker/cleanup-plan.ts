@@ -4,14 +4,14 @@ import { sum } from '../../base/collections.ts';
 import { parseImage } from '../../base/image-reference.ts';
 import type { Context } from '../../context.ts';
 import { backupsAmong, isBackupVolume, isExpired } from '../../model/backups.ts';
-import type { EngineInfo, ImageSummary, Network } from '../../model/docker.ts';
+import type { ImageSummary, Network } from '../../model/docker.ts';
 import { nodeOf, onNode, owningStack, SWARM_SERVICE, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { some } from '../../output/format.ts';
 import type { Api } from '../../portainer/api.ts';
 import { containerName, isUp, networkGuests } from '../../portainer/docker/containers.ts';
+import { digestsProvePull } from '../../portainer/docker/dialect.ts';
 import { type Disk, readDisk } from '../../portainer/docker/disk.ts';
-import { docker } from '../../portainer/docker/engine.ts';
 import { digestsOf, imageName, isBuiltIn, listImages, listNetworks, tagsOf } from '../../portainer/docker/objects.ts';
 import { Registries } from '../../portainer/docker/registry.ts';
 import { route } from '../../portainer/route.ts';
@@ -46,13 +46,12 @@ export interface HostPlan {
 
 /** One plan for each node that an agent serves, or else one. Without `withTagged`, tagged images are left out. */
 export async function planCleanup(ctx: Context, environment: Environment, withTagged: boolean): Promise<HostPlan[]> {
-  const [usage, images, networks, info] = await Promise.all([
+  const [usage, images, networks] = await Promise.all([
     readUsage(ctx, environment),
     listImages(ctx, environment, true),
     listNetworks(ctx, environment),
-    docker(ctx, environment).get<EngineInfo>('/info'),
   ]);
-  const planner = new Planner(ctx, environment, usage, images, info);
+  const planner = new Planner(ctx, environment, usage, images);
   const nodes = images.length > 0 ? [...new Set(images.map(nodeOf))] : [undefined];
   return Promise.all(
     nodes.map(async (node, index) => {
@@ -71,7 +70,9 @@ export async function planCleanup(ctx: Context, environment: Environment, withTa
 
 function cacheItem({ cache }: Disk): Item {
   const size = sum(cache.filter(({ InUse, Shared }) => !InUse && !Shared).map(({ Size }) => Size));
-  const remove = (engine: Api): Promise<unknown> => engine.post('/build/prune', {}, { query: { all: true } });
+  // Podman has no build cache, and no route for it.
+  const remove = async (engine: Api): Promise<unknown> =>
+    cache.length > 0 && engine.post('/build/prune', {}, { query: { all: true } });
   return { kind: 'build cache', name: 'unused', choice: 'default', size, remove };
 }
 
@@ -81,8 +82,6 @@ const reasonFrom = (users: readonly Holder[]): string | undefined =>
 class Planner {
   private readonly registries: Registries;
   private readonly parents: ReadonlySet<string | undefined>;
-  /** With containerd's store, even an image built on the host has a digest. */
-  private readonly digestsProvePull: boolean;
   private readonly unread: string | undefined;
 
   constructor(
@@ -90,11 +89,9 @@ class Planner {
     private readonly environment: Environment,
     private readonly usage: Usage,
     images: readonly ImageSummary[],
-    { DriverStatus }: EngineInfo,
   ) {
     this.registries = new Registries(ctx);
     this.parents = new Set(images.map(({ ParentId }) => ParentId));
-    this.digestsProvePull = !DriverStatus?.flat().some((word) => word.includes('containerd.snapshotter'));
     const stacks = some(usage.unreadStacks, 3);
     this.unread = stacks ? `stopped stack ${stacks} may need it: its files cannot all be read` : undefined;
   }
@@ -130,7 +127,8 @@ class Planner {
     if (!origin || names.some((name) => !origins.some((each) => each.name === name))) return 'no registry has it';
     const { problem } = await this.registries.lookUp(this.environment, origin);
     if (problem === 'missing') return 'no registry has it';
-    return problem && !this.digestsProvePull ? 'no registry is known to have it' : undefined;
+    const isProven = !problem || (await digestsProvePull(this.ctx, this.environment, image));
+    return isProven ? undefined : 'no registry is known to have it';
   }
 
   /** Only those that Portainer lists: an administrator may have hidden others. Swarm clears away its own. */

@@ -7,7 +7,9 @@ import type { Environment } from '../../model/portainer.ts';
 import { ownSecrets, secretFlags, splitEnv } from '../../secrets/env.ts';
 import { hasStatus, orMissing } from '../failure.ts';
 import { route } from '../route.ts';
+import { completeSummary, isPodmanReply } from './dialect.ts';
 import { docker } from './engine.ts';
+import { mergedList } from './nodes.ts';
 
 /** A container linked from another also carries names such as /web/db. */
 export function containerName({ Names, Id }: Named): string {
@@ -21,7 +23,14 @@ export async function listContainers(
   filters?: Record<string, string[]>,
 ): Promise<ContainerSummary[]> {
   const query = { all: true, filters: filters && JSON.stringify(filters) };
-  return (await docker(ctx, environment).get<ContainerSummary[] | null>('/containers/json', { query })) ?? [];
+  const reply = await docker(ctx, environment).request('GET', '/containers/json', { query });
+  const listed = await mergedList<ContainerSummary>(ctx, environment, reply);
+  if (!isPodmanReply(environment, reply)) return listed;
+  return pLimit(REQUESTS_AT_ONCE).map(listed, async (summary) => {
+    const request = docker(ctx, environment).get<Container>(route`/containers/${summary.Id}/json`);
+    const inspected = await orMissing(request, 403, 404, 500);
+    return inspected ? completeSummary(summary, inspected) : { ...summary, HostConfig: undefined };
+  });
 }
 
 /** Docker's full view of a container. From here on, the call's answer hides that container's secrets. */

@@ -3,7 +3,9 @@ import type { Context } from '../../context.ts';
 import type { ContainerSummary, Decorated, ImageSummary, Volume } from '../../model/docker.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { hasStatus } from '../failure.ts';
+import { completeImages, completeVolumes, despiteRemovals, isPodman } from './dialect.ts';
 import { docker } from './engine.ts';
+import { listImages, listVolumes } from './objects.ts';
 
 interface CacheRecord {
   Size: number;
@@ -43,17 +45,24 @@ const MOST_TRIES = 40;
 /** Measuring volumes can take minutes, so `type` asks for images alone, where the engine allows it. */
 export async function readDisk(ctx: Context, environment: Environment, node: Decorated, type?: 'image'): Promise<Disk> {
   ctx.progress(`measuring the disk of ${environment.Name}`);
+  const report = await despiteRemovals(() => measure(ctx, environment, node, type));
+  const placed = <T extends object>(items?: T[] | null): T[] => (items ?? []).map((item) => ({ ...item, ...node }));
+  const disk = {
+    imageBytes: report.ImageUsage?.TotalSize ?? report.LayersSize ?? 0,
+    images: placed(report.ImageUsage?.Items ?? report.Images),
+    containers: placed(report.ContainerUsage?.Items ?? report.Containers),
+    volumes: placed(report.VolumeUsage?.Items ?? report.Volumes),
+    cache: report.BuildCacheUsage?.Items ?? report.BuildCache ?? [],
+  };
+  if (!(await isPodman(ctx, environment))) return disk;
+  const [images, volumes] = await Promise.all([listImages(ctx, environment), listVolumes(ctx, environment)]);
+  return { ...disk, images: completeImages(disk.images, images), volumes: completeVolumes(disk.volumes, volumes) };
+}
+
+async function measure(ctx: Context, environment: Environment, node: Decorated, type?: 'image'): Promise<Report> {
   for (let tries = 1; ; tries++) {
     try {
-      const report = await docker(ctx, environment, node).get<Report>('/system/df', { query: { verbose: true, type } });
-      const placed = <T extends object>(items?: T[] | null): T[] => (items ?? []).map((item) => ({ ...item, ...node }));
-      return {
-        imageBytes: report.ImageUsage?.TotalSize ?? report.LayersSize ?? 0,
-        images: placed(report.ImageUsage?.Items ?? report.Images),
-        containers: placed(report.ContainerUsage?.Items ?? report.Containers),
-        volumes: placed(report.VolumeUsage?.Items ?? report.Volumes),
-        cache: report.BuildCacheUsage?.Items ?? report.BuildCache ?? [],
-      };
+      return await docker(ctx, environment, node).get<Report>('/system/df', { query: { verbose: true, type } });
     } catch (error) {
       // Before version 23, Docker measures for one caller at a time.
       if (tries === MOST_TRIES || !hasStatus(error, 409, 500) || !/already running/.test(error.reason)) throw error;

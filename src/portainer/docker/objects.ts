@@ -2,25 +2,35 @@
 
 import type { Context } from '../../context.ts';
 import type { Decorated, Image, ImageSummary, Network, SwarmFile, Volume } from '../../model/docker.ts';
+import { familiarName } from '../../model/docker-engines.ts';
 import { nodeOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { orMissing } from '../failure.ts';
 import { route } from '../route.ts';
+import { despiteRemovals, swarmList } from './dialect.ts';
 import { docker } from './engine.ts';
-import { NOT_A_MANAGER } from './services.ts';
+import { mergedList } from './nodes.ts';
 
 /** With `all`, also the untagged steps that a classic build leaves under its image. */
 export async function listImages(ctx: Context, environment: Environment, all?: true): Promise<ImageSummary[]> {
-  return (await docker(ctx, environment).get<ImageSummary[] | null>('/images/json', { query: { all } })) ?? [];
+  const reply = await despiteRemovals(() =>
+    docker(ctx, environment).request('GET', '/images/json', { query: { all } }),
+  );
+  return mergedList(ctx, environment, reply);
 }
 
 export async function listVolumes(ctx: Context, environment: Environment): Promise<Volume[]> {
-  return (await docker(ctx, environment).get<{ Volumes: Volume[] | null }>('/volumes')).Volumes ?? [];
+  const reply = await docker(ctx, environment).request('GET', '/volumes');
+  return mergedList(ctx, environment, reply, ({ Volumes }: { Volumes: Volume[] | null }) => Volumes);
 }
 
 /** Each network once, though every node lists those of the Swarm. With `near`, only those that its node can use. */
 export async function listNetworks(ctx: Context, environment: Environment, near?: Decorated): Promise<Network[]> {
-  const listed = (await docker(ctx, environment).get<Network[] | null>('/networks')) ?? [];
+  const listed = await mergedList<Network>(
+    ctx,
+    environment,
+    await docker(ctx, environment).request('GET', '/networks'),
+  );
   const networks = listed.map((each) =>
     each.Scope === 'swarm' && nodeOf(each) ? { ...each, Portainer: { ...each.Portainer, Agent: undefined } } : each,
   );
@@ -28,16 +38,16 @@ export async function listNetworks(ctx: Context, environment: Environment, near?
   return [...new Map(usable.map((each) => [each.Id, each])).values()];
 }
 
-export async function listSwarmFiles(
+export function listSwarmFiles(
   ctx: Context,
   environment: Environment,
   kind: 'secret' | 'config',
 ): Promise<SwarmFile[]> {
-  return (await orMissing(docker(ctx, environment).get<SwarmFile[] | null>(`/${kind}s`), NOT_A_MANAGER)) ?? [];
+  return swarmList(ctx, environment, `/${kind}s`);
 }
 
 const real = (names: readonly string[] | null | undefined): string[] =>
-  (names ?? []).filter((name) => !name.startsWith('<none>'));
+  (names ?? []).filter((name) => !name.startsWith('<none>')).map(familiarName);
 
 export const tagsOf = ({ RepoTags }: Image): string[] => real(RepoTags).filter((tag) => !tag.includes('@'));
 /** As name@sha256:…, one for each repository that the image was pulled from or pushed to. */

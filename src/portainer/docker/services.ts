@@ -2,10 +2,7 @@ import type { Context } from '../../context.ts';
 import type { Service } from '../../model/docker.ts';
 import { SWARM_STACK } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
-import { orMissing } from '../failure.ts';
-import { docker } from './engine.ts';
-
-export const NOT_A_MANAGER = 503;
+import { swarmList } from './dialect.ts';
 
 /** A service's name as its stack file has it. */
 export function nameInStack({ Spec }: Service): string {
@@ -14,6 +11,6 @@ export function nameInStack({ Spec }: Service): string {
 }
 
 /** Empty on an engine that is not a Swarm manager. */
-export async function listServices(ctx: Context, environment: Environment): Promise<Service[]> {
-  return (await orMissing(docker(ctx, environment).get<Service[] | null>('/services'), NOT_A_MANAGER)) ?? [];
+export function listServices(ctx: Context, environment: Environment): Promise<Service[]> {
+  return swarmList(ctx, environment, '/services');
 }

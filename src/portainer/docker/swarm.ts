@@ -5,21 +5,18 @@ import type { Service, ServiceSpec, SwarmNode, Task } from '../../model/docker.t
 import type { Environment } from '../../model/portainer.ts';
 import { hasStatus, orMissing } from '../failure.ts';
 import { route } from '../route.ts';
+import { swarmList } from './dialect.ts';
 import { docker } from './engine.ts';
-import { listServices, NOT_A_MANAGER } from './services.ts';
+import { listServices } from './services.ts';
 
 /** Empty on an engine that is not a Swarm manager. `filters` are Docker's, such as { service: [id] }. */
-export async function listTasks(
-  ctx: Context,
-  environment: Environment,
-  filters?: Record<string, string[]>,
-): Promise<Task[]> {
+export function listTasks(ctx: Context, environment: Environment, filters?: Record<string, string[]>): Promise<Task[]> {
   const query = { filters: filters && JSON.stringify(filters) };
-  return (await orMissing(docker(ctx, environment).get<Task[] | null>('/tasks', { query }), NOT_A_MANAGER)) ?? [];
+  return swarmList(ctx, environment, '/tasks', { query });
 }
 
-export async function listNodes(ctx: Context, environment: Environment): Promise<SwarmNode[]> {
-  return (await orMissing(docker(ctx, environment).get<SwarmNode[] | null>('/nodes'), NOT_A_MANAGER)) ?? [];
+export function listNodes(ctx: Context, environment: Environment): Promise<SwarmNode[]> {
+  return swarmList(ctx, environment, '/nodes');
 }
 
 const MOST_SENDS = 4;

@@ -1,0 +1,51 @@
+// What Docker's versions, its two image stores and Podman report differently. Each object tells which of them made it,
+// which holds on a Swarm of mixed versions too. What takes a request is in portainer/docker/dialect.ts.
+
+import type { Container, EngineInfo, Image, NetworkAttachment } from './docker.ts';
+
+export const isPodmanInfo = ({ BuildahVersion }: EngineInfo): boolean => BuildahVersion !== undefined;
+
+export const isPodmanContainer = ({ HostConfig }: Container): boolean =>
+  HostConfig.Runtime === 'oci' || HostConfig.Annotations?.['io.container.manager'] === 'libpod';
+
+/** Podman's default network. Its network list alone calls it "bridge". */
+export const PODMAN_NETWORK = 'podman';
+
+/** Podman spells out Docker Hub's names, which Docker lists short. */
+export const familiarName = (image: string): string => image.replace(/^docker\.io\/(library\/(?=[^/]+$))?/, '');
+
+export const hasContainerdStore = ({ DriverStatus }: EngineInfo): boolean =>
+  (DriverStatus ?? []).flat().some((word) => word.includes('containerd.snapshotter'));
+
+/** That store names an image by its digest. */
+export const isInContainerdStore = ({ Id, RepoDigests }: Image): boolean =>
+  (RepoDigests ?? []).some((digest) => digest.endsWith(`@${Id}`));
+
+/** From Docker 25, a container can be created on several networks. Before 29.3, only that sets a MAC address on each. */
+export const takesAllNetworksAtOnce = (container: Container): boolean =>
+  isPodmanContainer(container) ||
+  Object.values(container.NetworkSettings?.Networks ?? {}).some((each) => 'DNSNames' in each || 'GwPriority' in each);
+
+/**
+ * The MAC address to keep. Docker derives one from the IP address, which another container may get next: before 28 on
+ * every network, and since then on overlays. A random one cannot be told from a chosen one, and is safe to keep.
+ */
+export function lastingMac(attachment: NetworkAttachment, { Config }: Container): string | undefined {
+  const { MacAddress, IPAddress = '', NetworkID = '' } = attachment;
+  const derived = ['02:42', ...IPAddress.split('.').map((part) => Number(part).toString(16).padStart(2, '0'))];
+  const isOverlay = /^[a-z\d]{25}$/.test(NetworkID);
+  const derives = isOverlay || !('GwPriority' in attachment);
+  const isDerived = derives && MacAddress === derived.join(':') && MacAddress !== Config.MacAddress;
+  return MacAddress && !isDerived ? MacAddress : undefined;
+}
+
+const PORT_CLASHES = [
+  // Docker 28 adds the container's side: 0.0.0.0:8080:172.19.0.2:80/tcp.
+  /failed to bind host port for (?:\[[^\]]*\]|[\d.]*):(\d+)[:/].*address already in use/,
+  /failed to bind host port (\d+) for .*address already in use/,
+  /:(\d+)(?:\/\w+)?(?: failed: port is already allocated|: (?:bind: )?address already in use)/,
+];
+
+/** The host port that an engine's error says is taken. */
+export const clashingPort = (error: string): string | undefined =>
+  PORT_CLASHES.map((wording) => wording.exec(error)?.[1]).find(Boolean);
