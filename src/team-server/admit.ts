@@ -25,12 +25,22 @@ const matchesHost = (allowed: readonly string[], host: string): boolean =>
 
 const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
 
+/** HTTP requires a challenge with every 401, and RFC 6750 names an error only for a token that was sent. */
+function unauthorized(message: string, isTokenWrong = false): Rejection {
+  const error = isTokenWrong ? ', error="invalid_token"' : '';
+  return new Rejection(401, message, {
+    'www-authenticate': `Bearer realm="portainer-mcp"${error}, error_description="${message}"`,
+  });
+}
+
+export const isLocalPage = (origin: string): boolean => matchesHost(LOCAL_HOSTS, origin.replace(/^https?:\/\//, ''));
+
 /** Checks all that needs no request to Portainer, and returns the caller's API key. */
 export function admit({ headers, socket }: IncomingMessage, { allowedHosts, tlsProxies, gate }: HttpSettings): string {
   if (!matchesHost(allowedHosts, headers.host?.toLowerCase() ?? '')) {
     throw new Rejection(421, 'This Host is not allowed. The operator can add it to PORTAINER_MCP_ALLOWED_HOSTS.');
   }
-  if (headers.origin !== undefined && !matchesHost(LOCAL_HOSTS, headers.origin.replace(/^https?:\/\//, ''))) {
+  if (headers.origin !== undefined && !isLocalPage(headers.origin)) {
     throw new Rejection(
       403,
       'Requests from a web page are refused, unless it is served from localhost. Use an MCP client.',
@@ -47,13 +57,15 @@ export function admit({ headers, socket }: IncomingMessage, { allowedHosts, tlsP
   if ('proxies' in gate) {
     if (!gate.proxies.has(socket.remoteAddress)) throw new Rejection(403, 'Connect through the sign-in proxy.');
   } else if (!timingSafeEqual(digest(headers.authorization?.replace(/^bearer +/i, '') ?? ''), digest(gate.token))) {
-    throw new Rejection(401, 'The gate token is missing or wrong. Send it as Authorization: Bearer <token>.', {
-      'www-authenticate': 'Bearer',
-    });
+    throw unauthorized(
+      'The gate token is missing or wrong. Send it in Authorization, after the word Bearer.',
+      Boolean(headers.authorization),
+    );
   }
-  const apiKey = headers['x-portainer-api-key'];
+  // A gateway in between may use the common name for a key of its own.
+  const apiKey = headers['x-portainer-api-key'] || headers['x-api-key'];
   if (typeof apiKey !== 'string' || !apiKey)
-    throw new Rejection(401, 'Send your own Portainer access token in X-Portainer-API-Key.');
+    throw unauthorized('Send your own Portainer access token in X-Portainer-API-Key or X-API-Key.');
   return apiKey;
 }
 
@@ -68,10 +80,7 @@ export function userLookup(ctx: Context, cacheMs: number): (apiKey: string) => P
     } catch (error) {
       users.delete(apiKey);
       if (hasStatus(error, 401))
-        throw new Rejection(
-          401,
-          'Portainer rejected the key in X-Portainer-API-Key. Create an access token under My account.',
-        );
+        throw unauthorized('Portainer rejected the key that you sent. Create an access token under My account.');
       ctx.log.error('could not check a key', { error: messageOf(error) });
       throw new Rejection(502, "Portainer could not be asked about your key. The server's log has the cause.");
     }

@@ -21,7 +21,7 @@ export function mcpEndpoint(
   registry: Registry,
   ctx: Context,
   settings: HttpSettings,
-): (request: IncomingMessage, response: ServerResponse) => Promise<void> {
+): (request: IncomingMessage, response: ServerResponse, isSignIn: boolean) => Promise<void> {
   const userOf = userLookup(ctx, settings.keyCacheMs);
   const flights = new Set<Flight>();
   const flightsOf = (apiKey: string): Flight[] => [...flights].filter((flight) => flight.apiKey === apiKey);
@@ -32,7 +32,7 @@ export function mcpEndpoint(
     if (others.length === 0) only?.aborter.abort();
   }
 
-  return async (request, response) => {
+  return async (request, response, isSignIn) => {
     const apiKey = admit(request, settings);
     if (request.method !== 'POST')
       throw new Rejection(405, 'This server keeps no session and no open stream. Use POST.', { allow: 'POST' });
@@ -50,6 +50,7 @@ export function mcpEndpoint(
       if (!response.writableFinished) flight.aborter.abort();
     });
     const user = await userOf(apiKey);
+    if (isSignIn) throw new Rejection(400, 'Your headers are right. Connect to /mcp.');
     const message = await readMessage(request);
     const params = isRecord(message.params) ? message.params : {};
     if (message.method === 'notifications/cancelled' && params.requestId !== undefined)

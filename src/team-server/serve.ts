@@ -6,12 +6,15 @@ import { messageOf } from '../base/errors.ts';
 import { SettingError, type Variables } from '../config.ts';
 import type { Context } from '../context.ts';
 import type { Registry } from '../tool/registry.ts';
-import { Rejection } from './admit.ts';
+import { isLocalPage, Rejection } from './admit.ts';
 import { mcpEndpoint } from './endpoint.ts';
 import { type HttpSettings, loadHttpSettings } from './settings.ts';
 
 // For receiving a request. The answer has deadlines of its own.
 const TIMEOUTS = { headersTimeout: 15_000, requestTimeout: 30_000, keepAliveTimeout: 65_000 };
+
+// After a 401, a client that knows OAuth drops our answer and tries these. It shows its user only what they say.
+const SIGN_IN_PATHS = new Set<string | undefined>(['/register', '/authorize', '/token']);
 
 /** Starts the team server. The function that it returns stops taking requests, and waits for those in flight. */
 export async function serveHttp(registry: Registry, ctx: Context, variables: Variables): Promise<() => Promise<void>> {
@@ -20,8 +23,10 @@ export async function serveHttp(registry: Registry, ctx: Context, variables: Var
 
   async function handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const path = request.url?.replace(/\/?(\?.*)?$/, '');
+    const isSignIn = SIGN_IN_PATHS.has(path);
     try {
-      if (path === '/mcp') await mcp(request, response);
+      if (allowLocalPage(request, response) && request.method === 'OPTIONS') answerPreflight(request, response);
+      else if (path === '/mcp' || isSignIn) await mcp(request, response, isSignIn);
       else if (path === '/health') response.writeHead(200, { 'content-type': 'text/plain' }).end('ok\n');
       else throw new Rejection(404, 'There is no such route. The MCP endpoint is /mcp.');
     } catch (error) {
@@ -31,7 +36,10 @@ export async function serveHttp(registry: Registry, ctx: Context, variables: Var
         ctx.log.warning('rejected', { status, address: request.socket.remoteAddress, reason: messageOf(error) });
       }
       if (!response.headersSent) response.writeHead(status, { 'content-type': 'application/json', ...headers });
-      response.end(JSON.stringify({ jsonrpc: '2.0', id: null, error: { code: -32000, message } }));
+      const body = isSignIn
+        ? { error: 'access_denied', error_description: `${message} This server has no OAuth sign-in.` }
+        : { jsonrpc: '2.0', id: null, error: { code: -32000, message } };
+      response.end(JSON.stringify(body));
     }
   }
 
@@ -45,6 +53,25 @@ export async function serveHttp(registry: Registry, ctx: Context, variables: Var
     await closed;
     clearInterval(sweep);
   };
+}
+
+/** Without these headers, a browser keeps every answer from the page. */
+function allowLocalPage({ headers: { origin } }: IncomingMessage, response: ServerResponse): boolean {
+  response.setHeader('vary', 'origin');
+  if (origin === undefined || !isLocalPage(origin)) return false;
+  response.setHeader('access-control-allow-origin', origin);
+  response.setHeader('access-control-expose-headers', 'www-authenticate, retry-after');
+  return true;
+}
+
+/** A browser asks this before it sends any token. */
+function answerPreflight({ headers }: IncomingMessage, response: ServerResponse): void {
+  response.writeHead(204, {
+    'access-control-allow-methods': 'GET, POST, DELETE',
+    'access-control-allow-headers': headers['access-control-request-headers'] ?? '',
+    'access-control-max-age': '600',
+  });
+  response.end();
 }
 
 async function listen(

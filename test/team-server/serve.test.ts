@@ -4,6 +4,8 @@ import http from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { test } from 'node:test';
+import { Client } from '@modelcontextprotocol/sdk/client/index.js';
+import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import { loadHttpSettings } from '../../src/team-server/settings.ts';
 import { assertNoLeak } from '../support/client.ts';
 import { eventually } from '../support/eventually.ts';
@@ -88,6 +90,67 @@ test('a request is turned away with the reason', async (t) => {
   assert.match(await post(server, { body: '[]' }), /^400 /);
   assert.match(await post(server, { 'content-length': 5 * 2 ** 20 }), /^413 .*4 MiB/);
   assert.equal(await post(server, { method: 'GET', path: '/health', authorization: '', host: 'any' }), '200 ok\n');
+});
+
+test('the key may come as X-API-Key, and our own header goes first', async (t) => {
+  const { server } = await team(t);
+  const body = callOf('docker_proxy', { path: '/info' });
+  assert.match(await post(server, { body, 'x-portainer-api-key': '', 'x-api-key': 'key-of-second' }), /id\\":\\"2/);
+  assert.match(await post(server, { body, 'x-api-key': 'of-a-gateway' }), /id\\":\\"1/);
+});
+
+test("every 401 has a challenge, and its advice reaches the SDK's client whether or not that tries OAuth", async (t) => {
+  const { server } = await team(t);
+  const url = new URL(`http://127.0.0.1:${server.port}/mcp`);
+  const authorization = `Bearer ${GATE_TOKEN}`;
+  const signingIn = {
+    redirectUrl: 'http://localhost/callback',
+    clientMetadata: { redirect_uris: ['http://localhost/callback'] },
+    clientInformation() {},
+    saveClientInformation() {},
+    tokens() {},
+  };
+  for (const [headers, advice, error] of [
+    [{}, /gate token is missing/],
+    [{ authorization: 'Bearer wrong' }, /gate token is missing or wrong/, 'invalid_token'],
+    [{ authorization }, /X-Portainer-API-Key or X-API-Key/],
+    [{ authorization, 'x-api-key': 'revoked' }, /rejected the key/],
+  ]) {
+    const response = await fetch(url, { method: 'POST', headers });
+    const challenge = response.headers.get('www-authenticate');
+    assert.equal(response.status, 401);
+    assert.match(challenge, /^Bearer realm="portainer-mcp"(, \w+="[ !#-[\]-~]+")+$/);
+    assert.equal(/ error="(\w+)"/.exec(challenge)?.[1], error);
+    for (const authProvider of [undefined, signingIn]) {
+      const transport = new StreamableHTTPClientTransport(url, { requestInit: { headers }, authProvider });
+      await assert.rejects(new Client({ name: 'test', version: '0' }).connect(transport), advice);
+    }
+  }
+});
+
+test('a browser lets a page on localhost call and read the answer, and no other page', async (t) => {
+  const { server } = await team(t);
+  const from = (origin, method, headers, body) =>
+    fetch(`http://127.0.0.1:${server.port}/mcp`, { method, headers: { origin, ...headers }, body });
+  const allowed = ({ status, headers }) => [status, headers.get('access-control-allow-origin')];
+  const page = 'http://localhost:6274';
+  const asking = {
+    'access-control-request-method': 'POST',
+    'access-control-request-headers': 'authorization,x-api-key',
+  };
+  const preflight = await from(page, 'OPTIONS', asking);
+  assert.deepEqual(allowed(preflight), [204, page]);
+  assert.equal(preflight.headers.get('access-control-allow-headers'), 'authorization,x-api-key');
+  const headers = {
+    accept: 'application/json, text/event-stream',
+    'content-type': 'application/json',
+    authorization: `Bearer ${GATE_TOKEN}`,
+    'x-api-key': 'key-of-first',
+  };
+  assert.deepEqual(allowed(await from(page, 'POST', headers, callOf('system_status', {}))), [200, page]);
+  assert.deepEqual(allowed(await from(page, 'POST', {})), [401, page]);
+  for (const other of ['https://localhost.other.example', 'null'])
+    assert.deepEqual(allowed(await from(other, 'OPTIONS', asking)), [403, null]);
 });
 
 test("one user's flood is refused, and leaves room for the others", async (t) => {
