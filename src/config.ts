@@ -56,8 +56,12 @@ function profileSet(text: string): ReadonlySet<Profile> {
 }
 
 const headerValue = z.string().regex(/^[\x20-\x7e]*$/);
-const headerMap = (text: string): Record<string, string> =>
-  z.record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/), headerValue).parse(JSON.parse(text));
+// In lower case, so that one of these replaces our own header of that name.
+const headerName = z
+  .string()
+  .regex(/^[\w!#$%&'*+.^`|~-]+$/)
+  .toLowerCase();
+const headerMap = (text: string): Record<string, string> => z.record(headerName, headerValue).parse(JSON.parse(text));
 
 const settings = {
   PORTAINER_URL: converted(baseUrl).describe("Portainer's address, such as https://portainer.example.com:9443"),
@@ -118,6 +122,15 @@ export function settingReader<Shape extends Record<string, z.ZodType>>(shape: Sh
   };
 }
 
+/** Programs share the proxy variables, and a name in lower case goes first. */
+function sharedVariable(variables: Variables, name: string): { variable: string; value: string } | undefined {
+  const spellings = [name.toLowerCase(), name].map((variable) => ({
+    variable,
+    value: variables[variable]?.trim() ?? '',
+  }));
+  return spellings.find(({ value }) => value);
+}
+
 export type Config = ReturnType<typeof loadConfig>;
 
 export function loadConfig(variables: Variables) {
@@ -132,6 +145,12 @@ export function loadConfig(variables: Variables) {
     tlsVerify: read('PORTAINER_TLS_VERIFY'),
     ca: read('PORTAINER_CA_FILE'),
     headers: read('PORTAINER_HEADERS'),
+    proxies: {
+      http: sharedVariable(variables, 'HTTP_PROXY'),
+      https: sharedVariable(variables, 'HTTPS_PROXY'),
+      all: sharedVariable(variables, 'ALL_PROXY'),
+      except: sharedVariable(variables, 'NO_PROXY'),
+    },
     timeoutMs: read('PORTAINER_TIMEOUT') * 1000,
     maxResponseChars: read('PORTAINER_MAX_RESPONSE_CHARS'),
     stateDir: read('PORTAINER_MCP_STATE_DIR'),

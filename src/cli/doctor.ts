@@ -9,6 +9,7 @@ import { environmentVerdict, isEdge, kindOf, platformOf } from '../health/enviro
 import { ADMINISTRATOR, type Environment } from '../model/portainer.ts';
 import { oneLine } from '../output/plain.ts';
 import { fetchEnvironments } from '../portainer/environments.ts';
+import { describeProxy, proxyFor } from '../portainer/forward-proxy.ts';
 import { currentUser, editionOf, serverRelease, serverStatus } from '../portainer/version.ts';
 import { maskText } from '../secrets/text.ts';
 import { fanOut } from '../toolkit/fan-out.ts';
@@ -40,6 +41,8 @@ export async function doctor(): Promise<void> {
   const isReachable = await passes('address', async () => {
     const { Version } = await serverStatus(ctx);
     print('ok', 'address', `Portainer answers at ${url.origin}${url.prefix}`);
+    const proxy = proxyFor(ctx.config, url.origin);
+    if (proxy) print('ok', 'proxy', `requests go through ${describeProxy(proxy)}`);
     if (url.origin.startsWith('http:'))
       print('warn', 'TLS', 'none, so the key travels in plain text. Prefer https:// (port 9443).');
     else if (tlsVerify) print('ok', 'TLS', `the certificate is trusted${ca ? ' through PORTAINER_CA_FILE' : ''}`);

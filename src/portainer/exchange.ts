@@ -3,7 +3,7 @@ import { AsyncResource } from 'node:async_hooks';
 import type { Dispatcher } from 'undici';
 import { currentSignal, Timeout } from '../base/call.ts';
 import { ToolError } from '../base/errors.ts';
-import type { Config } from '../config.ts';
+import { USER_AGENT } from './dispatcher.ts';
 
 export interface Reply {
   readonly status: number;
@@ -31,26 +31,8 @@ export interface Exchange {
 
 const MAX_REPLY_MIB = 64;
 const MAX_ERROR_BYTES = 64 * 1024;
-const CONNECT_LIMIT_MS = 10_000;
-
-/** A keep-alive pool that honours HTTPS_PROXY, HTTP_PROXY and NO_PROXY. */
-export async function createDispatcher(tls: { ca?: string; rejectUnauthorized?: boolean } = {}): Promise<Dispatcher> {
-  const { default: Agent } = await import('undici/lib/dispatcher/env-http-proxy-agent.js');
-
-  const connect = { ...tls, timeout: CONNECT_LIMIT_MS };
-  // Many proxies allow CONNECT to port 443 only, so plain HTTP is forwarded instead.
-  return new Agent({ connect, requestTls: connect, proxyTunnel: false, headersTimeout: 0, bodyTimeout: 0 });
-}
-
-const dispatchers = new WeakMap<Config, Promise<Dispatcher>>();
-
-/** The pool for Portainer, with its TLS settings. It is made on first use, which keeps the start quick. */
-export function portainerDispatcher(config: Config): Promise<Dispatcher> {
-  const dispatcher =
-    dispatchers.get(config) ?? createDispatcher({ ca: config.ca, rejectUnauthorized: config.tlsVerify });
-  dispatchers.set(config, dispatcher);
-  return dispatcher;
-}
+// An exchange keeps its own time, and a deploy may say nothing for a quarter of an hour.
+const UNTIMED = { headersTimeout: 0, bodyTimeout: 0 };
 
 export function exchange(dispatcher: Dispatcher, request: Exchange): Promise<Reply> {
   const { origin, path, method, headers, body, timeoutMs, onSending } = request;
@@ -83,7 +65,7 @@ export function exchange(dispatcher: Dispatcher, request: Exchange): Promise<Rep
     signal.addEventListener('abort', onAbort);
 
     dispatcher.dispatch(
-      { origin, path, method, headers, body },
+      { origin, path, method, headers: { ...USER_AGENT, ...headers }, body, ...UNTIMED },
       {
         onRequestStart(controller) {
           connection = controller;

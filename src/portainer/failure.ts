@@ -3,6 +3,7 @@
 import { messageOf, ToolError } from '../base/errors.ts';
 import { isRecord, tryParseJson } from '../base/json.ts';
 import type { Reply } from './exchange.ts';
+import { describeProxy, type ForwardProxy } from './forward-proxy.ts';
 
 /** A reply other than 2xx. `reason` is upstream's own message, and `body` its parsed JSON. */
 export class HttpError extends ToolError {
@@ -183,8 +184,31 @@ function codeOf(error: unknown): string {
 export const isDropped = (error: unknown): boolean =>
   /^(ECONNRESET|EPIPE|UND_ERR_SOCKET|UND_ERR_RES_CONTENT_LENGTH_MISMATCH)$/.test(codeOf(error));
 
-export function connectionFailure(error: unknown, origin: string): ToolError {
-  return new ToolError(...connectionAdvice(error, origin));
+export function connectionFailure(error: unknown, origin: string, proxy?: ForwardProxy): ToolError {
+  return new ToolError(...((proxy && proxyAdvice(error, origin, proxy)) ?? connectionAdvice(error, origin)));
+}
+
+/** Undefined for what went wrong inside the tunnel. */
+function proxyAdvice(error: unknown, origin: string, proxy: ForwardProxy): Advice | undefined {
+  const [code, through] = [codeOf(error), describeProxy(proxy)];
+  const orBypass = `or add ${new URL(origin).hostname} to NO_PROXY.`;
+  const status = /^Proxy .*\((\d{3})\)/.exec(messageOf(error))?.[1];
+  if (status === '407')
+    return [
+      `The login is missing or wrong for ${through}.`,
+      `Write ${proxy.variable} as http://user:password@host:port, ${orBypass}`,
+    ];
+  if (status)
+    return [
+      `No tunnel to ${origin} was opened by ${through}, which answered ${status}.`,
+      `Check that Portainer is running and that the proxy allows its host and port, ${orBypass}`,
+    ];
+  if (/^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E\w+UNREACH|UND_ERR_(PRX|SOCKS|\w+_TIMEOUT))/.test(code))
+    return [
+      `Could not reach ${origin} through ${through}: ${messageOf(error) || code}.`,
+      `Check the proxy, ${orBypass}`,
+    ];
+  return undefined;
 }
 
 function connectionAdvice(error: unknown, origin: string): Advice {

@@ -6,8 +6,10 @@ import type { Config } from '../config.ts';
 import type { Log } from '../log.ts';
 import type { Method, RequestOptions } from './api.ts';
 import { forgetCachedReads } from './cache.ts';
-import { exchange, type OnData, portainerDispatcher, type Reply } from './exchange.ts';
+import { portainerDispatcher } from './dispatcher.ts';
+import { exchange, type OnData, type Reply } from './exchange.ts';
 import { connectionFailure, isDropped, isWebPage, replyFailure } from './failure.ts';
+import { proxyFor } from './forward-proxy.ts';
 
 export interface Request extends Omit<RequestOptions, 'query'> {
   readonly method: Method;
@@ -100,7 +102,8 @@ export class Link {
       currentSignal().throwIfAborted();
       if (error instanceof Timeout) return { cause: error, mayHaveArrived, isBrief: false };
       if (error instanceof ToolError) throw error;
-      return { cause: connectionFailure(error, config.url.origin), mayHaveArrived, isBrief: isDropped(error) };
+      const cause = connectionFailure(error, config.url.origin, proxyFor(config, config.url.origin));
+      return { cause, mayHaveArrived, isBrief: isDropped(error) };
     } finally {
       if (isChange) forgetCachedReads();
     }

@@ -1,6 +1,6 @@
 import { currentCall, currentSignal, refuseStrayChange } from '../base/call.ts';
 import type { Context } from '../context.ts';
-import { portainerDispatcher } from './exchange.ts';
+import { portainerDispatcher, USER_AGENT } from './dispatcher.ts';
 import { credentials } from './link.ts';
 import type { Query } from './route.ts';
 import { searchParams } from './route.ts';
@@ -25,7 +25,10 @@ export async function listen(
   const { journal } = currentCall();
   journal?.record({ key: 'changed', change: 'made' });
   await journal?.beforeChange();
-  const [{ WebSocket }, dispatcher] = await Promise.all([import('./lazy-websocket.ts'), portainerDispatcher(config)]);
+  const [{ WebSocket }, dispatcher] = await Promise.all([
+    import('./lazy-undici.ts'),
+    portainerDispatcher(config, true),
+  ]);
   const signal = currentSignal();
   signal.throwIfAborted();
   currentCall().committed = true;
@@ -33,7 +36,7 @@ export async function listen(
   const socket = new WebSocket(url, {
     protocols: protocol ? [protocol] : [],
     dispatcher,
-    headers: credentials(config),
+    headers: { ...USER_AGENT, ...credentials(config) },
   });
   socket.binaryType = 'arraybuffer';
   return new Promise<Ending>((resolve, reject) => {

@@ -1,5 +1,5 @@
-import { BlockList, isIP } from 'node:net';
 import * as z from 'zod';
+import { addressMatcher } from '../base/subnets.ts';
 import {
   commaList,
   converted,
@@ -16,19 +16,12 @@ export interface Addresses {
   has(address: string | undefined): boolean;
 }
 
-const familyOf = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 6 ? 'ipv6' : 'ipv4');
-
 function addresses(text: string): Addresses {
   const entries = commaList(text).flatMap((entry) => (entry === '*' ? ['0.0.0.0/0', '::/0'] : entry));
-  const list = new BlockList();
-  for (const entry of entries) {
-    const [address = '', prefix] = entry.split('/');
-    if (prefix === undefined) list.addAddress(address, familyOf(address));
-    else list.addSubnet(address, Number.parseInt(prefix, 10), familyOf(address));
-  }
+  const isListed = addressMatcher(entries);
   return {
     admitsAll: entries.some((entry) => /\/0+$/.test(entry)),
-    has: (address) => address !== undefined && list.check(address, familyOf(address)),
+    has: (address) => address !== undefined && isListed(address),
   };
 }
 

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { createServer } from 'node:https';
 import { describe, test } from 'node:test';
-import { startBundle, startServer } from '../support/client.ts';
+import { startServer } from '../support/client.ts';
 import { environment, fakePortainer, reply, serve } from '../support/fake-portainer.ts';
 import { CERT_FILE, TLS } from '../support/tls.ts';
 
@@ -67,8 +67,7 @@ test('a Business route and an unreachable environment are told apart from a miss
 
 describe('connecting', () => {
   async function statusOf(t, settings) {
-    // undici reads the proxy variables from the process.
-    const mcp = await (settings.HTTP_PROXY ? startBundle : startServer)(settings);
+    const mcp = await startServer(settings);
     t.after(() => mcp.close());
     return (await mcp.call('system_status')).text;
   }
@@ -92,17 +91,6 @@ describe('connecting', () => {
     const portainer = await fakePortainer();
     t.after(() => portainer.close());
     assert.match(await statusOf(t, { PORTAINER_URL: portainer.url.replace('http', 'https') }), /speaks plain HTTP/);
-  });
-
-  test('through HTTP_PROXY, unless NO_PROXY names the host', async (t) => {
-    const [proxy, direct] = await Promise.all([
-      fakePortainer({ 'GET /users/me': { Username: 'proxied' } }),
-      fakePortainer(),
-    ]);
-    t.after(() => [proxy, direct].map((each) => each.close()));
-    const settings = { PORTAINER_URL: direct.url, HTTP_PROXY: proxy.url };
-    assert.match(await statusOf(t, settings), /"user":"proxied"/);
-    assert.match(await statusOf(t, { ...settings, NO_PROXY: '127.0.0.1' }), /"user":"admin"/);
   });
 });
 

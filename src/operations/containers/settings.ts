@@ -1,10 +1,11 @@
 // The changes that container_update can ask for, merged into a blueprint.
 
-import { BlockList, isIP } from 'node:net';
+import { isIP } from 'node:net';
 import { refuse } from '../../base/errors.ts';
 import { shortImage } from '../../base/image-reference.ts';
 import type { Naming } from '../../base/names.ts';
 import { parseSize } from '../../base/sizes.ts';
+import { addressMatcher } from '../../base/subnets.ts';
 import type { Container, Network } from '../../model/docker.ts';
 import { pick } from '../../toolkit/pick.ts';
 import { type Blueprint, type EnvChange, hasOwnNetwork, mergeEnv } from './blueprint.ts';
@@ -107,11 +108,7 @@ function mergeNetworks(current: Blueprint, settings: Settings, available: readon
 /** For a stopped container, Docker would take a wrong address, and fail at the next start. */
 function checkAddress(address: string, { Name, IPAM }: Network): void {
   const subnets = (IPAM?.Config ?? []).flatMap(({ Subnet }) => Subnet ?? []);
-  const family = (each: string): 'ipv4' | 'ipv6' => (each.includes(':') ? 'ipv6' : 'ipv4');
-  const allowed = new BlockList();
-  for (const [base = '', bits] of subnets.map((each) => each.split('/')))
-    allowed.addSubnet(base, Number(bits), family(base));
-  if (!isIP(address) || (subnets.length > 0 && !allowed.check(address, family(address))))
+  if (!isIP(address) || (subnets.length > 0 && !addressMatcher(subnets)(address)))
     refuse(
       `"${address.slice(0, 60)}" is not an address of ${Name}.`,
       `Choose one in ${subnets.join(' or ') || 'its subnet'}.`,

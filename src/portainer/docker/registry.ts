@@ -1,7 +1,6 @@
 // Asking a registry what a tag stands for now, without pulling.
 
 import pLimit from 'p-limit';
-import type { Dispatcher } from 'undici';
 import { currentSignal, timeLeft, within } from '../../base/call.ts';
 import { durableStep } from '../../base/durable.ts';
 import { messageOf } from '../../base/errors.ts';
@@ -9,7 +8,8 @@ import type { ImageReference } from '../../base/image-reference.ts';
 import { isRecord, tryParseJson } from '../../base/json.ts';
 import type { Context } from '../../context.ts';
 import type { Environment } from '../../model/portainer.ts';
-import { createDispatcher, exchange, type Reply } from '../exchange.ts';
+import { dispatcherTo } from '../dispatcher.ts';
+import { exchange, type Reply } from '../exchange.ts';
 import { HttpError } from '../failure.ts';
 import { segments } from '../route.ts';
 import { docker } from './engine.ts';
@@ -51,8 +51,6 @@ export interface Tags {
   readonly tags: readonly string[];
   readonly isComplete: boolean;
 }
-
-let pool: Promise<Dispatcher> | undefined;
 
 /** One call's questions to registries. Each is asked once, however many containers or hosts run the image. */
 export class Registries {
@@ -129,13 +127,14 @@ export class Registries {
     if (!registry || this.unreachable.has(registry.origin)) return undefined;
     const url = new URL(`/v2/${image.repository}/${path}`, registry.origin);
     const ask = (token = this.tokens.get(image.name)): Promise<Reply> =>
-      send(url, method, {
+      send(this.ctx, url, method, {
         accept: `${MANIFEST_TYPES}, application/json`,
         ...(token && { authorization: `Bearer ${token}` }),
       });
     try {
       const reply = await ask();
-      const token = reply.status === 401 && (await fetchToken(reply, image, registry.tokens ?? registry.origin));
+      const token =
+        reply.status === 401 && (await fetchToken(this.ctx, reply, image, registry.tokens ?? registry.origin));
       if (!token) return reply;
       this.tokens.set(image.name, token);
       return await ask();
@@ -148,25 +147,34 @@ export class Registries {
   }
 }
 
-async function send(url: URL, method: string, headers: Record<string, string> = {}): Promise<Reply> {
-  pool ??= createDispatcher();
-  return exchange(await pool, {
+async function send(
+  { config }: Context,
+  url: URL,
+  method: string,
+  headers: Record<string, string> = {},
+): Promise<Reply> {
+  return exchange(await dispatcherTo(config, { origin: url.origin }), {
     origin: url.origin,
     path: url.pathname + url.search,
     method,
-    headers: { 'user-agent': 'portainer-mcp', ...headers },
+    headers,
     timeoutMs: DIRECT_LIMIT_MS,
   });
 }
 
-async function fetchToken(challenge: Reply, image: ImageReference, allowedOrigin: string): Promise<string | undefined> {
+async function fetchToken(
+  ctx: Context,
+  challenge: Reply,
+  image: ImageReference,
+  allowedOrigin: string,
+): Promise<string | undefined> {
   const field = (name: string): string =>
     new RegExp(`${name}="([^"]*)"`).exec(String(challenge.headers['www-authenticate']))?.[1] ?? '';
   const url = URL.canParse(field('realm')) ? new URL(field('realm')) : undefined;
   if (url?.origin !== allowedOrigin) return undefined;
   url.searchParams.set('service', field('service'));
   url.searchParams.set('scope', `repository:${image.repository}:pull`);
-  const body = tryParseJson((await send(url, 'GET')).body.toString());
+  const body = tryParseJson((await send(ctx, url, 'GET')).body.toString());
   const token = isRecord(body) ? (body.token ?? body.access_token) : undefined;
   return typeof token === 'string' ? token : undefined;
 }

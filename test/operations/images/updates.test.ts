@@ -9,11 +9,12 @@ import { Registries } from '../../../src/portainer/docker/registry.ts';
 import { DOCKER } from '../../support/docker-routes.ts';
 import { container, fakeEngine, shaOf } from '../../support/fake-engine.ts';
 import { fakePortainer, reply } from '../../support/fake-portainer.ts';
+import { httpProxy } from '../../support/forward-proxy.ts';
 
 const digest = (version) => ({ 'docker-content-digest': shaOf(version) });
 
 /** Checks containers that run `images`, each pulled at the digest of "old". */
-async function check(t, images, { registryRoutes = {}, engineRoutes = {}, realm } = {}) {
+async function check(t, images, { registryRoutes = {}, engineRoutes = {}, realm, variables } = {}) {
   const registry = await fakePortainer({ 'GET /token': { token: 'anonymous' } });
   const challenge = { 'www-authenticate': `Bearer realm="${realm ?? `${registry.url}/token`}",service="mock"` };
   for (const [key, route] of Object.entries(registryRoutes)) {
@@ -35,6 +36,7 @@ async function check(t, images, { registryRoutes = {}, engineRoutes = {}, realm 
     PORTAINER_URL: portainer.url,
     PORTAINER_API_KEY: 'ptr_CANARY',
     PORTAINER_HEADERS: '{"x-gate":"CANARY-gate"}',
+    ...(await variables?.({ registry, portainer })),
   };
   const ctx = createContext(loadConfig(settings));
   const call = {
@@ -112,4 +114,18 @@ test('a token service on another host is not contacted', async (t) => {
   const registryRoutes = { 'HEAD /v2/app/manifests/latest': reply(200, '', digest('old')) };
   const { asked } = await check(t, ['public.test/app'], { registryRoutes, realm: `${elsewhere.url}/token` });
   assert.deepEqual([elsewhere.requests.length, asked.length], [0, 1]);
+});
+
+test('a registry is asked through the proxy, though NO_PROXY names Portainer', async (t) => {
+  let proxy;
+  const { rows, registry } = await check(t, ['public.test/app'], {
+    registryRoutes: { 'HEAD /v2/app/manifests/latest': reply(200, '', digest('new')) },
+    async variables({ registry, portainer }) {
+      proxy = await httpProxy(t, registry);
+      return { HTTP_PROXY: proxy.url, NO_PROXY: new URL(portainer.url).host };
+    },
+  });
+  assert.equal(rows[0].status, 'outdated');
+  assert.deepEqual([proxy.seen.length, registry.requests.length], [3, 3]);
+  assert.ok(registry.requests.every(({ headers }) => headers['user-agent'].startsWith('portainer-mcp/')));
 });

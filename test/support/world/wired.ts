@@ -1,6 +1,6 @@
 // A server wired straight to a world, with no socket in between, so that thousands of runs take seconds.
 import { loadConfig } from '../../../src/config.ts';
-import { portainerDispatcher } from '../../../src/portainer/exchange.ts';
+import { portainerDispatcher } from '../../../src/portainer/dispatcher.ts';
 import { createServer } from '../../../src/server.ts';
 import { journalsOf } from '../../../src/toolkit/journal/journals.ts';
 import { assertNoLeak } from '../client.ts';
