@@ -41,7 +41,13 @@ export interface Metadata {
   annotations?: Labels;
   finalizers?: string[];
   ownerReferences?: Owner[];
-  managedFields?: { manager: string; operation: string; subresource?: string; fieldsV1?: FieldSet }[];
+  managedFields?: {
+    manager: string;
+    operation: string;
+    apiVersion?: string;
+    subresource?: string;
+    fieldsV1?: FieldSet;
+  }[];
 }
 
 export interface Condition {

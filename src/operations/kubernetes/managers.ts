@@ -3,8 +3,9 @@
 import type { Autoscaler, KubeObject, Resource } from '../../model/kubernetes.ts';
 import { AUTOSCALERS } from '../../model/kubernetes-kinds.ts';
 import { kindAndName, refOf, STACK_LABEL } from '../../model/kubernetes-objects.ts';
-import { orMissing } from '../../portainer/failure.ts';
+import { hasStatus, orMissing } from '../../portainer/failure.ts';
 import type { Cluster } from '../../portainer/kubernetes/cluster.ts';
+import { own } from '../../secrets/restore.ts';
 
 /** Our name in an object's managedFields. */
 export const MANAGER = 'portainer-mcp';
@@ -61,12 +62,41 @@ export async function noteOverwriters(cluster: Cluster, object: KubeObject, chan
   if (autoscaler) cluster.ctx.note(`The autoscaler ${autoscaler} will overwrite the replica count of ${named}.`);
 }
 
+export const isHelms = ({ metadata }: KubeObject): boolean => Boolean(metadata.annotations?.[HELM_RELEASE]);
+
 /** Gives up our claim on the fields of a release's object. Helm 4 fails an upgrade that meets another manager's. */
-export async function yieldToHelm(cluster: Cluster, resource: Resource, { metadata }: KubeObject): Promise<void> {
-  const entries = metadata.managedFields ?? [];
-  if (!metadata.annotations?.[HELM_RELEASE] || !entries.some(({ manager }) => manager === MANAGER)) return;
-  const body = { metadata: { managedFields: entries.filter(({ manager }) => manager !== MANAGER) } };
-  await cluster.api.patch(cluster.path(resource, metadata), body, {
-    headers: { 'content-type': 'application/merge-patch+json' },
+export async function yieldToHelm(cluster: Cluster, resource: Resource, object: KubeObject): Promise<void> {
+  if (!isHelms(object) || !object.metadata.managedFields?.some(({ manager }) => manager === MANAGER)) return;
+  await patchObject(cluster, resource, object, ({ metadata }) => {
+    const others = metadata.managedFields?.filter(({ manager }) => manager !== MANAGER) ?? [];
+    // An empty list would be ignored.
+    return { metadata: { managedFields: others.length > 0 ? others : [{}] } };
   });
+}
+
+const MOST_SENDS = 8;
+
+/** Sends the merge patch that `patchOf` makes for an object, and makes it anew if the object has changed meanwhile. */
+export async function patchObject(
+  cluster: Cluster,
+  resource: Resource,
+  object: KubeObject,
+  patchOf: (stored: KubeObject) => object,
+  dryRun = false,
+): Promise<{ before: KubeObject; after: KubeObject }> {
+  const path = cluster.path(resource, object.metadata);
+  const options = {
+    headers: { 'content-type': 'application/merge-patch+json' },
+    query: { fieldManager: MANAGER, fieldValidation: 'Strict', dryRun: dryRun ? 'All' : undefined },
+  };
+  for (let [before, sends] = [object, 1]; ; sends++) {
+    const patch = patchOf(before);
+    const metadata = { ...(own(patch, 'metadata') as object), resourceVersion: before.metadata.resourceVersion };
+    try {
+      return { before, after: await cluster.api.patch<KubeObject>(path, { ...patch, metadata }, options) };
+    } catch (error) {
+      if (sends === MOST_SENDS || !hasStatus(error, 409)) throw error;
+      before = await cluster.api.get<KubeObject>(path);
+    }
+  }
 }

@@ -2,8 +2,6 @@ import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { selectorText, selects } from '../../../src/model/kubernetes-objects.ts';
 import { mergeValues } from '../../../src/operations/helm/values.ts';
-import { withoutNulled } from '../../../src/operations/kubernetes/apply/nulled.ts';
-import { withOwnedFields } from '../../../src/operations/kubernetes/apply/owned-fields.ts';
 import { parseValues } from '../../../src/portainer/helm/values.ts';
 import { parseManifest, renderedObjects, withoutDumps } from '../../../src/portainer/kubernetes/manifest.ts';
 
@@ -36,54 +34,6 @@ describe('reading a manifest', () => {
 
   it('takes what Helm rendered even with a repeated key', () => {
     assert.equal(renderedObjects(`${HEAD}kind: ConfigMap\n---\n# Source: empty.yaml\n`).length, 1);
-  });
-});
-
-describe('completing a partial object', () => {
-  const fieldsV1 = {
-    'f:spec': {
-      'f:size': {},
-      'f:env': {
-        'k:{"name":"A"}': { '.': {}, 'f:name': {}, 'f:value': {} },
-        'k:{"name":"B"}': { '.': {}, 'f:name': {}, 'f:value': {} },
-      },
-      'f:ports': { 'k:{"port":53,"protocol":"UDP"}': { 'f:port': {}, 'f:protocol': {} } },
-      'f:flags': { 'v:"x"': {} },
-    },
-  };
-  const env = [
-    { name: 'A', value: '1' },
-    { name: 'B', value: '2' },
-    { name: 'THEIRS', value: '3' },
-  ];
-  const live = {
-    metadata: { managedFields: [{ manager: 'us', operation: 'Apply', fieldsV1 }] },
-    spec: { size: 3, theirs: true, env, ports: [{ port: 53, protocol: 'UDP', targetPort: 53 }], flags: ['x'] },
-  };
-  const complete = (spec, manager = 'us') => withOwnedFields({ spec }, live, manager);
-
-  it('adds our earlier fields, in their order, and none of anyone else', () => {
-    const { object, kept } = complete({
-      env: [
-        { name: 'C', value: '4' },
-        { name: 'B', value: '5' },
-      ],
-      ports: [{ port: 53 }],
-    });
-    assert.deepEqual(object.spec, {
-      size: 3,
-      env: [env[0], { name: 'B', value: '5' }, { name: 'C', value: '4' }],
-      ports: [{ port: 53, protocol: 'UDP' }, { port: 53 }],
-      flags: ['x'],
-    });
-    assert.deepEqual(kept, ['spec.size', 'spec.env.A', 'spec.ports.0', 'spec.flags']);
-    assert.deepEqual(complete({}, 'other'), { object: { spec: {} }, kept: [] });
-  });
-
-  it('drops a field set to null, and one whose alternative is given', () => {
-    const fromSecret = { name: 'A', valueFrom: { secretKeyRef: { name: 's', key: 'k' } } };
-    const { spec } = complete({ size: null, env: [fromSecret] }).object;
-    assert.deepEqual(['size' in spec, spec.env], [false, [fromSecret, env[1]]]);
   });
 });
 
@@ -125,17 +75,6 @@ it('a stored Helm value that only looks like a number stays text', () => {
   const key = '0x71C7656EC7ab88b098defB751B7401B5f6d8976F';
   const stored = parseValues(`tag: 12e3456\nkey: ${key}\nsize: 1e3\nmask: 0xff`);
   assert.deepEqual(stored, { tag: '12e3456', key, size: 1000, mask: 255 });
-});
-
-it('a null takes an entry out of a map of texts, and touches nothing else', () => {
-  const web = (limits) => ({ name: 'web', resources: { limits } });
-  const proxy = { ...web({ cpu: '2' }), name: 'proxy' };
-  const { rest, pointers } = withoutNulled(
-    { metadata: { labels: { 'a/b': '1' }, annotations: { c: '2' } }, containers: [proxy, web({ cpu: '1' })] },
-    { metadata: { labels: { 'a/b': null, gone: null }, annotations: null }, containers: [web({ cpu: null })] },
-  );
-  assert.deepEqual(rest, { metadata: { labels: {}, annotations: { c: '2' } }, containers: [proxy, web({})] });
-  assert.deepEqual(pointers, ['/metadata/labels/a~1b', '/containers/1/resources/limits/cpu']);
 });
 
 it('Helm values merge maps, replace lists, and drop an override for null', () => {

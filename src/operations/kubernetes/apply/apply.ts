@@ -17,7 +17,6 @@ import { resourceOf } from '../../../portainer/kubernetes/discovery.ts';
 import {
   type Address,
   addressesOf,
-  applyAt,
   awaitsSibling,
   getAt,
   isRejection,
@@ -31,14 +30,14 @@ import { guardLifeline } from '../../../toolkit/lifeline/kubernetes.ts';
 import { objectLock } from '../../../toolkit/locks.ts';
 import { awaitRollouts, describeRollout } from '../../../toolkit/waiting/rollouts.ts';
 import { write } from '../../../toolkit/write.ts';
-import { MANAGER, noteOverwriters, yieldToHelm } from '../managers.ts';
-import { withoutNulled } from './nulled.ts';
-import { withOwnedFields } from './owned-fields.ts';
+import { noteOverwriters, yieldToHelm } from '../managers.ts';
+import { type Stored, storeObject } from './store.ts';
+import { unmetPaths } from './unmet.ts';
 
 export interface ApplyRequest {
   readonly content: string;
   readonly namespace?: string;
-  /** Takes each object as whole: what an earlier apply set and this one omits is removed. */
+  /** Takes each object as whole: what it omits is removed, unless a controller set it. */
   readonly prune?: boolean;
   readonly timeout_seconds?: number;
 }
@@ -50,10 +49,10 @@ interface Item {
 }
 
 interface Planned extends Item {
+  /** `sent`, with its masks restored. */
   readonly object: KubeObject;
-  readonly kept: readonly string[];
   /** What the API server would store. Undefined until the manifest's own Namespace or custom kind exists. */
-  readonly foreseen?: KubeObject;
+  readonly foreseen?: Stored;
   readonly problem?: string;
 }
 
@@ -81,7 +80,7 @@ export async function applyManifest(cluster: Cluster, request: ApplyRequest): Pr
         live: lives[index],
       }));
       const plans = await limit.map(items, (item) => planObject(cluster, item, objects, request.prune));
-      refuseRejected(plans);
+      refuseRejected(plans, request.prune);
       return plans;
     },
     preview: (plans) => text(plans.map((plan) => report(cluster, plan, plan.foreseen, true)).join('\n')),
@@ -92,8 +91,9 @@ export async function applyManifest(cluster: Cluster, request: ApplyRequest): Pr
 /** An object as it may be applied, though it was copied from a read. */
 function asSent(object: KubeObject): KubeObject {
   const sent: DataObject = contentOf(object);
+  if (own(object.metadata, 'annotations') === null) Object.assign(sent.metadata, { annotations: null });
   if (!isKind(sent, SECRETS) || !sent.stringData) return sent;
-  // The API server turns stringData into data, and would then not know which keys are ours.
+  // The API server turns stringData into data, so that is where a key is merged or removed.
   const { stringData, ...secret } = sent;
   const encoded = Object.entries(stringData).map(([key, value]) => {
     if (value === null || containsMask(value)) return [key, value];
@@ -127,53 +127,61 @@ async function planObject(
 ): Promise<Planned> {
   const { address, sent, live } = item;
   if (live) concealObject(cluster.ctx, live);
-  const restored = restoreData(sent, live, cluster.ctx.policy()) as KubeObject;
-  const { object, kept } = withOwnedFields(restored, prune ? undefined : live, MANAGER);
-  const trimmed = (each: KubeObject): KubeObject => (live ? withoutNulled(each, sent).rest : each);
-  const plan = { ...item, object: trimmed(object), kept };
-  let foreseen: KubeObject;
+  const plan = { ...item, object: restoreData(sent, live, cluster.ctx.policy()) as KubeObject };
+  let foreseen: Stored;
   try {
-    foreseen = trimmed(await applyAt(cluster, address, plan.object, { manager: MANAGER, dryRun: true }));
+    foreseen = await storeObject(cluster, address, plan.object, live, { prune, dryRun: true });
   } catch (error) {
     return awaitsSibling(error, address, manifest) ? plan : { ...plan, problem: rejection(error) };
   }
-  if (live && !isDeepStrictEqual(contentOf(live), contentOf(foreseen))) {
-    if (!isDeepStrictEqual(live.spec, foreseen.spec)) guardLifeline([live], 'kubectl apply --server-side -f <file>');
-    await noteOverwriters(cluster, live, isWorkload(live) && own(plan.object.spec, 'replicas') !== undefined);
+  const { before, after } = foreseen;
+  if (before && !isDeepStrictEqual(contentOf(before), contentOf(after))) {
+    if (!isDeepStrictEqual(before.spec, after.spec)) guardLifeline([before], 'kubectl apply --server-side -f <file>');
+    await noteOverwriters(cluster, before, isWorkload(before) && own(plan.object.spec, 'replicas') !== undefined);
   }
   return { ...plan, foreseen };
 }
 
-function refuseRejected(plans: readonly Planned[]): void {
+function refuseRejected(plans: readonly Planned[], prune = false): void {
   const rejected = plans.filter(({ problem }) => problem);
   if (rejected.length === 0) return;
   const lines = plans.map(
     ({ address, problem }) => `${describeRef(address)}: ${problem ? `rejected: ${problem}` : 'valid'}`,
   );
-  const kept = rejected.flatMap((plan) => plan.kept);
+  const merging = prune
+    ? ' With prune, each object must be whole.'
+    : ' If the cause is something stored that content omits, set that to null, or send whole objects with prune: true.';
   refuse(
     `Nothing was applied.\n${lines.join('\n')}\n`,
-    `Correct content and call again.${kept.length > 0 ? ` If the cause is what an earlier apply set (${some(kept, 5)}), pass prune: true.` : ''}`,
+    `Correct content and call again.${rejected.some(({ live }) => live) ? merging : ''}`,
   );
 }
 
-/** One object's result, with what changes in it. `after` is undefined where it could not be checked. */
-function report({ ctx }: Cluster, plan: Planned, after: KubeObject | undefined, isPreview = false): string {
-  const { address, sent, live, kept } = plan;
-  const named = describeRef(address);
-  if (!after) return `${named}: would be created; not checked, since its namespace or kind comes with it`;
-  if (!live) return `${named}: ${isPreview ? 'would be created' : 'created'}`;
-  const isSame = isDeepStrictEqual(contentOf(live), contentOf(after));
+/** One object's result, with what changes in it. `stored` is undefined where it could not be checked. */
+function report({ ctx }: Cluster, plan: Planned, stored: Stored | undefined, isPreview = false): string {
+  const named = describeRef(plan.address);
+  if (!stored) return `${named}: would be created; not checked, since its namespace or kind comes with it`;
+  if (!stored.before) return `${named}: ${isPreview ? 'would be created' : 'created'}`;
+  const [before, after] = [contentOf(stored.before), contentOf(stored.after)];
   const changes =
-    isSame && !isPreview
+    isDeepStrictEqual(before, after) && !isPreview
       ? []
-      : maskedChanges(contentOf(live), contentOf(after), ctx.policy(), isPreview ? hiddenKeys(sent, ctx.policy()) : []);
+      : maskedChanges(before, after, ctx.policy(), isPreview ? hiddenKeys(plan.sent, ctx.policy()) : []);
+  const { kept, spared } = stored;
+  const unmet = unmetPaths(plan.object, before, after);
   if (kept.length > 0)
-    ctx.note(
-      'What an earlier apply set and content omits was kept. To remove it, set it to null, or send whole objects with prune: true.',
-    );
-  const outcome = changes.length === 0 ? 'unchanged' : isPreview ? 'would change' : 'changed';
-  return [`${named}: ${outcome}`, ...changes, ...(kept.length > 0 ? [`kept: ${some(kept)}`] : [])].join('\n  ');
+    ctx.note('What content omits was kept. To remove it, set it to null, or send whole objects with prune: true.');
+  const change = isPreview ? 'would change' : 'changed';
+  const [same, different] = unmet.length > 0 ? ['not as asked', `${change} only in part`] : ['unchanged', change];
+  const listed = (label: string, paths: readonly string[]): string[] =>
+    paths.length > 0 ? [`${label}: ${some(paths)}`] : [];
+  return [
+    `${named}: ${changes.length === 0 ? same : different}`,
+    ...changes,
+    ...listed('stays, since the cluster sets it again or ignores the change', unmet),
+    ...listed('kept', kept),
+    ...listed('not pruned, since a controller or a scaling set it', spared),
+  ].join('\n  ');
 }
 
 async function applyAll(cluster: Cluster, plans: readonly Planned[], request: ApplyRequest): Promise<Result> {
@@ -184,9 +192,9 @@ async function applyAll(cluster: Cluster, plans: readonly Planned[], request: Ap
   for (const plan of plans.toSorted((a, b) => Number(isNeededFirst(b)) - Number(isNeededFirst(a)))) {
     try {
       const address = plan.address.resource ? plan.address : await awaitKind(cluster, plan.address);
-      const after = await store(cluster, address, plan);
-      if (address.resource) await yieldToHelm(cluster, address.resource, after);
-      lines.push(report(cluster, { ...plan, address }, after));
+      const stored = await storeObject(cluster, address, plan.object, plan.live, { prune: request.prune });
+      if (address.resource) await yieldToHelm(cluster, address.resource, stored.after);
+      lines.push(report(cluster, { ...plan, address }, stored));
       applied.push(address);
     } catch (error) {
       if (!isRejection(error))
@@ -205,16 +213,6 @@ async function applyAll(cluster: Cluster, plans: readonly Planned[], request: Ap
         rollouts.some(({ outcome }) => outcome === 'pending') &&
         'The rollout goes on; follow it with k8s_inspect.',
     ],
-  });
-}
-
-async function store(cluster: Cluster, address: Address, { object, sent, live }: Planned): Promise<KubeObject> {
-  const applied = await applyAt(cluster, address, object, { manager: MANAGER });
-  const removals = live ? withoutNulled(applied, sent).pointers.map((path) => ({ op: 'remove', path })) : [];
-  if (removals.length === 0 || !address.resource) return applied;
-  return cluster.api.patch<KubeObject>(cluster.path(address.resource, address), removals, {
-    headers: { 'content-type': 'application/json-patch+json' },
-    query: { fieldManager: MANAGER },
   });
 }
 
