@@ -33,6 +33,24 @@ export const ENDPOINT_SLICES = namespaced('discovery.k8s.io/v1', 'EndpointSlice'
 export const INGRESSES = { ...namespaced('networking.k8s.io/v1', 'Ingress', 'ing'), plural: 'ingresses' };
 export const AUTOSCALERS = namespaced('autoscaling/v2', 'HorizontalPodAutoscaler', 'hpa');
 export const BUDGETS = namespaced('policy/v1', 'PodDisruptionBudget', 'pdb');
+export const SERVICE_ACCOUNTS = namespaced('v1', 'ServiceAccount', 'sa');
+export const NETWORK_POLICIES = { ...namespaced('networking.k8s.io/v1', 'NetworkPolicy'), plural: 'networkpolicies' };
+export const ROLES = namespaced('rbac.authorization.k8s.io/v1', 'Role');
+export const ROLE_BINDINGS = namespaced('rbac.authorization.k8s.io/v1', 'RoleBinding');
+
+const global = (apiVersion: string, kind: string, plural = `${kind.toLowerCase()}s`): Resource => ({
+  apiVersion,
+  kind,
+  plural,
+  namespaced: false,
+});
+
+export const INGRESS_CLASSES = global('networking.k8s.io/v1', 'IngressClass', 'ingressclasses');
+export const STORAGE_CLASSES = global('storage.k8s.io/v1', 'StorageClass', 'storageclasses');
+export const API_SERVICES = global('apiregistration.k8s.io/v1', 'APIService');
+export const WEBHOOKS = ['Validating', 'Mutating'].map((what) =>
+  global('admissionregistration.k8s.io/v1', `${what}WebhookConfiguration`),
+);
 
 /** What people deploy. ReplicaSets are left out, since a Deployment makes them. */
 export const WORKLOADS = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, JOBS, CRON_JOBS];

@@ -46,6 +46,7 @@ export interface Metadata {
     operation: string;
     apiVersion?: string;
     subresource?: string;
+    time?: string;
     fieldsV1?: FieldSet;
   }[];
 }
@@ -74,7 +75,33 @@ export interface Selector {
 export interface EnvVar {
   name: string;
   value?: string;
-  valueFrom?: Partial<Record<'secretKeyRef' | 'configMapKeyRef', { name: string; key: string }>>;
+  valueFrom?: Partial<Record<'secretKeyRef' | 'configMapKeyRef', { name: string; key: string; optional?: boolean }>>;
+}
+
+/** A Secret or ConfigMap as a pod names it. `items` picks keys. */
+export interface DataRef {
+  name?: string;
+  optional?: boolean;
+  items?: { key: string }[];
+}
+
+export interface Probe {
+  httpGet?: { path?: string; port: number | string };
+  tcpSocket?: { port: number | string };
+  grpc?: { port: number };
+  exec?: { command?: string[] };
+  initialDelaySeconds?: number;
+  timeoutSeconds?: number;
+  periodSeconds?: number;
+  failureThreshold?: number;
+}
+
+export interface SecurityContext {
+  privileged?: boolean;
+  runAsUser?: number;
+  fsGroup?: number;
+  readOnlyRootFilesystem?: boolean;
+  capabilities?: { add?: string[] };
 }
 
 export interface Container {
@@ -83,7 +110,13 @@ export interface Container {
   name: string;
   image: string;
   env?: EnvVar[];
-  envFrom?: { prefix?: string; secretRef?: { name: string }; configMapRef?: { name: string } }[];
+  envFrom?: { prefix?: string; secretRef?: DataRef; configMapRef?: DataRef }[];
+  ports?: { name?: string; containerPort: number; hostPort?: number; protocol?: string }[];
+  volumeMounts?: { name: string; mountPath: string; subPath?: string; subPathExpr?: string; readOnly?: boolean }[];
+  livenessProbe?: Probe;
+  readinessProbe?: Probe;
+  startupProbe?: Probe;
+  securityContext?: SecurityContext;
   resources?: { limits?: Labels; requests?: Labels };
   /** "Always" makes an init container a sidecar. */
   restartPolicy?: string;
@@ -93,10 +126,10 @@ export interface Volume {
   name: string;
   emptyDir?: object;
   hostPath?: { path: string };
-  secret?: { secretName: string };
-  configMap?: { name: string };
+  secret?: DataRef & { secretName: string };
+  configMap?: DataRef;
   persistentVolumeClaim?: { claimName: string; readOnly?: boolean };
-  projected?: { sources?: { secret?: { name: string }; configMap?: { name: string } }[] };
+  projected?: { sources?: { secret?: DataRef; configMap?: DataRef }[] };
 }
 
 export interface PodSpec {
@@ -104,6 +137,16 @@ export interface PodSpec {
   initContainers?: Container[];
   volumes?: Volume[];
   nodeName?: string;
+  nodeSelector?: Labels;
+  affinity?: {
+    nodeAffinity?: { requiredDuringSchedulingIgnoredDuringExecution?: { nodeSelectorTerms: Selector[] } };
+  };
+  serviceAccountName?: string;
+  imagePullSecrets?: DataRef[];
+  hostAliases?: { hostnames?: string[] }[];
+  hostNetwork?: boolean;
+  hostPID?: boolean;
+  securityContext?: SecurityContext;
   restartPolicy?: string;
 }
 
@@ -153,7 +196,8 @@ export interface Workload extends KubeObject {
     suspend?: boolean;
     selector?: Selector;
     template?: PodTemplate;
-    jobTemplate?: { spec: { template: PodTemplate } };
+    serviceName?: string;
+    jobTemplate?: { metadata?: Partial<Metadata>; spec: { template: PodTemplate } };
     strategy?: { type?: string; rollingUpdate?: { maxSurge?: number | string; maxUnavailable?: number | string } };
     updateStrategy?: { type?: string; rollingUpdate?: { partition?: number } };
     volumeClaimTemplates?: KubeObject[];
@@ -177,11 +221,21 @@ export interface Workload extends KubeObject {
 }
 
 export interface Node extends KubeObject {
-  spec?: { unschedulable?: boolean };
+  spec?: { unschedulable?: boolean; taints?: { key: string; value?: string; effect: string }[] };
+  status?: KubeObject['status'] & { allocatable?: Labels };
 }
 
 export interface Service extends KubeObject {
-  spec: { type?: string; selector?: Labels };
+  spec: { type?: string; selector?: Labels; clusterIP?: string; externalName?: string; ports?: ServicePort[] };
+  status?: KubeObject['status'] & { loadBalancer?: { ingress?: object[] } };
+}
+
+export interface ServicePort {
+  name?: string;
+  port: number;
+  targetPort?: number | string;
+  nodePort?: number;
+  protocol?: string;
 }
 
 export interface EndpointSlice extends KubeObject {
@@ -189,11 +243,16 @@ export interface EndpointSlice extends KubeObject {
 }
 
 export interface Claim extends KubeObject {
-  spec: { accessModes?: string[]; volumeName?: string };
+  spec: { accessModes?: string[]; volumeName?: string; storageClassName?: string; resources?: { requests?: Labels } };
 }
 
 export interface PersistentVolume extends KubeObject {
-  spec: { persistentVolumeReclaimPolicy?: string };
+  spec: {
+    persistentVolumeReclaimPolicy?: string;
+    accessModes?: string[];
+    storageClassName?: string;
+    capacity?: Labels;
+  };
 }
 
 /** A Secret, whose values are base64, or a ConfigMap. */
@@ -207,17 +266,37 @@ export interface KubeEvent extends KubeObject {
   reason?: string;
   message?: string;
   count?: number;
+  firstTimestamp?: string | null;
   lastTimestamp?: string | null;
   eventTime?: string | null;
   series?: { count?: number; lastObservedTime?: string };
   involvedObject: Ref & { uid?: string };
 }
 
+export interface IngressBackend {
+  service?: { name: string; port?: { name?: string; number?: number } };
+}
+
+export interface Ingress extends KubeObject {
+  spec?: {
+    ingressClassName?: string;
+    tls?: { secretName?: string }[];
+    defaultBackend?: IngressBackend;
+    rules?: { host?: string; http?: { paths?: { path?: string; backend: IngressBackend }[] } }[];
+  };
+  status?: Service['status'];
+}
+
 export interface Autoscaler extends KubeObject {
-  spec: { scaleTargetRef: Ref; minReplicas?: number; maxReplicas: number };
+  spec: {
+    scaleTargetRef: Ref;
+    minReplicas?: number;
+    maxReplicas: number;
+    metrics?: { resource?: { name: string; target?: { type?: string } } }[];
+  };
 }
 
 export interface DisruptionBudget extends KubeObject {
-  spec: { selector?: Selector };
-  status?: KubeObject['status'] & { disruptionsAllowed?: number };
+  spec: { selector?: Selector; minAvailable?: number | string; maxUnavailable?: number | string };
+  status?: KubeObject['status'] & { disruptionsAllowed?: number; expectedPods?: number; desiredHealthy?: number };
 }

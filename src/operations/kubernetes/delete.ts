@@ -17,6 +17,7 @@ import {
   WORKLOADS,
 } from '../../model/kubernetes-kinds.ts';
 import { describeRef, fieldIs, kindAndName, refOf, selects } from '../../model/kubernetes-objects.ts';
+import { sourcesOf } from '../../model/kubernetes-sources.ts';
 import { plural, some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { orMissing } from '../../portainer/failure.ts';
@@ -24,7 +25,7 @@ import { listReleases } from '../../portainer/helm/releases.ts';
 import { type Cluster, METADATA_ONLY } from '../../portainer/kubernetes/cluster.ts';
 import { findResource } from '../../portainer/kubernetes/discovery.ts';
 import { deleteObjects } from '../../portainer/kubernetes/manifest.ts';
-import { podsOf, sourcesOf } from '../../portainer/kubernetes/pods.ts';
+import { podsOf } from '../../portainer/kubernetes/pods.ts';
 import { guardLifeline, kubectl } from '../../toolkit/lifeline/kubernetes.ts';
 import { objectLock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';

@@ -3,9 +3,10 @@
 import { type Call, currentCall } from '../../base/call.ts';
 import type { Context } from '../../context.ts';
 import { containersOf, isPod, workloadOf } from '../../health/kubernetes.ts';
-import type { DataObject, KubeObject, Pod, PodSpec, Resource, Workload } from '../../model/kubernetes.ts';
-import { CONFIG_MAPS, CRON_JOBS, isKind, JOBS, PODS, SECRETS } from '../../model/kubernetes-kinds.ts';
+import type { DataObject, KubeObject, Pod, Resource, Workload } from '../../model/kubernetes.ts';
+import { CRON_JOBS, isKind, JOBS, PODS, SECRETS } from '../../model/kubernetes-kinds.ts';
 import { selectorText } from '../../model/kubernetes-objects.ts';
+import { type Source, sourcesOf } from '../../model/kubernetes-sources.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { ownSecrets, secretFlags } from '../../secrets/env.ts';
 import { isSecretName } from '../../secrets/names.ts';
@@ -49,32 +50,6 @@ export function newestFirst<T extends KubeObject>(objects: readonly T[]): T[] {
   return objects.toSorted((a, b) => created(b).localeCompare(created(a)));
 }
 
-/** A Secret or ConfigMap that a pod reads: whole, or one `key` into the variable `as`. */
-export interface Source {
-  readonly resource: Resource;
-  readonly name: string;
-  readonly key?: string;
-  readonly as?: string;
-}
-
-export function sourcesOf(spec: PodSpec): Source[] {
-  const source = (resource: Resource, ref: { name?: string; key?: string } | undefined, as?: string): Source[] =>
-    ref?.name ? [{ resource, name: ref.name, key: ref.key, as }] : [];
-  const variables = containersOf(spec).flatMap(({ env = [], envFrom = [] }) => [
-    ...env.flatMap(({ name, valueFrom }) => [
-      ...source(SECRETS, valueFrom?.secretKeyRef, name),
-      ...source(CONFIG_MAPS, valueFrom?.configMapKeyRef, name),
-    ]),
-    ...envFrom.flatMap((from) => [...source(SECRETS, from.secretRef), ...source(CONFIG_MAPS, from.configMapRef)]),
-  ]);
-  const files = (spec.volumes ?? []).flatMap(({ secret, configMap, projected }) => [
-    ...source(SECRETS, { name: secret?.secretName }),
-    ...source(CONFIG_MAPS, configMap),
-    ...(projected?.sources ?? []).flatMap((each) => source(SECRETS, each.secret)),
-  ]);
-  return [...variables, ...files];
-}
-
 // Replicas share their Secrets, so one call reads each once.
 const readInCall = new WeakMap<Call, Map<string, Promise<DataObject | undefined>>>();
 
@@ -106,7 +81,11 @@ export async function concealPodSecrets(
   const containers = containersOf(spec);
   const written = containers.flatMap(({ env = [] }) => env.map(({ name, value = '' }): Pair => [name, value]));
   const flags = containers.flatMap(({ command = [], args = [] }) => secretFlags([...command, ...args]));
-  const referenced = await Promise.all(sourcesOf(spec).map((each) => variablesFrom(cluster, each, metadata.namespace)));
+  const referenced = await Promise.all(
+    sourcesOf(spec)
+      .filter(({ way }) => way !== 'pull')
+      .map((each) => variablesFrom(cluster, each, metadata.namespace)),
+  );
   const publicWords = [
     metadata.name,
     metadata.namespace ?? '',
