@@ -1,3 +1,5 @@
+import type { KubeObject } from './kubernetes.ts';
+
 export interface ReleaseName {
   name: string;
   namespace: string;
@@ -23,4 +25,22 @@ export interface Release extends ReleaseName {
   values?: { userSuppliedValues?: string; computedValues?: string };
   manifest?: string;
   stackID?: number;
+}
+
+/** An object that Helm makes at a moment such as "pre-upgrade", and does not count among the release's own. */
+export interface Hook {
+  readonly kind: string;
+  readonly name?: string;
+  /** Its template. */
+  readonly path: string;
+  readonly events: readonly string[];
+  /** Once it is rendered. */
+  readonly object?: KubeObject;
+}
+
+/** What a chart brings besides its manifest. */
+export interface ChartExtras {
+  readonly hooks: readonly Hook[];
+  /** The definitions in its crds folder, which Helm installs once, and never upgrades or deletes. */
+  readonly crds: readonly string[];
 }

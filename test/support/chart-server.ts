@@ -49,13 +49,14 @@ data:
 const VALUES =
   'replicas: 1\nimage: {name: busybox, tag: "1"}\nauth: {password: ""}\nactivation: ""\ncolour: grey\nmode: 0\n';
 
-function pack(version) {
+function pack(version, more) {
   const folder = scratchDirectory();
   const files = {
     'Chart.yaml': `apiVersion: v2\nname: shop\nversion: ${version}\nappVersion: "${version}"\n`,
     'values.yaml': VALUES,
     'templates/all.yaml': TEMPLATE,
     'templates/NOTES.txt': 'Log in with {{ .Values.auth.password }}\n',
+    ...more,
   };
   for (const [path, text] of Object.entries(files)) {
     mkdirSync(dirname(join(folder, 'shop', path)), { recursive: true });
@@ -64,9 +65,12 @@ function pack(version) {
   return execFileSync('tar', ['-czf', '-', '-C', folder, 'shop']);
 }
 
-export async function startChartServer() {
+/** `filesOf` gives a version's further files. */
+export async function startChartServer(filesOf = () => ({})) {
   const versions = ['1.1.0', '1.0.0'];
-  const archives = Object.fromEntries(versions.map((version) => [`shop-${version}.tgz`, pack(version)]));
+  const archives = Object.fromEntries(
+    versions.map((version) => [`shop-${version}.tgz`, pack(version, filesOf(version))]),
+  );
   const entry = (version) => ({
     apiVersion: 'v2',
     name: 'shop',

@@ -17,6 +17,7 @@ interface ChartVersion {
   description?: string;
   deprecated?: boolean;
   created?: string;
+  urls?: string[] | null;
 }
 
 interface Chart {
@@ -72,6 +73,17 @@ export async function chartRepositoryOf(ctx: Context, chart: string): Promise<st
     ? `The chart ${chart} is in ${some([only, ...others])}`
     : `No known repository has the chart ${chart}`;
   return refuse(`${found}${missed.length > 0 ? `; ${some(missed)} could not be searched` : ''}.`, 'Pass repository.');
+}
+
+/** Where a version of a chart is to be had, as its repository's index puts it. */
+export async function archiveAddress(
+  ctx: Context,
+  repository: string,
+  chart: string,
+  version: string | undefined,
+): Promise<string | undefined> {
+  const found = (await chartsIn(ctx, repository)).find(({ name }) => name === chart);
+  return found?.versions.find((each) => each.version === version)?.urls?.[0];
 }
 
 export interface ChartSearch {

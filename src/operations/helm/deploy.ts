@@ -10,11 +10,13 @@ import { kindAndName, refOf } from '../../model/kubernetes-objects.ts';
 import { some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { hasStatus } from '../../portainer/failure.ts';
+import { releaseRecord } from '../../portainer/helm/record.ts';
 import {
   BLOCKING,
   chartOf,
   concealRelease,
   describeRelease,
+  getRelease,
   hasFullHelm,
   helm,
   objectsOf,
@@ -22,12 +24,15 @@ import {
 import { type Cluster, kubernetes, refuseUnroutable, UNROUTABLE } from '../../portainer/kubernetes/cluster.ts';
 import { withoutDumps } from '../../portainer/kubernetes/manifest.ts';
 import { route } from '../../portainer/route.ts';
+import { isAtLeast } from '../../portainer/version.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import { resolveEnvironment } from '../../toolkit/environments.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { awaitRollouts, describeRollout } from '../../toolkit/waiting/rollouts.ts';
 import { write } from '../../toolkit/write.ts';
 import type { Where } from '../kubernetes/locate.ts';
+import { listing, previewExtras } from './extras.ts';
+import { asReleaseOwner, RESOLVE_CONFLICT, rehearse } from './field-owners.ts';
 import { findRelease, type LocatedRelease, locateRelease } from './locate.ts';
 import { type DeployRequest, type Payload, type Plan, planInstall, planRollback, planUpgrade } from './plan.ts';
 
@@ -39,9 +44,10 @@ interface Request extends DeployRequest, Where {
   readonly timeout_seconds?: number;
 }
 
+/** A plan that Helm will apply on the server, with the revision that it makes and what the cluster would reject of it. */
+type Rehearsed = Plan & { readonly next?: Release; readonly rejected?: readonly string[] };
+
 const MOST_CHANGES_OF_OBJECT = 8;
-const RESOLVE_CONFLICT =
-  "Helm will not overwrite a field that was changed by hand: put its present value in values, or set it to the chart's with k8s_apply, then call again.";
 
 export async function deployRelease(ctx: Context, request: Request): Promise<Result> {
   const { chart, repository, version, values, revision } = request;
@@ -56,9 +62,13 @@ export async function deployRelease(ctx: Context, request: Request): Promise<Res
     resource: describeRelease(cluster, named),
     check: 'helm_list',
     read: () => findRelease(cluster, named),
-    plan(existing) {
+    async plan(existing): Promise<Rehearsed> {
       if (action === 'install') return planInstall(cluster, named, existing, request);
-      return (action === 'upgrade' ? planUpgrade : planRollback)(cluster, named, request);
+      return rehearsed(
+        cluster,
+        named,
+        await (action === 'upgrade' ? planUpgrade : planRollback)(cluster, named, request),
+      );
     },
     preview: (plan) => preview(cluster, named, plan),
     apply: (plan, before) => carryOut({ cluster, named }, plan, before, request.timeout_seconds),
@@ -72,10 +82,19 @@ async function targetOf(ctx: Context, action: Action, request: Request): Promise
   return { cluster: kubernetes(ctx, await resolveEnvironment(ctx, request.environment, 'kubernetes')), named };
 }
 
+/** An upgrade is applied in the way that the newest revision was, and a rollback in the way that its target was. */
+async function rehearsed(cluster: Cluster, named: ReleaseName, plan: Plan): Promise<Rehearsed> {
+  if (!(await isAtLeast(cluster.ctx, '2.40'))) return plan;
+  const version = plan.to ? plan.to.version : plan.newest;
+  if (!version || !(await releaseRecord(cluster, { ...named, version }))?.isServerSide) return plan;
+  const next = plan.to ? plan.to : await render(cluster, plan.payload);
+  return { ...plan, next, rejected: next && (await rehearse(cluster, next)) };
+}
+
 /** Throws Helm's own reason, without the specs that it quotes. */
-function helmFailure(error: unknown, next: string): never {
+function helmFailure(error: unknown, next: string, reason?: string): never {
   if (!hasStatus(error, 500) || !isRecord(error.body)) throw error;
-  return toolError(`Helm failed: ${withoutDumps(String(error.body.details ?? error.reason))}.`, next);
+  return toolError(`Helm failed: ${withoutDumps(reason || String(error.body.details ?? error.reason))}.`, next);
 }
 
 async function render({ ctx, environment }: Cluster, payload: Payload): Promise<Release | undefined> {
@@ -83,7 +102,7 @@ async function render({ ctx, environment }: Cluster, payload: Payload): Promise<
   const release = await helm(ctx, environment)
     .post<Release>('', payload, { query: { dryRun: true } })
     .catch((error: unknown) =>
-      helmFailure(error, 'Nothing was changed. See charts and their versions with helm_list.'),
+      helmFailure(error, 'The release was not changed. See charts and their versions with helm_list.'),
     );
   concealRelease(ctx, release);
   return release;
@@ -96,15 +115,19 @@ function headline({ name, namespace }: ReleaseName, plan: Plan, chart: string): 
   return `${name} in ${namespace}${plan.to ? ` to revision ${plan.to.version}` : ''}: chart ${charts}`;
 }
 
-async function preview(cluster: Cluster, named: ReleaseName, plan: Plan): Promise<Result> {
-  const next = plan.to ? plan.to : await render(cluster, plan.payload);
+async function preview(cluster: Cluster, named: ReleaseName, plan: Rehearsed): Promise<Result> {
+  const next = plan.next ?? (plan.to ? plan.to : await render(cluster, plan.payload));
   const verb = plan.to ? 'roll back' : plan.from ? 'upgrade' : 'install';
   const chart = next ? chartOf(next) : plan.to ? '' : plan.payload.chart;
   // Whether a rendered Secret changes would tell a right guess from a wrong one.
   const isWithheld = plan.sendsSecret && plan.from && !cluster.ctx.policy().expose;
   const objects =
     next && !isWithheld ? objectChanges(cluster.ctx, plan.from ? objectsOf(plan.from) : [], objectsOf(next)) : [];
-  return text([`Would ${verb} ${headline(named, plan, chart)}`, ...plan.valueChanges, ...objects].join('\n'), {
+  const extras = next ? await previewExtras(cluster, plan, next) : [];
+  const rejected = listing('It would fail, since the cluster rejects', plan.rejected ?? []);
+  const lines = [...plan.valueChanges, ...objects, ...extras, ...rejected];
+  return text([`Would ${verb} ${headline(named, plan, chart)}`, ...lines].join('\n'), {
+    failed: rejected.length > 0,
     notes: [
       !next && 'The chart was not rendered: before 2.33, Portainer has no dry run.',
       isWithheld && 'The chart renders. Changes to its objects are not shown while values holds a secret.',
@@ -153,20 +176,14 @@ async function send(cluster: Cluster, { name, namespace }: ReleaseName, plan: Pl
 
 async function carryOut(
   { cluster, named }: LocatedRelease,
-  plan: Plan,
+  plan: Rehearsed,
   before?: ReleaseSummary,
   timeoutSeconds?: number,
 ): Promise<Result> {
-  const undo = plan.from
-    ? `To return, use action: rollback with revision: ${plan.from.version}.`
-    : 'To remove it, use helm_uninstall.';
-  const release = await send(cluster, named, plan).catch(async (error: unknown) => {
-    const now = hasStatus(error, 500) ? await findRelease(cluster, named) : undefined;
-    if (!now || now.revision === before?.revision)
-      return helmFailure(error, 'The release was not changed. Correct that and call again.');
-    const next = /Apply failed with \d+ conflict/.test(messageOf(error)) ? RESOLVE_CONFLICT : undo;
-    return helmFailure(error, `Revision ${now.revision} is ${now.status}, and some objects may have changed. ${next}`);
-  });
+  const sending = (): Promise<Release> => send(cluster, named, plan);
+  const release = await (plan.next ? asReleaseOwner(cluster, plan.next, sending) : sending()).catch((error: unknown) =>
+    explainFailure({ cluster, named }, plan, before, error),
+  );
   concealRelease(cluster.ctx, release);
   const [now, rollouts] = await Promise.all([
     findRelease(cluster, named),
@@ -185,7 +202,33 @@ async function carryOut(
       !failed &&
         rollouts.some(({ outcome }) => outcome === 'pending') &&
         'The rollout goes on; follow it with helm_list.',
-      (failed || plan.from) && undo,
+      (failed || plan.lastGood !== undefined) && wayBack(plan),
     ],
   });
+}
+
+function wayBack({ from, to, lastGood }: Plan): string {
+  if (!from) return 'To remove it, use helm_uninstall.';
+  if (lastGood && lastGood !== to?.version) return `To return, use action: rollback with revision: ${lastGood}.`;
+  return lastGood ? '' : 'No revision has worked yet: correct that and upgrade it, or use helm_uninstall.';
+}
+
+async function explainFailure(
+  { cluster, named }: LocatedRelease,
+  plan: Plan,
+  before: ReleaseSummary | undefined,
+  error: unknown,
+): Promise<never> {
+  const now = hasStatus(error, 500) ? await findRelease(cluster, named) : undefined;
+  if (!now || now.revision === before?.revision)
+    return helmFailure(error, 'The release was not changed. Correct that and call again.');
+  // The reply to a failed rollback tells only of the cleaning up after it.
+  const reason = plan.to && now.status === 'failed' ? (await getRelease(cluster, named)).info?.description : undefined;
+  const isConflict = /Apply failed with \d+ conflict/.test(reason ?? messageOf(error));
+  const next = isConflict ? RESOLVE_CONFLICT : wayBack(plan) || 'Correct that and call again.';
+  return helmFailure(
+    error,
+    `Revision ${now.revision} is ${now.status}, and some objects may have changed. ${next}`,
+    reason,
+  );
 }

@@ -4,7 +4,14 @@ import { refuse } from '../../base/errors.ts';
 import type { Release, ReleaseName, ReleaseSummary } from '../../model/helm.ts';
 import { NAMESPACES } from '../../model/kubernetes-kinds.ts';
 import { orMissing } from '../../portainer/failure.ts';
-import { getRelease, hasFullHelm, objectsOf, pickRevision, releaseHistory } from '../../portainer/helm/releases.ts';
+import {
+  getRelease,
+  hasFullHelm,
+  hasWorked,
+  objectsOf,
+  pickRevision,
+  releaseHistory,
+} from '../../portainer/helm/releases.ts';
 import { parseValues, storedValues, type Values } from '../../portainer/helm/values.ts';
 import type { Cluster } from '../../portainer/kubernetes/cluster.ts';
 import { concealValues, hiddenKeys } from '../../portainer/kubernetes/conceal.ts';
@@ -35,11 +42,13 @@ export interface Payload extends ReleaseName {
 export type Plan = {
   /** The revision that it starts from. An install has none. */
   readonly from?: Release;
+  /** The last revision that was deployed: the one to return to. */
+  readonly lastGood?: number;
   readonly valueChanges: readonly string[];
   /** Whether the caller wrote out a value that is hidden. */
   readonly sendsSecret?: boolean;
   readonly needsNamespace?: boolean;
-} & ({ readonly payload: Payload; readonly to?: undefined } | { readonly to: Release });
+} & ({ readonly payload: Payload; readonly newest?: number; readonly to?: undefined } | { readonly to: Release });
 
 const versionOf = (wanted: string | undefined): string | undefined => (wanted === 'latest' ? undefined : wanted);
 
@@ -97,22 +106,22 @@ async function currentState(
   cluster: Cluster,
   named: ReleaseName,
   verb: string,
-): Promise<{ history: Release[]; from: Release }> {
+): Promise<{ history: Release[]; from: Release; lastGood?: number }> {
   if (!(await hasFullHelm(cluster.ctx)))
     refuse(
       `Before 2.33, Portainer has no Helm ${verb}.`,
       `Upgrade Portainer, or run helm ${verb} against the cluster itself.`,
     );
   const history = await releaseHistory(cluster, named);
-  const deployed = history.find(({ info }) => info?.status === 'deployed');
-  const from = await getRelease(cluster, named, deployed?.version);
+  const lastGood = history.find(hasWorked)?.version;
+  const from = await getRelease(cluster, named, lastGood);
   guardLifeline(objectsOf(from), `helm -n ${named.namespace} ${verb} ${named.name}`);
   if (from.stackID) cluster.ctx.note('A git stack deploys this release, and may overwrite this at its next deploy.');
-  return { history, from };
+  return { history, from, lastGood };
 }
 
 export async function planUpgrade(cluster: Cluster, named: ReleaseName, request: DeployRequest): Promise<Plan> {
-  const { history, from } = await currentState(cluster, named, 'upgrade');
+  const { history, from, lastGood } = await currentState(cluster, named, 'upgrade');
   const [newest = from] = history;
   if (newest.info?.status?.startsWith('pending')) {
     refuse(
@@ -124,7 +133,10 @@ export async function planUpgrade(cluster: Cluster, named: ReleaseName, request:
     cluster.ctx.note(`Revision ${newest.version} failed, so this builds on revision ${from.version}.`);
   const stored = {
     chart: from.chartReference?.chartPath || (from.chart?.metadata?.name ?? ''),
-    repo: from.chartReference?.repoURL,
+    // A rollback to a revision of the helm command's brings back its lack of a repository.
+    repo: [from, ...history.filter((each) => each.chart?.metadata?.name === from.chart?.metadata?.name)]
+      .map(({ chartReference }) => chartReference?.repoURL)
+      .find(Boolean),
   };
   const repo = request.repository ? checkRepositoryUrl(request.repository) : stored.repo;
   if (!repo)
@@ -137,16 +149,18 @@ export async function planUpgrade(cluster: Cluster, named: ReleaseName, request:
   const sent = parseValues(request.values);
   refuseDottedPaths(sent, from);
   const { values, ...changes } = withValues(cluster, storedValues(from), sent, [named.name, named.namespace, chart]);
-  return { from, payload: { ...named, chart, repo, version, values }, ...changes };
+  return { from, lastGood, newest: newest.version, payload: { ...named, chart, repo, version, values }, ...changes };
 }
 
 export async function planRollback(cluster: Cluster, named: ReleaseName, { revision }: DeployRequest): Promise<Plan> {
-  const { history } = await currentState(cluster, named, 'rollback');
+  const { history, lastGood } = await currentState(cluster, named, 'rollback');
   const target = pickRevision(history, revision);
+  if (!hasWorked(target)) cluster.ctx.note(`Revision ${target.version} was never deployed in full.`);
   const [from, to] = await Promise.all([getRelease(cluster, named), getRelease(cluster, named, target.version)]);
   return {
     from,
     to,
+    lastGood,
     valueChanges: maskedChanges({ values: storedValues(from) }, { values: storedValues(to) }, cluster.ctx.policy()),
   };
 }

@@ -8,6 +8,7 @@ import { CLAIMS, isKind } from '../../model/kubernetes-kinds.ts';
 import { kindAndName, refOf } from '../../model/kubernetes-objects.ts';
 import { some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
+import { releaseRecord } from '../../portainer/helm/record.ts';
 import { BLOCKING, describeRelease, getRelease, hasFullHelm, helm, objectsOf } from '../../portainer/helm/releases.ts';
 import type { Cluster } from '../../portainer/kubernetes/cluster.ts';
 import { awaitGone, existingObjects } from '../../portainer/kubernetes/manifest.ts';
@@ -16,7 +17,8 @@ import { guardLifeline } from '../../toolkit/lifeline/kubernetes.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
 import { volumeFate } from '../kubernetes/claims.ts';
-import { storageNotes } from '../kubernetes/delete.ts';
+import { definitionNotes, storageNotes } from '../kubernetes/delete.ts';
+import { hooksAt, listing } from './extras.ts';
 import { findRelease, type LocatedRelease } from './locate.ts';
 
 interface Plan {
@@ -62,7 +64,8 @@ async function planUninstall(cluster: Cluster, summary: ReleaseSummary): Promise
       refuse(`${name} is Portainer's own release.`, `Run this against the cluster itself: ${command}`);
     return { going: [], lines: ['Goes: its objects, which Portainer cannot list before 2.33.'] };
   }
-  const rendered = objectsOf(await getRelease(cluster, summary));
+  const release = await getRelease(cluster, summary);
+  const rendered = objectsOf(release);
   guardLifeline(rendered, command);
   const existing = (objects: KubeObject[]): Promise<KubeObject[]> =>
     existingObjects(cluster, objects.map(refOf), namespace);
@@ -76,11 +79,17 @@ async function planUninstall(cluster: Cluster, summary: ReleaseSummary): Promise
   const storage = await Promise.all([
     ...claimsAmong(going).map((claim) => volumeFate(cluster, claim)),
     ...going.filter(isWorkload).map((workload) => storageNotes(cluster, workload, ownClaims)),
+    ...going.map((each) => definitionNotes(cluster, each)),
   ]);
+  const { hooks = [], crds = [] } = (await releaseRecord(cluster, release)) ?? {};
+  const leftovers = await existing(hooks.flatMap(({ object }) => object ?? []));
   const lines = [
     `Goes: ${going.length > 0 ? `${listed(going)}, and ` : ''}its values and history.`,
     ...(kept.length > 0 ? [`Stays, as the chart asks: ${listed(kept)}.`] : []),
     ...storage.flat(),
+    ...listing('Runs the hooks', hooksAt(hooks, 'delete')),
+    ...(leftovers.length > 0 ? [`Stays, as what hooks have made: ${listed(leftovers)}.`] : []),
+    ...listing('Stays, as Helm never deletes a CRD of the crds folder, nor its objects', crds),
   ];
   return { going, lines };
 }

@@ -89,10 +89,15 @@ async function consequences(cluster: Cluster, object: KubeObject): Promise<Lines
         `Goes: its ${plural(pods.length, 'pod')}, without regard to disruption budgets; drain it first.`,
     ];
   }
+  return definitionNotes(cluster, object);
+}
+
+/** The custom objects that go with a definition. */
+export async function definitionNotes(cluster: Cluster, object: KubeObject): Promise<string[]> {
   if (object.kind !== 'CustomResourceDefinition') return [];
   const resource = await findResource(cluster, nameOf(object));
   const names = await cluster.collect(resource, {}, nameOf, METADATA_ONLY);
-  return [names.length > 0 && `Goes: every ${resource.kind} in the cluster (${some(names)}).`];
+  return names.length > 0 ? [`Goes: every ${resource.kind} in the cluster (${some(names)}).`] : [];
 }
 
 /** What becomes of a workload's claims when it is deleted. `alsoDeleted` names those that go in any case. */

@@ -9,7 +9,7 @@ import { own } from '../../secrets/restore.ts';
 
 /** Our name in an object's managedFields. */
 export const MANAGER = 'portainer-mcp';
-const HELM_RELEASE = 'meta.helm.sh/release-name';
+export const HELM_RELEASE = 'meta.helm.sh/release-name';
 
 export interface Manager {
   readonly name: string;

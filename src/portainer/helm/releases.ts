@@ -83,20 +83,35 @@ export async function getRelease(
   return release;
 }
 
-/** Newest first. */
-export function releaseHistory({ ctx, environment }: Cluster, { name, namespace }: ReleaseName): Promise<Release[]> {
-  return helm(ctx, environment).get<Release[]>(route`/${name}/history`, { query: { namespace } });
+/** Newest first. A rollback that fails marks the revision before it superseded, even one that failed too. */
+export async function releaseHistory(cluster: Cluster, named: ReleaseName): Promise<Release[]> {
+  const { name, namespace } = named;
+  const api = helm(cluster.ctx, cluster.environment);
+  const history: Release[] = [];
+  for (const each of await api.get<Release[]>(route`/${name}/history`, { query: { namespace } })) {
+    const isDoubtful = each.info?.status === 'superseded' && history.at(-1)?.info?.status === 'failed';
+    const description = isDoubtful && (await getRelease(cluster, named, each.version)).info?.description;
+    history.push(
+      description && UNFINISHED.test(description) ? { ...each, info: { ...each.info, status: 'failed' } } : each,
+    );
+  }
+  return history;
 }
+
+const UNFINISHED = /^(\w+ "[^"]*" failed|Preparing upgrade|Initial install underway)/;
+
+export const hasWorked = ({ info }: Release): boolean => info?.status === 'deployed' || info?.status === 'superseded';
 
 /** The revision of that number, or else the last one before the newest that was deployed. */
 export function pickRevision(history: readonly Release[], revision: number | undefined): Release {
-  const worked = ({ info }: Release): boolean => info?.status === 'deployed' || info?.status === 'superseded';
-  const found = revision ? history.find(({ version }) => version === revision) : history.slice(1).find(worked);
+  const found = revision ? history.find(({ version }) => version === revision) : history.slice(1).find(hasWorked);
   if (found) return found;
   const known = history.map(({ version, info }) => `${version} (${info?.status})`);
   return refuse(
     `The release has no ${revision ? `revision ${revision}` : 'earlier revision that was deployed'}; it has ${some(known)}.`,
-    'Name one of those in revision.',
+    revision
+      ? 'Name one that was deployed or superseded.'
+      : 'Upgrade it instead, with other values or another version.',
   );
 }
 

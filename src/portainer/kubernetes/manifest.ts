@@ -119,6 +119,8 @@ export function awaitGone(
 export interface ApplyOptions {
   readonly manager: string;
   readonly dryRun?: boolean;
+  /** False makes a field of another manager's a conflict. */
+  readonly force?: boolean;
 }
 
 /** Server-side apply. It takes over fields from other managers, and rejects a field that the kind lacks. */
@@ -126,7 +128,7 @@ export function applyAt(
   cluster: Cluster,
   { resource, ...ref }: Address,
   object: KubeObject,
-  { manager, dryRun }: ApplyOptions,
+  { manager, dryRun, force = true }: ApplyOptions,
 ): Promise<KubeObject> {
   if (!resource) {
     refuse(`The cluster has no kind ${ref.kind} in ${ref.apiVersion}.`, 'Correct it, or install its definition first.');
@@ -134,7 +136,7 @@ export function applyAt(
   const body = { ...object, metadata: { ...object.metadata, namespace: ref.namespace } };
   return cluster.api.patch<KubeObject>(cluster.path(resource, ref), body, {
     headers: { 'content-type': 'application/apply-patch+yaml' },
-    query: { fieldManager: manager, force: true, fieldValidation: 'Strict', dryRun: dryRun ? 'All' : undefined },
+    query: { fieldManager: manager, force, fieldValidation: 'Strict', dryRun: dryRun ? 'All' : undefined },
   });
 }
 

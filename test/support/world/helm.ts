@@ -1,4 +1,5 @@
 // Helm, which keeps each revision in a Secret, and the chart repositories. Every chart is a Deployment and a ConfigMap.
+import { gunzipSync, gzipSync } from 'node:zlib';
 import { parse, stringify } from 'yaml';
 import { reply } from '../fake-portainer.ts';
 import { clusterRoutes } from './cluster.ts';
@@ -40,7 +41,7 @@ const secretsOf = (state, namespace, name) =>
   );
 
 function releaseIn({ metadata, data }) {
-  const release = JSON.parse(Buffer.from(data.release, 'base64').toString());
+  const release = JSON.parse(gunzipSync(Buffer.from(atob(data.release), 'base64')));
   return { ...release, info: { status: metadata.labels.status, last_deployed: metadata.creationTimestamp } };
 }
 
@@ -68,7 +69,7 @@ function deploy(state, release) {
   const version = earlier.length + 1;
   const labels = { owner: 'helm', name, version: String(version), status: failure ? 'failed' : 'deployed' };
   const metadata = { name: `sh.helm.release.v1.${name}.v${version}`, namespace, labels };
-  const stringData = { release: JSON.stringify({ ...release, version }) };
+  const stringData = { release: gzipSync(JSON.stringify({ ...release, version })).toString('base64') };
   const secret = store(state, { apiVersion: 'v1', kind: 'Secret', type: 'helm.sh/release.v1', metadata, stringData });
   return failure ? fail(500, failure) : releaseIn(secret);
 }
