@@ -27,6 +27,8 @@ export interface Call {
   doing?: string;
   /** What a write changes, in words. */
   resource?: string;
+  /** Each thing that it has locked to change it. */
+  touched?: { readonly kind: string; readonly name: string; readonly environmentId?: number }[];
   /** The read that shows a write's outcome. */
   check?: string;
 }

@@ -219,11 +219,12 @@ export interface ServiceSpec {
 export interface Service extends Decorated {
   ID: string;
   Version: { Index: number };
+  CreatedAt?: string;
   UpdatedAt?: string;
   Spec: ServiceSpec;
   PreviousSpec?: ServiceSpec;
   Endpoint?: { Ports?: { Protocol: string; TargetPort: number; PublishedPort?: number }[] | null };
-  UpdateStatus?: { State?: string; Message?: string };
+  UpdateStatus?: { State?: string; StartedAt?: string; Message?: string };
   JobStatus?: { JobIteration?: { Index?: number } };
 }
 

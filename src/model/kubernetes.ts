@@ -44,6 +44,7 @@ export interface Metadata {
   managedFields?: {
     manager: string;
     operation: string;
+    time?: string;
     apiVersion?: string;
     subresource?: string;
     time?: string;

@@ -1,5 +1,6 @@
 import type { Context } from '../context.ts';
-import { awaitChange, listChanges } from '../operations/changes/changes.ts';
+import { awaitChange } from '../operations/changes/await-write.ts';
+import { timeline } from '../operations/changes/timeline.ts';
 import { optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
@@ -7,12 +8,12 @@ export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(
     'changes',
     {
-      title: 'Follow writes',
+      title: 'What changed',
       description:
-        'With the id from "Still running": waits for that write and returns its answer. Else lists such writes.',
+        'Timeline of what changed and who did it, newest first (24h). With the id from "Still running": waits for that write.',
       effect: 'read',
-      input: { id: optional },
+      input: { since: optional, environment: optional, namespace: optional, name: optional, id: optional },
     },
-    ({ id }) => (id ? awaitChange(ctx, id.trim().toLowerCase()) : listChanges(ctx)),
+    ({ id, ...question }) => (id ? awaitChange(ctx, id.trim().toLowerCase()) : timeline(ctx, question)),
   );
 }

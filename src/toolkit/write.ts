@@ -62,7 +62,11 @@ export async function write<State, Plan>(ctx: Context, steps: Write<State, Plan>
       const plan = await steps.plan(state);
       const missing = steps.alsoLocks?.(plan, state).filter((each) => !isHeld(each)) ?? [];
       locks.push(...missing);
-      return missing.length > 0 ? undefined : applyAudited(ctx, steps, plan, state);
+      if (missing.length > 0) return undefined;
+      call.touched ??= [];
+      for (const { kind, name, environment } of locks)
+        call.touched.push({ kind, name, environmentId: environment?.Id });
+      return applyAudited(ctx, steps, plan, state);
     }).catch((error: unknown) => {
       if (!(error instanceof StartOver) || ++starts > MOST_STARTS) throw error;
       ctx.note(`Someone else changed ${resourceIn(steps)} just before, so this builds on their change.`);

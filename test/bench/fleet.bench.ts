@@ -1,4 +1,4 @@
-// diagnose and fleet_search over a fake fleet, through stdio. Each environment has 60 containers, copied from a recorded
+// diagnose, fleet_search and changes over a fake fleet, through stdio. Each environment has 60 containers, copied from a recorded
 // list, of which two have failed, and one stack. Every reply takes 50 ms. Each figure is one first call of a new server.
 import assert from 'node:assert/strict';
 import { setTimeout as delay } from 'node:timers/promises';
@@ -14,6 +14,7 @@ const containers = Array.from({ length: 60 }, (_, index) => ({
   ...recorded.find(({ Names }) => Names[0] === `/${kindOf(index)}`),
   Id: String(index).padStart(64, '0'),
   Names: [`/app-${index}`],
+  Created: Math.floor(Date.now() / 1000) - (index === 1 ? 3600 : 300_000),
   ...(index > 1 && { Status: 'Up 3 days (healthy)' }),
 }));
 const bytes = (value) => Buffer.from(JSON.stringify(value));
@@ -34,6 +35,7 @@ async function run(count, hanging, tool, args) {
     'GET /endpoints': ({ query }) => environments.slice(query.get('start') - 1).slice(0, query.get('limit')),
     'GET /stacks': () => environments.map(({ Id }) => ({ Id, Name: 'shop', Type: 2, EndpointId: Id, Status: 1 })),
     'GET /stacks/:stack/file': () => file,
+    'GET /users/me': () => ({ Id: 1, Role: 1 }),
     'GET /endpoints/:id/docker/containers/json': () => list,
     'GET /endpoints/:id/docker/containers/:container/json': ({ params }) => inspected[Math.min(2, params.container)],
     'GET /endpoints/:id/docker/containers/:container/logs': () => log,
@@ -62,6 +64,7 @@ async function run(count, hanging, tool, args) {
 for (const [tool, args] of [
   ['diagnose', {}],
   ['fleet_search', { query: 'app-1' }],
+  ['changes', {}],
 ]) {
   const usual = await run(200, 0, tool, args);
   report(`${tool}, 200 environments`, usual.seconds, 's', { most: 3 });

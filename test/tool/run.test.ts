@@ -135,7 +135,7 @@ test('a slow write answers "still running" before 50 s, and its id gives the ans
   t.mock.timers.tick(49_000);
   const [, id] = /^ok: Still running.*changes id=(\w+)/.exec(await answer);
   t.mock.timers.reset();
-  assert.match(await call('changes', {}), new RegExp(`${id}\trunning\tnote_save\tthe note`));
+  assert.match(await call('changes', {}), new RegExp(`the note\tnote_save, running\tyou\t${id}`));
   const awaited = call('changes', { id });
   released.open();
   assert.match(await awaited, /^ok: Saved the note.*slow/s);

@@ -98,7 +98,7 @@ describe('after a power cut', { concurrency: true }, () => {
       path === '/users/me' ? { status: 200, body: { Id: 2, Role: 1 } } : pass();
     for (const server of [elsewhere, stranger]) {
       assert.deepEqual(await server.resume(), []);
-      assert.match((await server.call('changes')).text, /^No write/);
+      assert.doesNotMatch((await server.call('changes')).text, /container_update/);
     }
   });
 

@@ -25,6 +25,7 @@ import type { Found } from '../../toolkit/fan-out.ts';
 import { containerLog, serviceLog } from '../../toolkit/logs/docker.ts';
 import { podLog } from '../../toolkit/logs/kubernetes.ts';
 import { type LogSource, lastLines } from '../../toolkit/logs/read.ts';
+import { changesBefore } from '../changes/before-fault.ts';
 
 /** How much a report says of each finding. The narrower the question, the more. */
 export const DEPTHS = {
@@ -47,9 +48,15 @@ interface Entry extends Found<Finding> {
 
 export async function findingRows(ctx: Context, findings: readonly Found<Finding>[], depth: Depth): Promise<Row[]> {
   const entries = ranked(findings, depth);
-  const logs = await readLogs(ctx, entries, depth);
+  const [logs, changes] = await Promise.all([
+    readLogs(ctx, entries, depth),
+    within(Math.min(depth.logsWithinMs, timeLeft()), () => changesBefore(ctx, entries)),
+  ]);
   const policy = ctx.policy();
-  return entries.map((entry) => toRow(entry, logs.get(entry), depth, policy));
+  return entries.map((entry) => {
+    const value = { ...entry.value, evidence: [...entry.value.evidence, changes.get(entry.value)] };
+    return toRow({ ...entry, value }, logs.get(entry), depth, policy);
+  });
 }
 
 /** The same for risks, which have no log, and whose columns say what they hold. */

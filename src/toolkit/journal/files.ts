@@ -2,6 +2,7 @@
 //   <user>/<id>.<tool>.<owner>.jsonl   a write that has not ended, and the process that runs it
 //   <user>/<id>.<tool>.json            the answer of one that ended after its caller had stopped waiting
 //   <user>/<id>.<tool>.untold.json     the same, for one that nobody knows to ask about
+//   <user>/<day>.log                   a line for each write that changed something
 import { createHash } from 'node:crypto';
 import { readdir, stat } from 'node:fs/promises';
 import { hostname } from 'node:os';

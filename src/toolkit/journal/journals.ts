@@ -7,14 +7,17 @@ import { currentCall, readAs, sleep } from '../../base/call.ts';
 import { messageOf } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import { currentUser } from '../../portainer/version.ts';
+import { maskText } from '../../secrets/text.ts';
 import type { Arguments } from '../../tool/arguments.ts';
 import type { Registry } from '../../tool/registry.ts';
 import type { Answer, JournalSource } from '../../tool/types.ts';
 import { Answers, claimUntold, type Ended, removeExpired } from './answers.ts';
+import { describeAsked } from './asked.ts';
 import { Entry, type Keeper } from './entry.ts';
 import { EntryFile } from './entry-file.ts';
 import { isOrphan, type JournalFile, listFiles, userFolder } from './files.ts';
 import { JOURNAL_FORMAT, readEntry } from './format.ts';
+import { logWrite } from './write-log.ts';
 
 /** Told of each write that this process must not take to its grave. */
 export interface Guardian {
@@ -98,6 +101,10 @@ export class Journals implements JournalSource {
     return this.resuming.has(id);
   }
 
+  async folderOf(apiKey: string): Promise<string> {
+    return userFolder(this.ctx.config, await this.userId(apiKey));
+  }
+
   /** The caller's files, and their folder. */
   async filesOf(apiKey: string): Promise<{ folder: string; files: JournalFile[] }> {
     const userId = await this.userId(apiKey);
@@ -153,16 +160,16 @@ export class Journals implements JournalSource {
   }
 
   private keeperFor(apiKey: string): Keeper {
-    const { config } = this.ctx;
     return {
-      config,
-      folder: async () => userFolder(config, await this.userId(apiKey)),
+      config: this.ctx.config,
+      folder: () => this.folderOf(apiKey),
       onStored: ({ id }) => {
         this.running.add(id);
         this.guardian?.watch(id, apiKey);
       },
       onEnded: (entry, answer, isHeard) =>
-        this.keepAnswer(entry, apiKey, answer, isHeard)
+        Promise.all([this.keepAnswer(entry, apiKey, answer, isHeard), this.log(entry, apiKey, answer)])
+          .then(() => {})
           .catch((error: unknown) => this.ctx.log.warning('an answer was not kept', { error: messageOf(error) }))
           .finally(() => {
             this.running.delete(entry.id);
@@ -170,6 +177,20 @@ export class Journals implements JournalSource {
             else if (entry.file) this.guardian?.release(entry.id);
           }),
     };
+  }
+
+  private async log(
+    { id, tool, header, file, isSuspended }: Entry,
+    apiKey: string,
+    { isError }: Answer,
+  ): Promise<void> {
+    const { committed, resource, touched = [] } = currentCall();
+    if (!committed || isSuspended || file?.isTakenOver() || this.ctx.config.historySize === 0) return;
+    const asked = maskText(describeAsked(header.args), { ...this.ctx.policy(), expose: false });
+    await logWrite(await this.folderOf(apiKey), {
+      ...{ format: JOURNAL_FORMAT, id, tool, startedAt: header.startedAt, endedAt: new Date().toISOString() },
+      ...{ isError, resource, asked, things: touched },
+    });
   }
 
   private async keepAnswer(entry: Entry, apiKey: string, answer: Answer, isHeard: boolean): Promise<void> {
