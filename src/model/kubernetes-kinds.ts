@@ -52,10 +52,6 @@ export const WEBHOOKS = ['Validating', 'Mutating'].map((what) =>
   global('admissionregistration.k8s.io/v1', `${what}WebhookConfiguration`),
 );
 
-export const POLICIES = { ...namespaced('networking.k8s.io/v1', 'NetworkPolicy', 'netpol'), plural: 'networkpolicies' };
-export const ROLES = namespaced('rbac.authorization.k8s.io/v1', 'Role');
-export const ROLE_BINDINGS = namespaced('rbac.authorization.k8s.io/v1', 'RoleBinding');
-
 /** What people deploy. ReplicaSets are left out, since a Deployment makes them. */
 export const WORKLOADS = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, JOBS, CRON_JOBS];
 

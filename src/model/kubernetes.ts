@@ -44,7 +44,6 @@ export interface Metadata {
   managedFields?: {
     manager: string;
     operation: string;
-    time?: string;
     apiVersion?: string;
     subresource?: string;
     time?: string;

@@ -21,7 +21,7 @@ const FURTHER_KINDS = [
   kinds.CLAIMS,
   kinds.AUTOSCALERS,
   kinds.BUDGETS,
-  kinds.POLICIES,
+  kinds.NETWORK_POLICIES,
   kinds.ROLES,
   kinds.ROLE_BINDINGS,
 ];
