@@ -12,10 +12,12 @@ import {
   eventually,
   live,
   PORTAINER_URL,
+  podman,
   runContainer,
   socket,
   standardUser,
   startLive,
+  swarm,
   uniqueName,
 } from '../support/live.ts';
 import {
@@ -54,13 +56,18 @@ describe('backups', { ...live, concurrency: 3 }, () => {
     return output.replaceAll('\r', '');
   }
 
-  for (const environment of dockerEnvironments)
+  for (const environment of [...dockerEnvironments, podman].filter(Boolean))
     test(`on ${environment.Name}, every kind of storage comes back exactly, and the restore can be undone`, async (t) => {
       const folder = scratchDirectory();
       mkdirSync(`${folder}/conf`);
       writeFileSync(`${folder}/one file`, 'first\n');
       const volumes = `["data:/data", /anonymous, "${folder}/conf:/conf", "${folder}/one file:/file", "/proc:/host", "/etc/passwd:/users:ro"]`;
-      const stack = await planted(t, fileOf(idle('db', `volumes: ${volumes}`), 'volumes: {data: {}}\n'), environment);
+      const content = fileOf(idle('db', `volumes: ${volumes}`), 'volumes: {data: {}}\n');
+      const stack = await planted(
+        t,
+        environment === podman ? content.replace(/healthcheck: \{.*?\}, /, '') : content,
+        environment,
+      );
       const paths = ['/data', '/anonymous', '/conf'];
       const state = () => stack.run('db', `${paths.map(describeFiles).join('; ')}; cat /file`);
       await stack.run('db', paths.map(plantAwkward).join('; '));
@@ -75,7 +82,8 @@ describe('backups', { ...live, concurrency: 3 }, () => {
         /Paused for [\d.]+ s: \S+db-1\..*Skipped \/host of db \(folder \/proc\): a socket or system path/s,
       );
       assert.deepEqual(await stack.facts(), facts);
-      assert.equal((await stack.containers()).db.State.Health.Status, 'healthy');
+      // Podman runs health checks only under systemd.
+      if (environment !== podman) assert.equal((await stack.containers()).db.State.Health.Status, 'healthy');
 
       await stack.run(
         'db',
@@ -251,6 +259,36 @@ describe('backups', { ...live, concurrency: 3 }, () => {
     assert.equal(await inVolume(t, socket, volume, 'cat /volume/*'), 'old');
     const now = (await stack.services()).db;
     assert.deepEqual([now.Spec.TaskTemplate, now.PreviousSpec.TaskTemplate], [Spec.TaskTemplate, Spec.TaskTemplate]);
+  });
+
+  test('each node of a Swarm keeps its own part, and gets it back', {
+    skip: !swarm && 'there is no Swarm behind an agent',
+  }, async (t) => {
+    const stack = dataStack(t, mcp, swarm);
+    const nodes = (await dockerApi(swarm)('GET', '/nodes')).map(({ Description }) => ({
+      ...swarm,
+      node: Description.Hostname,
+    }));
+    const volume = `${stack.name}_data`;
+    t.after(async () => {
+      for (const node of nodes)
+        for (const name of [volume, ...(await backupVolumes(swarm, stack.name))])
+          await dockerApi(node)('DELETE', `/volumes/${name}`).catch(() => {});
+    });
+    await stack.ok('stack_deploy', {
+      content: SIMPLE.replace('volumes: ["', 'deploy: {mode: global, endpoint_mode: dnsrr}, volumes: ["'),
+      type: 'swarm',
+    });
+    const onEach = (line) => Promise.all(nodes.map((node) => inVolume(t, node, volume, line(node.node))));
+    await onEach((node) => `echo ${node} > /volume/a`);
+    const { text } = await stack.ok('data_backup', { download: true });
+    assert.equal(text.match(/Downloaded to/g).length, nodes.length);
+    await onEach(() => 'echo later | tee /volume/a > /volume/b');
+    await stack.ok('data_restore');
+    assert.deepEqual(
+      await onEach(() => 'cat /volume/*'),
+      nodes.map(({ node }) => node),
+    );
   });
 
   test('Kubernetes claims are said not to be covered', { skip: !cluster && 'there is no cluster' }, async () => {

@@ -41,7 +41,14 @@ export async function api(method, path, body, headers = {}) {
 }
 
 const below = (prefix) => (method, path, body, headers) => api(method, prefix + path, body, headers);
-export const dockerApi = (environment) => below(`/endpoints/${environment.Id}/docker`);
+/** With `node`, requests go to that node of a Swarm. */
+export const dockerApi =
+  ({ Id, node }) =>
+  (method, path, body, headers) =>
+    api(method, `/endpoints/${Id}/docker${path}`, body, {
+      ...(node && { 'x-portaineragent-target': node }),
+      ...headers,
+    });
 export const kubernetesApi = (environment) => below(`/endpoints/${environment.Id}/kubernetes`);
 
 const environments = PORTAINER_URL
