@@ -1,5 +1,6 @@
 // What Docker's versions, its two image stores and Podman report differently. Each object tells which of them made it,
-// which holds on a Swarm of mixed versions too. What takes a request is in portainer/docker/dialect.ts.
+// which holds on a Swarm of mixed versions too. What takes a request is in portainer/docker/dialect.ts, and
+// Podman's view of a container in docker-podman.ts.
 
 import type { Container, EngineInfo, Image, NetworkAttachment } from './docker.ts';
 
@@ -7,9 +8,6 @@ export const isPodmanInfo = ({ BuildahVersion }: EngineInfo): boolean => Buildah
 
 export const isPodmanContainer = ({ HostConfig }: Container): boolean =>
   HostConfig.Runtime === 'oci' || HostConfig.Annotations?.['io.container.manager'] === 'libpod';
-
-/** Podman's default network. Its network list alone calls it "bridge". */
-export const PODMAN_NETWORK = 'podman';
 
 /** Podman spells out Docker Hub's names, which Docker lists short. */
 export const familiarName = (image: string): string => image.replace(/^docker\.io\/(library\/(?=[^/]+$))?/, '');
@@ -37,6 +35,12 @@ export function lastingMac(attachment: NetworkAttachment, { Config }: Container)
   const derives = isOverlay || !('GwPriority' in attachment);
   const isDerived = derives && MacAddress === derived.join(':') && MacAddress !== Config.MacAddress;
   return MacAddress && !isDerived ? MacAddress : undefined;
+}
+
+/** From Docker 25, a stopped container shows no MAC address but that of its first network, and from 29 not even that. */
+export function hidesMacWhenStopped(container: Container, network: string): boolean {
+  const isShown = network === container.HostConfig.NetworkMode && 'Bridge' in (container.NetworkSettings ?? {});
+  return takesAllNetworksAtOnce(container) && !isShown;
 }
 
 const PORT_CLASHES = [

@@ -113,6 +113,9 @@ export interface Container extends Decorated {
     AutoRemove?: boolean;
     Runtime?: string;
     UsernsMode?: string;
+    CgroupParent?: string;
+    SecurityOpt?: string[] | null;
+    Ulimits?: { Name: string; Soft: number; Hard: number }[] | null;
     Annotations?: Labels | null;
     NetworkMode?: string;
     PortBindings?: PortBindings | null;
@@ -179,6 +182,8 @@ export interface EngineInfo {
   MemTotal: number;
   SystemTime: string;
   Name?: string;
+  Containers?: number;
+  ServerVersion?: string;
   BuildahVersion?: string;
   DriverStatus?: string[][] | null;
 }

@@ -3,6 +3,7 @@ import { posix } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { refuse } from '../../base/errors.ts';
 import type { Container, ContainerConfig, Image, NetworkAttachment } from '../../model/docker.ts';
+import { isPodmanContainer, lastingMac } from '../../model/docker-engines.ts';
 import { owningStack } from '../../model/docker-labels.ts';
 import { splitEnv } from '../../secrets/env.ts';
 
@@ -19,15 +20,16 @@ export function blueprintOf(container: Container, image: Image | undefined): Blu
   return {
     config: ownConfig(container, image?.Config ?? {}),
     host: { ...container.HostConfig, ...mountsOf(container) },
-    networks: Object.fromEntries(attached.map(([name, each]) => [name, ownAttachment(each, container.Id)])),
+    networks: Object.fromEntries(attached.map(([name, each]) => [name, ownAttachment(each, container)])),
   };
 }
 
 export const hasOwnNetwork = ({ NetworkMode = '' }: Container['HostConfig']): boolean =>
-  !/^(container:|host$|none$)/.test(NetworkMode);
+  !/^(container:|ns:|(host|none|pasta|slirp4netns)(:|$))/.test(NetworkMode);
 
 /** Copying the old image's defaults would pin its command, PATH and version variables onto the new image. */
-function ownConfig({ Id, Config, HostConfig }: Container, defaults: Partial<ContainerConfig>): ContainerConfig {
+function ownConfig(container: Container, defaults: Partial<ContainerConfig>): ContainerConfig {
+  const { Id, Config, HostConfig } = container;
   const own = <Key extends keyof ContainerConfig>(key: Key): ContainerConfig[Key] | undefined =>
     isDeepStrictEqual(Config[key] ?? null, defaults[key] ?? null) ? undefined : Config[key];
   const hasNoEntrypoint = !Config.Entrypoint?.length && Boolean(defaults.Entrypoint?.length);
@@ -45,7 +47,9 @@ function ownConfig({ Id, Config, HostConfig }: Container, defaults: Partial<Cont
     Labels: { ...without(Config.Labels, defaults.Labels), ...(owningStack(Config.Labels) && composeLabels) },
     Volumes: without(Config.Volumes, defaults.Volumes),
     ExposedPorts: { ...without(Config.ExposedPorts, defaults.ExposedPorts), ...published },
-    Healthcheck: own('Healthcheck') && without(Config.Healthcheck, defaults.Healthcheck),
+    // Podman does not merge a part of a health check with the image's.
+    Healthcheck:
+      own('Healthcheck') && without(Config.Healthcheck, isPodmanContainer(container) ? {} : defaults.Healthcheck),
     Entrypoint,
     // A container with an entrypoint of its own inherits no command.
     Cmd: Entrypoint ? Config.Cmd : own('Cmd'),
@@ -86,19 +90,15 @@ function mountsOf({ HostConfig, Mounts }: Container): Pick<Container['HostConfig
   return { Binds, Mounts: [...declared, ...anonymous] };
 }
 
-function ownAttachment(attachment: NetworkAttachment, containerId: string): NetworkAttachment {
-  const { IPAMConfig, Links, DriverOpts, GwPriority, Aliases, MacAddress, IPAddress = '' } = attachment;
-  // Docker used to derive a MAC address from the IP address, which another container may get next.
-  const derived = ['02:42', ...IPAddress.split('.').map((part) => Number(part).toString(16).padStart(2, '0'))].join(
-    ':',
-  );
+function ownAttachment(attachment: NetworkAttachment, container: Container): NetworkAttachment {
+  const { IPAMConfig, Links, DriverOpts, GwPriority, Aliases } = attachment;
   return {
     IPAMConfig,
     Links,
     DriverOpts,
     GwPriority,
-    Aliases: Aliases?.filter((alias) => alias !== containerId.slice(0, 12)),
-    MacAddress: MacAddress && MacAddress !== derived ? MacAddress : undefined,
+    Aliases: Aliases?.filter((alias) => alias !== container.Id.slice(0, 12)),
+    MacAddress: lastingMac(attachment, container),
   };
 }
 

@@ -85,6 +85,7 @@ const unlessEmpty = <T>(items: T[]): T[] | undefined => (items.length > 0 ? item
 export function networksOf({ HostConfig, NetworkSettings }: Container): string[] {
   if (HostConfig.NetworkMode?.startsWith('container:'))
     return [HostConfig.NetworkMode.replace(/([\da-f]{12})[\da-f]{52}$/, '$1')];
+  if (/^(pasta|slirp4netns)/.test(HostConfig.NetworkMode ?? '')) return [HostConfig.NetworkMode ?? ''];
   return Object.entries(NetworkSettings?.Networks ?? {}).map(([name, { IPAddress }]) =>
     `${name} ${IPAddress ?? ''}`.trim(),
   );

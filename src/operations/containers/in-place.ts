@@ -1,9 +1,11 @@
-// // Changing limits, the restart policy and networks, for which Docker needs no new container.
+// Changing limits, the restart policy and networks, for which Docker needs no new container.
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf, toolError } from '../../base/errors.ts';
 import { shortImage } from '../../base/image-reference.ts';
 import type { Context } from '../../context.ts';
 import type { Container } from '../../model/docker.ts';
+import { isPodmanContainer } from '../../model/docker-engines.ts';
+import { updateOnPodman } from '../../model/docker-podman.ts';
 import type { Environment } from '../../model/portainer.ts';
 import type { Result } from '../../output/result.ts';
 import { text } from '../../output/result.ts';
@@ -30,8 +32,12 @@ export async function changeInPlace(
   const engine = docker(ctx, environment, container);
   await moveNetworks(ctx, environment, container, blueprint.networks, next.networks);
   if (!isDeepStrictEqual(blueprint.host, next.host)) {
+    const changes = hostChanges(blueprint.host, request);
     await engine
-      .post(route`/containers/${container.Id}/update`, hostChanges(blueprint.host, request))
+      .post(
+        route`/containers/${container.Id}/update`,
+        isPodmanContainer(container) ? updateOnPodman(blueprint.host, changes) : changes,
+      )
       .catch(async (error) => {
         await moveNetworks(ctx, environment, container, next.networks, blueprint.networks);
         throw error;
@@ -60,7 +66,8 @@ async function moveNetworks(
   const engine = docker(ctx, environment, container);
   const send = async (name: string, EndpointConfig: object | undefined): Promise<unknown> => {
     const path = route`/networks/${await networkId(engine, name)}/${EndpointConfig ? 'connect' : 'disconnect'}`;
-    return engine.post(path, { Container: container.Id, EndpointConfig });
+    // Podman's answer is not JSON.
+    return engine.request('POST', path, { body: { Container: container.Id, EndpointConfig } });
   };
   // A connect that fails can leave its address in the settings, where it breaks the next start. Only one that works replaces it.
   const leave = async (name: string): Promise<void> => {

@@ -4,14 +4,18 @@ import { isDeepStrictEqual } from 'node:util';
 import { messageOf, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import type { Container, Decorated } from '../../model/docker.ts';
+import { isPodmanContainer, takesAllNetworksAtOnce } from '../../model/docker-engines.ts';
+import { asOnDocker, PODMAN_NETWORK } from '../../model/docker-podman.ts';
 import type { Environment, ResourceControl } from '../../model/portainer.ts';
 import { ownersOf } from '../../model/portainer.ts';
 import type { Api } from '../../portainer/api.ts';
+import { containerCount } from '../../portainer/docker/dialect.ts';
 import { docker } from '../../portainer/docker/engine.ts';
 import { inspectImage, tagImage } from '../../portainer/docker/pull.ts';
 import { hasStatus, orMissing } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
 import { type Blueprint, blueprintOf, hasOwnNetwork } from './blueprint.ts';
+import { assertSettingsTook } from './faithful.ts';
 
 export interface Design {
   readonly name: string;
@@ -22,7 +26,10 @@ export interface Design {
 
 export async function designOf(ctx: Context, environment: Environment, container: Container): Promise<Design> {
   const image = await inspectImage(ctx, environment, container.Image, container);
-  return { name: container.Name.slice(1), blueprint: blueprintOf(container, image), imageId: container.Image };
+  const seen = isPodmanContainer(container)
+    ? asOnDocker(container, image, await containerCount(ctx, environment))
+    : container;
+  return { name: container.Name.slice(1), blueprint: blueprintOf(seen, image), imageId: container.Image };
 }
 
 /** Creates a container that is gone again, from its inspect data: same name, image, volumes and owners. Not started. */
@@ -49,6 +56,8 @@ export async function createLike(
       const id = await networkId(engine, network);
       await engine.post(route`/networks/${id}/connect`, { Container: created.Id, EndpointConfig: networks[network] });
     }
+    if (isPodmanContainer(original))
+      assertSettingsTook(blueprint, await engine.get<Container>(route`/containers/${created.Id}/json`));
     await copyOwners(ctx, original, created);
     return created.Id;
   } catch (error) {
@@ -57,18 +66,27 @@ export async function createLike(
   }
 }
 
-/** Before Docker 25, a container is created on one network and then connected to the `others`. */
+/** Where the engine creates a container on one network only, it is then connected to the `others`. */
 export function creationOf(
   { config, host, networks }: Blueprint,
   original: Container,
 ): { body: object; others: string[] } {
-  const [primary, ...others] = primaryFirst(Object.keys(networks), original);
+  const names = primaryFirst(Object.keys(networks), original);
+  const [primary] = names;
+  const isAtOnce = takesAllNetworksAtOnce(original);
+  const [earlier] = primaryFirst(Object.keys(original.NetworkSettings?.Networks ?? {}), original);
+  const endpoints = (isAtOnce ? names : names.slice(0, 1)).map((name) => [
+    name === 'bridge' && isPodmanContainer(original) ? PODMAN_NETWORK : name,
+    networks[name],
+  ]);
   const body = {
     ...config,
+    // It is that of the first network, and Docker refuses it beside another for the same one.
+    MacAddress: isAtOnce && primary !== earlier ? undefined : config.MacAddress,
     HostConfig: { ...host, NetworkMode: hasOwnNetwork(host) ? (primary ?? 'none') : host.NetworkMode },
-    NetworkingConfig: { EndpointsConfig: primary ? { [primary]: networks[primary] } : {} },
+    NetworkingConfig: { EndpointsConfig: Object.fromEntries(endpoints) },
   };
-  return { body, others };
+  return { body, others: isAtOnce ? [] : names.slice(1) };
 }
 
 function primaryFirst(names: readonly string[], { HostConfig, NetworkSettings }: Container): string[] {

@@ -8,10 +8,10 @@ import type { Environment } from '../../model/portainer.ts';
 import { bytes, plural, some } from '../../output/format.ts';
 import { type Result, type Row, table } from '../../output/result.ts';
 import { containerName, listContainers } from '../../portainer/docker/containers.ts';
+import { sampleStats } from '../../portainer/docker/dialect.ts';
 import { docker } from '../../portainer/docker/engine.ts';
 import { listNodes } from '../../portainer/docker/swarm.ts';
 import { orMissing } from '../../portainer/failure.ts';
-import { route } from '../../portainer/route.ts';
 import { locateContainer, surveyDocker } from '../../toolkit/locate.ts';
 
 interface Capacity {
@@ -86,10 +86,8 @@ async function sampleContainers(
   environment: Environment,
   containers: readonly ContainerSummary[],
 ): Promise<{ samples: Sample[]; totals: string }> {
-  const read = (container: ContainerSummary): Promise<Stats | undefined> => {
-    const path = route`/containers/${container.Id}/stats`;
-    return orMissing(docker(ctx, environment, container).get(path, { query: { stream: false } }), 404, 409, 500, 502);
-  };
+  const read = (container: ContainerSummary): Promise<Stats | undefined> =>
+    orMissing(sampleStats(ctx, environment, container), 404, 409, 500, 502);
   const [hosts, readings] = await Promise.all([
     capacities(ctx, environment, containers),
     pLimit(SAMPLES_AT_ONCE).map(containers, read),

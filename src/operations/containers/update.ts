@@ -4,6 +4,7 @@ import { refuse } from '../../base/errors.ts';
 import { isImageId, parseImage, requireImage, shortImage } from '../../base/image-reference.ts';
 import type { Context } from '../../context.ts';
 import type { Container, ContainerSummary } from '../../model/docker.ts';
+import { isPodmanContainer } from '../../model/docker-engines.ts';
 import { nodeOf, owningStack, retiredName, SWARM_SERVICE } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { boundPorts, portText } from '../../model/ports.ts';
@@ -28,6 +29,7 @@ import { awaitHealthAgain } from '../data/hold.ts';
 import { onRestoredData, planDataBack, precautionFor } from './backup.ts';
 import type { Blueprint } from './blueprint.ts';
 import { networksOf } from './describe.ts';
+import { PODMAN_NOTE, refuseUnfaithful, wouldLoseMac } from './faithful.ts';
 import { changeInPlace } from './in-place.ts';
 import { designOf } from './recreate.ts';
 import { replaceContainer } from './replace.ts';
@@ -73,7 +75,9 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
       const current = await designOf(ctx, environment, container);
       const networks = changesNetworks ? await listNetworks(ctx, environment, container) : [];
       const next = withSettings(current.blueprint, request, networks);
-      const mustRecreate = needsNewContainer(current.blueprint, next, request);
+      const mustRecreate =
+        needsNewContainer(current.blueprint, next, request) ||
+        wouldLoseMac(container, current.blueprint, next, networks);
       const mayRecreate = mustRecreate || Boolean(request.pull || request.image);
       const isCut = mayRecreate || !keepsNetworks(current.blueprint, next);
       const lifeline = isCut ? await lifelineOf(ctx, environment, summary, all) : undefined;
@@ -90,6 +94,13 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
       const isSwapped = mustRecreate || Boolean(role && !keepsNetworks(current.blueprint, next));
       const restore = request.data && (await planDataBack(ctx, environment, container, request.image));
       const guests = networkGuests(container, all);
+      if (mayRecreate || isSwapped || restore) {
+        await refuseUnfaithful(ctx, environment, container, next, request.add_networks);
+        for (const guest of isPodmanContainer(container) ? guests : []) {
+          const inspected = await inspectContainer(ctx, environment, guest);
+          await refuseUnfaithful(ctx, environment, inspected, (await designOf(ctx, environment, inspected)).blueprint);
+        }
+      }
       return { container, current, next, role, guests, restore, mustRecreate: isSwapped || Boolean(restore) };
     },
     async preview(plan) {
@@ -172,7 +183,7 @@ const keepsNetworks = (current: Blueprint, next: Blueprint): boolean =>
 
 function preview(
   ctx: Context,
-  { current, next, mustRecreate, guests, role }: UpdatePlan,
+  { container, current, next, mustRecreate, guests, role }: UpdatePlan,
   request: ContainerUpdate,
 ): Result {
   const lines = settingChanges(ctx, current.blueprint, next, request);
@@ -183,6 +194,7 @@ function preview(
   return text([mayRecreate ? `Would ${pull}${how}.` : `Would change ${current.name} in place.`, ...lines].join('\n'), {
     notes: [
       mayRecreate && LAYER_NOTE,
+      mayRecreate && isPodmanContainer(container) && PODMAN_NOTE,
       mayRecreate &&
         role &&
         `It is ${role}: a helper on the host swaps it, and puts it back unless we get through again.`,
@@ -242,6 +254,7 @@ async function recreate(
         `Recreated with it${container.State.Running ? '' : ' and left stopped'}, as they use its network: ${guests.map(containerName).join(', ')}.`,
       role && `It is ${role}, and our connection works through the new one.`,
       LAYER_NOTE,
+      isPodmanContainer(container) && PODMAN_NOTE,
       isNewImage && `To go back, pass image: ${wayBack}.`,
     ],
   });

@@ -155,7 +155,13 @@ async function sweep(
 ): Promise<{ removed: Item[]; failures: string[]; freed: number }> {
   const engine = docker(ctx, environment, onNode(node));
   const [removed, failures]: [Item[], string[]] = [[], []];
+  const imageBytes = async (): Promise<number> => (await readDisk(ctx, environment, onNode(node), 'image')).imageBytes;
+  const firstImage = items.find(({ kind }) => kind === 'image');
+  let before = disk.imageBytes;
   for (const item of items) {
+    // With containerd's store, Docker counts containers and build cache among the images' bytes.
+    if (item === firstImage && removed.some(({ kind, size }) => kind === 'container' || size))
+      before = await imageBytes();
     ctx.progress(`removing ${item.kind} ${shownName(item)}`);
     try {
       const reply = await item.remove(engine);
@@ -172,7 +178,6 @@ async function sweep(
     removed.filter(({ kind }) => kind === 'image'),
     removed.filter(({ kind }) => kind !== 'image'),
   ];
-  const left =
-    images.length > 0 ? (await readDisk(ctx, environment, onNode(node), 'image')).imageBytes : disk.imageBytes;
-  return { removed, failures, freed: sizeOf(others) + Math.max(0, disk.imageBytes - left) };
+  const left = images.length > 0 ? await imageBytes() : before;
+  return { removed, failures, freed: sizeOf(others) + Math.max(0, before - left) };
 }

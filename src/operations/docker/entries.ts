@@ -15,6 +15,7 @@ import { shortVolumeName } from '../../model/storage.ts';
 import { age, bytes, some } from '../../output/format.ts';
 import type { Row } from '../../output/result.ts';
 import { concealEnv } from '../../portainer/docker/containers.ts';
+import { isPodman } from '../../portainer/docker/dialect.ts';
 import {
   digestsOf,
   imageName,
@@ -187,9 +188,13 @@ const files =
   (kind: 'secret' | 'config'): Lister =>
   async (ctx, environment) => {
     const [all, usage] = await Promise.all([listSwarmFiles(ctx, environment, kind), readUsage(ctx, environment)]);
+    const unseen: Holder[] =
+      all.length > 0 && (await isPodman(ctx, environment))
+        ? [{ kind: 'unknown', name: 'containers, which Podman does not tell' }]
+        : [];
     const entries = all.map((file): Entry => {
       const { Name: name, Labels } = file.Spec;
-      const users = usage.ofFile(kind, file);
+      const users = [...usage.ofFile(kind, file), ...unseen];
       const row = { name, used_by: usedBy(users), stack: stackOf(Labels), age: age(file.CreatedAt) };
       return { name, id: file.ID, users, row, more: { labels: Labels }, raw: file };
     });

@@ -120,8 +120,8 @@ async function refuseInUse(
     );
   if (kind === 'volume' && !force && isBackupVolume(entry.raw as Volume))
     refuse(`The volume ${entry.name} is a backup. Nothing was removed.`, 'Remove it with kind "backup".');
-  const isForUndo = (user: Holder): boolean => user.kind === 'rollback history' || user.kind === 'deleted stack';
-  const users = entry.users.filter((user) => !(force && (isForUndo(user) || user.kind === 'backup')));
+  const yieldsToForce = (user: Holder): boolean => ['rollback history', 'deleted stack', 'unknown'].includes(user.kind);
+  const users = entry.users.filter((user) => !(force && (yieldsToForce(user) || user.kind === 'backup')));
   // Docker would take its tags away, and only then refuse.
   const images = kind === 'image' ? await listImages(ctx, environment, true) : [];
   if (images.some((each) => each.ParentId === `sha256:${entry.id}` && nodeOf(each) === entry.node))
@@ -129,7 +129,7 @@ async function refuseInUse(
   if (users.length === 0) return;
   const next = users.some((user) => user.kind === 'stack' || user.kind === 'stopped stack')
     ? 'Change the stack with stack_update, or remove it with stack_delete.'
-    : users.every(isForUndo)
+    : users.every(yieldsToForce)
       ? 'Pass force to give that up.'
       : 'Remove or change those first.';
   refuse(`The ${kind} ${entry.name} is in use by ${some(users.map(describeHolder), 20)}. Nothing was removed.`, next);

@@ -1,15 +1,13 @@
 import { refuse, toolError } from '../../base/errors.ts';
-import { canonicalImage, requireImage } from '../../base/image-reference.ts';
+import { requireImage } from '../../base/image-reference.ts';
 import { nearest } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import type { SwarmFile } from '../../model/docker.ts';
 import { nodeOf, onNode } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
-import { bytes } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { docker } from '../../portainer/docker/engine.ts';
-import { listNetworks, listSwarmFiles, listVolumes, shortId } from '../../portainer/docker/objects.ts';
-import { inspectImage, pullImage } from '../../portainer/docker/pull.ts';
+import { listNetworks, listSwarmFiles, listVolumes } from '../../portainer/docker/objects.ts';
 import { route } from '../../portainer/route.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import { resolveEnvironment } from '../../toolkit/environments.ts';
@@ -17,6 +15,7 @@ import { lock } from '../../toolkit/locks.ts';
 import { mergingWrite } from '../../toolkit/merging-write.ts';
 import { write } from '../../toolkit/write.ts';
 import { type LabelChange, mergeLabels, saveNode } from '../swarm/nodes.ts';
+import { pullOnNodes } from './pull.ts';
 
 export const SAVABLE = ['image', 'volume', 'network', 'secret', 'config', 'node'] as const;
 type Kind = (typeof SAVABLE)[number];
@@ -60,7 +59,7 @@ export async function saveObject(ctx: Context, request: Save): Promise<Result> {
   if (kind === 'image') requireImage(name);
   if (request.content && kind === 'secret') ctx.conceal([request.content.trim()].filter(({ length }) => length >= 8));
   const environment = await resolveEnvironment(ctx, request.environment, 'docker');
-  if (kind === 'image') return pull(ctx, environment, request);
+  if (kind === 'image') return pullOnNodes(ctx, environment, name, request.node);
   if (request.create) return create(ctx, environment, kind, request);
   const existing = await namesOf(ctx, environment, kind, request.node);
   if (!existing.includes(name)) {
@@ -76,30 +75,6 @@ export async function saveObject(ctx: Context, request: Save): Promise<Result> {
       'Create one under a new name, and switch its users to that.',
     );
   return relabel(ctx, environment, kind, request);
-}
-
-function pull(ctx: Context, environment: Environment, { name, node }: Save): Promise<Result> {
-  const read = (): ReturnType<typeof inspectImage> => inspectImage(ctx, environment, name, onNode(node));
-  return write(ctx, {
-    locks: [lock('image', canonicalImage(name), environment)],
-    check: 'docker_list with kind "images"',
-    read,
-    plan: () => undefined,
-    preview: (_, before) =>
-      text(`Would pull ${name} on ${environment.Name}, which ${before ? 'has a copy' : 'lacks it'}.`),
-    async apply(_, before) {
-      await pullImage(ctx, environment, name, { node: onNode(node) });
-      const now =
-        (await read()) ?? toolError(`The pull ended, but ${environment.Name} has no ${name}.`, 'Pull it again.');
-      const facts = `${name} on ${environment.Name} (${shortId(now.Id)}, ${bytes(now.Size)})`;
-      if (now.Id === before?.Id) return text(`Already up to date: ${facts}.`);
-      return text(`Pulled ${facts}.`, {
-        notes: [
-          before && 'Containers keep the old image until container_update or stack_update with pull recreates them.',
-        ],
-      });
-    },
-  });
 }
 
 async function namesOf(ctx: Context, environment: Environment, kind: Creatable, node?: string): Promise<string[]> {

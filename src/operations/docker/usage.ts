@@ -33,6 +33,7 @@ export interface Holder {
     | 'deleted stack'
     | 'rollback history'
     | 'backup'
+    | 'unknown'
     | 'other';
   readonly name?: string;
 }

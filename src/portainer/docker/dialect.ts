@@ -1,14 +1,26 @@
 // Asking Docker's versions and Podman so that all answer alike. Reading their objects is in model/docker-engines.ts.
 
 import { sleep } from '../../base/call.ts';
+import { durableStep } from '../../base/durable.ts';
+import { compareVersions } from '../../base/versions.ts';
 import type { Context } from '../../context.ts';
-import type { Container, ContainerSummary, EngineInfo, Image, ImageSummary, Volume } from '../../model/docker.ts';
+import type {
+  Container,
+  ContainerSummary,
+  Cpu,
+  EngineInfo,
+  Image,
+  ImageSummary,
+  Stats,
+  Volume,
+} from '../../model/docker.ts';
 import { hasContainerdStore, isInContainerdStore, isPodmanInfo } from '../../model/docker-engines.ts';
 import type { Environment } from '../../model/portainer.ts';
-import type { RequestOptions } from '../api.ts';
+import { parseJson, type RequestOptions } from '../api.ts';
 import { createCache } from '../cache.ts';
 import type { Reply } from '../exchange.ts';
 import { hasStatus, orMissing } from '../failure.ts';
+import { route } from '../route.ts';
 import { docker } from './engine.ts';
 
 const infos = createCache<EngineInfo | undefined>(60_000);
@@ -34,6 +46,17 @@ export async function digestsProvePull(ctx: Context, environment: Environment, i
   if (isInContainerdStore(image) || (await isPodman(ctx, environment))) return false;
   const info = await infoOf(ctx, environment);
   return !(info && hasContainerdStore(info));
+}
+
+/** Before Docker 29.5, containerd's store counts an image's packed layers as its own, even those that it shares. */
+export async function sharesOnlyUnpacked(ctx: Context, environment: Environment): Promise<boolean> {
+  const info = await infoOf(ctx, environment);
+  return Boolean(info?.ServerVersion && hasContainerdStore(info) && compareVersions(info.ServerVersion, '29.5') < 0);
+}
+
+/** Through an agent on a Swarm, the manager that answers for it. Portainer runs Compose there. */
+export async function managerName(ctx: Context, environment: Environment): Promise<string | undefined> {
+  return (await infoOf(ctx, environment))?.Name;
 }
 
 const NOT_A_MANAGER = 503;
@@ -103,4 +126,44 @@ export async function pastEvents(
   return isSaidToBePodman(environment) || isPodmanInfo(info)
     ? { query: { ...from, stream: false }, kept: Number.POSITIVE_INFINITY }
     : { query: { ...from, until: (now / 1000).toFixed(3) }, kept: 256 };
+}
+
+export async function containerCount(ctx: Context, environment: Environment): Promise<number> {
+  return (await infoOf(ctx, environment))?.Containers ?? 0;
+}
+
+// Red Hat's hosts lend these to every container.
+const SUBSCRIPTIONS = ['rhsm', 'redhat.repo', 'etc-pki-entitlement'];
+const SECRETS = '/run/secrets';
+
+/** The names of the secrets that Podman has put into a container as files, which its inspect data leaves out. */
+export function mountedSecrets(ctx: Context, environment: Environment, container: Container): Promise<string[]> {
+  const mounted = (container.Mounts ?? []).map(({ Destination }) => `${Destination}/`);
+  // As a step, so that the journal holds their names and not their content.
+  return durableStep(`secrets of ${container.Id}`, async () => {
+    if (mounted.some((path) => `${SECRETS}/`.startsWith(path))) return [];
+    const path = route`/containers/${container.Id}/archive`;
+    const reply = await orMissing(docker(ctx, environment).request('GET', path, { query: { path: SECRETS } }));
+    const entries = reply ? await (await import('modern-tar')).unpackTar(reply.body) : [];
+    const names = new Set(entries.flatMap(({ header }) => header.name.split('/')[1] || []));
+    return [...names].filter((name) => !SUBSCRIPTIONS.includes(name) && !mounted.includes(`${SECRETS}/${name}/`));
+  });
+}
+
+/** Docker answers with two readings a second apart. Podman gives one, and counts the host's time differently. */
+export async function sampleStats(ctx: Context, environment: Environment, container: ContainerSummary): Promise<Stats> {
+  const path = route`/containers/${container.Id}/stats`;
+  const read = (): Promise<Reply> =>
+    docker(ctx, environment, container).request('GET', path, { query: { stream: false } });
+  const reply = await read();
+  const first = parseJson<Stats>(reply);
+  if (!isPodmanReply(environment, reply)) return first;
+  await sleep(1000);
+  const second = parseJson<Stats>(await read());
+  const timed = ({ cpu_stats, read = '' }: Stats): Cpu => ({
+    ...cpu_stats,
+    system_cpu_usage: Date.parse(read) * 1e6,
+    online_cpus: 1,
+  });
+  return { ...second, precpu_stats: timed(first), cpu_stats: timed(second) };
 }

@@ -5,6 +5,7 @@ import { type ImageReference, parseImage, registryHost, requireImage } from '../
 import { isRecord, tryParseJson } from '../../base/json.ts';
 import type { Context } from '../../context.ts';
 import type { Decorated, Image } from '../../model/docker.ts';
+import { nodeOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import type { Api } from '../api.ts';
 import { createCache } from '../cache.ts';
@@ -107,7 +108,8 @@ export async function pullImage(
   const reference = requireImage(image);
   const headers = await registryAuth(ctx, environment, reference);
   ctx.progress(`pulling ${image}`);
-  const { error, digest } = await durableStep(`pull ${environment.Id} ${image}`, async () => {
+  const on = nodeOf(node) ? `${nodeOf(node)} of ` : '';
+  const { error, digest } = await durableStep(`pull ${on}${environment.Id} ${image}`, async () => {
     const progress = new PullProgress();
     try {
       await docker(ctx, environment, node).request('POST', '/images/create', {
@@ -128,7 +130,7 @@ export async function pullImage(
   if (error === undefined) return { digest };
   throw new PullFailure(
     error,
-    `Could not pull ${image} on ${environment.Name}: ${error.replace(/\.$/, '')}.`,
+    `Could not pull ${image} on ${on}${environment.Name}: ${error.replace(/\.$/, '')}.`,
     pullAdvice(error, reference, 'x-registry-auth' in headers),
   );
 }

@@ -1,4 +1,5 @@
 // The requests that change a stack. Each route erases what it is not sent, so each is sent everything.
+import { sleep } from '../../base/call.ts';
 import type { StackSource } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
 import { type AutoUpdate, carriedFields, deployError, type Stack } from '../../model/stacks.ts';
@@ -59,7 +60,29 @@ export async function saveGitSettings(
 
 export function setRunning(ctx: Context, stack: Stack, action: 'start' | 'stop'): Promise<unknown> {
   ctx.progress(`waiting for ${stack.Name} to ${action}`);
-  return ctx.portainer.post(`${stackPath(stack)}/${action}`, {}, onEnvironment(stack.EndpointId));
+  return despiteNodes(() => ctx.portainer.post(`${stackPath(stack)}/${action}`, {}, onEnvironment(stack.EndpointId)));
+}
+
+export function deleteRecord(ctx: Context, stack: Stack, environmentId: number): Promise<unknown> {
+  return despiteNodes(() => ctx.portainer.delete(stackPath(stack), onEnvironment(environmentId)));
+}
+
+const MOST_REMOVALS = 30;
+
+/**
+ * An agent lists a Swarm stack's network once for each node that is on it. Portainer removes it as often, and fails
+ * when it is gone, before it stores anything. The same request works once the last node has let go of it.
+ */
+async function despiteNodes(remove: () => Promise<unknown>): Promise<unknown> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await remove();
+    } catch (error) {
+      const isGone = hasStatus(error, 500) && /remove network .*(not found|no such network)/i.test(error.reason);
+      if (!isGone || tries === MOST_REMOVALS) throw error;
+      await sleep(1000);
+    }
+  }
 }
 
 /** Up to Portainer 2.40 a deploy blocks and fails with 500. From 2.41 it goes on in the background. */

@@ -15,8 +15,13 @@ import { docker } from '../../../portainer/docker/engine.ts';
 import { markChanged } from '../../../portainer/git-sources.ts';
 import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
 import { type Repository, repositoryFields } from '../../../portainer/stacks/git.ts';
-import { blockingFailure, isSwarmTaskFailure, onEnvironment } from '../../../portainer/stacks/requests.ts';
-import { awaitDeploy, concealVariables, listStacks, stackPath } from '../../../portainer/stacks/stored.ts';
+import {
+  blockingFailure,
+  deleteRecord,
+  isSwarmTaskFailure,
+  onEnvironment,
+} from '../../../portainer/stacks/requests.ts';
+import { awaitDeploy, concealVariables, listStacks } from '../../../portainer/stacks/stored.ts';
 import { currentUser } from '../../../portainer/version.ts';
 import { takeOverCall } from '../../../toolkit/take-over-call.ts';
 import { projectNamed } from '../find.ts';
@@ -201,7 +206,7 @@ async function giveUp(
       `${problem}Some of its objects may exist.`,
       stack ? 'Correct it with stack_update, or remove it with stack_delete.' : 'See them with k8s_list.',
     );
-  if (stack) await ctx.portainer.delete(stackPath(stack), onEnvironment(environment.Id));
+  if (stack) await deleteRecord(ctx, stack, environment.Id);
   // What it replaces may still run under its name, and is for the caller to sort out.
   else if (!replaces)
     await runtimeOf(ctx, environment, source.type, { Name: name }).removeDropped(source, { ...source, file: '' });

@@ -11,7 +11,7 @@ import { type Result, text } from '../../../output/result.ts';
 import { orMissing } from '../../../portainer/failure.ts';
 import { kubernetes } from '../../../portainer/kubernetes/cluster.ts';
 import { deleteObjects } from '../../../portainer/kubernetes/manifest.ts';
-import { onEnvironment } from '../../../portainer/stacks/requests.ts';
+import { deleteRecord } from '../../../portainer/stacks/requests.ts';
 import { stackPath } from '../../../portainer/stacks/stored.ts';
 import { currentUser } from '../../../portainer/version.ts';
 import { environmentsFor } from '../../../toolkit/environments.ts';
@@ -113,7 +113,7 @@ async function apply({ before, objects, anonymous = [], notes }: Deletion, sessi
 }
 
 async function removeRecord(ctx: Context, stack: Stack, environment: Environment): Promise<void> {
-  await ctx.portainer.delete(stackPath(stack), onEnvironment(environment.Id));
+  await deleteRecord(ctx, stack, environment.Id);
   if (await orMissing(ctx.portainer.get(stackPath(stack))))
     toolError(`Portainer accepted the deletion of ${stack.Name}, but still has it.`, 'See stack_inspect.');
 }

@@ -4,8 +4,7 @@ import { currentCall, poll } from '../../../base/call.ts';
 import { toolError } from '../../../base/errors.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
-import { onEnvironment } from '../../../portainer/stacks/requests.ts';
-import { stackPath } from '../../../portainer/stacks/stored.ts';
+import { deleteRecord } from '../../../portainer/stacks/requests.ts';
 import { keepingVolumes } from '../../data/swarm-volumes.ts';
 import { serviceLines } from '../runtime/report.ts';
 import type { Runtime, ServiceState } from '../runtime/runtime.ts';
@@ -54,9 +53,7 @@ export async function launchOnTrial(ctx: Context, plan: NewStack, before?: reado
   const { after, unwell } = await awaitVerdict(runtime, seen, settled, before);
   if (unwell.length === 0) return { stack, after };
   const volumes = seen.type === 'swarm' ? after.flatMap(({ mounts = [] }) => mounts) : [];
-  await keepingVolumes(ctx, environment, volumes, () =>
-    ctx.portainer.delete(stackPath(stack), onEnvironment(environment.Id)),
-  );
+  await keepingVolumes(ctx, environment, volumes, () => deleteRecord(ctx, stack, environment.Id));
   await awaitRemoval({ runtime, source: seen });
   return toolError(
     [`The ${stackLabel(name, environment)} did not come up, and was removed again:`, ...serviceLines(unwell), ''].join(

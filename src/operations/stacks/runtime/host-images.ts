@@ -2,8 +2,10 @@ import { ToolError, toolError } from '../../../base/errors.ts';
 import { canonicalImage, parseImage } from '../../../base/image-reference.ts';
 import type { Service } from '../../../compose/services.ts';
 import type { Context } from '../../../context.ts';
-import type { ImageSummary as Image } from '../../../model/docker.ts';
+import type { Decorated, ImageSummary as Image } from '../../../model/docker.ts';
+import { nodeOf, onNode } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
+import { managerName } from '../../../portainer/docker/dialect.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
 import { listImages } from '../../../portainer/docker/objects.ts';
 import { inspectImage, PullFailure, pullImage, tagImage } from '../../../portainer/docker/pull.ts';
@@ -13,14 +15,29 @@ import { lock, withLocks } from '../../../toolkit/locks.ts';
 export class HostImages {
   private readonly images = new Map<string, Image>();
 
-  constructor(images: readonly Image[]) {
-    for (const image of images)
+  /** On a Swarm, `manager` is where Compose runs, and so where we pull and tag. Its images go before other nodes'. */
+  constructor(
+    images: readonly Image[],
+    readonly manager: Decorated = {},
+  ) {
+    for (const image of images.toSorted((a, b) => Number(this.isOwn(a)) - Number(this.isOwn(b))))
       for (const name of [image.Id, ...(image.RepoTags ?? []), ...(image.RepoDigests ?? [])])
         this.images.set(canonicalImage(name), image);
   }
 
   static async read(ctx: Context, environment: Environment): Promise<HostImages> {
-    return new HostImages(await listImages(ctx, environment));
+    const images = await listImages(ctx, environment);
+    return new HostImages(images, images.some(nodeOf) ? onNode(await managerName(ctx, environment)) : {});
+  }
+
+  private isOwn(image: Image): boolean {
+    return !nodeOf(this.manager) || nodeOf(image) === nodeOf(this.manager);
+  }
+
+  /** Unlike `find`, not on another node. */
+  findOwn(reference: string): Image | undefined {
+    const image = this.find(reference);
+    return image && this.isOwn(image) ? image : undefined;
   }
 
   find(reference: string): Image | undefined {
@@ -57,19 +74,19 @@ export async function pullFor(
   );
   if (wanted.length === 0) return NOTHING_PULLED;
   const host = await HostImages.read(ctx, environment);
-  const isMissing = ({ image = '' }: Service): boolean => !host.find(image);
+  const isMissing = ({ image = '' }: Service): boolean => !(isSwarm ? host.find(image) : host.findOwn(image));
   const queue = [...wanted.filter(isMissing), ...wanted.filter(({ name }) => refresh.includes(name))];
   const digests = new Map<string, string>();
   const tried: string[] = [];
   const undo = async (): Promise<void> => {
     for (const image of tried) {
-      const old = host.find(image);
-      if (old) await tagImage(docker(ctx, environment), old.Id, image);
+      const old = host.findOwn(image);
+      if (old) await tagImage(docker(ctx, environment, host.manager), old.Id, image);
     }
   };
   for (const [image, { name, platform }] of new Map(queue.map((service) => [service.image ?? '', service]))) {
     try {
-      const { digest } = await pullImage(ctx, environment, image, { platform });
+      const { digest } = await pullImage(ctx, environment, image, { platform, node: host.manager });
       tried.push(image);
       if (digest) digests.set(image, digest);
     } catch (error) {
@@ -99,16 +116,18 @@ type Holding<T> = (host: HostImages, held: Tags) => Promise<T>;
 
 async function holdTags<T>(ctx: Context, environment: Environment, wanted: Tags, work: Holding<T>): Promise<T> {
   const host = await HostImages.read(ctx, environment);
-  const engine = docker(ctx, environment);
-  const moved = [...wanted].filter(([tag, id]) => !tag.includes('@') && host.find(id) && host.find(tag)?.Id !== id);
+  const engine = docker(ctx, environment, host.manager);
+  const moved = [...wanted].filter(
+    ([tag, id]) => !tag.includes('@') && host.findOwn(id) && host.findOwn(tag)?.Id !== id,
+  );
   try {
     for (const [tag, id] of moved) await tagImage(engine, id, tag);
     return await work(host, new Map(moved));
   } finally {
     for (const [tag] of moved) {
-      const newer = host.find(tag);
+      const newer = host.findOwn(tag);
       // A pull in the meantime has the last word.
-      if (newer && (await inspectImage(ctx, environment, tag))?.Id === wanted.get(tag))
+      if (newer && (await inspectImage(ctx, environment, tag, host.manager))?.Id === wanted.get(tag))
         await tagImage(engine, newer.Id, tag);
     }
   }

@@ -9,8 +9,7 @@ import { carriedFields, isFromGit } from '../../../../model/stacks.ts';
 import type { Mounts } from '../../../../model/storage.ts';
 import { isWithin } from '../../../../model/storage.ts';
 import { some } from '../../../../output/format.ts';
-import { onEnvironment } from '../../../../portainer/stacks/requests.ts';
-import { stackPath } from '../../../../portainer/stacks/stored.ts';
+import { deleteRecord } from '../../../../portainer/stacks/requests.ts';
 import type { Pinned } from '../../history/pins.ts';
 import { AS_FOUND, keep } from '../../history/revisions.ts';
 import { withStorageInFile } from '../../redeploy/deployer.ts';
@@ -55,7 +54,7 @@ export async function moveToNewRecord(
     async retreat() {
       const withdraw = async (): Promise<void> => {
         const record = await stackAt(ctx, to);
-        if (record) await ctx.portainer.delete(stackPath(record), onEnvironment(to.environment.Id));
+        if (record) await deleteRecord(ctx, record, to.environment.Id);
       };
       // A target that no longer answers must not keep the original down.
       await withdraw().catch((error) =>
@@ -76,12 +75,10 @@ export async function moveToNewRecord(
         { pins: { ...last?.pins, ...pinned.pins }, heirOf: last && { identity: stack, revisions, last } },
       );
       ctx.note(`Its id is now ${made.stack.Id}.`);
-      const failure = await ctx.portainer
-        .delete(stackPath(stack), onEnvironment(environment.Id))
-        .then(
-          () => awaitRemoval(session).then((left) => left.length > 0 && `${some(left)} is not gone yet.`),
-          messageOf,
-        );
+      const failure = await deleteRecord(ctx, stack, environment.Id).then(
+        () => awaitRemoval(session).then((left) => left.length > 0 && `${some(left)} is not gone yet.`),
+        messageOf,
+      );
       if (failure)
         toolError(
           `The ${stackLabel(to.name, to.environment)} is up, but the ${label} could not be removed: ${failure}`,

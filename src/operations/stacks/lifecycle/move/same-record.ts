@@ -6,6 +6,7 @@ import { canonicalImage, parseImage } from '../../../../base/image-reference.ts'
 import type { Attachment } from '../../../../compose/keep-storage.ts';
 import { editableIn } from '../../../../compose/keep-storage.ts';
 import type { Result } from '../../../../output/result.ts';
+import { reachableNodes } from '../../../../portainer/docker/nodes.ts';
 import { DEPLOY_LIMIT_MS } from '../../../../portainer/stacks/deploying.ts';
 import { blockingFailure, onEnvironment } from '../../../../portainer/stacks/requests.ts';
 import type { Stored } from '../../../../portainer/stacks/stored.ts';
@@ -63,6 +64,10 @@ function passageFor(session: Session, plan: RecordMove, summary: string): Passag
   const home = { environment, name: stack.Name };
   const read = (): Promise<Stored> => readStored(ctx, stack, DEPLOY_LIMIT_MS);
 
+  // Portainer fails to remove a network that several nodes are on, and then leaves its record at the old site.
+  const isSpread = async (site: Site): Promise<boolean> =>
+    source.type === 'swarm' && (await reachableNodes(ctx, site.environment)).length > 1;
+
   async function send(from: Site, to: Site): Promise<void> {
     const body = {
       EndpointID: to.environment.Id,
@@ -85,13 +90,14 @@ function passageFor(session: Session, plan: RecordMove, summary: string): Passag
   return {
     async deploy() {
       // Its ports, container names and subnets must be free.
-      if (plan.to.environment === environment) await vacate(ctx, home, source.type);
+      if (plan.to.environment === environment || (await isSpread(home))) await vacate(ctx, home, source.type);
       await send(home, plan.to);
     },
     async retreat() {
       const { stack: now } = await read();
       if (now.EndpointId === environment.Id && now.Name === stack.Name) return false;
       await vacate(ctx, home, source.type);
+      if (await isSpread(plan.to)) await vacate(ctx, plan.to, source.type);
       await send(plan.to, home);
       return true;
     },
