@@ -2,7 +2,7 @@
 // which holds on a Swarm of mixed versions too. What takes a request is in portainer/docker/dialect.ts, and
 // Podman's view of a container in docker-podman.ts.
 
-import type { Container, EngineInfo, Image, NetworkAttachment } from './docker.ts';
+import type { Container, EngineInfo, Image } from './docker.ts';
 
 export const isPodmanInfo = ({ BuildahVersion }: EngineInfo): boolean => BuildahVersion !== undefined;
 
@@ -24,24 +24,30 @@ export const takesAllNetworksAtOnce = (container: Container): boolean =>
   isPodmanContainer(container) ||
   Object.values(container.NetworkSettings?.Networks ?? {}).some((each) => 'DNSNames' in each || 'GwPriority' in each);
 
+/** Docker 25 to 28 give the fixed MAC address of the first network in Config.MacAddress. No other engine tells one. */
+const tellsFixedMac = (container: Container, network: string): boolean =>
+  network === container.HostConfig.NetworkMode &&
+  'Bridge' in (container.NetworkSettings ?? {}) &&
+  !isPodmanContainer(container);
+
 /**
  * The MAC address to keep. Docker derives one from the IP address, which another container may get next: before 28 on
- * every network, and since then on overlays. A random one cannot be told from a chosen one, and is safe to keep.
+ * every network, and since then on overlays. A random one that cannot be told from a chosen one is safe to keep.
  */
-export function lastingMac(attachment: NetworkAttachment, { Config }: Container): string | undefined {
+export function lastingMac(container: Container, network: string): string | undefined {
+  const attachment = container.NetworkSettings?.Networks?.[network] ?? {};
   const { MacAddress, IPAddress = '', NetworkID = '' } = attachment;
-  const derived = ['02:42', ...IPAddress.split('.').map((part) => Number(part).toString(16).padStart(2, '0'))];
+  if (!MacAddress || MacAddress === container.Config.MacAddress) return MacAddress || undefined;
   const isOverlay = /^[a-z\d]{25}$/.test(NetworkID);
-  const derives = isOverlay || !('GwPriority' in attachment);
-  const isDerived = derives && MacAddress === derived.join(':') && MacAddress !== Config.MacAddress;
-  return MacAddress && !isDerived ? MacAddress : undefined;
+  if ('GwPriority' in attachment && !isOverlay)
+    return tellsFixedMac(container, network) && !MacAddress.startsWith('02:42') ? undefined : MacAddress;
+  const derived = ['02:42', ...IPAddress.split('.').map((part) => Number(part).toString(16).padStart(2, '0'))];
+  return MacAddress === derived.join(':') ? undefined : MacAddress;
 }
 
-/** From Docker 25, a stopped container shows no MAC address but that of its first network, and from 29 not even that. */
-export function hidesMacWhenStopped(container: Container, network: string): boolean {
-  const isShown = network === container.HostConfig.NetworkMode && 'Bridge' in (container.NetworkSettings ?? {});
-  return takesAllNetworksAtOnce(container) && !isShown;
-}
+/** From Docker 25, a stopped container's networks show no MAC address. */
+export const hidesMacWhenStopped = (container: Container, network: string): boolean =>
+  takesAllNetworksAtOnce(container) && !tellsFixedMac(container, network);
 
 const PORT_CLASHES = [
   // Docker 28 adds the container's side: 0.0.0.0:8080:172.19.0.2:80/tcp.

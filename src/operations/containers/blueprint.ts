@@ -20,7 +20,7 @@ export function blueprintOf(container: Container, image: Image | undefined): Blu
   return {
     config: ownConfig(container, image?.Config ?? {}),
     host: { ...container.HostConfig, ...mountsOf(container) },
-    networks: Object.fromEntries(attached.map(([name, each]) => [name, ownAttachment(each, container)])),
+    networks: Object.fromEntries(attached.map(([name, each]) => [name, ownAttachment(container, name, each)])),
   };
 }
 
@@ -90,7 +90,7 @@ function mountsOf({ HostConfig, Mounts }: Container): Pick<Container['HostConfig
   return { Binds, Mounts: [...declared, ...anonymous] };
 }
 
-function ownAttachment(attachment: NetworkAttachment, container: Container): NetworkAttachment {
+function ownAttachment(container: Container, network: string, attachment: NetworkAttachment): NetworkAttachment {
   const { IPAMConfig, Links, DriverOpts, GwPriority, Aliases } = attachment;
   return {
     IPAMConfig,
@@ -98,7 +98,7 @@ function ownAttachment(attachment: NetworkAttachment, container: Container): Net
     DriverOpts,
     GwPriority,
     Aliases: Aliases?.filter((alias) => alias !== container.Id.slice(0, 12)),
-    MacAddress: lastingMac(attachment, container),
+    MacAddress: lastingMac(container, network),
   };
 }
 

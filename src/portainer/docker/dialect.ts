@@ -31,7 +31,7 @@ const infoOf = (ctx: Context, environment: Environment): Promise<EngineInfo | un
 
 const isSaidToBePodman = ({ ContainerEngine }: Environment): boolean => ContainerEngine === 'podman';
 
-/** Podman is often added to Portainer as Docker. */
+/** Portainer also takes Podman's socket as a Docker environment. */
 export async function isPodman(ctx: Context, environment: Environment): Promise<boolean> {
   if (isSaidToBePodman(environment)) return true;
   const info = await infoOf(ctx, environment);
