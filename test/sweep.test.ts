@@ -48,7 +48,9 @@ for (const { name } of registry.list().filter(({ name }) => registry.effectOf(na
     const [swept, answers] = [new Set(), []];
     let [runs, hasWorked] = [0, false];
     for (const call of calls.filter(({ tool }) => tool === name)) {
-      for (const version of IS_FULL ? VERSIONS : [name.startsWith('stack') ? random.pick(VERSIONS) : VERSIONS.at(-1)]) {
+      const versions = IS_FULL ? VERSIONS : [name.startsWith('stack') ? random.pick(VERSIONS) : VERSIONS.at(-1)];
+      // From 2.44, polling is set on the git source.
+      for (const version of call.args.auto_update ? [...versions, '2.45'] : versions) {
         const write = await prepare(call, version);
         answers.push(`${JSON.stringify(call.args)}: ${write.answer.all}`);
         hasWorked ||= !write.answer.isError && (LEAVE_NO_TRACE.includes(name) || write.isChanged());

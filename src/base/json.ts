@@ -15,3 +15,6 @@ export function tryParseJson(text: string): unknown {
     return undefined;
   }
 }
+
+export const omit = (object: object, ...keys: readonly string[]): Record<string, unknown> =>
+  Object.fromEntries(Object.entries(object).filter(([key]) => !keys.includes(key)));

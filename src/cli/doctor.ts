@@ -6,13 +6,14 @@ import { compareVersions } from '../base/versions.ts';
 import { loadConfig } from '../config.ts';
 import { type Context, createContext } from '../context.ts';
 import { environmentVerdict, isEdge, kindOf, platformOf } from '../health/environment.ts';
-import { ADMINISTRATOR, type Environment } from '../model/portainer.ts';
+import type { Environment } from '../model/portainer.ts';
 import { oneLine } from '../output/plain.ts';
 import { fetchEnvironments } from '../portainer/environments.ts';
 import { describeProxy, proxyFor } from '../portainer/forward-proxy.ts';
 import { currentUser, editionOf, serverRelease, serverStatus } from '../portainer/version.ts';
 import { maskText } from '../secrets/text.ts';
 import { fanOut } from '../toolkit/fan-out.ts';
+import { roleOf, STANDARD } from '../toolkit/nouns/people.ts';
 
 type Print = (outcome: 'ok' | 'warn' | 'FAIL', step: string, detail: string) => void;
 
@@ -56,8 +57,12 @@ export async function doctor(): Promise<void> {
       );
   });
   const checkKey = async (): Promise<void> => {
-    const { Username, Role } = await currentUser(ctx);
-    print('ok', 'key', `belongs to ${Username}, ${Role === ADMINISTRATOR ? 'an administrator' : 'a standard user'}`);
+    const user = await currentUser(ctx);
+    print(
+      'ok',
+      'key',
+      `belongs to ${user.Username}, ${user.Role === STANDARD ? 'a standard user' : `an ${roleOf(user)}`}`,
+    );
   };
   if (!isReachable || !(await passes('key', checkKey))) return;
   await passes('edition', async () => print('ok', 'edition', editionOf(await serverRelease(ctx))));

@@ -30,6 +30,7 @@ export interface EdgeStack {
   // The rest exist only on Business Edition.
   EnvVars?: Variable[] | null;
   Webhook?: string;
+  WorkflowID?: number;
   AutoUpdate?: { Webhook?: string } | null;
   GitConfig?: { URL: string; ReferenceName?: string } | null;
   HelmConfig?: { ChartName?: string; ChartPath?: string } | null;

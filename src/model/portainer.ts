@@ -72,6 +72,8 @@ export interface Tag {
 }
 
 export const ADMINISTRATOR = 1;
+/** Business Edition only. */
+export const EDGE_ADMINISTRATOR = 3;
 
 export interface User {
   Id: number;

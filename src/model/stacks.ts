@@ -12,6 +12,11 @@ export interface AutoUpdate {
   ForcePullImage?: boolean;
 }
 
+/** An empty interval is off. The webhook and the force flags stay, but Portainer refuses flags alone. */
+export function withInterval(stored: AutoUpdate | null | undefined, Interval: string): AutoUpdate | null {
+  return Interval || stored?.Webhook ? { ...stored, Interval } : null;
+}
+
 export interface Stack {
   Id: number;
   Name: string;
@@ -28,9 +33,10 @@ export interface Stack {
   FilesystemPath?: string;
   Status: number;
   Env?: Variable[] | null;
-  Option?: { Prune?: boolean } | null;
+  Option?: { Prune?: boolean; HelmAtomic?: boolean } | null;
   GitConfig?: GitConfig | null;
   GitSourceId?: number;
+  CurrentDeploymentInfo?: { SourceID?: number } | null;
   WorkflowID?: number;
   AdditionalFiles?: string[] | null;
   AutoUpdate?: AutoUpdate | null;
@@ -67,8 +73,11 @@ const MODELLED = new Set(
 );
 
 /** The other fields, such as Business Edition's webhook and registries. An update erases those it is not sent. */
-export function carriedFields(stack: object): Record<string, unknown> {
-  return Object.fromEntries(Object.entries(stack).filter(([key]) => !MODELLED.has(key)));
+export function carriedFields(stack: Stack): Record<string, unknown> {
+  // A request takes a stack's options beside its other fields.
+  const { Prune: _, HelmAtomic, ...options } = stack.Option ?? {};
+  const unknown = Object.entries(stack).filter(([key]) => !MODELLED.has(key));
+  return { ...Object.fromEntries(unknown), ...options, ...(HelmAtomic && { Atomic: true }) };
 }
 
 export type StackType = 'compose' | 'swarm' | 'kubernetes';

@@ -33,6 +33,7 @@ export function registerAdmin(server: ToolServer, ctx: Context): void {
         git_token: optional,
         remove_login: flag,
         tls_verify: flag,
+        auto_update: optional.describe('Poll interval (5m) or off, for all its stacks (2.44 on)'),
         public: flag.describe('Every user may use it'),
         add_users: names,
         remove_users: names,

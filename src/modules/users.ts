@@ -53,7 +53,7 @@ export function register(server: ToolServer, ctx: Context): void {
       input: {
         ...saveInputs,
         password: optional,
-        role: z.enum(['standard', 'administrator']).optional(),
+        role: z.enum(['standard', 'administrator', 'edge_administrator']).optional(),
         add_teams: names,
         remove_teams: names,
         remove_api_keys: names.describe('Ids or descriptions'),

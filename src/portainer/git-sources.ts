@@ -6,7 +6,7 @@ import { refuse } from '../base/errors.ts';
 import type { Naming } from '../base/names.ts';
 import { exactMatches } from '../base/names.ts';
 import type { Context } from '../context.ts';
-
+import { type Stack, withInterval } from '../model/stacks.ts';
 import { orMissing } from './failure.ts';
 import { route } from './route.ts';
 import { isAtLeast, serverStatus } from './version.ts';
@@ -21,11 +21,19 @@ export interface GitSource {
   /** How many stacks use it. */
   usedBy: number;
   lastSync?: number;
+  /** How often it is polled, from 2.44. */
+  interval?: string;
+}
+
+/** A stack or an edge stack that is deployed from a source. */
+interface Workflow {
+  id: number;
+  name: string;
 }
 
 export interface GitSourceDetail extends GitSource {
   connection: { tlsSkipVerify: boolean; authentication?: { username: string } };
-  workflows?: { name: string }[] | null;
+  workflows?: Workflow[] | null;
   access?: { public?: boolean; users?: number[]; teams?: number[] };
 }
 
@@ -38,6 +46,9 @@ export const repositoryKey = (url: string): string =>
     .replace(/(\.git)?\/?$/, '');
 
 export const hasGitSources = (ctx: Context): Promise<boolean> => isAtLeast(ctx, '2.43');
+
+/** From 2.44 Portainer still stores a stack's own interval, and never reads it. */
+export const pollsSources = (ctx: Context): Promise<boolean> => isAtLeast(ctx, '2.44');
 
 export async function requireGitSources(ctx: Context): Promise<void> {
   if (await hasGitSources(ctx)) return;
@@ -54,8 +65,23 @@ const NEXT_IDS = [1, 2, 3];
 
 export const markChanged = (id: number): void => void changed.set(id, true);
 
-export function readGitSource(ctx: Context, id: number | string): Promise<GitSourceDetail> {
-  return ctx.portainer.get<GitSourceDetail>(route`/gitops/sources/${id}`);
+export const sourcePath = (id: number | string): string => route`/gitops/sources/${id}`;
+
+export async function readGitSource(ctx: Context, id: number | string): Promise<GitSourceDetail> {
+  const source = await ctx.portainer.get<GitSourceDetail>(sourcePath(id));
+  if (!(await pollsSources(ctx))) return source;
+  // That version also gave its stacks a route of their own.
+  const workflows = (await ctx.portainer.get<Workflow[] | null>(`${sourcePath(id)}/workflows`)) ?? [];
+  return { ...source, workflows, usedBy: workflows.length };
+}
+
+/** The stack with the interval at which it is really polled. */
+export async function withPolling(ctx: Context, stack: Stack): Promise<Stack> {
+  const id = stack.GitConfig && (stack.GitSourceId ?? stack.CurrentDeploymentInfo?.SourceID);
+  if (!id || !(await pollsSources(ctx))) return stack;
+  const source = await orMissing(ctx.portainer.get<GitSource>(sourcePath(id)), 403, 404);
+  if (!source || repositoryKey(source.url) !== repositoryKey(stack.GitConfig?.URL ?? '')) return stack;
+  return { ...stack, GitSourceId: id, AutoUpdate: withInterval(stack.AutoUpdate, source.interval ?? '') };
 }
 
 /** The sources that the key can see. There are none before 2.43. */

@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
-import { toolError } from '../base/errors.ts';
+import { omit } from '../base/json.ts';
 import type { Context } from '../context.ts';
 import type { Result } from '../output/result.ts';
 import { text } from '../output/result.ts';
 import { maskedChanges } from '../secrets/diff.ts';
+import { assertStored } from './not-stored.ts';
 import type { Target } from './write.ts';
 import { resourceIn, write } from './write.ts';
 
@@ -47,21 +48,10 @@ export function mergingWrite<Stored extends object>(ctx: Context, steps: Merge<S
       if (alwaysSet.length === 0 && isDeepStrictEqual(next, current)) return unchanged;
       await steps.send(next, current);
       const [before, wanted, now] = [describe(current), describe(next), describe(await steps.read())];
-      const same = (key: string, a: typeof now, b: typeof now): boolean =>
-        maskedChanges([a[key]], [b[key]], ctx.policy()).length === 0;
-      const ignored = Object.keys(wanted).filter(
-        (key) => !alwaysSet.includes(key) && !same(key, before, wanted) && same(key, before, now),
-      );
       const writeOnly = Object.fromEntries(alwaysSet.filter((key) => key in wanted).map((key) => [key, wanted[key]]));
       const changes = diff(current, { ...now, ...writeOnly });
-      if (ignored.length > 0) {
-        toolError(
-          [`Portainer accepted the write to ${resource}, but did not store: ${ignored.join(', ')}.`, ...changes].join(
-            '\n',
-          ),
-          `See what it holds with ${check}.`,
-        );
-      }
+      const readable = omit(wanted, ...alwaysSet);
+      assertStored(ctx, { before, wanted: readable, now }, { resource, check, changes });
       return report(`${steps.creates ? 'Created' : 'Saved'} ${resource}:`, current, { ...now, ...writeOnly });
     },
   });

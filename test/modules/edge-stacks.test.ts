@@ -214,3 +214,17 @@ describe('edge stacks on Business Edition, on constructed replies', () => {
     assert.deepEqual(portainer.writes(), []);
   });
 });
+
+describe('on newer versions', () => {
+  it('sends back the fields that it does not know', async (t) => {
+    const stack = { DeployerOptions: { KubernetesPrune: false }, LaterSetting: { on: true } };
+    const { mcp, sent } = await serveFleet(t, { stack });
+    await mcp.ok('edge_stack_save', upgrade);
+    assert.deepEqual([sent().DeployerOptions, sent().LaterSetting], Object.values(stack));
+  });
+
+  it('does not detach a stack that shows its git source only as a workflow', async (t) => {
+    const { mcp } = await serveFleet(t, { stack: { WorkflowID: 4 } });
+    await mcp.fails('edge_stack_save', upgrade, /follows a git source/);
+  });
+});

@@ -5,7 +5,7 @@ import { refuse } from '../../base/errors.ts';
 import { includesText } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import type { Environment, User } from '../../model/portainer.ts';
-import { ADMINISTRATOR } from '../../model/portainer.ts';
+import { ADMINISTRATOR, EDGE_ADMINISTRATOR } from '../../model/portainer.ts';
 import { some } from '../../output/format.ts';
 import { type Result, type Row, table } from '../../output/result.ts';
 import { orMissing } from '../../portainer/failure.ts';
@@ -53,7 +53,8 @@ export async function listAccess(ctx: Context, question: Question): Promise<Resu
       .filter((each) => !only || each.environment?.Id === only.Id)
       .flatMap((each) => thingRows(each, holder, cells)),
   ];
-  const administrators = people.users.filter(({ Role }) => Role === ADMINISTRATOR).map(users.name);
+  const having = (role: number): string[] => people.users.filter(({ Role }) => Role === role).map(users.name);
+  const [administrators, edgeAdministrators] = [having(ADMINISTRATOR), having(EDGE_ADMINISTRATOR)];
   return table(
     rows.filter(({ name }) => includesText(String(name), question.name)),
     {
@@ -63,11 +64,17 @@ export async function listAccess(ctx: Context, question: Question): Promise<Resu
         user && `${user.Username}'s API keys: ${await describeKeys(ctx, user)}.`,
         user?.Role === ADMINISTRATOR &&
           `${user.Username} is an administrator, and reaches everything without an entry.`,
+        user?.Role === EDGE_ADMINISTRATOR &&
+          `${user.Username} is an edge administrator, a role that gives access to environments without an entry.`,
         holder && 'They also reach what is public on their environments.',
         holder &&
           user?.Role !== ADMINISTRATOR &&
+          user?.Role !== EDGE_ADMINISTRATOR &&
           `An entry counts only in an environment that they reach: ${some(reached(estate, holder).map(({ Name }) => Name)) || 'none'}.`,
         !holder && `Administrators reach everything: ${some(administrators)}.`,
+        !holder &&
+          edgeAdministrators.length > 0 &&
+          `Edge administrators need no entry either: ${some(edgeAdministrators)}.`,
         !holder && !only && 'Name an environment, user or team to include containers, volumes and namespaces.',
         roles.length > 0
           ? `Roles: ${roleNames(roles)}.`

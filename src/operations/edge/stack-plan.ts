@@ -167,9 +167,9 @@ export async function planUpdate(
 
 function refuseUnmanageable(stack: EdgeStack): void {
   refuseAgentUpdate(stack);
-  if (!stack.GitConfig && !isHelm(stack)) return;
+  if (!stack.GitConfig && !stack.WorkflowID && !isHelm(stack)) return;
   refuse(
-    `The edge stack ${stack.Name} follows ${stack.GitConfig?.URL ?? 'a Helm chart'}, from which this save could detach it.`,
+    `The edge stack ${stack.Name} follows ${stack.GitConfig?.URL ?? (isHelm(stack) ? 'a Helm chart' : 'a git source')}, from which this save could detach it.`,
     'Change it at that source, or in Portainer.',
   );
 }

@@ -2,6 +2,7 @@
 
 import { poll, waitLimit } from '../../base/call.ts';
 import { NotFound, refuse, toolError } from '../../base/errors.ts';
+import { omit } from '../../base/json.ts';
 import { isSameName } from '../../base/names.ts';
 import { manifestObjects } from '../../compose/services.ts';
 import type { StackSource } from '../../compose/variables.ts';
@@ -9,6 +10,7 @@ import type { Context } from '../../context.ts';
 import type { EdgeStack } from '../../model/edge.ts';
 import { type Result, text } from '../../output/result.ts';
 import { lock } from '../../toolkit/locks.ts';
+import { assertStored } from '../../toolkit/not-stored.ts';
 import { findNoun, lockOf, pathOf, resourceOf } from '../../toolkit/nouns/noun.ts';
 import { endWithDiff } from '../../toolkit/with-diff.ts';
 import { write } from '../../toolkit/write.ts';
@@ -20,17 +22,10 @@ import { onPreparedDevices } from './stack-data.ts';
 import { type Plan, planCreate, planUpdate, type StackChanges } from './stack-plan.ts';
 import { DEPLOYMENT_TYPES, edgeSourceOf, problemsOf, readContent } from './stacks.ts';
 
-/** Business Edition's settings, which an update is assumed to reset unless it is sent them. */
-const CARRIED = [
-  'Webhook',
-  'Registries',
-  'StaggerConfig',
-  'DeployerOptions',
-  'PrePullImage',
-  'RePullImage',
-  'RetryDeploy',
-  'RetryPeriod',
-];
+/** What Portainer keeps for itself. An update is assumed to reset any other field that it is not sent. */
+const PORTAINERS_OWN =
+  `Id Name Status StatusSummary Version NumDeployments CreationDate CreatedBy CreatedByUserId ProjectPath
+  EntryPoint ManifestPath StackFileVersion CurrentDeploymentInfo PreviousDeploymentInfo`.split(/\s+/);
 
 export async function saveEdgeStack(ctx: Context, args: StackChanges): Promise<Result> {
   if (args.create) return createStack(ctx, args);
@@ -95,9 +90,12 @@ function updateStack(ctx: Context, found: EdgeStack, args: StackChanges): Promis
           ),
     async apply(plan, { stack }) {
       if (isIdle(plan)) return unchanged;
-      const carried = Object.fromEntries(Object.entries(stack).filter(([key]) => CARRIED.includes(key)));
       // Without UpdateVersion, Portainer answers 200 and throws the file away.
-      const body = { ...carried, ...bodyOf(plan, stack), UpdateVersion: plan.isNewVersion };
+      const body = {
+        ...omit(stack, ...PORTAINERS_OWN),
+        ...bodyOf(plan, stack),
+        UpdateVersion: plan.isNewVersion,
+      };
       await onPreparedDevices(ctx, plan.copying ?? [], () => ctx.portainer.put(path, body));
       const now = await ctx.portainer.get<EdgeStack>(path);
       if (plan.isNewVersion && (now.Version <= stack.Version || (await readContent(ctx, now)) !== plan.source.file)) {
@@ -106,6 +104,8 @@ function updateStack(ctx: Context, found: EdgeStack, args: StackChanges): Promis
           'See edge_stack_list.',
         );
       }
+      const [before, wanted] = [{ groups: stack.EdgeGroups }, { groups: plan.groups }];
+      assertStored(ctx, { before, wanted, now: { groups: now.EdgeGroups } }, { resource, check: edgeStacks.listTool });
       const heading = `Saved ${resource}: ${scope(plan, stack)}.`;
       return endWithDiff(ctx, await watchRollout(ctx, now, plan, heading, args), plan.diff);
     },

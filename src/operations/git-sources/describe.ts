@@ -41,6 +41,7 @@ function sourceRow(source: GitSource): Row {
     repository: source.url,
     state: source.status,
     stacks: source.usedBy,
+    auto_update: source.interval || undefined,
     last_sync: age(source.lastSync),
     error: source.error,
   };

@@ -9,6 +9,7 @@ import {
   gitSourceNaming,
   listGitSources,
   markChanged,
+  pollsSources,
   readGitSource,
   repositoryKey,
   requireGitSources,
@@ -21,6 +22,7 @@ import { changeMembers } from '../../toolkit/nouns/members.ts';
 import { defineNoun, namer, pathOf } from '../../toolkit/nouns/noun.ts';
 import { type People, visiblePeople } from '../../toolkit/nouns/people.ts';
 import { type SaveArguments, saveNoun } from '../../toolkit/nouns/save.ts';
+import { intervalOf } from './polling.ts';
 
 const gitSources = defineNoun<GitSource>({
   ...gitSourceNaming,
@@ -35,6 +37,7 @@ interface SourceChanges extends SaveArguments {
   readonly git_token?: string;
   readonly remove_login?: boolean;
   readonly tls_verify?: boolean;
+  readonly auto_update?: string;
   readonly public?: boolean;
   readonly add_users?: string[];
   readonly remove_users?: string[];
@@ -54,14 +57,17 @@ interface Stored {
   /** With none of these, only administrators may use it. */
   access: { public: boolean; users: number[]; teams: number[] };
   usedBy: number;
+  /** Empty for off. */
+  interval: string;
 }
 
-function storedOf({ id, name, url, usedBy, connection, access }: GitSourceDetail): Stored {
+function storedOf({ id, name, url, usedBy, interval = '', connection, access }: GitSourceDetail): Stored {
   return {
     id,
     name,
     url,
     usedBy,
+    interval,
     tlsSkipVerify: connection.tlsSkipVerify,
     username: connection.authentication?.username,
     access: { public: access?.public ?? false, users: access?.users ?? [], teams: access?.teams ?? [] },
@@ -75,6 +81,8 @@ async function prepare(ctx: Context, name: string): Promise<void> {
 
 export async function saveGitSource(ctx: Context, args: SourceChanges): Promise<Result> {
   await prepare(ctx, args.name);
+  if (args.auto_update && !(await pollsSources(ctx)))
+    refuse('Before Portainer 2.44, each stack has its own auto_update.', 'Give it to stack_update.');
   const people = await visiblePeople(ctx);
   return saveNoun<GitSource, Stored>(ctx, gitSources, args, {
     blank: {
@@ -83,11 +91,16 @@ export async function saveGitSource(ctx: Context, args: SourceChanges): Promise<
       url: '',
       tlsSkipVerify: false,
       usedBy: 0,
+      interval: '',
       access: { public: false, users: [], teams: [] },
     },
     load: async ({ id }) => storedOf(await readGitSource(ctx, id)),
     async merge(current, name) {
-      const next = { ...mergeConnection(current, args), name, access: mergeAccess(current.access, args, people) };
+      const interval = args.auto_update ? intervalOf(args.auto_update, current.interval) : current.interval;
+      const access = mergeAccess(current.access, args, people);
+      const next = { ...mergeConnection(current, args), name, interval, access };
+      if (interval !== current.interval && current.usedBy > 0)
+        ctx.note(`auto_update applies to the ${plural(current.usedBy, 'stack')} on this source. Webhooks stay.`);
       await tryConnection(ctx, next, current);
       return next;
     },
@@ -98,6 +111,7 @@ export async function saveGitSource(ctx: Context, args: SourceChanges): Promise<
       git_username: source.username,
       git_token: source.password && MASK,
       tls_verify: !source.tlsSkipVerify,
+      auto_update: source.interval || undefined,
       public: source.access.public,
       users: namer(users, people.users)(source.access.users),
       teams: namer(teams, people.teams)(source.access.teams),
@@ -106,13 +120,14 @@ export async function saveGitSource(ctx: Context, args: SourceChanges): Promise<
       const { public: isPublic, users: userAccesses, teams: teamAccesses } = next.access;
       const administratorsOnly = !isPublic && userAccesses.length + teamAccesses.length === 0;
       const access = { public: isPublic, administratorsOnly, userAccesses, teamAccesses };
-      const body = { name: next.name, ...connectionChanges(next), ...access };
+      const body = { name: next.name, interval: next.interval || undefined, ...connectionChanges(next), ...access };
       markChanged((await ctx.portainer.post<{ id: number }>(`${gitSources.path}/git`, body)).id);
     },
     async update(next, current) {
       const path = `${gitSources.path}/${next.id}`;
       markChanged(next.id);
-      await ctx.portainer.put(path, { name: next.name, ...connectionChanges(next, current) });
+      const interval = next.interval === current.interval ? undefined : next.interval;
+      await ctx.portainer.put(path, { name: next.name, interval, ...connectionChanges(next, current) });
       if (JSON.stringify(next.access) !== JSON.stringify(current.access))
         await ctx.portainer.put(`${path}/access`, next.access);
     },

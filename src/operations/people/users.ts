@@ -1,10 +1,10 @@
 import { refuse } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import type { User } from '../../model/portainer.ts';
-import { ADMINISTRATOR } from '../../model/portainer.ts';
+import { ADMINISTRATOR, EDGE_ADMINISTRATOR } from '../../model/portainer.ts';
 import { some } from '../../output/format.ts';
 import type { Result } from '../../output/result.ts';
-import { currentUser } from '../../portainer/version.ts';
+import { currentUser, isBusiness } from '../../portainer/version.ts';
 import { MASK } from '../../secrets/mask.ts';
 import { teams, users } from '../../toolkit/nouns/built-in.ts';
 import { deleteNoun } from '../../toolkit/nouns/delete.ts';
@@ -19,6 +19,7 @@ import {
   STANDARD,
   storeMemberships,
   teamIds,
+  USER_ROLES,
 } from '../../toolkit/nouns/people.ts';
 import { type SaveArguments, saveNoun } from '../../toolkit/nouns/save.ts';
 import { type ApiKey, describeKeys, keyLabel, keysPath, listKeys, withoutKeys } from '../access/api-keys.ts';
@@ -27,7 +28,7 @@ import { deletionWithEntries } from '../access/removal.ts';
 
 interface UserChange extends SaveArguments {
   readonly password?: string;
-  readonly role?: 'administrator' | 'standard';
+  readonly role?: keyof typeof USER_ROLES;
   readonly add_teams?: string[];
   readonly remove_teams?: string[];
   readonly remove_api_keys?: string[];
@@ -56,7 +57,9 @@ export async function saveUser(ctx: Context, args: UserChange): Promise<Result> 
     async merge(current, name) {
       if (/\s/.test(name)) refuse('A user name cannot hold spaces.', 'Use another.');
       await checkPassword(ctx, args);
-      const Role = args.role ? { administrator: ADMINISTRATOR, standard: STANDARD }[args.role] : current.Role;
+      const Role = args.role ? USER_ROLES[args.role] : current.Role;
+      if (args.role === 'edge_administrator' && !(await isBusiness(ctx)))
+        refuse('Only Business Edition has edge administrators.', 'Choose standard or administrator.');
       if (current.Role === ADMINISTRATOR && Role !== ADMINISTRATOR) await refuseLockout(ctx, current, 'demoted');
       const additions = { add: args.add_teams, remove: args.remove_teams };
       const memberships = changeMembers(teamIds(current.memberships), teams, allTeams, additions).map(
@@ -77,10 +80,13 @@ export async function saveUser(ctx: Context, args: UserChange): Promise<Result> 
       api_keys: account.keys.map(keyLabel),
     }),
     async create({ Username, Role, password, memberships }) {
-      const { Id } = await ctx.portainer.post<User>(users.path, { Username, Role, Password: password });
+      // Portainer makes an edge administrator only of a user that exists.
+      const first = Role === EDGE_ADMINISTRATOR ? STANDARD : Role;
+      const user = await ctx.portainer.post<User>(users.path, { Username, Role: first, Password: password });
+      if (Role !== first) await ctx.portainer.put(pathOf(users, user), { Role });
       await storeMemberships(
         ctx,
-        memberships.map((each) => ({ ...each, UserID: Id })),
+        memberships.map((each) => ({ ...each, UserID: user.Id })),
         [],
       );
     },

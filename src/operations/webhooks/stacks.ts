@@ -2,21 +2,20 @@
 
 import { randomUUID } from 'node:crypto';
 import { durableValue } from '../../base/durable.ts';
-import { refuse, toolError } from '../../base/errors.ts';
+import { refuse } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
-import { isFromGit, STATUS, type Stack } from '../../model/stacks.ts';
+import { isFromGit, STATUS } from '../../model/stacks.ts';
 import { type Result, text } from '../../output/result.ts';
-import { stackPath } from '../../portainer/stacks/stored.ts';
 import { findStack } from '../stacks/find.ts';
-import { gitTarget, saveGitTarget } from '../stacks/redeploy/git-target.ts';
+import { gitTarget, saveGitTarget, startsTimer } from '../stacks/redeploy/git-target.ts';
 import { changeStack, type Session } from '../stacks/session.ts';
 import { makesUrl, newUrlLine, type WebhookRequest, withUrl } from './request.ts';
 
 export async function saveStackWebhook(ctx: Context, name: string, request: WebhookRequest): Promise<Result> {
   if (request.registry) refuse("registry is for a service's webhook.", 'Leave it out.');
   return changeStack(ctx, await findStack(ctx, { ...request, stack: name }), {
-    plan(session) {
-      const existed = Boolean(tokenOf(session));
+    async plan(session) {
+      const existed = Boolean(await tokenOf(session));
       if (!makesUrl(request, session.label, existed)) refuse('Nothing was asked.', 'For a new URL, pass rotate: true.');
       return existed;
     },
@@ -32,7 +31,8 @@ export async function saveStackWebhook(ctx: Context, name: string, request: Webh
 
 export async function deleteStackWebhook(ctx: Context, name: string, environment?: string): Promise<Result> {
   return changeStack(ctx, await findStack(ctx, { stack: name, environment }), {
-    plan: (session) => tokenOf(session) || refuse(`The ${session.label} has no webhook.`, 'See webhook_list.'),
+    plan: async (session) =>
+      (await tokenOf(session)) || refuse(`The ${session.label} has no webhook.`, 'See webhook_list.'),
     preview: (_, { label }) => text(`Would delete the webhook of the ${label}.`),
     async apply(_, session) {
       await storeToken(session, '');
@@ -42,28 +42,22 @@ export async function deleteStackWebhook(ctx: Context, name: string, environment
 }
 
 /** The stack's token, if any. It refuses a stack whose webhook cannot be changed without deploying it. */
-function tokenOf({ stack, label }: Session): string | undefined {
+async function tokenOf(session: Session): Promise<string | undefined> {
+  const { stack, label } = session;
   if (!isFromGit(stack)) {
     refuse(
       `The ${label} is not from git.`,
       'Only Business Edition has webhooks for such a stack: set them in Portainer.',
     );
   }
-  if (stack.Status === STATUS.stopped && stack.AutoUpdate?.Interval) {
+  if (stack.Status === STATUS.stopped && (await startsTimer(session))) {
     refuse(`The ${label} is stopped, and saving its settings would start its auto-update.`, 'Start it first.');
   }
   return stack.AutoUpdate?.Webhook;
 }
 
 async function storeToken(session: Session, Webhook: string): Promise<void> {
-  const { ctx, stack, source, label } = session;
+  const { stack, source } = session;
   const autoUpdate = Webhook || stack.AutoUpdate?.Interval ? { ...stack.AutoUpdate, Webhook } : null;
   await saveGitTarget(session, await gitTarget(session, { autoUpdate }), source);
-  const now = await ctx.portainer.get<Stack>(stackPath(stack));
-  if ((now.AutoUpdate?.Webhook ?? '') !== Webhook) {
-    toolError(
-      `Portainer accepted the change to the webhook of the ${label}, but did not store it.`,
-      'See webhook_list.',
-    );
-  }
 }

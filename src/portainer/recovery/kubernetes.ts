@@ -1,8 +1,8 @@
 import { poll } from '../../base/call.ts';
-import { isRecord } from '../../base/json.ts';
+import { isRecord, omit } from '../../base/json.ts';
 import type { Release, ReleaseSummary } from '../../model/helm.ts';
 import type { KubeObject } from '../../model/kubernetes.ts';
-import { altering, type Inquiry, omit, type Rule, sentFields } from './rule.ts';
+import { altering, type Inquiry, type Rule, sentFields } from './rule.ts';
 
 const API = '/endpoints/\\d+/kubernetes/apis?/.+';
 const addressed = ({ parts: [path = ''] }: Inquiry): string => path;

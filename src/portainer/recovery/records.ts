@@ -1,6 +1,6 @@
 // Portainer's own records, but for stacks.
-import { isRecord } from '../../base/json.ts';
-import { altering, type Inquiry, omit, type Rule, reaching, repeatable, sentFields } from './rule.ts';
+import { isRecord, omit } from '../../base/json.ts';
+import { altering, type Inquiry, type Rule, reaching, repeatable, sentFields } from './rule.ts';
 
 type Item = Readonly<Record<string, unknown>>;
 

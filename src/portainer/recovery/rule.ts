@@ -76,6 +76,3 @@ export function sentFields({ body }: Request): Record<string, unknown> {
   const fields = isForm(body) ? Object.fromEntries(body) : typeof body === 'string' ? tryParseJson(body) : body;
   return isRecord(fields) ? fields : {};
 }
-
-export const omit = (object: object, ...keys: readonly string[]): object =>
-  Object.fromEntries(Object.entries(object).filter(([key]) => !keys.includes(key)));

@@ -3,11 +3,12 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { poll } from '../../base/call.ts';
+import { omit } from '../../base/json.ts';
 import type { Container, ContainerSummary } from '../../model/docker.ts';
 import { COMPOSE_PROJECT, RESTORED_FROM, SWARM_STACK } from '../../model/docker-labels.ts';
 import { type Stack, typeOf } from '../../model/stacks.ts';
 import { DEPLOY_LIMIT_MS, isBeingReplaced } from '../stacks/deploying.ts';
-import { altering, type Inferred, type Inquiry, omit, type Rule, sentFields } from './rule.ts';
+import { altering, type Inferred, type Inquiry, type Rule, sentFields } from './rule.ts';
 
 interface Sight {
   /** Undefined where there is no such stack. */

@@ -2,7 +2,7 @@
 import { sleep } from '../../base/call.ts';
 import type { StackSource } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
-import { type AutoUpdate, carriedFields, deployError, type Stack } from '../../model/stacks.ts';
+import { type AutoUpdate, carriedFields, deployError, type Stack, typeOf } from '../../model/stacks.ts';
 import type { RequestOptions } from '../api.ts';
 import { hasStatus } from '../failure.ts';
 import { DEPLOY_LIMIT_MS } from './deploying.ts';
@@ -15,8 +15,10 @@ export function onEnvironment(endpointId: number): RequestOptions {
 }
 
 function keptFields(stack: Stack, { variables }: StackSource): object {
+  // For a Kubernetes stack, Portainer 3.0 gives that name to another setting.
+  const Prune = typeOf(stack) === 'kubernetes' ? undefined : (stack.Option?.Prune ?? false);
   // A Kubernetes stack that is sent any other name, or none, deadlocks Portainer's database.
-  return { ...carriedFields(stack), StackName: stack.Name, Env: variables, Prune: stack.Option?.Prune ?? false };
+  return { ...carriedFields(stack), StackName: stack.Name, Env: variables, Prune };
 }
 
 /** Deploys a file. Never for a git stack, which it would detach from its repository. Returns why it failed. */

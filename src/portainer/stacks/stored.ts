@@ -10,6 +10,7 @@ import { ownSecrets } from '../../secrets/env.ts';
 import { maskFile } from '../../secrets/file.ts';
 import type { Policy } from '../../secrets/mask.ts';
 import { orMissing } from '../failure.ts';
+import { withPolling } from '../git-sources.ts';
 import { route } from '../route.ts';
 import { DEPLOY_LIMIT_MS } from './deploying.ts';
 
@@ -48,7 +49,7 @@ export async function readFile(ctx: Context, stack: Stack): Promise<string> {
 
 /** Waits for a deploy in progress. From here on, the call's answer hides the stack's secrets. */
 export async function readStored(ctx: Context, known: Pick<Stack, 'Id'>, limitMs: number): Promise<Stored> {
-  const stack = await awaitDeploy(ctx, known, limitMs);
+  const stack = await withPolling(ctx, await awaitDeploy(ctx, known, limitMs));
   const stored = { stack, content: await readFile(ctx, stack) };
   concealVariables(ctx, stack.Name, sourceOf(stored));
   return stored;

@@ -2,7 +2,7 @@
 
 import type { Context } from '../../context.ts';
 import type { User } from '../../model/portainer.ts';
-import { ADMINISTRATOR } from '../../model/portainer.ts';
+import { ADMINISTRATOR, EDGE_ADMINISTRATOR } from '../../model/portainer.ts';
 import { orMissing } from '../../portainer/failure.ts';
 import { type Team, teams, users } from './built-in.ts';
 
@@ -26,7 +26,12 @@ export interface People {
 
 const MEMBERSHIPS = '/team_memberships';
 
-export const roleOf = ({ Role }: User): string => (Role === ADMINISTRATOR ? 'administrator' : 'standard');
+export const USER_ROLES = { standard: STANDARD, administrator: ADMINISTRATOR, edge_administrator: EDGE_ADMINISTRATOR };
+
+export const roleOf = ({ Role }: User): string =>
+  Object.entries(USER_ROLES)
+    .find(([, id]) => id === Role)?.[0]
+    .replace('_', ' ') ?? `role ${Role}`;
 
 export async function listMemberships(ctx: Context): Promise<Membership[]> {
   return (await ctx.portainer.get<Membership[] | null>(MEMBERSHIPS)) ?? [];

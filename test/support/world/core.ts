@@ -1,5 +1,6 @@
 // What every part of the world shares: failures, ids, time and small list helpers.
 import { createHash } from 'node:crypto';
+import { compareVersions } from '../../../src/base/versions.ts';
 
 /** A refusal by the simulated server. Anything else that is thrown is a fault in the world, and is left to surface. */
 export class Failure extends Error {
@@ -41,7 +42,7 @@ export function now(state) {
 }
 
 export const seconds = () => Math.floor(Date.now() / 1000);
-export const isAtLeast = (state, minor) => Number(state.version.split('.')[1]) >= minor;
+export const isAtLeast = (state, minor) => compareVersions(state.version, `2.${minor}`) >= 0;
 
 export const copy = (value) => (value === undefined ? undefined : JSON.parse(JSON.stringify(value)));
 export const isMap = (value) => typeof value === 'object' && value !== null && !Array.isArray(value);

@@ -64,9 +64,15 @@ export function gitConfig(state, git, showsPassword = false) {
 
 const usersOf = (list, { id }) => list.filter(({ git }) => git?.sourceId === id);
 
+const workflowsOf = (state, source) => usersOf(state.stacks, source).map(({ Id, Name }) => ({ id: Id, name: Name }));
+
+/** How often Portainer looks for a stack's new commits. From 2.44 the stack's own interval is stored and never read. */
+export const pollingOf = (state, { git, AutoUpdate }) =>
+  (isAtLeast(state, 44) ? connectionOf(state, git).interval : AutoUpdate?.Interval) || 'off';
+
 function showSource(state, source) {
   const { id, name, URL, TLSSkipVerify, Authentication, access } = source;
-  const workflows = usersOf(state.stacks, source).map(({ Name }) => ({ name: Name }));
+  const workflows = workflowsOf(state, source);
   const authentication = Authentication ? { username: Authentication.Username } : undefined;
   const connection = { tlsSkipVerify: TLSSkipVerify, authentication };
   return {
@@ -75,22 +81,21 @@ function showSource(state, source) {
     type: 'git',
     url: URL,
     status: 'healthy',
-    usedBy: workflows.length,
-    workflows,
+    ...(isAtLeast(state, 44) ? { interval: source.interval || undefined } : { usedBy: workflows.length, workflows }),
     connection,
     access,
   };
 }
 
 /** An empty login removes the stored one, and an empty password blanks it. */
-function changed(source, { url, tlsSkipVerify, authentication: login }) {
+function changed(source, { url, tlsSkipVerify, interval = source.interval, authentication: login }) {
   const { URL, TLSSkipVerify = false, Authentication: stored = null } = source;
   const merged = login && {
     Username: login.username ?? stored?.Username,
     Password: login.password ?? stored?.Password,
   };
   const Authentication = !login ? stored : Object.keys(login).length > 0 ? merged : null;
-  return { ...source, URL: url ?? URL, TLSSkipVerify: tlsSkipVerify ?? TLSSkipVerify, Authentication };
+  return { ...source, URL: url ?? URL, TLSSkipVerify: tlsSkipVerify ?? TLSSkipVerify, Authentication, interval };
 }
 
 function unique(state, source) {
@@ -105,7 +110,11 @@ function tried(state, connection) {
 const on = (handle) => (request) => handle(request, sourceById(request.state, request.params.id));
 
 const sourceRoutes = {
-  'GET /gitops/sources': ({ state }) => state.sources.map((each) => showSource(state, each)),
+  'GET /gitops/sources': ({ state }) =>
+    state.sources.map((each) => ({ ...showSource(state, each), usedBy: usersOf(state.stacks, each).length })),
+  'GET /gitops/sources/:id/workflows': on(({ state }, source) =>
+    isAtLeast(state, 44) ? workflowsOf(state, source) : NO_ROUTE,
+  ),
   'GET /gitops/sources/:id': on(({ state }, source) => showSource(state, source)),
   'POST /gitops/sources/git'({ state, body }) {
     const access = { public: body.public ?? false, users: body.userAccesses ?? [], teams: body.teamAccesses ?? [] };

@@ -173,6 +173,7 @@ function saveGit(request, stack) {
   const { state, body } = request;
   const stored = connectionOf(state, stack.git ?? fail(500, 'The stack is not from git'));
   const token = body.AutoUpdate?.Webhook;
+  if (body.AutoUpdate && !token && !body.AutoUpdate.Interval) fail(400, 'Auto-update needs a webhook or an interval');
   if (token && state.stacks.some((each) => each !== stack && each.AutoUpdate?.Webhook === token))
     fail(409, 'The webhook id is taken');
   const [changes, ReferenceName] = [touched(request), body.RepositoryReferenceName ?? ''];

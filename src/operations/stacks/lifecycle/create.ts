@@ -35,6 +35,7 @@ import { reattach } from '../runtime/reattach.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import { runtimeOf } from '../runtime/runtimes.ts';
 import { stackLabel } from '../session.ts';
+import { checkPolling, startPolling } from './first-polling.ts';
 
 export interface NewStack {
   readonly environment: Environment;
@@ -48,8 +49,10 @@ export interface NewStack {
   readonly attachments?: readonly Attachment[];
   /** The ids of the containers whose place it takes, names and ports included. */
   readonly replaces?: readonly string[];
+  /** The auto-update that was asked for, which is empty for off. */
+  readonly interval?: string;
   /** More fields for Portainer's request. */
-  readonly settings?: object;
+  readonly settings?: Readonly<Record<string, unknown>>;
 }
 
 export type Place = Pick<NewStack, 'environment' | 'name' | 'namespace'>;
@@ -109,6 +112,7 @@ export async function checkNewStack(ctx: Context, plan: NewStack): Promise<void>
   const { environment, name, namespace, seen } = plan;
   concealVariables(ctx, name, seen);
   await refuseTakenName(ctx, plan);
+  await checkPolling(ctx, plan);
   if (seen.type === 'swarm') await requireSwarmId(ctx, environment);
   if (seen.type === 'compose') await refuseUnseenClash(ctx, environment);
   if (plan.replaces) await refuseClashes(ctx, environment, name, seen, plan.replaces);
@@ -135,6 +139,7 @@ export async function createStack(
 ): Promise<Launched> {
   const launched = await launch(ctx, plan);
   await recordLaunch(ctx, plan, launched, event, lineage);
+  await startPolling(ctx, plan, launched.stack);
   return launched;
 }
 
@@ -176,9 +181,13 @@ async function sendCreate(
 ): Promise<unknown> {
   const { type, file, variables } = source;
   const path = repository?.ConfigFilePath;
+  // Portainer 3.0 takes these under other names than it stores them.
+  const applyOptions = { Prune: settings?.KubernetesPrune, ForceApply: settings?.KubernetesForceApply };
   const body = {
     ...settings,
-    ...(type === 'kubernetes' ? { StackName: name, Namespace: namespace } : { Name: name, Env: variables }),
+    ...(type === 'kubernetes'
+      ? { StackName: name, Namespace: namespace, ...applyOptions }
+      : { Name: name, Env: variables }),
     ...(repository
       ? { ...repositoryFields(repository), ComposeFile: path, ManifestFile: path }
       : { StackFileContent: file }),

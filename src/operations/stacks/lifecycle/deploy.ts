@@ -25,9 +25,9 @@ import { lock } from '../../../toolkit/locks.ts';
 import { write } from '../../../toolkit/write.ts';
 import { folderOf, relativeBindNote } from '../../data/stack-folder.ts';
 import { type GitArguments, openRepository } from '../../git-sources/open.ts';
+import { intervalOf, isSameInterval } from '../../git-sources/polling.ts';
 import { templateSource } from '../../templates/catalogue.ts';
 import { newStackName } from '../find.ts';
-import { withInterval } from '../redeploy/update.ts';
 import { addresses, outcome } from '../runtime/report.ts';
 import { runtimeOf } from '../runtime/runtimes.ts';
 import { stackLabel } from '../session.ts';
@@ -180,6 +180,7 @@ async function newStack(
   const repository = source.file === file ? origin.repository : undefined;
   const seen = repository ? await asCheckedOut(ctx, repository, source) : source;
   await checkFile(ctx, seen);
+  const interval = args.auto_update ? intervalOf(args.auto_update) : undefined;
   const unguarded = type === 'compose' ? servicesOf(seen).filter(({ hasRestartPolicy }) => !hasRestartPolicy) : [];
   return {
     environment,
@@ -188,7 +189,8 @@ async function newStack(
     source,
     seen,
     repository,
-    settings: { AutoUpdate: args.auto_update ? withInterval(undefined, args.auto_update) : undefined },
+    interval,
+    settings: { AutoUpdate: interval ? { Interval: interval } : undefined },
     notes: [
       ...unread.map((name) => noEffect(name, type)),
       ...(unguarded.length > 0
@@ -204,7 +206,10 @@ function namespaceOf(file: string): string | undefined {
   return named.size > 1 ? undefined : ([...named][0] ?? 'default');
 }
 
-export function refuseOtherInput(existing: Stored, { source, repository, environment, name }: NewStack): void {
+export function refuseOtherInput(
+  existing: Stored,
+  { source, repository, environment, name, interval }: NewStack,
+): void {
   const { stack, content } = existing;
   const place = (git?: Repository | null): unknown =>
     git && [repositoryKey(git.URL), git.ReferenceName, git.ConfigFilePath];
@@ -214,6 +219,7 @@ export function refuseOtherInput(existing: Stored, { source, repository, environ
     typeOf(stack) !== source.type && `is a ${typeOf(stack)} stack`,
     !isDeepStrictEqual(place(stack.GitConfig) ?? content, place(repository) ?? source.file) &&
       'has another file or repository',
+    interval !== undefined && !isSameInterval(stack.AutoUpdate?.Interval, interval) && 'has another auto_update',
     // A preview must not tell whether a guess at a secret is right.
     currentCall().mayWrite && !isDeepStrictEqual(values(stack.Env), values(source.variables)) && 'has other variables',
   ].find(Boolean);

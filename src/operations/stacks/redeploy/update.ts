@@ -1,4 +1,3 @@
-import parseDuration from 'parse-duration';
 import { refuse } from '../../../base/errors.ts';
 import { applyAndDescribe, type FileChanges } from '../../../compose/changes.ts';
 import { unsetVariables } from '../../../compose/check.ts';
@@ -7,7 +6,7 @@ import { referencedNames } from '../../../compose/interpolation.ts';
 import { resolveService } from '../../../compose/slots.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
-import { type AutoUpdate, isFromGit, STATUS } from '../../../model/stacks.ts';
+import { isFromGit, STATUS, withInterval } from '../../../model/stacks.ts';
 import { some } from '../../../output/format.ts';
 import { type Result, text } from '../../../output/result.ts';
 import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
@@ -19,13 +18,14 @@ import { checkFile } from '../../../toolkit/check-file.ts';
 import { refuseClaims } from '../../data/backups/subject.ts';
 import type { DataChoice } from '../../data/decide.ts';
 import { NO_DATA } from '../../data/decide.ts';
+import { intervalOf } from '../../git-sources/polling.ts';
 import { findStack, type StackName } from '../find.ts';
 import { AS_FOUND, keep, type Pins, pinsInForce } from '../history/revisions.ts';
 import { ComposeProject } from '../runtime/compose-project.ts';
 import { serviceLines } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import { changeStack, type Session } from '../session.ts';
-import { checkGitTarget, gitNotes, gitTarget, saveGitTarget } from './git-target.ts';
+import { checkGitTarget, gitNotes, gitTarget, saveGitTarget, startsTimer } from './git-target.ts';
 import { planRedeploy, type Redeploy, refuseStopped, type Target } from './plan.ts';
 import { previewRedeploy } from './preview.ts';
 import { redeploy } from './redeploy.ts';
@@ -104,9 +104,8 @@ export async function planUpdate(session: Session, args: Update): Promise<Plan> 
   if (target.git && !args.start && !args.pull && !args.recreate && !args.reference) {
     const changesVariables = args.set_env?.size || args.unset_env?.length || args.images?.size;
     const changesSettings = args.auto_update ?? args.git_token;
-    // Saving an interval starts its timer, which would start a stopped stack at the next commit.
-    const { Interval } = (target.git.autoUpdate === undefined ? stack.AutoUpdate : target.git.autoUpdate) ?? {};
-    if (isStopped ? (changesVariables || changesSettings) && !Interval : changesSettings && !changesVariables)
+    const wakes = isStopped && (await startsTimer(session, target.git));
+    if (isStopped ? (changesVariables || changesSettings) && !wakes : changesSettings && !changesVariables)
       return { ...target, before, recreate: [], data: { ...NO_DATA, mounts: new Map(), moves: [] }, onlySaves: true };
   }
   return isStopped ? refuseStopped(session) : planRedeploy(session, target, before);
@@ -199,7 +198,9 @@ async function gitUpdate(session: Session, args: Update): Promise<Target> {
   if (args.git_username && !args.git_token) refuse('git_username needs git_token.', 'Give both.');
 
   const references = args.reference ? fullReferences(args.reference) : undefined;
-  const autoUpdate = args.auto_update ? withInterval(stack.AutoUpdate, args.auto_update) : undefined;
+  const autoUpdate = args.auto_update
+    ? withInterval(stack.AutoUpdate, intervalOf(args.auto_update, stack.AutoUpdate?.Interval))
+    : undefined;
   const git = await gitTarget(session, { ...args, references, autoUpdate });
   const checkedOut = { ...stored, file: git.file };
   const base = git.isFetched ? await withOtherFilesOf(ctx, git.repository, checkedOut) : checkedOut;
@@ -211,6 +212,7 @@ async function gitUpdate(session: Session, args: Update): Promise<Target> {
     args.reference &&
       `reference: ${shortReference(stack.GitConfig?.ReferenceName ?? '')} -> ${shortReference(args.reference)}`,
     args.auto_update && `auto_update: ${stack.AutoUpdate?.Interval || 'off'} -> ${autoUpdate?.Interval || 'off'}`,
+    autoUpdate?.Interval === '' && 'A call to its webhook still deploys; webhook_delete ends that.',
     args.git_token && `git login: set${stack.GitSourceId ? ', for every stack on this git source' : ''}`,
   ];
   return {
@@ -231,21 +233,6 @@ function refuseFileEdit({ stack: { GitConfig: git }, label }: Session, what: str
     `${what} can change only in git: the file of the ${label} is ${git?.ConfigFilePath} in ${git?.URL}, and editing it in Portainer would cut that link for good.`,
     `Nothing was changed. Commit the change to ${shortReference(git?.ReferenceName ?? '')}, then call stack_update with only the stack.`,
   );
-}
-
-/** The webhook and the force flags stay. */
-export function withInterval(stored: AutoUpdate | null | undefined, interval: string): AutoUpdate | null {
-  if (/^(off|false|0)$/i.test(interval)) return stored?.Webhook ? { ...stored, Interval: '' } : null;
-  const seconds = Math.round((parseDuration(interval) ?? 0) / 1000);
-  if (seconds < 60)
-    refuse(
-      `auto_update "${interval.slice(0, 40)}" is not an interval of a minute or more.`,
-      'Write it as 5m or 1h, or as off.',
-    );
-  return {
-    ...stored,
-    Interval: seconds % 3600 === 0 ? `${seconds / 3600}h` : seconds % 60 === 0 ? `${seconds / 60}m` : `${seconds}s`,
-  };
 }
 
 async function save({ git, source, before, event, lines }: Plan, session: Session): Promise<Result> {

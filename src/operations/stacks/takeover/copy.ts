@@ -11,7 +11,7 @@ import { platformOf } from '../../../health/environment.ts';
 import { owningStack } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import type { Stack } from '../../../model/stacks.ts';
-import { carriedFields, typeOf } from '../../../model/stacks.ts';
+import { carriedFields, typeOf, withInterval } from '../../../model/stacks.ts';
 import type { ServiceMount } from '../../../model/storage.ts';
 import { isAnonymous } from '../../../model/storage.ts';
 import { some } from '../../../output/format.ts';
@@ -34,6 +34,7 @@ import { declaredStorage } from '../../data/continuity.ts';
 import type { Copy } from '../../data/decide.ts';
 import { decideData } from '../../data/decide.ts';
 import { folderOf } from '../../data/stack-folder.ts';
+import { intervalOf } from '../../git-sources/polling.ts';
 import { snapshotOf } from '../history/revisions.ts';
 import type { NewStack, Place } from '../lifecycle/create.ts';
 import { checkNewStack, createStack, stackAt } from '../lifecycle/create.ts';
@@ -42,7 +43,6 @@ import { alreadyDeployed, reachableAt, refuseOtherInput, servicePreview, WHEN_UN
 import { repositoryOfRevision } from '../lifecycle/undelete.ts';
 import { withStorageInFile } from '../redeploy/deployer.ts';
 import { knownMounts, versionOf } from '../redeploy/stack-data.ts';
-import { withInterval } from '../redeploy/update.ts';
 import { outcome } from '../runtime/report.ts';
 import type { Session } from '../session.ts';
 import { openSession, stackLabel } from '../session.ts';
@@ -138,14 +138,23 @@ async function draftCopy(session: Session, place: Place, args: From): Promise<{ 
   await checkFile(ctx, seen);
   const { Webhook: _webhook, ...carried } = carriedFields(stack);
   const polling = stack.AutoUpdate?.Interval ? { ...stack.AutoUpdate, Webhook: undefined } : undefined;
-  const AutoUpdate = args.auto_update ? withInterval(polling, args.auto_update) : polling;
+  const interval = args.auto_update ? intervalOf(args.auto_update) : undefined;
+  const AutoUpdate = interval === undefined ? polling : withInterval(polling, interval);
   const more = [
     source.file !== changed.file && "Volumes and networks that the file gave fixed names are now the copy's own.",
     repository && `It runs the newest commit of ${shortReference(repository.ReferenceName)}, and has no webhook.`,
     stack.Option?.Prune && 'Portainer creates a stack with prune off: switch it on again in its editor.',
   ].filter((note) => typeof note === 'string');
   return {
-    wanted: { ...place, source, seen, repository, settings: { ...carried, AutoUpdate }, notes: [...notes, ...more] },
+    wanted: {
+      ...place,
+      source,
+      seen,
+      repository,
+      interval,
+      settings: { ...carried, AutoUpdate },
+      notes: [...notes, ...more],
+    },
     model,
   };
 }
