@@ -163,10 +163,7 @@ describe('role 3', () => {
     assert.match((await mcp.ok('access_list', { user: 'ann' })).notes, /ann is an edge administrator/);
     await mcp.ok('user_save', { name: 'ann', new_name: 'anna' });
     assert.equal(db.users[1].Role, 3);
-    assert.match(
-      (await mcp.ok('user_save', { name: 'anna', role: 'standard' })).text,
-      /edge administrator → standard/,
-    );
+    assert.match((await mcp.ok('user_save', { name: 'anna', role: 'standard' })).text, /edge administrator → standard/);
     assert.equal(db.users[1].Role, 2);
   });
 
