@@ -139,6 +139,7 @@ export interface Image {
 export interface ImageSummary extends Image, Decorated {
   Created: number;
   ParentId?: string;
+  Labels?: Labels | null;
   /** These two are -1 except in a disk usage report. */
   SharedSize?: number;
   Containers?: number;

@@ -45,10 +45,10 @@ test('each image has one spelling', () => {
 test('newer tags are the newest patch, minor and major of the same form', () => {
   const tags =
     '1.9.1 1.9.2 1.9.10 1.10.0 1.12.1 2.0.0 3.1.0 3.2.0-rc1 1.9.11-alpine 1.10 latest 1.8.99 20240101.1.1'.split(' ');
-  assert.deepEqual(newerTags('1.9.1', tags), ['1.9.10', '1.12.1', '3.1.0']);
-  assert.deepEqual(newerTags('1.9.1-alpine', tags), ['1.9.11-alpine']);
-  assert.deepEqual(newerTags('3.1.0', tags), []);
-  assert.deepEqual(newerTags('16', ['9', '17', '18', '20240101', '17.1']), ['18']);
+  assert.deepEqual(newerTags('1.9.1', tags).sure, ['1.9.10', '1.12.1', '3.1.0']);
+  assert.deepEqual(newerTags('1.9.1-alpine', tags).sure, ['1.9.11-alpine']);
+  assert.deepEqual(newerTags('3.1.0', tags).sure, []);
+  assert.deepEqual(newerTags('16', ['9', '17', '18', '20240101', '17.1']).sure, ['18']);
   assert.deepEqual(['v2.1.0', '16-alpine', 'pg16', 'latest', 'sha-3fa9c1d'].filter(isVersionTag), [
     'v2.1.0',
     '16-alpine',

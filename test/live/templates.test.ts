@@ -157,6 +157,8 @@ describe('templates, git sources and webhooks', { ...live, concurrency: true }, 
         image: IMAGE,
         command: `sh -c 'trap exit TERM; sleep 3600 & wait'`,
         network: 'none',
+        volumes: [{ container: '/data' }],
+        labels: [{ name: 'price', value: '$5' }],
         env,
       },
       {
@@ -178,6 +180,7 @@ describe('templates, git sources and webhooks', { ...live, concurrency: true }, 
     assert.match((await mcp.ok('template_list', { name: 'from git' })).json.file, /SIZE: \$\{SIZE\}/);
     const sources = [];
     later(() => Promise.all(sources.map((id) => api('DELETE', `/gitops/sources/${id}`))));
+    later(() => dockerApi(socket)('DELETE', `/volumes/${single}_data`));
     const [single, fromGit] = [reserveStack(later), reserveStack(later)];
     await mcp.ok('stack_deploy', {
       stack: single,
@@ -185,7 +188,9 @@ describe('templates, git sources and webhooks', { ...live, concurrency: true }, 
       template: 'single',
       set_env: ['SIZE=small'],
     });
-    assert.ok((await envOf(`${single}-single-1`)).includes('SIZE=small'));
+    const { Config, Mounts, State } = await dockerApi(socket)('GET', `/containers/${single}-single-1/json`);
+    assert.ok(Config.Env.includes('SIZE=small'));
+    assert.deepEqual([State.Running, Config.Labels.price, Mounts[0].Name], [true, '$5', `${single}_data`]);
     await mcp.ok('stack_deploy', { stack: fromGit, environment: socket.Name, template: 'From git' });
     sources.push((await api('GET', `/stacks/${(await named('/stacks', fromGit)).Id}`)).GitSourceId);
     assert.ok((await envOf(`${fromGit}-app-1`)).includes('SIZE=large'));

@@ -1,21 +1,24 @@
 import pLimit from 'p-limit';
 import { groupBy } from '../../base/collections.ts';
-import { canonicalImage, isImageId, parseImage, shortImage } from '../../base/image-reference.ts';
+import { canonicalImage, type ImageReference, isImageId, parseImage, shortImage } from '../../base/image-reference.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import { includesText, isSameName } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
+import type { ImageSummary } from '../../model/docker.ts';
 import { owningStack, SWARM_SERVICE, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { some, tally } from '../../output/format.ts';
 import { type Result, table } from '../../output/result.ts';
 import { containerName, inspectContainer, isUp, listContainers } from '../../portainer/docker/containers.ts';
 import { digestsOf, listImages, tagsOf } from '../../portainer/docker/objects.ts';
+import { originOf } from '../../portainer/docker/origin.ts';
 import { Registries } from '../../portainer/docker/registry.ts';
 import { listServices } from '../../portainer/docker/services.ts';
 import { orMissing } from '../../portainer/failure.ts';
 import { portainerRole, SERVER } from '../../toolkit/lifeline/docker.ts';
 import { surveyDocker } from '../../toolkit/locate.ts';
 import { isVersionTag, newerTags } from './newer-tags.ts';
+import { type Release, releaseOf } from './release.ts';
 
 export interface UpdateCheck {
   readonly environment?: string;
@@ -31,8 +34,11 @@ interface Running {
   readonly image: string;
   /** What registries called it when it was pulled. */
   readonly digests: readonly string[];
-  /** The tag has since moved to another image on the host. */
-  readonly isSuperseded?: boolean;
+  /** The image on the host that the tag has since moved to. */
+  readonly successor?: ImageSummary;
+  /** The host's copy. Undefined for a service, whose digest a registry gave. */
+  readonly local?: ImageSummary;
+  readonly release: Release;
   readonly isPortainer: boolean;
 }
 
@@ -40,6 +46,8 @@ interface Status {
   readonly status: 'outdated' | 'unknown' | 'current';
   readonly newer_tags?: readonly string[];
   readonly reason?: string;
+  /** A pull would replace what was made on the host. */
+  readonly isLocal?: boolean;
 }
 
 export async function imageUpdates(
@@ -57,25 +65,38 @@ export async function imageUpdates(
   );
   ctx.progress('asking registries');
   const judged = await Promise.all(
-    wanted.map(async (each) => ({ ...each, ...(await statusOf(registries, each.environment, each)) })),
+    wanted.map(async (each) => ({ ...each, ...(await statusOf(ctx, registries, each.environment, each)) })),
   );
   const alike = groupBy(
     judged,
-    (each) => `${each.environment.Id} ${canonicalImage(shortImage(each.image))} ${each.status} ${each.reason}`,
+    (each) =>
+      `${each.environment.Id} ${canonicalImage(shortImage(each.image))} ${each.status} ${each.reason} ${each.release.version}`,
   );
   const rows = [...alike.values()].map((users) => {
-    const { image, status, newer_tags = [], reason, environment } = users[0] as (typeof judged)[number];
+    const { image, status, newer_tags = [], reason, environment, release } = users[0] as (typeof judged)[number];
     // Nothing follows from a current image, so many users of one are only counted.
     const isBrief = status === 'current' && newer_tags.length === 0 && users.length > 3;
     const stacks = isBrief ? [] : [...new Set(users.flatMap(({ stack }) => stack ?? []))];
     const used_by = isBrief ? `${users.length} workloads` : some(users.map(({ user }) => user));
-    return { image: shortImage(image), status, newer_tags, used_by, stacks, reason, ...where(environment) };
+    return {
+      image: shortImage(image),
+      version: release.version,
+      status,
+      newer_tags,
+      used_by,
+      stacks,
+      reason,
+      source: release.source,
+      ...where(environment),
+    };
   });
   const rank = ({ status, newer_tags }: (typeof rows)[number]): number =>
     status === 'outdated' ? 0 : newer_tags.length > 0 ? 1 : status === 'unknown' ? 2 : 3;
   rows.sort((a, b) => rank(a) - rank(b) || a.image.localeCompare(b.image));
   const own = wanted.filter(({ isPortainer }) => isPortainer).map(({ user }) => user);
-  const hasWork = rows.some((row) => rank(row) < 2);
+  const hasWork = judged.some(
+    ({ status, newer_tags, isLocal }) => (status === 'outdated' && !isLocal) || newer_tags?.length,
+  );
   return table(rows, {
     whenEmpty: 'No running image matches. Try without stack and image.',
     notes: [
@@ -95,7 +116,8 @@ async function runningImages(ctx: Context, environment: Environment): Promise<Ru
     listImages(ctx, environment),
   ]);
   const byId = new Map(images.map((image) => [image.Id, image]));
-  const tagged = new Set(images.flatMap(tagsOf).map(canonicalImage));
+  const byTag = new Map(images.flatMap((image) => tagsOf(image).map((tag) => [canonicalImage(tag), image])));
+  const byDigest = new Map(images.flatMap((image) => digestsOf(image).map((each) => [each.split('@')[1], image])));
   // A service pinned to a digest speaks for its tasks, also those on nodes that we cannot see.
   const pinned = services.flatMap(({ Spec }): Running[] => {
     const image = Spec.TaskTemplate.ContainerSpec?.Image ?? '';
@@ -107,6 +129,7 @@ async function runningImages(ctx: Context, environment: Environment): Promise<Ru
         stack: stackOf(Spec.Labels),
         image,
         digests: [digest],
+        release: releaseOf(image, byDigest.get(digest)?.Labels),
         isPortainer: portainerRole(image) === SERVER,
       },
     ];
@@ -129,31 +152,65 @@ async function runningImages(ctx: Context, environment: Environment): Promise<Ru
       stack: owningStack(Labels),
       image,
       digests: digests.map((each) => each.slice(each.indexOf('@') + 1)),
-      isSuperseded: inspected && tagged.has(canonicalImage(image)),
+      local,
+      successor: inspected && byTag.get(canonicalImage(image)),
+      // A container that was copied from an older one may still carry that image's labels.
+      release: releaseOf(image, local?.Labels ?? Labels),
       isPortainer: portainerRole(image, Labels) === SERVER,
     };
   });
   return [...pinned, ...running];
 }
 
-async function statusOf(registries: Registries, environment: Environment, running: Running): Promise<Status> {
-  const reference = parseImage(running.image);
+async function statusOf(
+  ctx: Context,
+  registries: Registries,
+  environment: Environment,
+  running: Running,
+): Promise<Status> {
+  const { image, local, successor } = running;
+  const reference = parseImage(image);
   if (!reference?.tag) return { status: 'unknown', reason: 'pinned to an id or digest, with no tag to follow' };
+  const originAt = (copy: ImageSummary): ReturnType<typeof originOf> =>
+    originOf(ctx, registries, environment, copy, image);
+  if (successor && (await originAt(successor)) === 'local')
+    return { status: 'outdated', reason: 'a newer build is on the host: do not pull over it', isLocal: true };
   const digests = reference.digest ? [reference.digest] : running.digests;
-  const superseded =
-    running.isSuperseded && ({ status: 'outdated', reason: 'a newer image is on the host already' } as const);
+  const superseded = successor && ({ status: 'outdated', reason: 'a newer image is on the host already' } as const);
   if (digests.length === 0)
-    return superseded || { status: 'unknown', reason: 'built or loaded on the host, not pulled' };
+    return superseded ?? { status: 'unknown', reason: 'built or loaded on the host, not pulled' };
   const remote = await registries.lookUp(environment, { ...reference, digest: undefined });
+  const isCurrent = !remote.problem && digests.includes(remote.digest);
+  const isInDoubt = !isCurrent && local && !successor && !reference.digest && remote.problem !== 'private';
+  const origin = isInDoubt ? await originAt(local) : 'pulled';
+  if (origin === 'local')
+    return { status: 'unknown', reason: 'built or loaded on the host, or withdrawn: its registry does not have it' };
   const status: Status = remote.problem
-    ? superseded || { status: 'unknown', reason: remote.reason }
-    : { status: digests.includes(remote.digest) ? 'current' : 'outdated' };
+    ? (superseded ?? { status: 'unknown', reason: remote.reason })
+    : { status: isCurrent ? 'current' : 'outdated' };
+  if (origin === 'unknown')
+    return { status: 'unknown', reason: status.reason ?? 'its registry has another, but it may be built on the host' };
   if (!isVersionTag(reference.tag) || remote.problem === 'private') return status;
+  const later = await laterVersions(registries, environment, reference, reference.tag);
+  return { ...status, newer_tags: later.tags, reason: status.reason ?? later.gap };
+}
+
+async function laterVersions(
+  registries: Registries,
+  environment: Environment,
+  reference: ImageReference,
+  tag: string,
+): Promise<{ tags: readonly string[]; gap?: string }> {
   const listed = await registries.tagsOf(reference);
-  const gap = listed ? !listed.isComplete && 'too many tags to see them all' : 'newer tags cannot be seen';
+  if (!listed) return { tags: [], gap: 'newer tags cannot be seen' };
+  const { sure, doubtful } = newerTags(tag, listed.tags);
+  const digestOf = async (other: string): Promise<string | undefined> =>
+    (await registries.lookUp(environment, { ...reference, tag: other, digest: undefined })).digest;
+  // No stray is what latest stands for.
+  const latest = doubtful && listed.tags.includes('latest') && (await digestOf('latest'));
+  const isLatest = doubtful && latest && latest === (await digestOf(doubtful));
   return {
-    ...status,
-    newer_tags: newerTags(reference.tag, listed?.tags ?? []),
-    reason: status.reason ?? (gap || undefined),
+    tags: isLatest ? [...sure, doubtful] : sure,
+    gap: listed.isComplete ? undefined : 'too many tags to see them all',
   };
 }

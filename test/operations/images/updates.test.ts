@@ -47,9 +47,9 @@ async function check(t, images, { registryRoutes = {}, engineRoutes = {}, realm,
     notes: new Set(),
   };
   const registries = new Registries(ctx, new Map([['public.test', { origin: registry.url }]]));
-  const { rows } = await runInCall(call, new AbortController().signal, () => imageUpdates(ctx, {}, registries));
+  const { rows, notes } = await runInCall(call, new AbortController().signal, () => imageUpdates(ctx, {}, registries));
   const asked = portainer.requests.filter(({ path }) => path.includes('/distribution/'));
-  return { rows, registry, asked };
+  return { rows, notes: notes.filter(Boolean).join(), registry, asked };
 }
 
 test('a well-known registry is asked once for each image, anonymously, by HEAD', async (t) => {
@@ -128,4 +128,81 @@ test('a registry is asked through the proxy, though NO_PROXY names Portainer', a
   assert.equal(rows[0].status, 'outdated');
   assert.deepEqual([proxy.seen.length, registry.requests.length], [3, 3]);
   assert.ok(registry.requests.every(({ headers }) => headers['user-agent'].startsWith('portainer-mcp/')));
+});
+
+test('a far tag is offered only if it is what latest stands for', async (t) => {
+  const at = (name, tag, version) => ({ [`HEAD /v2/${name}/manifests/${tag}`]: reply(200, '', digest(version)) });
+  const { rows } = await check(t, ['public.test/home:0.118.5', 'public.test/torrent:5.1.0'], {
+    registryRoutes: {
+      'GET /v2/home/tags/list': { tags: ['0.118.5', '2020.12.0', '2026.9.1', 'latest'] },
+      'GET /v2/torrent/tags/list': { tags: ['20.04.1', '5.1.0', '6.0.0', 'latest'] },
+      ...{ ...at('home', '0.118.5', 'old'), ...at('home', '2026.9.1', 'new'), ...at('home', 'latest', 'new') },
+      ...{ ...at('torrent', '5.1.0', 'old'), ...at('torrent', '20.04.1', 'stray'), ...at('torrent', 'latest', 'new') },
+    },
+  });
+  assert.deepEqual(
+    rows.map(({ newer_tags }) => newer_tags),
+    [['2026.9.1'], ['6.0.0']],
+  );
+});
+
+test("the version and the source come from the image's labels, but not from its base's", async (t) => {
+  const oci = (labels) =>
+    Object.fromEntries(Object.entries(labels).map(([key, value]) => [`org.opencontainers.image.${key}`, value]));
+  const labelled = {
+    'own.test/a': oci({ version: '1.4.2', source: 'https://git.test/a', 'ref.name': 'ubuntu' }),
+    'own.test/b': oci({ version: '24.04', source: 'not a link', 'ref.name': 'ubuntu' }),
+    'own.test/c': { 'org.label-schema.version': '3', 'org.label-schema.vcs-url': 'https://git.test/c' },
+    'own.test/d': null,
+  };
+  const listed = Object.entries(labelled).map(([name, Labels]) => ({ Id: shaOf(name), Labels }));
+  const { rows } = await check(t, Object.keys(labelled), { engineRoutes: { [`GET ${DOCKER}/images/json`]: listed } });
+  assert.deepEqual(
+    rows.map(({ version, source }) => [version, source]),
+    [
+      ['1.4.2', 'https://git.test/a'],
+      [undefined, undefined],
+      ['3', 'https://git.test/c'],
+      [undefined, undefined],
+    ],
+  );
+});
+
+test('under the containerd store, where a local build has a digest, no pull over it is advised', async (t) => {
+  const name = 'public.test/app:1.0';
+  const at = (reference) => `HEAD /v2/app/manifests/${reference}`;
+  const checkWhere = (isPublished) =>
+    check(t, [name], {
+      registryRoutes: {
+        [at('1.0')]: reply(200, '', digest('new')),
+        [at(shaOf(name))]: isPublished ? reply(200, '', digest(name)) : reply(404),
+        'GET /v2/app/tags/list': { tags: ['1.0', '1.1'] },
+      },
+      engineRoutes: {
+        [`GET ${DOCKER}/info`]: { DriverStatus: [['driver-type', 'io.containerd.snapshotter.v1']] },
+        [`GET ${DOCKER}/images/json`]: [
+          { Id: shaOf(name), RepoTags: [name], RepoDigests: [`public.test/app@${shaOf(name)}`] },
+        ],
+        [`GET ${DOCKER}/distribution/public.test/:image/json`]: reply(404, { message: 'manifest unknown' }),
+      },
+    });
+  const [built, pulled] = [await checkWhere(false), await checkWhere(true)];
+  assert.deepEqual([built.rows[0].status, built.rows[0].newer_tags], ['unknown', []]);
+  assert.doesNotMatch(built.notes, /pull/);
+  assert.deepEqual([pulled.rows[0].status, pulled.rows[0].newer_tags], ['outdated', ['1.1']]);
+});
+
+test('nor over a build that has taken the tag since the container started', async (t) => {
+  const name = 'public.test/app:1.0';
+  const running = fakeEngine([container('c0', { Image: shaOf(name), Config: { Image: name } })]);
+  const list = `GET ${DOCKER}/containers/json`;
+  const { rows, notes } = await check(t, [name], {
+    engineRoutes: {
+      [list]: (request) =>
+        (running[list].call?.(null, request) ?? running[list]).map((each) => ({ ...each, Image: shaOf(name) })),
+      [`GET ${DOCKER}/images/json`]: [{ Id: shaOf(name) }, { Id: shaOf('rebuilt'), RepoTags: [name] }],
+    },
+  });
+  assert.match(rows[0].reason, /newer build is on the host/);
+  assert.doesNotMatch(notes, /pull/);
 });
