@@ -103,11 +103,20 @@ export interface Container extends Decorated {
     Memory?: number;
     MemorySwap?: number;
     MemorySwappiness?: number | null;
+    MemoryReservation?: number;
     NanoCpus?: number;
+    CpuShares?: number;
     CpuQuota?: number;
     CpuPeriod?: number;
     PidsLimit?: number | null;
     Privileged?: boolean;
+    CapAdd?: string[] | null;
+    CapDrop?: string[] | null;
+    ReadonlyRootfs?: boolean;
+    Devices?: { PathOnHost: string; PathInContainer: string }[] | null;
+    Links?: string[] | null;
+    ExtraHosts?: string[] | null;
+    LogConfig?: { Type: string; Config?: Labels | null };
     MaskedPaths?: string[] | null;
     Init?: boolean | null;
     AutoRemove?: boolean;
@@ -191,6 +200,13 @@ export interface EngineInfo {
 
 export interface ContainerSpec {
   Image: string;
+  Command?: string[] | null;
+  Args?: string[] | null;
+  Hostname?: string;
+  Hosts?: string[] | null;
+  ReadOnly?: boolean;
+  CapabilityAdd?: string[] | null;
+  Healthcheck?: { Test?: string[] | null };
   User?: string;
   Env?: string[] | null;
   Labels?: Labels | null;
@@ -202,10 +218,17 @@ export interface ContainerSpec {
 export interface TaskSpec {
   ContainerSpec?: ContainerSpec;
   ForceUpdate?: number;
-  Networks?: { Target: string }[] | null;
+  Networks?: { Target: string; Aliases?: string[] | null }[] | null;
+  LogDriver?: { Name?: string; Options?: Labels | null };
   RestartPolicy?: { Condition?: string };
   Placement?: { Constraints?: string[] | null };
-  Resources?: { Limits?: { MemoryBytes?: number; NanoCPUs?: number } };
+  Resources?: { Limits?: { MemoryBytes?: number; NanoCPUs?: number }; Reservations?: { MemoryBytes?: number } };
+}
+
+interface ServicePort {
+  Protocol: string;
+  TargetPort: number;
+  PublishedPort?: number;
 }
 
 export interface ServiceSpec {
@@ -219,7 +242,8 @@ export interface ServiceSpec {
     ReplicatedJob?: { MaxConcurrent?: number; TotalCompletions?: number };
     GlobalJob?: object;
   };
-  Networks?: { Target: string }[] | null;
+  Networks?: TaskSpec['Networks'];
+  EndpointSpec?: { Ports?: ServicePort[] | null };
 }
 
 export interface Service extends Decorated {
@@ -229,7 +253,7 @@ export interface Service extends Decorated {
   UpdatedAt?: string;
   Spec: ServiceSpec;
   PreviousSpec?: ServiceSpec;
-  Endpoint?: { Ports?: { Protocol: string; TargetPort: number; PublishedPort?: number }[] | null };
+  Endpoint?: { Ports?: ServicePort[] | null; VirtualIPs?: { Addr?: string }[] | null };
   UpdateStatus?: { State?: string; StartedAt?: string; Message?: string };
   JobStatus?: { JobIteration?: { Index?: number } };
 }
@@ -243,6 +267,7 @@ export interface Task {
   CreatedAt: string;
   DesiredState: string;
   Spec: TaskSpec;
+  NetworksAttachments?: { Network: { ID: string; Spec: { Name: string } }; Addresses?: string[] | null }[] | null;
   JobIteration?: { Index?: number };
   Status: { State: string; Timestamp: string; Err?: string; ContainerStatus?: { ContainerID?: string } };
 }

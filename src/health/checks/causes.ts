@@ -1,31 +1,45 @@
 // From a failure's own words and its neighbours' state to the likely cause.
+import { addressesIn, addressText, loggedAddress } from './addresses.ts';
 import { type Finding, labelOf, type Peer } from './finding.ts';
 
-const CANNOT_CONNECT =
-  /connection (refused|reset|timed out)|ECONNREFUSED|ENOTFOUND|EAI_AGAIN|unreachable|no route to host|no such host|bad address|could not (connect|resolve|translate host)|(can't|cannot|unable to|failed to) (connect|reach|resolve)|host not found|name or service not known|i\/o timeout|no database/i;
+export const CANNOT_CONNECT =
+  /connection (refused|reset|timed out)|ECONNREFUSED|ENOTFOUND|EAI_AGAIN|unreachable|no route to host|no such host|bad address|could not (connect|resolve|translate host)|(can't|cannot|unable to|failed to) (connect|reach|resolve)|host not found|name or service not known|i\/o timeout|no database|name resolution|UnknownHostException|unknown \w+ server host|ETIMEDOUT|connect timed out/i;
+export const LOGIN_REJECTED =
+  /(authentication|login) failed|access denied for|invalid (password|credentials)|WRONGPASS|NOAUTH|no password supplied|ACCESS_REFUSED/i;
+
+const UNREACHED = 'it cannot reach something that it needs';
 
 type Signs = readonly (readonly [sign: RegExp, cause: string])[];
 
+/** Troubles that a program may live with, and that do not pass by themselves. */
+const LASTING_SIGNS: Signs = [
+  [/no space left|disk quota exceeded/i, 'the disk is full'],
+  [/too many (connections|clients)|connection slots are reserved/i, 'the database has run out of connections'],
+  [/too many open files/i, 'it has run out of file handles'],
+  [/database "?\S+ does not exist|unknown database/i, 'the database that it asks for does not exist'],
+  [
+    /relation "\S+ does not exist|no such table|table '\S+ doesn't exist/i,
+    'a table is missing, as when a migration has not run',
+  ],
+  [/no pg_hba\.conf entry/i, "the database's pg_hba.conf does not admit it"],
+  [/database files are incompatible/i, 'its data is from another major version'],
+  [/read-only file system|readonly database/i, 'it writes where its storage is read-only'],
+  [/out of memory|OutOfMemoryError|cannot allocate memory/i, 'it ran out of memory'],
+  [/x509|certificate (has expired|verify failed)/i, 'a certificate is not trusted'],
+  [/permission denied|EACCES|operation not permitted/i, 'it lacks a permission: check its user and mounts'],
+];
+
 /** What a log line or a health check may say, and what that means. The first match wins. */
 const PROGRAM_SIGNS: Signs = [
-  [/no space left|disk quota exceeded/i, 'the disk is full'],
   [/exec format error/i, 'the image is for another CPU architecture'],
   [/port is already allocated|address already in use/i, 'its port is taken'],
   [
     /executable file not found|exec:? \S+ .{0,200}no such file|sh: .{0,200}not found/i,
     'its command is not in the image',
   ],
-  [/out of memory|OutOfMemoryError|cannot allocate memory/i, 'it ran out of memory'],
-  [
-    /(authentication|login) failed|access denied for|invalid (password|credentials)|WRONGPASS/i,
-    'its credentials are rejected',
-  ],
-  [
-    /permission denied|EACCES|read-only file system|operation not permitted/i,
-    'it lacks a permission: check its user and mounts',
-  ],
-  [/x509|certificate (has expired|verify failed)/i, 'a certificate is not trusted'],
-  [CANNOT_CONNECT, 'it cannot reach something that it needs'],
+  [LOGIN_REJECTED, 'its credentials are rejected'],
+  ...LASTING_SIGNS,
+  [CANNOT_CONNECT, UNREACHED],
   [/(is|are) (not set|required)|must be set|missing (required|env)|is not specified/i, 'a required setting is missing'],
   [/no such file or directory|ENOENT/i, 'a file that it needs is missing'],
 ];
@@ -54,7 +68,15 @@ const ENGINE_SIGNS: Signs = [
 const ALARMING = /\b(fatal|panic|emerg|crit(ical)?|err(or)?|fail(ed|ure)?|denied)\b|\w(Error|Exception)\b/i;
 
 const firstSign = (signs: Signs, text: string): string | undefined => signs.find(([sign]) => sign.test(text))?.[1];
-export const programCause = (line: string): string | undefined => firstSign(PROGRAM_SIGNS, line);
+export const lastingCause = (line: string): string | undefined => firstSign(LASTING_SIGNS, line);
+export const isAlarming = (line: string): boolean => ALARMING.test(line) || programCause(line) !== undefined;
+
+export function programCause(line: string): string | undefined {
+  const cause = firstSign(PROGRAM_SIGNS, line);
+  const address = cause === UNREACHED && loggedAddress(line);
+  return address ? `it cannot reach ${addressText(address)}` : cause;
+}
+
 export const engineCause = (error = ''): string | undefined => firstSign(ENGINE_SIGNS, error);
 
 /** What an exit code says where the log says nothing. */
@@ -68,18 +90,14 @@ export function exitGuess(code: number | undefined): string {
 /** Up to `most` lines, in order: the last that sound like a failure, and then the very last. */
 export function tellingLines(lines: readonly string[], most: number): string[] {
   const indexes = [...lines.keys()];
-  const alarming = indexes.filter((at) => ALARMING.test(lines[at] ?? '') || programCause(lines[at] ?? ''));
+  const alarming = indexes.filter((at) => isAlarming(lines[at] ?? ''));
   const chosen = new Set([...new Set([...alarming.reverse(), ...indexes.reverse()])].slice(0, most));
   return lines.filter((_, at) => chosen.has(at));
 }
 
-const ADDRESS_NAME = /HOST|ADDR|SERVER|UR[LI]|ENDPOINT|DSN|BROKER|UPSTREAM|BACKEND/i;
-const HOST = /(?:^|\/\/|[@,]|(?:host|server)=)([\w.-]+)(?=:\d|[/,;\s]|$)/gi;
-
 /** The hosts that variables point to, as in DB_HOST=db or postgres://user@db/name. */
 export function hostsIn(variables: readonly (readonly [string, string])[]): Set<string> {
-  const addresses = variables.filter(([name, value]) => ADDRESS_NAME.test(name) || /:\/\/|\w:\d+$/.test(value));
-  return new Set(addresses.flatMap(([, value]) => Array.from(value.matchAll(HOST), ([, host = '']) => host)));
+  return new Set(addressesIn(variables).map(({ host }) => host));
 }
 
 export const isDown = ({ level }: Peer): boolean => level === 'fault' || level === 'idle';
@@ -107,7 +125,10 @@ function peerToBlame({ peers = [] }: Finding, said: readonly string[]): Peer | u
 export function explain(finding: Finding, log: readonly string[]): { cause: string; blamed?: Peer } {
   if (finding.cause) return { cause: finding.cause };
   const said = [finding.output ?? [], log.toReversed()].flat();
-  const blamed = peerToBlame(finding, said);
+  // Whoever turned a login down was reached, whatever the program makes of it afterwards.
+  const rejection = said.find((text) => LOGIN_REJECTED.test(text));
+  const blamed = peerToBlame(finding, rejection ? [] : said);
   if (blamed) return { cause: `it depends on ${labelOf(blamed.subject)}: ${blamed.state}`, blamed };
-  return { cause: said.map(programCause).find(Boolean) ?? finding.guess ?? 'unknown' };
+  const causes = (rejection ? [rejection] : said).flatMap((text) => programCause(text) ?? []);
+  return { cause: causes.find((each) => each !== UNREACHED) ?? causes[0] ?? finding.guess ?? 'unknown' };
 }

@@ -15,6 +15,8 @@ export interface ContainerFacts {
   readonly verdict: ContainerVerdict;
   /** Missing where the list said enough, and in a snapshot. */
   readonly inspected?: Inspected;
+  /** All of Docker's view, for a diagnosis. */
+  readonly whole?: Container;
   readonly variables: Variables;
   readonly hasLostNetwork?: boolean;
 }

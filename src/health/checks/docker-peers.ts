@@ -9,7 +9,7 @@ const DEPENDS_ON = 'com.docker.compose.depends_on';
 const ONE_OFF = 'com.docker.compose.oneoff';
 const REPLICA_NUMBER = 'com.docker.compose.container-number';
 
-const isOneOff = ({ summary }: ContainerFacts): boolean => summary.Labels?.[ONE_OFF] === 'True';
+export const isOneOff = ({ summary }: ContainerFacts): boolean => summary.Labels?.[ONE_OFF] === 'True';
 const hasFinished = ({ verdict }: ContainerFacts): boolean => verdict.state === 'exited' && verdict.exitCode === 0;
 const networksOf = ({ summary }: ContainerFacts): string[] => Object.keys(summary.NetworkSettings?.Networks ?? {});
 

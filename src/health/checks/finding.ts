@@ -57,6 +57,8 @@ export interface Finding {
   readonly output?: string;
   readonly log?: LogOf;
   readonly next: NextCall;
+  /** Others at whose name it is shown too, such as the far end of a call that fails. */
+  readonly involves?: readonly Subject[];
   /** What the subject is a replica of. Replicas with the same problem become one finding. */
   readonly replicaOf?: string;
   /** It follows from another finding, which is listed first. */

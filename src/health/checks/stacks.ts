@@ -18,6 +18,8 @@ export interface StackFacts {
   /** Why its last deploy failed. */
   readonly error?: string;
   readonly variables: Variables;
+  /** When its record last changed, and by whom. */
+  readonly lastChange?: string;
   /** Where its file was read. */
   readonly source?: StackSource;
   /** Its containers or Swarm services. Undefined where they were not seen. */

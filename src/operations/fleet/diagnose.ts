@@ -13,8 +13,9 @@ import { HttpError } from '../../portainer/failure.ts';
 import { serverStatus } from '../../portainer/version.ts';
 import type { Found, Missed } from '../../toolkit/fan-out.ts';
 import { openWrites } from '../changes/open-writes.ts';
-import { type Examination, examine } from './examine.ts';
-import { DEPTHS, findingRows, riskRows } from './report.ts';
+import { CloseLooks } from './close-look.ts';
+import { type Examination, examine, type Plan } from './examine.ts';
+import { DEPTHS, findingRows, riskRows, shortened } from './report.ts';
 import { assess } from './risks.ts';
 import { snapshotReader } from './snapshot.ts';
 import { FleetStacks } from './stacks.ts';
@@ -35,6 +36,8 @@ interface Narrowed {
   readonly fit: number;
   /** The things that fit so well, with their states; or, where none fits, the nearest names. */
   readonly names: readonly string[];
+  /** Those of them that have a recent history and no fault. */
+  readonly well?: readonly Thing[];
 }
 
 export async function diagnose(ctx: Context, question: Question): Promise<Result> {
@@ -61,17 +64,33 @@ async function unfinishedRows(ctx: Context, { environment, name }: Question): Pr
   }));
 }
 
+const planFor = (ctx: Context, scope: Scope, name: string | undefined): Plan => ({
+  name,
+  stacks: new FleetStacks(ctx, scope),
+  readSnapshot: snapshotReader(ctx),
+  closeLooks: new CloseLooks(scope, name),
+});
+
+function noteShallowLook(ctx: Context, { closeLooks }: Plan): void {
+  if (closeLooks.wasWithheld)
+    ctx.note(
+      'Not checked, with so many hosts: the settings, logs and drift of containers that look well. Name an environment for those.',
+    );
+}
+
 async function examineAll(ctx: Context, { environment, namespace, name }: Question): Promise<Result> {
   const [scope, { Version }] = await Promise.all([scopeOf(ctx, environment, namespace), serverStatus(ctx)]);
-  const plan = { name, stacks: new FleetStacks(ctx, scope), readSnapshot: snapshotReader(ctx) };
+  const plan = planFor(ctx, scope, name);
   if (name !== undefined) {
     const swept = await sweep(ctx, scope, async (visit) => narrow(await examine(visit, plan), name));
+    noteShallowLook(ctx, plan);
     return answerAbout(ctx, name, scope, swept, Version);
   }
   const swept = await sweep(ctx, scope, async (visit) => {
     const { findings, things } = await examine(visit, plan);
     return { findings, count: things.length };
   });
+  noteShallowLook(ctx, plan);
   const count = swept.found.reduce((sum, { value }) => sum + value.count, 0);
   if (namespace !== undefined && count === 0 && swept.complete === scope.environments.length)
     ctx.refuse(`Nothing runs in a namespace named "${namespace.slice(0, 100)}".`, 'See the namespaces with k8s_list.');
@@ -79,14 +98,15 @@ async function examineAll(ctx: Context, { environment, namespace, name }: Questi
   const rows = await findingRows(ctx, findings, environment || namespace ? DEPTHS.narrowed : DEPTHS.fleet);
   return answer(
     rows,
+    swept.complete / scope.environments.length,
     `${plural(count, 'object')} in ${coverage(scope, swept)}`,
-    rows.length > 0 && statesNote(scope, swept),
+    [rows.length > 0 && statesNote(scope, swept)],
   );
 }
 
 async function assessAll(ctx: Context, { environment, namespace, name }: Question): Promise<Result> {
   const scope = await scopeOf(ctx, environment, namespace);
-  const plan = { name, stacks: new FleetStacks(ctx, scope), readSnapshot: snapshotReader(ctx) };
+  const plan = planFor(ctx, scope, name);
   const swept = await sweep(ctx, scope, async (visit): Promise<Narrowed> => {
     const assessed = await assess(visit, plan);
     return name === undefined ? { findings: assessed.findings, fit: EXACT, names: [] } : narrow(assessed, name);
@@ -102,10 +122,16 @@ async function assessAll(ctx: Context, { environment, namespace, name }: Questio
   });
 }
 
-function answer(rows: readonly Row[], checked: string, note: string | false | undefined): Result {
+/** `seen` is the share of the environments that were seen in full. */
+function answer(rows: readonly Row[], seen: number, checked: string, notes: (string | false | undefined)[]): Result {
   return table(rows, {
-    whenEmpty: `No fault found. Checked ${checked}.`,
-    notes: [rows.length > 0 && `Checked ${checked}.`, note],
+    whenEmpty: `${seen === 1 ? 'No fault found' : 'Not all could be read, and the rest shows no fault'}. Checked ${checked}.`,
+    notes: [
+      rows.length > 0
+        ? `Checked ${checked}.`
+        : 'Not checked: whether programs answer requests (none was sent), and risks (pass risks: true).',
+      ...notes,
+    ],
   });
 }
 
@@ -134,8 +160,12 @@ async function answerAbout(
   const named = fitting.map(({ environment, value }) => `${some(value.names)} on ${environment.Name}`);
   return answer(
     await findingRows(ctx, [...outages, ...findingsIn(fitting)], DEPTHS.named),
+    swept.complete / scope.environments.length,
     (some(named) || 'nothing') + (swept.complete < scope.environments.length ? '; not everything could be seen' : ''),
-    fit === PARTIAL && `Nothing is named exactly "${name}", so names that contain it were taken.`,
+    [
+      fit === PARTIAL && `Nothing is named exactly "${name}", so names that contain it were taken.`,
+      ...recentNotes(ctx, fitting),
+    ],
   );
 }
 
@@ -150,16 +180,32 @@ function narrow({ things, findings }: Examination, name: string): Narrowed {
   const keyOf = (subject: Subject): string => `${subject.namespace}/${labelOf(subject)}`;
   const bySubject = groupBy(findings, ({ subject }) => keyOf(subject));
   const about = (subject: Subject): Finding[] => bySubject.get(keyOf(subject)) ?? [];
+  const namedKeys = new Set(named.map(({ subject }) => keyOf(subject)));
   const stacks = new Set(named.map(({ subject }) => subject.stack));
   const kept = new Set([
     ...named.flatMap(({ subject, behind = [] }) => [subject, ...behind].flatMap(about)),
+    ...findings.filter(({ involves }) => involves?.some((subject) => namedKeys.has(keyOf(subject)))),
     ...findings.filter(({ subject }) => ['stack', 'release'].includes(subject.kind) && stacks.has(subject.name)),
   ]);
   // A Set visits what is added to it meanwhile, so this follows dependencies to their end.
   for (const { peers = [] } of kept)
     for (const peer of peers)
       if (peer.isNeeded && isDown(peer)) for (const finding of about(peer.subject)) kept.add(finding);
-  return { findings: [...kept], fit, names: describeThings(named) };
+  const well = named.filter(
+    ({ subject, recent }) => recent && about(subject).every(({ severity }) => severity === 'warning'),
+  );
+  return { findings: [...kept], fit, names: describeThings(named), well };
+}
+
+const MOST_HISTORIES = 12;
+
+function recentNotes(ctx: Context, fitting: readonly Found<Narrowed>[]): string[] {
+  const policy = ctx.policy();
+  const well = fitting.flatMap(({ environment, value }) => value.well?.map((thing) => ({ environment, thing })) ?? []);
+  return well.slice(0, MOST_HISTORIES).map(({ environment, thing: { subject, recent = [] } }) => {
+    const said = recent.flatMap((text) => (text ? shortened(text, policy, DEPTHS.narrowed.longest) : []));
+    return `Lately, ${labelOf(subject)}${fitting.length > 1 ? ` on ${environment.Name}` : ''}: ${said.join('; ')}`;
+  });
 }
 
 /** Members of one stack that are in the same state are named together, by their services. */

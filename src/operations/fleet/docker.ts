@@ -4,6 +4,7 @@ import pLimit from 'p-limit';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { ContainerFacts, Inspected } from '../../health/checks/docker-facts.ts';
 import { containerState } from '../../health/checks/docker-peers.ts';
+import { sitesOf } from '../../health/checks/routes.ts';
 import { type ServiceFacts, serviceState } from '../../health/checks/swarm.ts';
 import { containerVerdict, needsInspection, summaryVerdict } from '../../health/container.ts';
 import type { Container } from '../../model/docker.ts';
@@ -27,26 +28,30 @@ export interface Engine {
   readonly services?: readonly ServiceFacts[];
 }
 
-/** `isWorthInspecting` picks the containers that need more than the list tells: each costs a request. */
-export async function readEngine(
-  visit: Visit,
-  isWorthInspecting: (container: ContainerFacts) => boolean,
-): Promise<Engine> {
+export interface Inspection {
+  /** Picks, among all that are listed, the containers that need more than the list tells: each costs a request. */
+  choose(listed: readonly ContainerFacts[]): (container: ContainerFacts) => boolean;
+  readonly keepsWhole?: boolean;
+}
+
+export async function readEngine(visit: Visit, { choose, keepsWhole }: Inspection): Promise<Engine> {
   const { ctx, environment } = visit;
   const inspect = async (facts: ContainerFacts): Promise<ContainerFacts> => {
     const read = orMissing(inspectContainer(ctx, environment, facts.summary));
-    return containerFacts(facts.summary, await visit.optional('some container details', read));
+    const whole = await visit.optional('some container details', read);
+    return { ...containerFacts(facts.summary, whole), ...(keepsWhole && { whole }) };
   };
   const readContainers = async (): Promise<ContainerFacts[]> => {
     const limit = pLimit(REQUESTS_AT_ONCE);
     const summaries = await listContainers(ctx, environment);
+    const all = summaries.map((summary) => containerFacts(summary));
+    const isWorthInspecting = choose(all);
     const isWanted = (each: ContainerFacts): boolean =>
       isTask(each) ? each.verdict.exitCode === KILLED : isWorthInspecting(each);
     return Promise.all(
-      summaries.map(async (summary) => {
-        const listed = containerFacts(summary);
+      all.map(async (listed) => {
         const facts = isWanted(listed) ? await limit(inspect, listed) : listed;
-        return (await hasLostNetwork(ctx, environment, summary, summaries))
+        return (await hasLostNetwork(ctx, environment, listed.summary, summaries))
           ? { ...facts, hasLostNetwork: true }
           : facts;
       }),
@@ -82,7 +87,7 @@ function containerFacts(summary: SnapshotContainer, inspected?: Container): Cont
       name: containerName(summary),
       stack: stackOf(summary.Labels),
       service: serviceOf(summary.Labels),
-      aliases: [summary.Id, summary.Id.slice(0, 12)],
+      aliases: [summary.Id, summary.Id.slice(0, 12), ...sitesOf(summary.Labels)],
     },
     summary,
     inspected: inspected && essentials(inspected),
@@ -106,7 +111,7 @@ function serviceFacts(judged: JudgedService): ServiceFacts {
       name: Spec.Name,
       stack: stackOf(Spec.Labels),
       service: nameInStack(judged.service),
-      aliases: taskNames,
+      aliases: [...taskNames, ...sitesOf(Spec.Labels)],
     },
     variables: (Spec.TaskTemplate.ContainerSpec?.Env ?? []).map(splitEnv),
   };

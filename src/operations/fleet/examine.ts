@@ -1,10 +1,11 @@
 // One environment's findings: reads it as its platform needs, and runs the checks.
 import { checkContainers } from '../../health/checks/docker.ts';
-import type { ContainerFacts } from '../../health/checks/docker-facts.ts';
 import { troubleInCounts } from '../../health/checks/environment.ts';
-import { type Finding, labelOf } from '../../health/checks/finding.ts';
+import { type Finding, labelOf, type Subject } from '../../health/checks/finding.ts';
 import { checkCluster, releaseSubject } from '../../health/checks/kubernetes.ts';
 import { subjectOf } from '../../health/checks/kubernetes-facts.ts';
+import { partiesOf } from '../../health/checks/parties.ts';
+import { withReach } from '../../health/checks/reach.ts';
 import { checkStacks } from '../../health/checks/stacks.ts';
 import { checkSwarm } from '../../health/checks/swarm.ts';
 import { platformOf } from '../../health/environment.ts';
@@ -12,12 +13,15 @@ import { objectVerdict } from '../../health/kubernetes.ts';
 import { nodeName, nodeVerdict } from '../../health/service.ts';
 import { concealEnv } from '../../portainer/docker/containers.ts';
 import { listNodes } from '../../portainer/docker/swarm.ts';
+import type { CloseLooks } from './close-look.ts';
 import { readCluster } from './cluster.ts';
-import { type Engine, engineOfSnapshot, engineThings, isInDoubt, readEngine } from './docker.ts';
+import { type Engine, engineOfSnapshot, engineThings, readEngine } from './docker.ts';
+import { driftOn } from './drift.ts';
+import { readNeighbourhood, recentHistory } from './recent.ts';
 import type { SnapshotReader } from './snapshot.ts';
 import { type FleetStacks, stackThing } from './stacks.ts';
 import { snapshotAge, type Visit } from './sweep.ts';
-import { nameFit, type Thing } from './thing.ts';
+import { bestFits, type Thing } from './thing.ts';
 import { runningThings } from './workloads.ts';
 
 export interface Examination {
@@ -30,47 +34,50 @@ export interface Plan {
   readonly name?: string;
   readonly stacks: FleetStacks;
   readonly readSnapshot: SnapshotReader;
+  readonly closeLooks: CloseLooks;
 }
-
-// In a fleet of this size, containers that look well are inspected too, for slow crash loops and stored masks.
-const SMALL_FLEET = 5;
-const MOST_WELL_INSPECTED = 200;
 
 export async function examine(visit: Visit, plan: Plan): Promise<Examination> {
   const read = platformOf(visit.environment) === 'docker' ? examineDocker : examineCluster;
-  const { things, findings, engine } = await (visit.isLive ? read : examineSnapshot)(visit, plan);
+  const { things, findings, engine, isClose = false } = await (visit.isLive ? read : examineSnapshot)(visit, plan);
   const stacks = await plan.stacks.factsOn(visit, { engine, findings, name: plan.name });
   const ofStacks = checkStacks(stacks);
   // A mask in a stack's variables is in its containers' too.
   const isRepeat = ({ subject, problem }: Finding): boolean =>
     ofStacks.some((each) => each.problem === problem && each.subject.name === subject.stack);
+  const drift = await driftOn(visit, stacks, isClose);
   return {
     things: [...things, ...stacks.map(stackThing)],
-    findings: [...findings.filter((each) => !isRepeat(each)), ...ofStacks],
+    findings: [...findings.filter((each) => !isRepeat(each)), ...ofStacks, ...drift],
   };
 }
 
-type Examined = Examination & { readonly engine?: Engine };
+type Examined = Examination & { readonly engine?: Engine; readonly isClose?: boolean };
 
-async function examineDocker(visit: Visit, { name }: Plan): Promise<Examined> {
-  const { ctx, environment, scope } = visit;
-  let spare = name !== undefined || scope.environments.length <= SMALL_FLEET ? MOST_WELL_INSPECTED : 0;
-  const isWorthInspecting = (each: ContainerFacts): boolean =>
-    isInDoubt(each) || (each.summary.State === 'running' && (!name || nameFit(each.subject, name) > 0) && spare-- > 0);
-  const engine = await readEngine(visit, isWorthInspecting);
+async function examineDocker(visit: Visit, { name, closeLooks }: Plan): Promise<Examined> {
+  const { ctx, environment } = visit;
+  const engine = await readEngine(visit, { choose: (listed) => closeLooks.choose(visit, listed), keepsWhole: true });
   const { services = [], taskContainers } = engine;
   const isSwarm = services.length > 0 || environment.Snapshots?.[0]?.Swarm;
   const nodes = (isSwarm && (await visit.optional('Swarm nodes', listNodes(ctx, environment)))) || [];
   for (const { service, verdict } of services)
     if (verdict.reason) concealEnv(ctx, service.Spec.Name, service.Spec.TaskTemplate.ContainerSpec);
   const { things, findings } = examineContainers(engine);
+  const parties = partiesOf(engine);
+  const subjects = parties.map(({ subject }) => subject);
+  const isClose = closeLooks.isGiven(visit, subjects);
+  const asked = new Set(name === undefined ? [] : bestFits(subjects, name));
+  const isAsked = (subject: Subject): boolean => asked.has(subject);
+  const around = isClose ? await readNeighbourhood(visit, parties, isAsked) : { parties, logs: new Map() };
+  const recent = isClose ? await recentHistory(visit, engine, around, isAsked) : undefined;
   return {
     engine,
+    isClose,
     things: [
-      ...things,
+      ...things.map((thing) => ({ ...thing, recent: recent?.get(thing.subject) })),
       ...nodes.map((node) => ({ subject: { kind: 'node', name: nodeName(node) }, state: nodeVerdict(node).state })),
     ],
-    findings: [...findings, ...checkSwarm({ services, nodes, containers: taskContainers })],
+    findings: withReach([...findings, ...checkSwarm({ services, nodes, containers: taskContainers })], around),
   };
 }
 

@@ -108,17 +108,19 @@ async function readLogs(ctx: Context, entries: readonly Entry[], depth: Depth): 
   return logs;
 }
 
-function logSource(ctx: Context, environment: Environment, of: LogOf): LogSource {
+export function logSource(ctx: Context, environment: Environment, of: LogOf): LogSource {
   if ('pod' in of) return podLog(kubernetes(ctx, environment), of.pod, of);
   return 'service' in of ? serviceLog(ctx, environment, of.service) : containerLog(ctx, environment, of.container);
 }
 
+/** Masking comes first: half of a secret would not be recognised. */
+export const shortened = (text: string, policy: Policy, room: number): string =>
+  withoutMiddle(oneLine(maskText(withoutControls(text), policy)), room);
+
 function toRow(entry: Entry, log: readonly string[] = [], depth: Depth, policy: Policy): Row {
   const { environment, value: finding, alike } = entry;
   const { subject } = finding;
-  // Masking comes first: half of a secret would not be recognised.
-  const shorten = (text: string): string =>
-    withoutMiddle(oneLine(maskText(withoutControls(text), policy)), depth.longest);
+  const shorten = (text: string): string => shortened(text, policy, depth.longest);
   const say = (evidence: Evidence): string => evidence.flatMap((text) => (text ? shorten(text) : [])).join('; ');
   const { cause, blamed } = explain(finding, tellingLines(log, LINES_FOR_CAUSE));
   const environments = [...new Set(alike.map((each) => each.environment.Name))];

@@ -12,7 +12,7 @@ export async function assess(visit: Visit, plan: Plan): Promise<Examination> {
 
 async function assessDocker(visit: Visit, _plan: Plan): Promise<Examination> {
   visit.gaps.add('risks on Docker: not checked');
-  return { things: engineThings(await readEngine(visit, () => false)), findings: [] };
+  return { things: engineThings(await readEngine(visit, { choose: () => () => false })), findings: [] };
 }
 
 async function assessCluster(visit: Visit, _plan: Plan): Promise<Examination> {

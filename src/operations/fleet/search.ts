@@ -78,7 +78,9 @@ async function thingsOn(visit: Visit, query: Query, policy: Policy, readSnapshot
     if (query.wantsVariables) visit.ctx.note('On Kubernetes, variables that come through envFrom were not searched.');
     return runningThings(await readRunning(visit));
   }
-  return engineThings(await readEngine(visit, (container) => isWorthInspecting(container, query, policy)));
+  return engineThings(
+    await readEngine(visit, { choose: () => (container) => isWorthInspecting(container, query, policy) }),
+  );
 }
 
 function isWorthInspecting(container: ContainerFacts, query: Query, policy: Policy): boolean {

@@ -5,7 +5,7 @@ import { groupBy } from '../../base/collections.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import { variableValues } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
-import type { Finding, Subject } from '../../health/checks/finding.ts';
+import { ago, type Finding, type Subject } from '../../health/checks/finding.ts';
 import type { StackFacts } from '../../health/checks/stacks.ts';
 import { isEdge } from '../../health/environment.ts';
 import type { EdgeGroup, EdgeStack } from '../../model/edge.ts';
@@ -132,8 +132,16 @@ function recordFacts(stack: Stack): StackFacts {
     subject: { kind: 'stack', name: Name, namespace: Namespace || undefined },
     verdict: { level, state: status },
     error: deployError(stack),
+    lastChange: lastChangeOf(stack),
     variables: [...variableValues({ type: typeOf(stack), variables: Env ?? [] })],
   };
+}
+
+function lastChangeOf({ CreationDate, CreatedBy, UpdateDate, UpdatedBy }: Stack): string | undefined {
+  const [verb, when, user] = UpdateDate
+    ? ['updated', ago(UpdateDate), UpdatedBy]
+    : ['created', ago(CreationDate), CreatedBy];
+  return when && `${verb} ${when}${user ? ` by ${user}` : ''}`;
 }
 
 function edgeFacts(stack: EdgeStack, device: Visit['environment']): StackFacts {
@@ -142,14 +150,18 @@ function edgeFacts(stack: EdgeStack, device: Visit['environment']): StackFacts {
   const subject: Subject = { kind: 'edge_stack', name: stack.Name, aliases: [`edge_${stack.Name}`] };
   return {
     subject,
-    verdict: { level: state === 'failed' ? 'fault' : state === 'running' ? 'ok' : 'warning', state },
+    verdict: {
+      level: state === 'failed' ? 'fault' : state === 'running' ? 'ok' : 'warning',
+      state: state === 'running' ? 'reported running' : state,
+    },
     error: state === 'failed' ? detail : undefined,
     variables: stack.EnvVars?.map(({ name, value }) => [name, value] as const) ?? [],
   };
 }
 
-export const stackThing = ({ subject, verdict, variables }: StackFacts): Thing => ({
+export const stackThing = ({ subject, verdict, variables, lastChange }: StackFacts): Thing => ({
   subject,
   state: verdict.state,
+  recent: lastChange ? [lastChange] : undefined,
   variables,
 });

@@ -37,6 +37,8 @@ export async function scopeOf(ctx: Context, wanted: string | undefined, namespac
 /** One environment's turn in a sweep. */
 export class Visit {
   readonly gaps = new Set<string>();
+  /** What could be seen, and was left unchecked. */
+  readonly unchecked = new Set<string>();
   /** An edge device's tunnel is opened only when it is named. */
   readonly isLive: boolean;
   /** For a Kubernetes environment. It remembers which namespaces the key may see. */
@@ -87,6 +89,10 @@ export async function sweep<T>(ctx: Context, scope: Scope, look: (visit: Visit) 
   const asleep = visits.filter(({ isLive }) => !isLive).map(({ environment }) => environment);
   if (missed.length > 0) ctx.note(`Not reached, so unknown: ${describeMissed(missed)}.`);
   if (gaps.length > 0) ctx.note(`Not seen, so unknown: ${describeMissed(gaps)}.`);
+  const unchecked = visits.flatMap(({ environment, unchecked }) =>
+    [...unchecked].map((reason) => ({ environment, reason })),
+  );
+  if (unchecked.length > 0) ctx.note(`Not checked: ${describeMissed(unchecked)}.`);
   if (asleep.length > 0) ctx.note(asleepNote(asleep));
   return {
     found: found.map(({ environment, value }) => ({ environment, value: value.seen })),

@@ -1,5 +1,5 @@
 // One shape for whatever runs anywhere, so that searching and naming need not know the platform.
-import { labelOf, type Subject } from '../../health/checks/finding.ts';
+import { type Evidence, labelOf, type Subject } from '../../health/checks/finding.ts';
 import type { Variables } from '../../health/checks/variables.ts';
 
 export interface OpenPort {
@@ -18,6 +18,8 @@ export interface Thing {
   /** Volume and claim names, and host paths. */
   readonly volumes?: readonly string[];
   readonly variables?: Variables;
+  /** For one that is asked about by name: its last change, events and errors. */
+  readonly recent?: Evidence;
   /** The workloads that a Kubernetes Service leads to. */
   readonly behind?: readonly Subject[];
 }
@@ -34,4 +36,10 @@ export function nameFit(subject: Subject, name: string): number {
   );
   if (own.includes(wanted) || others.includes(wanted)) return EXACT;
   return own.some((each) => each?.includes(wanted)) ? PARTIAL : 0;
+}
+
+/** Those that fit `name` best. An exact name shuts out those that only contain it. */
+export function bestFits(subjects: readonly Subject[], name: string): Subject[] {
+  const fit = subjects.reduce((best, each) => Math.max(best, nameFit(each, name)), PARTIAL);
+  return subjects.filter((each) => nameFit(each, name) === fit);
 }

@@ -1,0 +1,117 @@
+// What containers and services have lately written, and what has lately happened to them.
+import pLimit from 'p-limit';
+import { within } from '../../base/call.ts';
+import { groupBy } from '../../base/collections.ts';
+import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
+import { addressesIn } from '../../health/checks/addresses.ts';
+import { isAlarming } from '../../health/checks/causes.ts';
+import { ago, type Evidence, type Subject } from '../../health/checks/finding.ts';
+import type { LoggedLine, Neighbourhood } from '../../health/checks/obstacles.ts';
+import type { Party } from '../../health/checks/parties.ts';
+import { plural, some } from '../../output/format.ts';
+import { type LogLine, maskLog, parseLog } from '../../toolkit/logs/lines.ts';
+import { type DockerEvent, eventSubject, recentEvents } from '../docker/events.ts';
+import type { Engine } from './docker.ts';
+import { logSource } from './report.ts';
+import type { Visit } from './sweep.ts';
+
+const MOST_LOGS = 80;
+const LINES_READ = 120;
+const LOGS_WITHIN_MS = 3000;
+const DAY_MS = 86_400_000;
+const MOST_ERRORS = 3;
+const MOST_EVENTS = 6;
+
+/** Where there are too many, those asked about come first, then those that fail, take requests or call others. */
+export async function readNeighbourhood(
+  visit: Visit,
+  parties: readonly Party[],
+  isAsked: (subject: Subject) => boolean,
+): Promise<Neighbourhood> {
+  const { ctx, environment } = visit;
+  const rank = (party: Party): number =>
+    [
+      isAsked(party.subject),
+      party.isFaulty,
+      party.published.length > 0,
+      addressesIn(party.variables).length > 0,
+      true,
+    ].indexOf(true);
+  const ranked = parties
+    .filter(({ isUp, isFaulty }) => isUp || isFaulty)
+    .map((party) => ({ party, rank: rank(party) }));
+  const wanted = ranked.sort((a, b) => a.rank - b.rank).map(({ party }) => party);
+  const read = new Map<Party, LogLine[]>();
+  await within(visit.scope.isNamed ? 2 * LOGS_WITHIN_MS : LOGS_WITHIN_MS, () =>
+    pLimit(REQUESTS_AT_ONCE).map(wanted.slice(0, MOST_LOGS), async (party) => {
+      const log = await logSource(ctx, environment, party.log)
+        .read({ tail: LINES_READ })
+        .catch(() => undefined);
+      if (log) read.set(party, parseLog(log, party.subject.name));
+    }),
+  );
+  const unread = wanted.filter((party) => party.isUp && !read.has(party)).map(({ subject }) => subject.name);
+  if (unread.length > 0) visit.unchecked.add(`the log of ${some(unread, 3)}`);
+  const policy = ctx.policy();
+  const isRecent = ({ time }: LogLine): boolean => Date.now() - Date.parse(time) < DAY_MS;
+  const logs = Array.from(
+    read,
+    ([party, log]) => [party, log.some(isRecent) ? maskLog(log, policy).filter(isRecent) : []] as const,
+  );
+  return { parties, logs: new Map(logs) };
+}
+
+/** For each subject that is asked about: its last change, events and errors. */
+export async function recentHistory(
+  visit: Visit,
+  { containers, services = [] }: Engine,
+  { parties, logs }: Neighbourhood,
+  isAsked: (subject: Subject) => boolean,
+): Promise<Map<Subject, Evidence>> {
+  const asked = parties.filter(({ subject }) => isAsked(subject));
+  if (asked.length === 0) return new Map();
+  const read = within(LOGS_WITHIN_MS, () => recentEvents(visit.ctx, visit.environment, Date.now() - DAY_MS));
+  const events = await read.catch(() => undefined);
+  if (!events) visit.unchecked.add("Docker's events");
+  const eventsOf = groupBy(events ?? [], eventSubject);
+  const changes = new Map([
+    ...containers.map(({ subject, summary, whole }) => {
+      const started = ago(whole?.State.StartedAt);
+      const restarts = whole?.RestartCount ? plural(whole.RestartCount, 'restart') : undefined;
+      return [subject, [`created ${ago(summary.Created)}`, started && `started ${started}`, restarts]] as const;
+    }),
+    ...services.map(
+      ({ subject, service }) =>
+        [subject, [`updated ${ago(service.UpdatedAt)}`, service.UpdateStatus?.Message]] as const,
+    ),
+  ] as (readonly [Subject, Evidence])[]);
+  return new Map(
+    asked.map((party) => {
+      const { subject } = party;
+      const log = logs.get(party);
+      return [
+        subject,
+        [...(changes.get(subject) ?? []), eventsText(eventsOf.get(subject.name)), ...(log ? errorsIn(log) : [])],
+      ];
+    }),
+  );
+}
+
+function eventsText(events: readonly DockerEvent[] = []): string | false {
+  const words = events.slice(0, MOST_EVENTS).map(({ Action, time, Actor }) => {
+    const code = Actor?.Attributes?.exitCode;
+    return `${Action}${code ? ` (exit ${code})` : ''} ${ago(time)}`;
+  });
+  return words.length > 0 && `events: ${words.join(', ')}`;
+}
+
+function errorsIn(log: readonly LoggedLine[]): string[] {
+  // Lines that differ only in their numbers are one error.
+  const alike = groupBy(log.filter(({ text }) => isAlarming(text)).reverse(), ({ text }) => text.replace(/\d+/g, ''));
+  const errors = [...alike.values()]
+    .slice(0, MOST_ERRORS)
+    .flatMap(([last, ...earlier]) =>
+      last ? `log, ${ago(last.time)}: ${last.text}${earlier.length > 0 ? ` (×${earlier.length + 1})` : ''}` : [],
+    );
+  return errors.length > 0 ? errors : ['no error in the end of its log'];
+}
