@@ -17,11 +17,15 @@ export function expectFindings(mcp, args, expected, seconds = 90) {
   }, seconds);
 }
 
-/** Makes the call that a finding suggests, as "tool name=value …". */
-export function followNext(mcp, { next }) {
-  const pairs = Array.from(next.matchAll(/ (\w+)=("[^"]*"|\S+)/g), ([, name, value]) => [
+/** The call in a finding, as "tool name=value …" with JSON for what is no plain word. */
+export function callIn(text) {
+  const [, tool, rest] = /\b([a-z\d_]+)((?: [a-z_]+=.*))$/.exec(text) ?? [undefined, text, ''];
+  const pairs = Array.from(rest.matchAll(/ (\w+)=((?:"(?:[^"\\]|\\.)*"|[^\s"])+)/g), ([, name, value]) => [
     name,
-    value.replaceAll('"', ''),
+    /^["[{]/.test(value) ? JSON.parse(value) : value,
   ]);
-  return mcp.ok(next.split(' ')[0], Object.fromEntries(pairs));
+  return [tool, Object.fromEntries(pairs)];
 }
+
+/** Makes the call that a finding or a risk suggests. */
+export const followNext = (mcp, { next, fix }) => mcp.ok(...callIn(next ?? fix));

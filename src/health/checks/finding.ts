@@ -56,6 +56,8 @@ export interface Finding {
   /** What the program said outside its log, as through a health check. */
   readonly output?: string;
   readonly log?: LogOf;
+  /** What to weigh or do before the next call. */
+  readonly first?: string;
   readonly next: NextCall;
   /** Others at whose name it is shown too, such as the far end of a call that fails. */
   readonly involves?: readonly Subject[];

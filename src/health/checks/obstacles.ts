@@ -20,7 +20,7 @@ export interface Neighbourhood {
 
 export type Obstacle =
   | { readonly kind: 'unknown name'; readonly target?: Party; readonly near?: string }
-  | { readonly kind: 'old address'; readonly target?: undefined }
+  | { readonly kind: 'old address'; readonly target?: undefined; readonly stopped: readonly Party[] }
   | { readonly kind: 'two answer'; readonly target: Party; readonly other: Party }
   | {
       readonly kind: 'wrong port';
@@ -58,6 +58,14 @@ const indexOf = remembered(({ parties }: Neighbourhood) => ({
 const isSameStack = (a: Party, b: Party): boolean =>
   a.subject.stack !== undefined && a.subject.stack === b.subject.stack;
 const upFirst = (parties: readonly Party[]): Party[] => parties.toSorted((a, b) => Number(b.isUp) - Number(a.isUp));
+/** A server before the tools that run from its image, which have no logins set up. */
+const likeliestFirst = (parties: readonly Party[]): Party[] => {
+  const hasLogins = ({ image, ports, variables, command }: Party): number => {
+    const database = databaseOf(image, ports);
+    return Number(database !== undefined && loginsOf(database, variables, command).length > 0);
+  };
+  return upFirst(parties).sort((a, b) => hasLogins(b) - hasLogins(a));
+};
 const bareName = (host: string): string => host.replace(/^tasks\./, '').toLowerCase();
 
 /** Those that answer when `client` asks for `host`, or would if they ran. */
@@ -88,7 +96,7 @@ export function obstacleTo(client: Party, address: Address, around: Neighbourhoo
   const { host, port } = address;
   if (isLoopback(host)) return ownAddress(client, port, around);
   const [target, ...others] = answering(client, host, around);
-  if (!target) return isIp(host) ? unusedAddress(client, host) : unresolved(client, bareName(host), around);
+  if (!target) return isIp(host) ? unusedAddress(client, host, around) : unresolved(client, bareName(host), around);
   if (unitOf(target) === unitOf(client)) return undefined;
   if (!client.isOnHost && sharedNetworks(client, target).length === 0) return { kind: 'no network', target };
   const [own, other] = [true, false].map((isOwn) =>
@@ -146,16 +154,20 @@ function mentions({ command, healthCheck, variables }: Party, port: number): boo
 
 function ownAddress(client: Party, port: number | undefined, around: Neighbourhood): Obstacle | undefined {
   const hasPort = (party: Party): boolean => party.ports.some((each) => each === port);
-  if (client.isOnHost || housemates(client, around).some(hasPort)) return undefined;
+  const isServed = (party: Party): boolean => announcedBy(party, around).some((each) => each.port === port);
+  if (client.isOnHost || housemates(client, around).some(isServed)) return undefined;
   const isMeant = (party: Party): boolean => hasPort(party) || party.published.some((each) => each.port === port);
-  const target = upFirst(neighbours(client, around)).find(isMeant);
-  return target && { kind: 'itself', target };
+  const target = likeliestFirst(neighbours(client, around)).find(isMeant);
+  // Its own image may serve the port, unless that is a database's, run as a tool.
+  const isOwnPort = hasPort(client) && !databaseOf(client.image);
+  return !target || isOwnPort ? undefined : { kind: 'itself', target };
 }
 
-function unusedAddress({ addresses }: Party, ip: string): Obstacle | undefined {
+function unusedAddress(client: Party, ip: string, around: Neighbourhood): Obstacle | undefined {
   const subnet = ip.replace(/\d+$/, '');
   const isGateway = ip.endsWith('.1');
-  return !isGateway && addresses.some((own) => own.startsWith(subnet)) ? { kind: 'old address' } : undefined;
+  if (isGateway || !client.addresses.some((own) => own.startsWith(subnet))) return undefined;
+  return { kind: 'old address', stopped: neighbours(client, around).filter(({ isUp }) => !isUp) };
 }
 
 function unresolved(client: Party, name: string, around: Neighbourhood): Obstacle | undefined {
@@ -176,7 +188,7 @@ function unresolved(client: Party, name: string, around: Neighbourhood): Obstacl
 function unknownName(client: Party, name: string, around: Neighbourhood): Obstacle {
   const isNear = (other: string): boolean =>
     distance(name, other) <= Math.min(2, Math.max(name.length, other.length) / 3);
-  const others = neighbours(client, around).map((target) => ({
+  const others = likeliestFirst(neighbours(client, around)).map((target) => ({
     target,
     near: target.subject.service ?? target.subject.name,
   }));

@@ -25,16 +25,22 @@ function settingsCall({ subject }: Party): NextCall {
 
 /** A value from a variable is named only by that variable, unless a log or a label shows it anyway. */
 function causeOf({ client, obstacle, route, configured, complaint }: BrokenLink): string {
-  const host = complaint?.address?.host ?? `the host in ${configured?.variable}`;
-  if (obstacle.kind === 'old address')
-    return `no running container has the address ${host}: its upstream is down, or has a new address that ${nameOf(client)} looks up only when restarted`;
+  const host = complaint?.address?.host ?? `in ${configured?.variable}`;
+  if (obstacle.kind === 'old address') {
+    const stopped = some(
+      obstacle.stopped.map((each) => `${nameOf(each)} (${each.state})`),
+      3,
+    );
+    const moved = `its upstream has a new one, which ${nameOf(client)} looks up only when restarted`;
+    return `no running container has the address ${host}: ${stopped ? `its upstream is down, as ${stopped}; or ` : ''}${moved}`;
+  }
   if (obstacle.kind === 'unknown name')
     return `nothing on its networks is called ${complaint?.address ? host : `as ${configured?.variable} says`}${obstacle.near ? `; the nearest name is ${obstacle.near}` : ''}`;
   const { target } = obstacle;
   const name = nameOf(target);
   switch (obstacle.kind) {
     case 'itself':
-      return `${host} is the container itself; it should call ${target.subject.service ?? name}`;
+      return `${complaint?.address ? host : `the host ${host}`} is the container itself; it should call ${target.subject.service ?? name}`;
     case 'no network':
       return `they share no network: ${networksOf(client)}, and ${networksOf(target)}`;
     case 'default network':
@@ -64,6 +70,21 @@ function causeOf({ client, obstacle, route, configured, complaint }: BrokenLink)
   }
 }
 
+const startCall = ({ subject, isFaulty }: Party): NextCall =>
+  isFaulty || subject.kind === 'service'
+    ? ['diagnose', { name: subject.name }]
+    : ['container_control', { container: [subject.name], action: 'start' }];
+
+function nextCall({ client, obstacle, route }: BrokenLink): NextCall {
+  if (obstacle.kind === 'down') return startCall(obstacle.target);
+  if (obstacle.kind !== 'old address')
+    return settingsCall(obstacle.kind === 'only local' ? obstacle.target : (route?.target ?? client));
+  if (obstacle.stopped[0]) return ['diagnose', { name: nameOf(obstacle.stopped[0]) }];
+  return client.subject.kind === 'service'
+    ? ['service_update', { service: nameOf(client), action: 'restart' }]
+    : ['container_control', { container: [nameOf(client)], action: 'restart' }];
+}
+
 function linkFinding(link: BrokenLink): Finding {
   const { client, obstacle, route, configured, complaint } = link;
   const { target, kind } = obstacle;
@@ -85,9 +106,10 @@ function linkFinding(link: BrokenLink): Finding {
       complaint ? quote(complaint) : 'by its settings; no log bears it out',
     ],
     cause: causeOf(link),
-    involves: [client, target ?? []].flat().map(({ subject }) => subject),
-    next:
-      kind === 'down' ? ['diagnose', { name: nameOf(target) }] : settingsCall(kind === 'only local' ? target : owner),
+    involves: [client, target ?? [], 'stopped' in obstacle ? obstacle.stopped : []]
+      .flat()
+      .map(({ subject }) => subject),
+    next: nextCall(link),
     replicaOf: unitOf(owner),
     isEffect: kind === 'down',
   };

@@ -74,7 +74,7 @@ const planFor = (ctx: Context, scope: Scope, name: string | undefined): Plan => 
 function noteShallowLook(ctx: Context, { closeLooks }: Plan): void {
   if (closeLooks.wasWithheld)
     ctx.note(
-      'Not checked, with so many hosts: the settings, logs and drift of containers that look well. Name an environment for those.',
+      'Not checked, with so many hosts: the settings and logs of containers that look well. Name an environment for those.',
     );
 }
 
@@ -111,6 +111,7 @@ async function assessAll(ctx: Context, { environment, namespace, name }: Questio
     const assessed = await assess(visit, plan);
     return name === undefined ? { findings: assessed.findings, fit: EXACT, names: [] } : narrow(assessed, name);
   });
+  noteShallowLook(ctx, plan);
   if (swept.found.length === 0) ctx.toolError('No environment answered.', 'See why with diagnose, without risks.');
   const fitting = bestFitting(swept);
   if (name !== undefined && fitting.length === 0) refuseUnseen(ctx, name, scope, swept);
@@ -118,7 +119,9 @@ async function assessAll(ctx: Context, { environment, namespace, name }: Questio
   const checked = coverage(scope, swept);
   return table(rows, {
     whenEmpty: `No risk found in ${checked}.`,
-    notes: [rows.length > 0 && `Checked ${checked}. Faults are listed without risks.`],
+    notes: [
+      rows.length > 0 && `Checked ${checked}. A fix may outdate the others for its stack, so ask again after each.`,
+    ],
   });
 }
 

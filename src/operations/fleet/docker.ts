@@ -32,9 +32,11 @@ export interface Inspection {
   /** Picks, among all that are listed, the containers that need more than the list tells: each costs a request. */
   choose(listed: readonly ContainerFacts[]): (container: ContainerFacts) => boolean;
   readonly keepsWhole?: boolean;
+  /** The containers of Swarm tasks may be picked too. */
+  readonly takesTasks?: boolean;
 }
 
-export async function readEngine(visit: Visit, { choose, keepsWhole }: Inspection): Promise<Engine> {
+export async function readEngine(visit: Visit, { choose, keepsWhole, takesTasks }: Inspection): Promise<Engine> {
   const { ctx, environment } = visit;
   const inspect = async (facts: ContainerFacts): Promise<ContainerFacts> => {
     const read = orMissing(inspectContainer(ctx, environment, facts.summary));
@@ -47,7 +49,7 @@ export async function readEngine(visit: Visit, { choose, keepsWhole }: Inspectio
     const all = summaries.map((summary) => containerFacts(summary));
     const isWorthInspecting = choose(all);
     const isWanted = (each: ContainerFacts): boolean =>
-      isTask(each) ? each.verdict.exitCode === KILLED : isWorthInspecting(each);
+      isTask(each) && !takesTasks ? each.verdict.exitCode === KILLED : isWorthInspecting(each);
     return Promise.all(
       all.map(async (listed) => {
         const facts = isWanted(listed) ? await limit(inspect, listed) : listed;

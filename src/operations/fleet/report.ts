@@ -145,7 +145,12 @@ function toRow(entry: Entry, log: readonly string[] = [], depth: Depth, policy: 
         )
       : say(evidenceOf(entry, log, depth)),
     cause: shorten(cause),
-    next: callText(next, isEnvironment || subject.kind === 'edge_stack' ? undefined : environment),
+    next: [
+      finding.first ?? [],
+      callText(next, isEnvironment || subject.kind === 'edge_stack' ? undefined : environment),
+    ]
+      .flat()
+      .join(' '),
   };
 }
 

@@ -63,7 +63,7 @@ describe('diagnose on Docker', () => {
     });
     const { text, notes } = await mcp.ok('diagnose');
     assert.equal(text, 'No fault found. Checked 9 objects in 1 environment.');
-    assert.equal(notes, '');
+    assert.match(notes, /^Not checked: whether programs answer requests[^\n]*$/);
   });
 
   it('folds replicas that fail alike, and keeps apart one that fails otherwise', async (t) => {

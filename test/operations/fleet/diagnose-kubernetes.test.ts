@@ -77,7 +77,10 @@ describe('diagnose on Kubernetes', () => {
       ],
       releases: [{ name: 'ok', namespace: 'prod', status: 'deployed', updated: '' }],
     });
-    assert.match((await mcp.ok('diagnose')).all, /^No fault found\. Checked \d+ objects in 1 environment\.\n$/);
+    assert.match(
+      (await mcp.ok('diagnose')).all,
+      /^No fault found\. Checked \d+ objects in 1 environment\.\nNot checked: [^\n]*$/,
+    );
   });
 
   it('finds failing probes, evictions, missing mounts, stuck rollouts and failed Jobs', async (t) => {

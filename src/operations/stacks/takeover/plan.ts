@@ -3,6 +3,7 @@
 import type { ChangedSource } from '../../../compose/changes.ts';
 import { applyChanges } from '../../../compose/changes.ts';
 import { withNetworksExternal } from '../../../compose/declarations.ts';
+import { withStorageNamed } from '../../../compose/keep-storage.ts';
 import { withVolumesPinned } from '../../../compose/pin-volumes.ts';
 import { projectOf } from '../../../compose/project.ts';
 import { servicesOf } from '../../../compose/services.ts';
@@ -75,6 +76,14 @@ export async function planTakeover(
     copies: data.copies,
     notes: [...drafted.notes, ...notes, ...data.notes],
   };
+}
+
+/** The file that the edits of a standalone container's takeover are made in. */
+export function standaloneSource(scene: Scene, stack: string): StackSource {
+  const version = { stack, source: generateSource(scene) };
+  return (
+    withStorageNamed(version.source, compareMounts(mountsOf(scene), version, version).attachments) ?? version.source
+  );
 }
 
 /** With one service, it is plain who is to get a variable that the file does not read yet. */
