@@ -70,7 +70,9 @@ const settings = {
     .prefault('DOCKER,KUBERNETES,GITOPS,EXEC')
     .describe(`some of ${PROFILES.join(', ')} and ALL, such as DOCKER,ADMIN`),
   PORTAINER_READ_ONLY: flag(false),
-  PORTAINER_EXPOSE_ENV_VALUES: flag(false),
+  PORTAINER_EXPOSE_ENV_VALUES: z
+    .union([z.string().toLowerCase().pipe(z.literal('plain')), flag(false)])
+    .describe('plain, 1 or 0 (true/false and yes/no work too)'),
   PORTAINER_NO_PROXY: flag(false),
   PORTAINER_TLS_VERIFY: flag(true),
   PORTAINER_CA_FILE: pemFile.optional().describe('the path of a readable PEM certificate, such as certs/ca.pem'),
@@ -140,7 +142,8 @@ export function loadConfig(variables: Variables) {
     apiKey: read('PORTAINER_API_KEY'),
     profiles: read('PORTAINER_PROFILES'),
     readOnly: read('PORTAINER_READ_ONLY'),
-    exposeValues: read('PORTAINER_EXPOSE_ENV_VALUES'),
+    exposeValues: read('PORTAINER_EXPOSE_ENV_VALUES') === true,
+    exposePlainValues: read('PORTAINER_EXPOSE_ENV_VALUES') === 'plain',
     noProxy: read('PORTAINER_NO_PROXY'),
     tlsVerify: read('PORTAINER_TLS_VERIFY'),
     ca: read('PORTAINER_CA_FILE'),

@@ -30,6 +30,7 @@ const SHORTEST_CREDENTIAL = 8;
 export function createContext(config: Config, logSink?: LogSink): Context {
   const basePolicy: Policy = {
     expose: config.exposeValues,
+    plain: config.exposePlainValues,
     concealed: [],
     credentials: [config.apiKey ?? '', ...Object.values(config.headers)].filter(
       (value) => value.length >= SHORTEST_CREDENTIAL,

@@ -11,7 +11,7 @@ export type LogSink = { write(line: string): unknown };
 /** One line an event on stderr, always masked: stdout belongs to the protocol. */
 export function createLog(config: Config, policy: () => Policy, sink: LogSink = process.stderr): Log {
   const print = (level: Level, event: string, fields: Fields = {}): void => {
-    const strict = { ...policy(), expose: false };
+    const strict = { ...policy(), expose: false, plain: false };
     const time = new Date().toISOString();
     const entries = Object.entries(fields)
       .filter(([, value]) => value !== undefined)

@@ -3,7 +3,7 @@
 import { readAs } from '../base/call.ts';
 import { ToolError } from '../base/errors.ts';
 import { compareVersions } from '../base/versions.ts';
-import { loadConfig } from '../config.ts';
+import { type Config, loadConfig } from '../config.ts';
 import { type Context, createContext } from '../context.ts';
 import { environmentVerdict, isEdge, kindOf, platformOf } from '../health/environment.ts';
 import type { Environment } from '../model/portainer.ts';
@@ -66,7 +66,15 @@ export async function doctor(): Promise<void> {
   };
   if (!isReachable || !(await passes('key', checkKey))) return;
   await passes('edition', async () => print('ok', 'edition', editionOf(await serverRelease(ctx))));
+  print(...describeDisclosure(ctx.config));
   await passes('environments', () => checkEnvironments(ctx, print), ENVIRONMENTS_LIMIT_MS);
+}
+
+function describeDisclosure({ exposeValues, exposePlainValues }: Config): Parameters<Print> {
+  const offer =
+    'PORTAINER_EXPOSE_ENV_VALUES=plain shows only those that cannot be credentials, such as ports and hosts.';
+  if (exposeValues) return ['warn', 'variables', `all values are shown, passwords too. ${offer}`];
+  return ['ok', 'variables', exposePlainValues ? 'only plain values are shown' : `values are hidden. ${offer}`];
 }
 
 async function checkEnvironments(ctx: Context, print: Print): Promise<void> {

@@ -34,5 +34,5 @@ diagnose and fleet_search wake no edge device, and other lists wake none where t
   secrets: `Env values, Secret data and credentials show as [REDACTED]; logs and files lose whatever looks like a secret. Names stay visible.
 You never need a hidden value to change something else: writes merge, and keep what you leave out.
 In a file or values that you edit, leave each mask where it is, and it is restored. A mask anywhere else is refused.
-To change a secret, send the new value. To see values, the operator sets PORTAINER_EXPOSE_ENV_VALUES=1.`,
+To change a secret, send the new value. To see values, the operator sets PORTAINER_EXPOSE_ENV_VALUES to plain (ports, hosts, switches) or 1 (all).`,
 } as const;

@@ -9,9 +9,9 @@ import { RESTART_POLICIES } from '../operations/containers/settings.ts';
 import { updateContainer } from '../operations/containers/update.ts';
 import { backupChoice } from '../operations/data/inputs.ts';
 import { data, table } from '../output/result.ts';
+import { concealStackVariables, inspectForShowing } from '../portainer/docker/conceal.ts';
 import {
   containerName,
-  inspectContainer,
   type JudgedContainer,
   judgeContainers,
   listContainers,
@@ -58,6 +58,7 @@ export function register(server: ToolServer, ctx: Context): void {
             includesText(each.Image, args.image) &&
             isSameName(stackOf(each.Labels), args.stack),
         );
+        if (args.detail === 'full') await concealStackVariables(ctx, environment, matching);
         return (await judgeContainers(ctx, environment, matching)).filter((each) => isInState(each, args.state));
       });
       if (found.length === 0) ctx.toolError('No environment answered.', 'See their health with environment_list.');
@@ -89,10 +90,10 @@ export function register(server: ToolServer, ctx: Context): void {
     },
     async (args) => {
       const { environment, value: summary } = await locateContainer(ctx, args.environment, args.container);
-      if (args.detail === 'full') return data(await inspectContainer(ctx, environment, summary));
+      if (args.detail === 'full') return data(await inspectForShowing(ctx, environment, summary));
       // A container may stop at any moment, and a host may have no ps.
       const [container, top] = await Promise.all([
-        inspectContainer(ctx, environment, summary),
+        inspectForShowing(ctx, environment, summary),
         summary.State === 'running'
           ? orMissing(
               docker(ctx, environment, summary).get<Processes>(route`/containers/${summary.Id}/top`),

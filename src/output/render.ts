@@ -42,9 +42,10 @@ export async function render(
 
   const pieces = body.text.split(VALUE_MASK);
   const text = pieces.join(MASK);
+  const offer = policy.plain ? '' : ' With =plain it shows only ports, hosts, paths and switches.';
   const redacted =
     pieces.length > 1 &&
-    `[${pieces.length - 1} env value(s) redacted; set PORTAINER_EXPOSE_ENV_VALUES=1 on the MCP server to disclose]`;
+    `[${pieces.length - 1} env value(s) redacted; set PORTAINER_EXPOSE_ENV_VALUES=1 on the MCP server to disclose]${offer}`;
   const ourNotes = [redacted, ...body.notes].flatMap((note) => (note ? oneLine(note) : []));
   const notes = clip([...ourNotes, givenNotes].filter(Boolean).join('\n'), maxChars - text.length);
   return { blocks: notes ? [text, notes] : [text], isError: result.failed === true };

@@ -1,8 +1,9 @@
 /** Finds the values of secret-named keys and flags in free text. Every step moves forward, so time is linear. */
-import { MASK } from './mask.ts';
-import { isHarmless, isLongAndRandom, looksRandom, NAME_HINT, type Secrecy, secrecyOf } from './names.ts';
-
-type Span = readonly [start: number, end: number];
+import { bracketedSecrets } from './brackets.ts';
+import { MASK, maskSpans, matchAt, type Policy, type Span } from './mask.ts';
+import { isHarmless, isSecretPair, looksRandom, NAME_HINT, type Secrecy, secrecyOf } from './names.ts';
+import { holdingOf } from './rules.ts';
+import { isOpaque } from './shapes.ts';
 
 interface Name {
   text: string;
@@ -11,10 +12,12 @@ interface Name {
   secrecy: Secrecy;
 }
 
-const HINTS = new RegExp(NAME_HINT.source, 'gi');
+const HINTS = new RegExp(`${NAME_HINT.source}|env|(?:string|binary)Data`, 'gi');
 const NAME_CHARACTER = /[\w.-]/;
 const NAME_REST = /[\w.-]*/y;
 const SEPARATOR = /(?:\\{0,3}["'])?\]?[ \t]{0,80}(?:=>|:=|=(?!=)|:(?!:)|%3D)[ \t]{0,80}/y;
+/** Up to a list or a map that is the name's value. A mask is neither. */
+const BRACKET = /\\{0,3}["']?\]?[ \t]{0,80}(?:=>|[=:])[ \t]{0,80}(?=\[(?!REDACTED)|\{(?![{$]))/y;
 const DEFINE = /["'], {0,40}(?=["'])/y;
 /** The rest of {"name":"DB_PASSWORD","value":…}, which Kubernetes quotes in its errors. */
 const PAIRED_VALUE = /\\{0,3}",\s{0,80}\\{0,3}"[vV]alue\\{0,3}": ?/y;
@@ -27,6 +30,9 @@ const BARE_VALUE = /\S*?(?=\s|$|\\?["']?,\\?["']|;[A-Za-z][A-Za-z ]{2,30}=)/y;
 const QUERY_VALUE = /[^\s&"'<>]*/y;
 /** Google issues these in four groups, and people paste them so. */
 const APP_PASSWORD = /[a-z]{4}(?: [a-z]{4}){3}(?=[\r\n]|$)/y;
+/** A whole line of `env`, or of a file that is read like one. */
+const PASSPHRASE = /[^\s[]+(?: [A-Za-z\d!?]+){1,24}(?=[\r\n]|$)/y;
+const LINE_START = /(?<=^|\n)/y;
 const LINE = /[^\r\n]*/y;
 /** Up to a comment or the next assignment. */
 const MORE_WORDS = /(?: [^\s#;=]+(?![^\s#;]| =)){0,20}/y;
@@ -34,7 +40,19 @@ const REFERENCE =
   /\$?\$(?:\{\w{1,100}(?::?\?[^}\n]{0,200})?\}(?!\w)|\([^()\n]{1,200}\))|\$?\{\{[^{}\n]{0,200}\}\}|<[a-z]+ /y;
 const DEFAULT_OPENING = /\$?\$\{\w{1,100}:?[-=+]/y;
 const DEFAULT = /[^}\n]*/y;
-const XML_TEXT = /[^<\n]*/y;
+/** The options of a mount, which follow its password after a comma. */
+const NEXT_OPTION =
+  /,(?:(?:ro|rw|soft|hard|no[a-z]{3,12}|_netdev)(?:,|$)|(?:[ug]id|vers|user(?:name)?|addr|domain|sec|iocharset|(?:file|dir)_mode|port|ssl|abortConnect|defaultDatabase)=)/;
+/** `passwd:/passwd` mounts a volume. */
+const MOUNT_TARGET = /\/[a-z\d_./-]*(?::[a-zZ,]{1,12})?(?![^\s"',\]])/y;
+/** A name that starts a line of a configuration file, or follows a directive that sets a header or a variable. */
+const DIRECTIVE_START =
+  /(?<=(?:^|\n)[ \t]{0,40}(?:(?:\w{0,20}(?:_header|_param|header_up)|(?:Request)?Header set|SetEnv|set|option|ENV) {1,20}["'$]?)?)/y;
+const DIRECTIVE_VALUE = /[^\s;]+(?=;|[ \t]{0,80}(?:$|[\r\n]| #))/y;
+/** Code that fetches the value. */
+const CALL = /[$a-zA-Z_][\w.]{2,40}[([]["'][A-Z][A-Z\d_]+["']|!(?:secret|env_var) /y;
+const TRIPLE_QUOTE = /"{3}|'{3}/y;
+const LONGEST_QUOTED = 8000;
 const NEXT_FIELD = /["'\\]|[ \t]{0,80}(?:$|[\r\n,;})\]])/y;
 const NEXT_KEY = / +\w{1,40}[:=]/y;
 const PROSE =
@@ -42,24 +60,26 @@ const PROSE =
 /** What shells and validators say after the name of a variable that is missing. */
 const MISSING = /unbound variable|parameter (?:null or )?not set|field required|variable is not set/iy;
 
-function matchAt(pattern: RegExp, text: string, at: number): string | undefined {
-  pattern.lastIndex = at;
-  return pattern.exec(text)?.[0];
-}
-
-export function maskAssignments(text: string): string {
-  let masked = '';
-  let copied = 0;
+export function maskAssignments(text: string, policy: Policy): string {
+  const spans: Span[] = [];
+  let floor = 0;
+  let bracketsEnd = 0;
   HINTS.lastIndex = 0;
   for (let hint = HINTS.exec(text); hint; hint = HINTS.exec(text)) {
-    const name = nameAround(text, hint.index, copied);
-    const span = name.secrecy && secretAfter(text, name);
-    HINTS.lastIndex = Math.max(name.end, span ? span[1] : 0);
-    if (!span || isHarmless(text.slice(...span))) continue;
-    masked += text.slice(copied, span[0]) + MASK;
-    copied = span[1];
+    const name = nameAround(text, hint.index, floor);
+    HINTS.lastIndex = name.end;
+    const opening = name.secrecy || holdingOf(name.text) ? matchAt(BRACKET, text, name.end) : undefined;
+    if (opening !== undefined && name.start >= bracketsEnd)
+      bracketsEnd = bracketedSecrets(text, name.end + opening.length, name.text, policy, spans);
+    const span = name.secrecy && candidateOf(text, name);
+    if (!span) continue;
+    const isSecret = isSecretPair(name.text, text.slice(...span));
+    if (isSecret || name.secrecy !== 'weak') HINTS.lastIndex = Math.max(name.end, span[1]);
+    if (!isSecret) continue;
+    spans.push(span);
+    floor = span[1];
   }
-  return masked + text.slice(copied);
+  return maskSpans(text, spans);
 }
 
 function nameAround(text: string, at: number, floor: number): Name {
@@ -70,28 +90,22 @@ function nameAround(text: string, at: number, floor: number): Name {
   return { text: name, start, end, secrecy: secrecyOf(name) };
 }
 
-function secretAfter(text: string, name: Name): Span | undefined {
-  const span = candidateOf(text, name);
-  return span && (name.secrecy !== 'weak' || isLongAndRandom(text.slice(...span))) ? span : undefined;
-}
-
 function candidateOf(text: string, name: Name): Span | undefined {
   const before = text.slice(Math.max(0, name.start - 2), name.start);
   if (before === '${') return defaultAt(text, name.start - 2);
-  if (before.endsWith('<') && text[name.end] === '>') {
-    const span = spanOf(XML_TEXT, text, name.end + 1);
-    return text.startsWith('</', span[1]) ? span : undefined;
-  }
   const separator = matchAt(SEPARATOR, text, name.end);
   if (separator !== undefined) return assignedValue(text, name, separator);
   const comma = matchAt(DEFINE, text, name.end);
-  const defined = text.slice(Math.max(0, name.start - 9), name.start).includes('define(');
+  const defined =
+    comma !== undefined &&
+    /(?:define|env|get|set|put)\w{0,10}\( ?["']$/i.test(text.slice(Math.max(0, name.start - 20), name.start));
   const paired = matchAt(PAIRED_VALUE, text, name.end);
   if (paired !== undefined) return delimitedAt(text, name.end + paired.length);
   if (comma !== undefined && defined) return delimitedAt(text, name.end + comma.length);
   if (comma !== undefined) return name.text.startsWith('--') ? argumentAt(text, name.end + comma.length) : undefined;
   const spaces = matchAt(SPACES, text, name.end);
-  return spaces === undefined ? undefined : spacedValue(text, name, name.end + spaces.length);
+  if (spaces === undefined) return undefined;
+  return directiveValue(text, name, name.end + spaces.length) ?? spacedValue(text, name, name.end + spaces.length);
 }
 
 /** After `name=` or `name:`. */
@@ -100,6 +114,7 @@ function assignedValue(text: string, name: Name, separator: string): Span | unde
   const before = text.charAt(name.start - 1);
   // A path, an image or an ARN: /etc/passwd: denied, acme/token:1.2.
   if (colon && (before === '/' || (before === ':' && separator === ':'))) return undefined;
+  if (separator === ':' && matchAt(MOUNT_TARGET, text, name.end + 1)) return undefined;
   // `password= user=bob` sets none.
   if (separator === '= ' && matchAt(NEXT_KEY, text, name.end + 1)) return undefined;
   const opening = name.end + separator.length;
@@ -112,11 +127,23 @@ function assignedValue(text: string, name: Name, separator: string): Span | unde
       : delimited;
   if (/^(?:[{[(][\s"'{[\]})]|[{[(]$|[|>][-+]?(?:\s|$))/.test(text.slice(at, at + 3))) return undefined;
   if ((before === '?' || before === '&') && !colon) return spanOf(QUERY_VALUE, text, at);
-  if (separator.length === 1 && (before === '"' || before === "'")) return quotedRest(text, at, before);
+  if (separator.length === 1 && (before === '"' || before === "'"))
+    return withoutOptions(text, quotedRest(text, at, before));
+  if (
+    separator === '=' &&
+    /^[A-Z_]+_PASS(?:WORD|PHRASE)$/.test(name.text) &&
+    matchAt(LINE_START, text, name.start) === ''
+  ) {
+    if (matchAt(PASSPHRASE, text, at)) return spanOf(PASSPHRASE, text, at);
+  }
   if (matchAt(APP_PASSWORD, text, at)) return spanOf(APP_PASSWORD, text, at);
-  const word = wordAt(text, at);
+  if (/^[[{]/.test(text.charAt(at)) && holdingOf(name.text)) return undefined;
+  if (matchAt(CALL, text, at)) return undefined;
+  const word = withoutOptions(text, wordAt(text, at));
   if (scheme !== '' || (!colon && !/\s/.test(separator))) return word;
   if (/cookie$/i.test(name.text) && text.slice(...word).includes('=')) return spanOf(LINE, text, at);
+  // Kubernetes joins an error to a quoted name with a spaced colon: volume "db-secret" : secret "db" not found.
+  if (separator === '" : ' && !looksRandom(text.slice(...word))) return undefined;
   if (separator === ':' || /["']/.test(separator)) return word;
   if (matchAt(MISSING, text, at)) return undefined;
   // A line of a configuration file, whose value may hold spaces.
@@ -140,9 +167,31 @@ function readsAsValue(text: string, name: Name, span: Span): boolean {
   return name.secrecy === 'password' && matchAt(NEXT_KEY, text, span[1]) !== undefined;
 }
 
+/** The end of a value that stands among the options of a mount or a connection. */
+export function withoutOptions(text: string, [start, end]: Span): Span {
+  const next = text.slice(start, end).search(NEXT_OPTION);
+  return [start, next < 0 ? end : start + next];
+}
+
+/** `api_token abc`, with no equals sign, as nginx, Caddy, Mosquitto and many others take it. */
+function directiveValue(text: string, name: Name, at: number): Span | undefined {
+  if (/^-|\.$/.test(name.text) || matchAt(DIRECTIVE_START, text, name.start) === undefined) return undefined;
+  const quote = matchAt(QUOTE, text, at) ?? '';
+  const start = at + quote.length + (matchAt(AUTH_SCHEME, text, at + quote.length)?.length ?? 0);
+  const span = quote ? quotedRest(text, start, quote) : spanOf(DIRECTIVE_VALUE, text, start);
+  const value = text.slice(...span);
+  if (!/\w/.test(value) || /^\$[a-z{]|^[[(<{]/.test(value) || PROSE.test(value)) return undefined;
+  if (quote && matchAt(/[ \t]{0,80}(?:$|[\r\n;#])/y, text, span[1] + quote.length) === undefined) return undefined;
+  // After a plain word it may be a sentence, such as "Token refreshed", and after any name a row of a table.
+  const isDirective = /[a-z][_A-Z-]/.test(name.text) || /^\s/.test(text.charAt(name.start - 1).replace('\n', ''));
+  return isOpaque(value) || (isDirective && (name.secrecy === 'password' || name.text.includes('_')))
+    ? span
+    : undefined;
+}
+
 /** After a name and a space: a flag's argument, a line of redis.conf, SQL's PASSWORD '…', or a sentence. */
 function spacedValue(text: string, name: Name, at: number): Span | undefined {
-  if (/^(?:--?[a-z]|requirepass$|masterauth$|rootpw$)/i.test(name.text)) {
+  if (/^(?:--?[a-z]|r[ow]community6?$|requirepass$|masterauth$|rootpw$)/i.test(name.text)) {
     const span = argumentAt(text, at);
     return span && !/^(?:or|and|is|to|for|flag|option|must|via)$/.test(text.slice(...span)) ? span : undefined;
   }
@@ -161,6 +210,9 @@ function argumentAt(text: string, at: number): Span | undefined {
 
 /** A value whose end is marked: quoted, a reference (nothing to mask), or a reference's default. */
 function delimitedAt(text: string, at: number): Span | undefined {
+  const triple = matchAt(TRIPLE_QUOTE, text, at);
+  const length = triple ? text.slice(at + 3, at + LONGEST_QUOTED).indexOf(triple) : -1;
+  if (length >= 0) return [at + 3, at + 3 + length];
   const quote = matchAt(QUOTE, text, at);
   if (quote === undefined) return matchAt(REFERENCE, text, at) === undefined ? defaultAt(text, at) : [at, at];
   const start = at + quote.length;
@@ -190,7 +242,7 @@ function wordAt(text: string, at: number): Span {
   if (mask) return [at, at + mask[0].length];
   const word = matchAt(BARE_VALUE, text, at) ?? '';
   let end = word.length;
-  while (end > 0 && `,;)]}"'\\`.includes(word.charAt(end - 1)) && !word.endsWith(MASK, end)) end--;
+  while (end > 0 && `,;)]}"'\`\\`.includes(word.charAt(end - 1)) && !word.endsWith(MASK, end)) end--;
   return [at, at + end];
 }
 

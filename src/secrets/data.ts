@@ -1,16 +1,18 @@
 /** Masks any JSON by the shape and keys of what it holds, with no knowledge of the route that it came from. */
 import { isRecord, tryParseJson } from '../base/json.ts';
-import { isEnvKey, maskArguments, maskBuildStep, maskEnvValue, ownSecrets, splitEnv } from './env.ts';
+import { variableEntry } from './concealed.ts';
+import { maskArguments, maskBuildStep, maskEnvValue, splitEnv } from './env.ts';
 import { markValues, maskFile } from './file.ts';
 import { removeValues } from './known-values.ts';
-import { maskDescription } from './lines.ts';
-import { Cleared, checkDepth, MASK, type Policy, VALUE_MASK } from './mask.ts';
+import { Cleared, checkDepth, MASK, type Policy, VALUE_MASK, withConcealed } from './mask.ts';
 import { isSecretPair, remembered, secrecyOf } from './names.ts';
+import { isDistinctive, ownSecrets } from './own.ts';
 import { secretsOf } from './parts.ts';
+import { type Holding, holdingOf, holdsSecretData, isHiddenValue, isValueField, NAME_FIELDS } from './rules.ts';
 import { scanYaml } from './scan.ts';
-import { maskText, maskUrls } from './text.ts';
-
-type Json = Record<string, unknown>;
+import { maskDescription, maskText } from './text.ts';
+import { maskUrls } from './urls.ts';
+import { type Json, mapFields, mapItems, mapLeaves } from './walk.ts';
 
 /** What a key says about its value. */
 type Role =
@@ -19,12 +21,11 @@ type Role =
   | 'secret'
   | 'credential'
   | 'webhook'
-  | 'env'
+  | Holding
   | 'file'
   | 'describe'
   | 'history'
   | 'data'
-  | 'blank'
   | 'argv'
   | 'value'
   | 'resources'
@@ -41,9 +42,7 @@ const ROLES: readonly (readonly [Role, RegExp])[] = [
   ['describe', /^describe$/i],
   ['history', /^created_?by$/i],
   ['data', /^data$/i],
-  ['blank', /^(?:string|binary)_?data$/i],
   ['argv', /^(?:cmd|args|command|entrypoint|test|arguments)$/i],
-  ['value', /^(?:value|default|default_?value)$/i],
   ['public', /^(?:names?|image|user|namespace|hostname|container|service|stack)$/i],
   ['resources', /^(?:items|rows|Containers)$/],
   ['workload', /^(?:labels|annotations|spec|options|HostConfig|Config|DriverOpts)$/i],
@@ -51,8 +50,10 @@ const ROLES: readonly (readonly [Role, RegExp])[] = [
 ];
 
 const roleOf = remembered((key): Role => {
-  const listed = ROLES.find(([, keys]) => keys.test(key))?.[0];
-  return listed ?? (isEnvKey(key) ? 'env' : secrecyOf(key) ? 'secret' : 'plain');
+  const listed = ROLES.find(([, keys]) => keys.test(key))?.[0] ?? holdingOf(key);
+  // A webhook's address may be a secret, and Caddy's DNS label holds one under an ordinary name.
+  if (listed === 'address' ? secrecyOf(key) : !listed && (secrecyOf(key) || key.endsWith('dns'))) return 'secret';
+  return listed ?? (isValueField(key) ? 'value' : 'plain');
 });
 
 /** A copy of `value` without its secrets. Parts that hold none are shared with the input, which is never changed. */
@@ -68,15 +69,25 @@ class Masker {
   private inSecretList = false;
   private readonly cleared = new Set<unknown>();
 
-  constructor(private readonly policy: Policy) {}
+  constructor(private policy: Policy) {}
 
   /** One container, pod or stack. A password among its variables is removed wherever else it repeats it. */
   resource(value: unknown, depth: number): unknown {
     const { env, publicWords } = this;
     this.env = [];
     this.publicWords = [];
-    const masked = this.any(value, depth);
-    const secrets = this.policy.expose ? [] : ownSecrets(this.env, this.publicWords);
+    let masked = this.any(value, depth);
+    const { policy } = this;
+    const secrets = policy.expose ? [] : ownSecrets(this.env, this.publicWords, isDistinctive);
+    if (policy.plain && this.env.length > 0) {
+      // Only now are its passwords known, which no plain value may repeat.
+      this.policy = withConcealed(
+        policy,
+        this.env.map(([name, text]) => variableEntry(name, text)),
+      );
+      masked = this.any(value, depth);
+      this.policy = policy;
+    }
     this.env = env;
     this.publicWords = publicWords;
     if (secrets.length === 0) return masked;
@@ -85,42 +96,44 @@ class Masker {
     );
   }
 
-  private any(value: unknown, depth: number): unknown {
-    if (typeof value === 'string') return this.text(value, depth);
+  /** `under` is the key of the value, or of the list that it is in. */
+  private any(value: unknown, depth: number, under = ''): unknown {
+    if (typeof value === 'string') return this.text(value, depth, under);
     if (typeof value !== 'object' || value === null) return value;
     checkDepth(depth);
-    if (Array.isArray(value)) return mapItems(value, (item) => this.any(item, depth + 1));
+    if (Array.isArray(value)) return mapItems(value, (item) => this.any(item, depth + 1, under));
     if (value instanceof Cleared) {
       this.cleared.add(value.text);
       return value.text;
     }
     const object =
       this.policy.expose || !isSecret(value as Json) ? (value as Json) : withBlankAnnotations(value as Json);
-    return mapFields(object, (item, key) => this.field(item, key, object, depth + 1));
+    return mapFields(object, (item, key) => this.field(item, key, object, depth + 1, under));
   }
 
   /** Annotations, above all last-applied-configuration, hold whole objects as JSON text. */
-  private text(text: string, depth: number): string {
+  private text(text: string, depth: number, key: string): string {
     // Rancher and k3s keep theirs gzipped and in base64, where nothing can be told apart.
     if (text.startsWith('H4sI') && text.length > 40 && !this.policy.expose) return MASK;
     const embedded = text.charCodeAt(0) === 123 || text.startsWith('[{') ? tryParseJson(text) : undefined;
-    if (embedded === undefined || this.policy.expose) return maskText(text, this.policy);
+    if (embedded === undefined || this.policy.expose) return maskText(text, this.policy, key);
     const masked = this.any(embedded, depth + 1);
     return masked === embedded ? text : JSON.stringify(masked) + (text.endsWith('\n') ? '\n' : '');
   }
 
-  private field(value: unknown, key: string, parent: Json, depth: number): unknown {
+  private field(value: unknown, key: string, parent: Json, depth: number, under = ''): unknown {
     if (value === null || typeof value === 'boolean') return value;
     const role = roleOf(key);
-    if (role === 'plain' || value instanceof Cleared) return this.any(value, depth);
+    if (role === 'plain' || value instanceof Cleared) return this.any(value, depth, key);
+    if (key.toLowerCase() === 'credentials' && 'provider' in parent) return blank(value, depth, MASK);
     if (this.policy.expose && SHOWN_WHEN_EXPOSED.has(role)) {
       return mapLeaves(value, depth, (leaf) => (typeof leaf === 'string' ? maskText(leaf, this.policy) : leaf));
     }
-    return this.byRole(role, value, key, parent, depth) ?? this.any(value, depth);
+    return this.byRole(role, value, key, parent, depth, under) ?? this.any(value, depth, key);
   }
 
   /** Returns undefined where the role asks for nothing beyond ordinary masking. */
-  private byRole(role: Role, value: unknown, key: string, parent: Json, depth: number): unknown {
+  private byRole(role: Role, value: unknown, key: string, parent: Json, depth: number, under: string): unknown {
     const text = typeof value === 'string' ? value : undefined;
     switch (role) {
       case 'public':
@@ -128,17 +141,23 @@ class Masker {
         else if (isStrings(value)) this.publicWords.push(value.join(' '));
         return undefined;
       case 'secret':
-        if (key.toLowerCase() === 'credentials' && 'provider' in parent) return blank(value, depth, MASK);
-        return holdsSecret(key, value, parent) ? MASK : undefined;
+        return this.named(value, key, parent, depth);
+      case 'secrets':
+        return typeof value === 'object' || /data$/i.test(key)
+          ? blankSecrets(value, key, depth)
+          : this.named(value, key, parent, depth);
+      case 'vault':
+        return typeof value === 'object' ? this.vault(value, key, depth) : this.named(value, key, parent, depth);
       case 'credential':
         return blank(value, depth, MASK);
       case 'webhook':
-        return text && !text.includes('/') && (key === 'Webhook' || /^[\w-]{32,}$/.test(text)) ? MASK : undefined;
+        if (text && !text.includes('/') && (key === 'Webhook' || /^[\w-]{32,}$/.test(text))) return MASK;
+        return this.named(value, key, parent, depth);
       case 'value': {
-        const name = parent.name ?? parent.Name ?? parent.key;
-        return typeof name === 'string' && holdsSecret(name, value, parent) ? MASK : undefined;
+        const name = NAME_FIELDS.map((field) => parent[field]).find((each) => typeof each === 'string') ?? under;
+        return holdsSecret(name, value, parent) ? MASK : this.any(value, depth, name);
       }
-      case 'env':
+      case 'variables':
         return this.variables(value, key, depth);
       case 'file':
         return text === undefined ? undefined : this.file(text);
@@ -147,9 +166,7 @@ class Masker {
       case 'history':
         return text === undefined ? undefined : maskBuildStep(text, this.policy);
       case 'data':
-        return this.data(value, key, parent, depth);
-      case 'blank':
-        return blank(value, depth, VALUE_MASK);
+        return this.data(value, key, parent, depth, under);
       case 'argv':
         return isStrings(value) ? this.command(value, parent) : undefined;
       case 'resources':
@@ -159,6 +176,27 @@ class Masker {
       default:
         return undefined;
     }
+  }
+
+  /** The value of a key with a secret's name, or each item of its list. */
+  private named(value: unknown, key: string, parent: Json, depth: number): unknown {
+    if (!Array.isArray(value)) return holdsSecret(key, value, parent) ? MASK : undefined;
+    return mapItems(value, (item) => {
+      const isHidden = (typeof item === 'string' || typeof item === 'number') && isHiddenValue(key, String(item));
+      return isHidden ? MASK : this.any(item, depth + 1, key);
+    });
+  }
+
+  private vault(value: unknown, under: string, depth: number): unknown {
+    checkDepth(depth);
+    if (Array.isArray(value)) return mapItems(value, (item) => this.vault(item, under, depth + 1));
+    if (!isRecord(value) || value instanceof Cleared) return this.any(value, depth, 'name');
+    return mapFields(value, (item, key) => {
+      const isLeaf = typeof item === 'string' || typeof item === 'number';
+      return isLeaf && isHiddenValue(key, String(item), 'vault')
+        ? MASK
+        : this.field(item, key, value, depth + 1, under);
+    });
   }
 
   /** A password in Helm values may come back in the release's notes. */
@@ -184,11 +222,11 @@ class Masker {
   }
 
   /** The data of a Secret, a Swarm config or a ConfigMap. */
-  private data(value: unknown, key: string, parent: Json, depth: number): unknown {
+  private data(value: unknown, key: string, parent: Json, depth: number, under: string): unknown {
     if (typeof value === 'string')
       return key === 'Data' || isSecret(parent) ? blank(value, depth, VALUE_MASK) : undefined;
     if (!isRecord(value)) return undefined;
-    if (this.inSecretList || isSecret(parent)) {
+    if (this.inSecretList || holdsSecretData(isSecret(parent) ? 'Secret' : '', under)) {
       // A label may repeat a value, encoded or not.
       for (const item of Object.values(value)) {
         if (typeof item === 'string')
@@ -252,12 +290,13 @@ class Masker {
 }
 
 const SHOWN_WHEN_EXPOSED = new Set<Role>([
-  'env',
+  'variables',
+  'secrets',
+  'vault',
   'file',
   'describe',
   'history',
   'data',
-  'blank',
   'argv',
   'value',
   'workload',
@@ -300,39 +339,15 @@ function blank(value: unknown, depth: number, mask: string): unknown {
   });
 }
 
+function blankSecrets(value: unknown, key: string, depth: number): unknown {
+  checkDepth(depth);
+  if (value instanceof Cleared) return value.text;
+  if (Array.isArray(value)) return mapItems(value, (item) => blankSecrets(item, key, depth + 1));
+  if (isRecord(value)) return mapFields(value, (item, name) => blankSecrets(item, name, depth + 1));
+  const isLeaf = typeof value === 'string' || typeof value === 'number';
+  return isLeaf && isHiddenValue(key, String(value), 'secrets') ? VALUE_MASK : value;
+}
+
 function isStrings(value: unknown): value is string[] {
   return Array.isArray(value) && value.every((item) => typeof item === 'string');
-}
-
-function mapLeaves(value: unknown, depth: number, change: (leaf: unknown) => unknown): unknown {
-  if (typeof value !== 'object' || value === null) return change(value);
-  if (value instanceof Cleared) return value.text;
-  checkDepth(depth);
-  const next = (item: unknown): unknown => mapLeaves(item, depth + 1, change);
-  return Array.isArray(value) ? mapItems(value, next) : mapFields(value as Json, next);
-}
-
-function mapItems(items: unknown[], change: (item: unknown) => unknown): unknown[] {
-  let copy: unknown[] | undefined;
-  for (let index = 0; index < items.length; index++) {
-    const changed = change(items[index]) ?? null;
-    if (changed === items[index]) continue;
-    copy ??= items.slice();
-    copy[index] = changed;
-  }
-  return copy ?? items;
-}
-
-function mapFields(object: Json, change: (item: unknown, key: string) => unknown): Json {
-  let copy: Json | undefined;
-  for (const key in object) {
-    const item = object[key];
-    const changed = item === undefined ? item : change(item, key);
-    if (changed === item && item !== undefined) continue;
-    // Spreading makes "__proto__" an own field of the copy, so assigning to it sets no prototype.
-    copy ??= { ...object };
-    if (changed === undefined) delete copy[key];
-    else copy[key] = changed;
-  }
-  return copy ?? object;
 }

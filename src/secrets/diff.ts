@@ -2,8 +2,8 @@
 import { isRecord } from '../base/json.ts';
 import { maskData } from './data.ts';
 import { identityOf, maskedParts, sentParts } from './file.ts';
-import { outline } from './lines.ts';
 import { checkDepth, containsMask, type Policy, plainMasks, withConcealed } from './mask.ts';
+import { outline } from './outline.ts';
 import { type Part, secretsOf } from './parts.ts';
 import { itemName, own } from './restore.ts';
 import { scanYaml } from './scan.ts';

@@ -1,17 +1,11 @@
+import { withoutOptions } from './assignments.ts';
 import { MASK, type Policy, VALUE_MASK } from './mask.ts';
-import { isHarmless, isSecretName, isSecretPair, remembered } from './names.ts';
-import { maskText, urlPasswords } from './text.ts';
+import { isHarmless, isSecretName, isSecretPair } from './names.ts';
+import { shownPart } from './plain.ts';
+import { isPublicName, LOGIN_FLAGS, PROGRAM_FLAGS } from './rules.ts';
+import { maskText } from './text.ts';
 
-/** Exact names whose values people ask about and that hold no secret. They count as free text. */
-const PUBLIC_NAMES = new Set(
-  `TZ PUID PGID UID GID UMASK LANG LANGUAGE LC_ALL LOG_LEVEL NODE_ENV RAILS_ENV APP_ENV PORT PATH HOME TERM`.split(' '),
-);
-const SHORTEST_SECRET = 8;
-const IDENTITY_NAME = /(?:^|_)(?:USER|USERNAME|DB|DATABASE|DB_NAME|HOST|HOSTNAME)$/i;
-
-export function isPublicName(name: string): boolean {
-  return PUBLIC_NAMES.has(name);
-}
+export { ownSecrets } from './own.ts';
 
 /** `KEY=VAL` as a pair. A bare name has an empty value. */
 export function splitEnv(entry: string): [string, string] {
@@ -21,43 +15,9 @@ export function splitEnv(entry: string): [string, string] {
 
 export function maskEnvValue(name: string, value: string, policy: Policy): string {
   if (policy.expose || isPublicName(name)) return maskText(value, policy);
-  return value === '' || /^\$(?:\{\w+\}|\(\w+\))$/.test(value) ? value : VALUE_MASK;
+  if (value === '' || /^\$(?:\{\w+\}|\(\w+\))$/.test(value)) return value;
+  return shownPart(name, value, policy)?.replaceAll(MASK, VALUE_MASK) ?? VALUE_MASK;
 }
-
-/**
- * The values in `env` to remove from the target's logs and output. One that is also part of a public word (the
- * target's name, image or user) is left out: hiding every "postgres" would ruin the log, and give the password away.
- */
-export function ownSecrets(env: Iterable<readonly [string, string]>, publicWords: readonly string[]): string[] {
-  const candidates = new Set<string>();
-  // Many a first password is this word, which every failed login also prints.
-  const known = ['password', ...publicWords];
-  for (const [name, value] of env) {
-    if (value.length < SHORTEST_SECRET) continue;
-    if (isSecretPair(name, value)) candidates.add(value);
-    else if (IDENTITY_NAME.test(name) && !value.includes('@')) known.push(value);
-    for (const password of urlPasswords(value)) candidates.add(password).add(decoded(password));
-  }
-  if (candidates.size === 0) return [];
-  const publicText = known.join('\n').toLowerCase();
-  return [...candidates].filter(
-    (value) => value.length >= SHORTEST_SECRET && !isHarmless(value) && !publicText.includes(value.toLowerCase()),
-  );
-}
-
-function decoded(text: string): string {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    return text;
-  }
-}
-
-/** Keys that hold variables: Env, env, EnvVars, extraEnv, set_env, x-common-env, environment. */
-export const isEnvKey = remembered(
-  (key) =>
-    /(?:^|[_-])env(?:s|ironment|[_-]?var(?:iable)?s?)?$/i.test(key) || /[a-z]Env(?:s|Vars?|ironment)?$/.test(key),
-);
 
 /** A step of an image's history, which repeats its variables and the build arguments that were in force. */
 export function maskBuildStep(step: string, policy: Policy): string {
@@ -69,41 +29,42 @@ export function maskBuildStep(step: string, policy: Policy): string {
   return maskText(masked.join('') + step.slice(variables.length), policy);
 }
 
-const SHORT_FLAGS: readonly (readonly [program: RegExp, flag: string])[] = [
-  [/(?:redis|valkey)-cli$/, '-a'],
-  [/(?:sshpass|mongo[a-z]{0,10}|^login)$/, '-p'],
-  [/(?:sqlcmd|mosquitto_[ps]ub)$/, '-P'],
-];
+const whole = (pattern: RegExp): RegExp => new RegExp(`^(?:${pattern.source})$`);
+const starting = (pattern: RegExp | undefined): RegExp => new RegExp(`^(?:${pattern?.source ?? ''})`);
+
+const FLAGS = [...PROGRAM_FLAGS, ...LOGIN_FLAGS.map((each) => ({ ...each, program: undefined, isJoined: false }))].map(
+  ({ program, flag, lead, isJoined }) => ({
+    program: program && new RegExp(`(?:^|[/ ])(?:${program.source})(?: |$)`),
+    flag: isJoined ? undefined : whole(flag),
+    lead: starting(isJoined ? flag : lead),
+  }),
+);
 
 /** Masks each argument of a command line, knowing the ones before it. */
 export function maskArguments(argv: readonly string[], policy: Policy): string[] {
   if (policy.expose) return argv.map((argument) => maskText(argument, policy));
-  const mysql = argv.some((argument) => argument.length < 100 && /(?:mysql|mariadb)[\w-]*$/.test(argument));
-  const shortFlags = SHORT_FLAGS.filter(([program]) => argv.some((word) => program.test(word))).map(([, flag]) => flag);
+  const words = argv.filter((word) => word.length < 100 && !word.includes(' ')).join(' ');
+  const flags = words.includes('-') ? FLAGS.filter(({ program }) => program?.test(words) ?? true) : [];
   return argv.map((argument, index) => {
-    const flag = argv[index - 1] ?? '';
-    if (/^--?[\w.-]+$/.test(flag) && !argument.startsWith('--') && !/^-[a-z]$/i.test(argument)) {
-      if (isSecretPair(flag, argument) || (shortFlags.includes(flag) && !isHarmless(argument))) return MASK;
-      const takesLogin = flag === '--auth' || ((flag === '-u' || flag === '--user') && argv.some(isCurl));
-      if (takesLogin && /^[^:]+:(?!\d+$)./.test(argument)) {
-        return `${argument.slice(0, argument.indexOf(':'))}:${MASK}`;
-      }
+    const before = argv[index - 1] ?? '';
+    const flag = /^--?[\w.-]+$/.test(before) && !/^--|^-[a-z]$/i.test(argument) ? before : '';
+    if (flag !== '' && isSecretPair(flag, argument)) return MASK;
+    for (const each of flags) {
+      const lead = (each.flag?.test(flag) ?? true) ? each.lead.exec(argument)?.[0] : undefined;
+      if (lead !== undefined && !isHarmless(argument.slice(lead.length))) return lead + MASK;
     }
-    if (mysql && /^-p./.test(argument) && !isHarmless(argument.slice(2))) return `-p${MASK}`;
-    return maskEntry(argument, policy);
+    return maskEntry(argument, policy, flag);
   });
 }
 
-function isCurl(word: string): boolean {
-  return word.endsWith('curl');
-}
-
 /** One `name=value` that stands alone, such as an argument or a label: its value runs to the end, spaces and all. */
-export function maskEntry(entry: string, policy: Policy): string {
+export function maskEntry(entry: string, policy: Policy, key?: string): string {
   const name = policy.expose ? undefined : /^[\w.-]+(?==)/.exec(entry)?.[0];
-  if (name === undefined || !isSecretName(name)) return maskText(entry, policy);
+  if (name === undefined || !isSecretName(name)) return maskText(entry, policy, key);
   const value = entry.slice(name.length + 1);
-  return isHarmless(value) || /^["'$]|\n/.test(value) ? maskText(entry, policy) : `${name}=${MASK}`;
+  if (isHarmless(value) || /^["'$]|\n/.test(value)) return maskText(entry, policy);
+  const [, end] = withoutOptions(value, [0, value.length]);
+  return `${name}=${MASK}${maskText(value.slice(end), policy)}`;
 }
 
 /** The flags of a command that have a secret's name, with their values, for `ownSecrets`. */

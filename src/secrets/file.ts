@@ -34,7 +34,13 @@ export function maskedParts(text: string, policy: Policy): readonly Part[] {
 function isSamePolicy(a: Policy, b: Policy): boolean {
   const isSame = (x: readonly string[], y: readonly string[]): boolean =>
     x.length === y.length && x.every((value, index) => value === y[index]);
-  return a === b || (a.expose === b.expose && isSame(a.concealed, b.concealed) && isSame(a.credentials, b.credentials));
+  return (
+    a === b ||
+    (a.expose === b.expose &&
+      a.plain === b.plain &&
+      isSame(a.concealed, b.concealed) &&
+      isSame(a.credentials, b.credentials))
+  );
 }
 
 /** The parts of a caller's file that hold a mask, read in the way that `stored` is. */
@@ -62,6 +68,12 @@ export function restoreFile(text: string, stored: string | undefined, policy: Po
   const parts = sentParts(sent, stored ?? sent, policy);
   const before = stored === undefined ? [] : underNewName(maskedParts(stored, policy), stored, sent);
   const originals = pair(parts, before, stored ?? '');
+  // What is plain depends on the secrets that a call knows, so the read may have hidden more than this call would.
+  if (policy.plain && stored !== undefined && originals.size < parts.length) {
+    const blanked = underNewName(maskedParts(stored, { ...policy, plain: false }), stored, sent);
+    for (const [part, original] of pair(parts, blanked, stored))
+      if (!originals.has(part)) originals.set(part, original);
+  }
   const restored = parts.map((part) => {
     const original = originals.get(part);
     const shown = original && stored !== undefined ? sourceFor(part, sent, original, stored) : undefined;

@@ -10,11 +10,16 @@ export const VALUE_MASK = '[REDACTED\uE000]';
 export interface Policy {
   /** Show workloads' values. Portainer's own credentials stay masked. */
   expose: boolean;
-  /** The target's own secret values, removed from free text unless `expose`. */
+  /** Show those values of variables that cannot be a credential. */
+  plain?: boolean;
+  /** What is known of the target's secrets, removed from free text unless `expose`. See concealed.ts. */
   concealed: readonly string[];
   /** Our API key and gateway header values, always removed. */
   credentials: readonly string[];
 }
+
+/** Shows nothing, and knows no target. */
+export const STRICT: Policy = { expose: false, concealed: [], credentials: [] };
 
 /** Text that is already masked, or disclosed on purpose. Masking passes it on untouched. */
 export class Cleared {
@@ -59,4 +64,27 @@ export function plainMasks(text: string): string {
 
 export function withConcealed(policy: Policy, secrets: readonly string[]): Policy {
   return secrets.length === 0 ? policy : { ...policy, concealed: [...policy.concealed, ...secrets] };
+}
+
+export type Span = readonly [start: number, end: number];
+
+/** Puts a mask over each span, or over each of its lines. Spans may overlap, and come in any order. */
+export function maskSpans(text: string, spans: Span[]): string {
+  if (spans.length === 0) return text;
+  let masked = '';
+  let copied = 0;
+  for (const [start, end] of spans.sort((a, b) => a[0] - b[0] || b[1] - a[1])) {
+    if (end <= copied) continue;
+    const hidden = text.slice(Math.max(start, copied), end);
+    const masks = hidden.includes('\n') ? hidden.replace(/[^\r\n]+/g, MASK) : MASK;
+    masked += start >= copied ? text.slice(copied, start) + masks : hidden.includes('\n') ? masks : '';
+    copied = end;
+  }
+  return masked + text.slice(copied);
+}
+
+/** What a sticky pattern matches at a place. */
+export function matchAt(pattern: RegExp, text: string, at: number): string | undefined {
+  pattern.lastIndex = at;
+  return pattern.exec(text)?.[0];
 }

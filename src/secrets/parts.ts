@@ -1,9 +1,15 @@
 /** Cuts a file into the parts that show a mask. Masking, restoring and diffing all work from these. */
-import { isEnvKey, isPublicName, maskArguments, maskEntry, ownSecrets, splitEnv } from './env.ts';
-import { blankValue, maskComment, maskLines, outline } from './lines.ts';
+import { blankValue, blankVariable } from './blank.ts';
+import { type Pair, variableEntry, withVariables } from './concealed.ts';
+import { maskArguments, maskEntry, splitEnv } from './env.ts';
+import { maskComment } from './lines.ts';
 import { containsMask, MASK, type Policy, withConcealed } from './mask.ts';
+import { secrecyOf } from './names.ts';
+import { outline } from './outline.ts';
+import { isDistinctive, ownSecrets } from './own.ts';
+import { isEnvKey, isPublicName } from './rules.ts';
 import { isBlock, type Spot, scanYaml } from './scan.ts';
-import { maskText } from './text.ts';
+import { maskLines, maskText } from './text.ts';
 
 export interface Part {
   start: number;
@@ -41,7 +47,7 @@ export function partsOf(original: string, reading: Reading): Part[] {
   const { policy, byLine, prefix = '', depth = 0 } = reading;
   const spots = byLine?.has(prefix) || depth > DEEPEST ? undefined : scanYaml(text);
   if (!spots) return lineParts(text, policy, prefix);
-  const inner = { policy: policy && withConcealed(policy, secretsOf(spots)), byLine, prefix, depth };
+  const inner = { policy: policy && policyWithin(policy, spots), byLine, prefix, depth };
   const parts = commentParts(text, spots, inner.policy, prefix);
   const commands = new Map<Spot[], Map<Spot, Argument>>();
   const unchanged = new Set<string>();
@@ -51,9 +57,10 @@ export function partsOf(original: string, reading: Reading): Part[] {
     const argument = list && commands.get(list)?.get(spot);
     // Keys and many values repeat, and free text masks alike wherever it stands.
     const isFreeText = !spot.hide && !argument && !isBlock(spot.style);
-    if (isFreeText && unchanged.has(value) && !list) continue;
+    const seen = spot.isKey || value.length < 12 ? value : `${spot.name}\0${value}`;
+    if (isFreeText && unchanged.has(seen) && !list) continue;
     const found = scalarParts(text, spot, argument, inner);
-    if (isFreeText && found.length === 0) unchanged.add(value);
+    if (isFreeText && found.length === 0) unchanged.add(seen);
     for (const part of found) parts.push(part);
   }
   return parts.sort((a, b) => a.start - b.start);
@@ -69,21 +76,37 @@ export function splice(text: string, parts: readonly Pick<Part, 'start' | 'end' 
   return result + text.slice(copied);
 }
 
+const pairsOf = (spots: readonly Spot[]): Pair[] =>
+  spots.flatMap(({ hide, name, value }) =>
+    hide ? [hide === 'entry' ? splitEnv(value) : ([name, value] as const)] : [],
+  );
+
+/** The entries for a file's passwords, however short or common. No plain value may repeat one. */
+export function passwordEntries(spots: readonly Spot[]): string[] {
+  return pairsOf(spots).flatMap(([name, value]) =>
+    secrecyOf(name) || value.includes('@') ? variableEntry(name, value.replace(/^\$\{\w+:?-(.*)\}$/, '$1')) : [],
+  );
+}
+
+/** A file blanks its variables by its own structure, and so reads the same whichever containers a call has looked at. */
+function policyWithin(policy: Policy, spots: readonly Spot[]): Policy {
+  const outer = withVariables(policy, (name) => policy.plain === true && secrecyOf(name) !== undefined);
+  return withConcealed(outer, [...secretsOf(spots), ...(policy.plain ? passwordEntries(spots) : [])]);
+}
+
 const ownSecretsOf = new WeakMap<readonly Spot[], string[]>();
 
 /** The file's own passwords, which it may repeat in a command or a comment. */
 export function secretsOf(spots: readonly Spot[]): string[] {
   let secrets = ownSecretsOf.get(spots);
   if (!secrets) {
-    const env = spots
-      .filter((spot) => spot.hide)
-      .map(({ hide, name, value }) => (hide === 'entry' ? splitEnv(value) : ([name, value] as const)));
     const named = spots.filter(
       ({ hide, isKey, name }) => !hide && (isKey || /^(?:image|user|(?:container_|host)?name)$/.test(name)),
     );
     secrets = ownSecrets(
-      env.filter(([, value]) => !value.includes(MASK)),
+      pairsOf(spots).filter(([, value]) => !value.includes(MASK)),
       [...new Set(named.map(({ value }) => value))],
+      isDistinctive,
     );
     ownSecretsOf.set(spots, secrets);
   }
@@ -127,16 +150,18 @@ function scalarParts(text: string, spot: Spot, argument: Argument | undefined, r
 function maskScalar(spot: Spot, argument: Argument | undefined, policy: Policy, depth: number): string {
   const { value, hide } = spot;
   const block = isBlock(spot.style);
-  if (hide === 'value') return block && value.trim() !== '' ? MASK : block ? value : blankValue(value);
+  const blank = (name: string, text: string): string =>
+    spot.isVariable ? blankVariable(name, text, policy) : blankValue(text);
+  if (hide === 'value') return block && value.trim() !== '' ? MASK : block ? value : blank(spot.name, value);
   if (hide === 'entry') {
     const [name, rest] = splitEnv(value);
     if (/\s/.test(name.trim())) return MASK;
-    return `${name}=${block ? MASK : isPublicName(name) ? maskText(rest, policy) : blankValue(rest)}`;
+    return `${name}=${block ? MASK : isPublicName(name) ? maskText(rest, policy) : blank(name, rest)}`;
   }
   if (argument?.masked === MASK) return MASK;
   if (value.includes('\n') || value.startsWith('{"'))
     return splice(value, partsOf(value, { policy, depth: depth + 1 }));
-  return argument?.masked ?? maskEntry(value, policy);
+  return argument?.masked ?? maskEntry(value, policy, spot.isKey ? 'name' : spot.name);
 }
 
 /** A masked value in the scalar's own style, or in double quotes where that style cannot hold it. */
@@ -166,7 +191,8 @@ function commentParts(text: string, spots: readonly Spot[], policy: Policy | und
       continue;
     }
     if (isEnvKey(/^#+ *([\w-]+):\s*$/.exec(match[0])?.[1] ?? '')) disabledBlockAt = next;
-    const shown = policy ? maskComment(match[0], before?.amongVariables || disabledBlockAt === next) : match[0];
+    const place = before?.amongVariables || disabledBlockAt === next ? 'variables' : 'yaml';
+    const shown = policy ? maskComment(match[0], place, policy) : match[0];
     const path = `${prefix}${before?.path.split('.', 2).join('.') ?? ''} (comment)`;
     comments.push({ start, end: start + match[0].length, shown, path, reads: '', isComment: true });
   }

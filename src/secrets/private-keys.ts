@@ -1,11 +1,11 @@
 import { MASK } from './mask.ts';
 
-const MARKER = /(-----(?:BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----)/;
+const MARKER = /(-----(?:BEGIN|END) (?:[A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?|OpenVPN [\w -]{1,30}key(?: V1)?)-----)/;
 const BASE64_RUN = /[A-Za-z0-9+/=]+/g;
 
 /** Masks the body of each private key line by line, so that log prefixes and the line count stay. */
 export function maskPrivateKeys(text: string): string {
-  if (!text.includes('PRIVATE KEY')) return text;
+  if (!text.includes('-----')) return text;
   const parts = text.split(MARKER);
   for (let index = 0; index < parts.length; index += 2) {
     const opened = parts[index - 1]?.startsWith('-----BEGIN') ?? false;

@@ -40,6 +40,17 @@ function restore(sent: unknown, stored: unknown, shown: unknown, path: string[],
 function restoreText(sent: string, stored: unknown, shown: unknown, path: string[], policy: Policy): unknown {
   if (typeof shown === 'string' && plainMasks(shown) === plainMasks(sent)) return stored;
   if (sent === stored) return stored;
+  // What is plain depends on the secrets that a call knows, so the read may have hidden more than this call would.
+  const name = /^[^\s=]+=/.exec(sent)?.[0] ?? '';
+  const isValue = name !== '' || path.at(-1)?.toLowerCase() === 'value';
+  if (
+    policy.plain &&
+    isValue &&
+    typeof stored === 'string' &&
+    stored.startsWith(name) &&
+    plainMasks(sent) === name + MASK
+  )
+    return stored;
   // A file in a ConfigMap, edited elsewhere than at its masks.
   if (typeof stored === 'string' && String(shown).includes('\n') && sent.includes('\n'))
     return restoreFile(sent, stored, policy);
@@ -73,7 +84,7 @@ function positions(items: unknown[]): Map<string, number[]> {
     return (
       itemName(item) ??
       (text === undefined
-        ? JSON.stringify(IDENTIFYING_KEYS.map((key) => own(item, key)))
+        ? plainMasks(JSON.stringify(IDENTIFYING_KEYS.map((key) => own(item, key))))
         : `${text === MASK ? flag : ''} ${text}`)
     );
   });
@@ -83,7 +94,7 @@ function positions(items: unknown[]): Map<string, number[]> {
 export function itemName(item: unknown): string | undefined {
   if (typeof item === 'string') return /^[^\s=]+(?==)/.exec(item)?.[0];
   const name = own(item, 'name') ?? own(item, 'Name') ?? own(own(item, 'metadata'), 'name');
-  return typeof name === 'string' ? name : undefined;
+  return typeof name === 'string' ? plainMasks(name) : undefined;
 }
 
 export function own(object: unknown, key: string): unknown {

@@ -2,9 +2,20 @@
 
 import { isAlias, isMap, isScalar, isSeq, type Node, type Scalar, type YAMLMap, type YAMLSeq } from 'yaml';
 import { parseYaml } from '../base/yaml.ts';
-import { isEnvKey, isPublicName, splitEnv } from './env.ts';
-import { checkDepth, MASK } from './mask.ts';
-import { describesSecret, IDENTIFYING_KEYS, isSecretName, isSecretPair } from './names.ts';
+import { splitEnv } from './env.ts';
+import { checkDepth, MASK, STRICT } from './mask.ts';
+import { IDENTIFYING_KEYS, isSecretName } from './names.ts';
+import {
+  type Holding,
+  holdingOf,
+  holdsSecretData,
+  isHiddenValue,
+  isPublicName,
+  isSourceKey,
+  isValueField,
+  NAME_FIELDS,
+} from './rules.ts';
+import { maskText } from './text.ts';
 
 export interface Spot {
   /** The scalar's source. For a block scalar, the lines of its body. */
@@ -21,13 +32,15 @@ export interface Spot {
   hide: 'value' | 'entry' | undefined;
   /** The variable or key whose value this is. */
   name: string;
+  /** It is hidden only for being that variable's value. */
+  isVariable: boolean;
   amongVariables: boolean;
   /** The list of scalars that it belongs to, which may be a command line. */
   list: Spot[] | undefined;
 }
 
-/** `names`: a map whose keys the user chose, such as services. `vault`: a map of secrets in Helm values. */
-type Mode = 'text' | 'names' | 'extension' | 'variables' | 'vault' | 'secret';
+/** `names`: a map whose keys the user chose, such as services. `variable` and `field`: one value of `variables` or a `vault`. */
+type Mode = Holding | 'text' | 'names' | 'extension' | 'variable' | 'field';
 
 interface Place {
   path: string;
@@ -123,7 +136,7 @@ class Scanner {
       const step = name.includes('=') ? splitEnv(name)[0] : name;
       const inner: Place = {
         path: merged ? place.path : place.path === '' ? step : `${place.path}.${step}`,
-        name: /^(?:value|default)$/.test(name) ? textOf(map.get('name', true)) || place.name : name,
+        name: isValueField(name) ? nameIn(map) || place.name : name,
         mode: merged ? place.mode : modeOf(name, value, map, place),
         inFlow,
         depth: place.depth + 1,
@@ -136,7 +149,7 @@ class Scanner {
       const isVariable = inner.mode === 'variables' && place.mode === 'variables';
       const scalar = isScalar(value) || (isAlias(value) && isScalar(this.anchors.get(value.source)));
       if (scalar && (isVariable || (inner.mode === 'extension' && /^[A-Z][A-Z0-9_]+$/.test(name)))) {
-        inner.mode = isPublicName(inner.name) ? 'text' : 'secret';
+        inner.mode = isPublicName(inner.name) ? 'text' : 'variable';
       }
       const spot = this.node(value, inner);
       if (spot && isVariable) spot.amongVariables = true;
@@ -147,7 +160,10 @@ class Scanner {
     const inFlow = place.inFlow || list.flow === true;
     const scalars: Spot[] = [];
     for (const item of list.items) {
-      const name = isMap(item) ? resourceOf(item) || textOf(item.get('name', true)) || labelOf(item) : '';
+      const name =
+        isMap(item) && place.mode !== 'secrets'
+          ? resourceOf(item) || textOf(item.get('name', true)) || labelOf(item)
+          : '';
       const path = name === '' ? place.path : `${place.path}.${name}`;
       const spot = this.node(item, { ...place, path, inFlow, depth: place.depth + 1 });
       if (!spot || this.behindAlias) continue;
@@ -161,18 +177,21 @@ class Scanner {
     // An alias inside its own anchor reaches scalars that have yet to be read.
     const spot = this.behindAlias ? this.spotOf.get(scalar) : this.addSpot(scalar, place, isKey);
     if (!spot) return undefined;
-    const hide = hidingOf(spot.value, place, isKey);
-    if (hide && spot.hide !== 'value') {
-      spot.hide = hide;
-      spot.name = place.name;
-    }
+    // Home Assistant and its kin name a secret of another file so.
+    const hide = scalar.tag === '!secret' ? undefined : hidingOf(spot.value, place, isKey);
+    if (!hide) return spot;
+    const isVariable = place.mode === 'variable' || hide === 'entry';
+    // Behind aliases one scalar may be the value of several names.
+    spot.isVariable = isVariable && (!spot.hide || (spot.isVariable && (hide === 'entry' || spot.name === place.name)));
+    if (spot.hide !== 'value' || isSecretName(place.name)) spot.name = place.name;
+    if (spot.hide !== 'value') spot.hide = hide;
     return spot;
   }
 
   private addSpot(scalar: Scalar, { path, name, mode, inFlow }: Place, isKey: boolean): Spot {
     const [from = 0, to = 0] = scalar.range ?? [];
     const [start, end] = isBlock(scalar.type) ? bodyOf(this.text, from, to) : [from, to];
-    const amongVariables = mode === 'variables' || mode === 'secret';
+    const amongVariables = mode === 'variables' || mode === 'variable' || mode === 'secrets';
     const value = textOf(scalar);
     const spot: Spot = {
       start,
@@ -184,6 +203,7 @@ class Scanner {
       isKey,
       hide: undefined,
       name,
+      isVariable: false,
       amongVariables,
       list: undefined,
     };
@@ -194,27 +214,31 @@ class Scanner {
 }
 
 function modeOf(key: string, value: unknown, map: YAMLMap, { mode, name, depth }: Place): Mode {
-  if (mode === 'secret') return mode;
+  if (mode === 'secrets') return mode;
   if (mode === 'names') return 'text';
   if (mode === 'variables') {
     const describes = isScalar(value)
       ? /^(?:name|label|description)$/.test(key) && isPair(map, name)
-      : /^(?:valueFrom|\w+Ref)$/.test(key);
+      : isSourceKey(key);
     return describes ? 'text' : mode;
   }
-  if (mode === 'vault' && isScalar(value) && !describesSecret(key)) return 'secret';
-  if (isEnvKey(key) || (key === 'args' && name === 'build')) return 'variables';
-  if (key === 'stringData' || key === 'binaryData' || key === 'secretData') return 'secret';
-  if (key === 'data' && (isSecret(map) || name === 'secret' || name === 'secrets')) return 'secret';
-  if (/(?:passwords|tokens|api_?keys)$/i.test(key) && !isScalar(value)) return 'secret';
-  if (key === 'secrets' || key === 'credentials') return 'vault';
+  if (mode === 'vault' && isScalar(value)) return 'field';
+  if (key === 'args' && name === 'build') return 'variables';
+  if (key === 'data' && holdsSecretData(kindOf(map), name)) return 'secrets';
+  const holding = holdingOf(key);
+  // `max_tokens: 100` holds no tokens.
+  if (holding && !(holding === 'secrets' && isScalar(value) && !/data$/i.test(key))) return holding;
   if (depth === 0 && /^(?:services|volumes|networks|configs)$/.test(key)) return 'names';
   return key.startsWith('x-') || mode === 'extension' ? 'extension' : 'text';
 }
 
 /** Items of a SecretList carry no kind, but only a Secret has both a type and data. */
-function isSecret(map: YAMLMap): boolean {
-  return map.has('kind') ? textOf(map.get('kind', true)) === 'Secret' : map.has('type') && map.has('metadata');
+function kindOf(map: YAMLMap): string {
+  return map.has('kind') ? textOf(map.get('kind', true)) : map.has('type') && map.has('metadata') ? 'Secret' : '';
+}
+
+function nameIn(map: YAMLMap): string {
+  return NAME_FIELDS.map((field) => textOf(map.get(field, true))).find(Boolean) ?? '';
 }
 
 /** `{name: X, value: Y}`, as opposed to a map of variables of which one is called "name". */
@@ -226,10 +250,11 @@ function hidingOf(value: string, { mode, name }: Place, isKey: boolean): Spot['h
   // "- KEY=a: b" reads as a map, with half of the entry in its key.
   if (mode === 'variables' && value.includes('=')) return 'entry';
   if (isKey) return undefined;
-  if (mode === 'secret' || (mode === 'variables' && /\n|^[\w.-]+:/.test(value))) return 'value';
+  if (mode === 'variable' || (mode === 'variables' && /\n|^[\w.-]+:/.test(value))) return 'value';
   if (mode === 'extension' && /^[A-Z][A-Z0-9_]+=/.test(value)) return 'entry';
   // A default such as ${DB_PASSWORD:-x} is not harmless, and blanking keeps the reference around it.
-  return isSecretPair(name, value) || (value === MASK && isSecretName(name)) ? 'value' : undefined;
+  const within = mode === 'field' ? 'vault' : mode === 'secrets' ? mode : undefined;
+  return isHiddenValue(name, value, within) || (value === MASK && (within || isSecretName(name))) ? 'value' : undefined;
 }
 
 /** `Secret/shop/db` for a Kubernetes object, so that a mask stays with its object wherever that moves. */
@@ -241,8 +266,14 @@ function resourceOf(node: Node): string {
   return parts.filter(Boolean).join('/');
 }
 
+/** Made only of what masking leaves, so that the item has the same path when it comes back. */
 function labelOf(item: YAMLMap): string {
-  return IDENTIFYING_KEYS.flatMap((key) => textOf(item.get(key, true)) || []).join('/');
+  const isShown = (key: string, value: string): boolean =>
+    !value.includes(MASK) && !isHiddenValue(key, value) && maskText(value, STRICT, key) === value;
+  return IDENTIFYING_KEYS.flatMap((key) => {
+    const value = textOf(item.get(key, true));
+    return value && isShown(key, value) ? value : [];
+  }).join('/');
 }
 
 function textOf(node: unknown): string {

@@ -30,7 +30,7 @@ export async function awaitChange(ctx: Context, id: string): Promise<Result> {
     );
   await journals.markTold(id, files);
   const [answer = '', ...notes] = ended.blocks;
-  if (ended.isExposed && !ctx.config.exposeValues)
+  if (ended.isExposed && !ctx.config.exposeValues && !(ended.isOnlyPlain && ctx.config.exposePlainValues))
     return text(`It ${ended.isError ? 'failed' : 'is done'}. Its answer may hold values that this server hides.`, {
       failed: ended.isError,
     });

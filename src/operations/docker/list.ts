@@ -2,6 +2,7 @@ import { exactMatches, includesText } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { data, type Result, table } from '../../output/result.ts';
+import { concealStackVariables } from '../../portainer/docker/conceal.ts';
 import { parseSince } from '../../tool/inputs.ts';
 import { surveyDocker } from '../../toolkit/locate.ts';
 import { type Entry, entryNaming, LISTERS } from './entries.ts';
@@ -23,6 +24,13 @@ export async function listObjects(ctx: Context, { kind, name, detail, ...request
   const { found, where } = await surveyDocker(ctx, request.environment, (environment) =>
     kind === 'events' ? eventEntries(ctx, environment, since) : LISTERS[kind](ctx, environment),
   );
+  if (['services', 'tasks', 'events'].includes(kind))
+    for (const { environment, value } of found)
+      await concealStackVariables(
+        ctx,
+        environment,
+        value.map(({ raw }) => raw),
+      );
   const all = found.flatMap(({ environment, value }) =>
     value.map((entry): Entry => ({ ...entry, row: { ...entry.row, ...where(environment) } })),
   );

@@ -8,8 +8,10 @@ import type { Environment } from '../../model/portainer.ts';
 import { type Result, text } from '../../output/result.ts';
 import { docker } from '../../portainer/docker/engine.ts';
 import { listNetworks, listSwarmFiles, listVolumes } from '../../portainer/docker/objects.ts';
+import { remember } from '../../portainer/remembered.ts';
 import { route } from '../../portainer/route.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
+import { ownSecrets } from '../../secrets/own.ts';
 import { resolveEnvironment } from '../../toolkit/environments.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { mergingWrite } from '../../toolkit/merging-write.ts';
@@ -132,9 +134,16 @@ function create(ctx: Context, environment: Environment, kind: Creatable, request
       const headers = kind === 'volume' ? { 'x-portainer-volumename': name } : undefined;
       await docker(ctx, environment, onNode(node)).post(`/${kind}s/create`, body, { headers });
       if (!(await exists())) toolError(`Docker accepted the ${what}, but does not list it.`, 'Check with docker_list.');
+      if (kind === 'secret') await rememberContent(ctx, environment, request);
       return text([`Created the ${what}.`, ...settings].join('\n'));
     },
   });
+}
+
+/** Docker never returns a secret's content, so only now can it be learned for the logs of the services that mount it. */
+async function rememberContent(ctx: Context, environment: Environment, { name, content = '' }: Save): Promise<void> {
+  const secret = (await listSwarmFiles(ctx, environment, 'secret')).find(({ Spec }) => Spec.Name === name);
+  if (secret) await remember(ctx, ['swarm', secret.ID], ownSecrets([['password', content.trim()]], [name]));
 }
 
 function relabel(ctx: Context, environment: Environment, kind: 'secret' | 'config', request: Save): Promise<Result> {

@@ -9,8 +9,8 @@ import { problemsFirst } from '../../health/verdict.ts';
 import type { EdgeStack } from '../../model/edge.ts';
 import { withoutControls } from '../../output/plain.ts';
 import { data, type Result, type Row, table } from '../../output/result.ts';
-import { ownSecrets } from '../../secrets/env.ts';
 import { markValues, maskFile } from '../../secrets/file.ts';
+import { variableEntries } from '../../secrets/own.ts';
 import { secretsOf } from '../../secrets/parts.ts';
 import { scanYaml } from '../../secrets/scan.ts';
 import { maskText } from '../../secrets/text.ts';
@@ -59,7 +59,7 @@ export function edgeSourceOf(stack: EdgeStack, file: string): StackSource {
 
 export function concealSecrets(ctx: Context, { file, variables = [] }: StackSource): void {
   const pairs = variables.map(({ name, value }) => [name, value] as const);
-  ctx.conceal([...secretsOf(scanYaml(file) ?? []), ...ownSecrets(pairs, [])]);
+  ctx.conceal([...secretsOf(scanYaml(file) ?? []), ...variableEntries(pairs, [])]);
 }
 
 export function problemsOf(ctx: Context, rollout: readonly Progress[]): string[] {

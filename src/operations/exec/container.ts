@@ -3,7 +3,8 @@ import { poll, Timeout, within } from '../../base/call.ts';
 import { refuse } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import type { Api } from '../../portainer/api.ts';
-import { containerName, inspectContainer } from '../../portainer/docker/containers.ts';
+import { inspectForShowing } from '../../portainer/docker/conceal.ts';
+import { containerName } from '../../portainer/docker/containers.ts';
 import { docker } from '../../portainer/docker/engine.ts';
 import { demultiplex } from '../../portainer/docker/frames.ts';
 import { route } from '../../portainer/route.ts';
@@ -36,7 +37,7 @@ export async function execInContainer(
 ): Promise<Executed> {
   const { environment, value: container } = await locateContainer(ctx, wanted.environment, wanted.container);
   const target = `${containerName(container)} on ${environment.Name}`;
-  const { Status } = (await inspectContainer(ctx, environment, container)).State;
+  const { Status } = (await inspectForShowing(ctx, environment, container)).State;
   if (Status !== 'running')
     refuse(
       `${target} is ${Status}, so nothing can run in it.`,

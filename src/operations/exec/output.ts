@@ -33,9 +33,11 @@ export class Output {
 
   /** `decoded` is the text of some or all of `bytes()`. */
   text(decoded = this.bytes().toString()): string {
-    if (this.room >= 0) return decoded;
+    // /proc/1/environ ends each variable with a NUL. As lines, they can be read and masked.
+    const text = decoded.replace(/\0(?=[\w.-]{1,200}=)/g, '\n');
+    if (this.room >= 0) return text;
     this.ctx.note(`Only the first ${MOST_OUTPUT_MIB} MiB of output was kept. Filter it in the command.`);
     // The cut may fall inside a secret, which could then not be recognised.
-    return decoded.slice(0, decoded.lastIndexOf('\n') + 1 || -LONGEST_SECRET);
+    return text.slice(0, text.lastIndexOf('\n') + 1 || -LONGEST_SECRET);
   }
 }

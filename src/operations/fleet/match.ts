@@ -5,8 +5,8 @@ import { parseImage, shortImage } from '../../base/image-reference.ts';
 import { includesText } from '../../base/names.ts';
 import { compareVersions } from '../../base/versions.ts';
 import { maskData } from '../../secrets/data.ts';
-import { ownSecrets } from '../../secrets/env.ts';
 import { type Policy, withConcealed } from '../../secrets/mask.ts';
+import { variableEntries } from '../../secrets/own.ts';
 import { nameFit, type Thing } from './thing.ts';
 
 export const FIELDS = ['name', 'image', 'port', 'label', 'volume', 'env'] as const;
@@ -137,7 +137,7 @@ export function rawLabels({ labels }: Pick<Thing, 'labels'>, query: Query): [str
 function maskedLabels(thing: Thing, query: Query, policy: Policy): string[] {
   const candidates = rawLabels(thing, query);
   if (candidates.length === 0) return [];
-  const secrets = ownSecrets(thing.variables ?? [], [thing.subject.name, ...(thing.images ?? [])]);
+  const secrets = variableEntries([...(thing.variables ?? [])], [thing.subject.name, ...(thing.images ?? [])]);
   const masked = maskData(Object.fromEntries(candidates), withConcealed(policy, secrets)) as Record<string, unknown>;
   // A value is shown only where it is what matched: only then were its container's secrets looked up.
   return Object.entries(masked)

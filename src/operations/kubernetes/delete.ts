@@ -23,6 +23,7 @@ import { type Result, text } from '../../output/result.ts';
 import { orMissing } from '../../portainer/failure.ts';
 import { listReleases } from '../../portainer/helm/releases.ts';
 import { type Cluster, METADATA_ONLY } from '../../portainer/kubernetes/cluster.ts';
+import { rememberSecrets } from '../../portainer/kubernetes/conceal.ts';
 import { findResource } from '../../portainer/kubernetes/discovery.ts';
 import { deleteObjects } from '../../portainer/kubernetes/manifest.ts';
 import { podsOf } from '../../portainer/kubernetes/pods.ts';
@@ -49,7 +50,8 @@ export function deleteObject(located: Located, timeoutSeconds?: number): Promise
     read: () => readAgain(located),
     plan: async (current) => [...(await consequences(cluster, current)), comesBack(current)],
     preview: (lines) => report(`Would delete ${named}.`, ...lines),
-    async apply(lines) {
+    async apply(lines, current) {
+      await rememberSecrets(cluster.ctx, cluster.environment.Id, [current]);
       cluster.ctx.progress(`waiting for ${named} to go`);
       const [left] = await deleteObjects(cluster, [refOf(object)], undefined, waitLimit(timeoutSeconds));
       if (!left) return report(`Deleted ${named}.`, ...lines);

@@ -11,6 +11,7 @@ import { withoutManagedFields } from '../../model/kubernetes-objects.ts';
 import { bytes } from '../../output/format.ts';
 import { data, type Result, text } from '../../output/result.ts';
 import type { Method, RequestOptions } from '../../portainer/api.ts';
+import { concealInherited, concealStackVariables, concealSwarmSecrets } from '../../portainer/docker/conceal.ts';
 import { concealEnv } from '../../portainer/docker/containers.ts';
 import { framesText, splitFrames } from '../../portainer/docker/frames.ts';
 import type { Reply } from '../../portainer/exchange.ts';
@@ -54,7 +55,10 @@ export async function rawGet(ctx: Context, request: RawRequest): Promise<Result>
   ]);
   if (reply.status === 200 && reply.body.length === 0 && !/\/(docker|kubernetes)\//.test(prepared.path))
     throw notJson(reply);
-  return resultOf(reply, prepared.path);
+  const result = resultOf(reply, prepared.path);
+  const id = /^\/endpoints\/(\d+)\/docker\//.exec(prepared.path)?.[1];
+  if (id && result.kind === 'data') await concealStackVariables(ctx, { Id: Number(id) }, [result.value].flat());
+  return result;
 }
 
 const OWNED_OUTPUT = /^(\/endpoints\/([^/]+)\/.*\/(containers|services|tasks|pods)\/[^/]+)\/(?:logs?|top)$/;
@@ -65,13 +69,20 @@ async function concealOwner(ctx: Context, { path, options }: Prepared): Promise<
   if (!owner) return;
   const read = <T>(suffix = ''): Promise<T> =>
     ctx.portainer.get<T>(owner + suffix, { environment: options.environment });
-  if (kind === 'pods') return concealPodSecrets(ctx, await resolveEnvironment(ctx, id), await read<Pod>());
+  const environment = await resolveEnvironment(ctx, id);
+  if (kind === 'pods') return concealPodSecrets(ctx, environment, await read<Pod>());
   if (kind === 'containers') {
-    const { Name, Config } = await read<Container>('/json');
-    return concealEnv(ctx, Name.slice(1), Config);
+    const container = await read<Container>('/json');
+    concealEnv(ctx, container.Name.slice(1), container.Config);
+    return concealInherited(ctx, environment, container);
   }
-  const { Spec } = await read<{ Spec: Partial<Service['Spec']> & TaskSpec }>();
+  const object = await read<{ ID: string; ServiceID?: string; Spec: Partial<Service['Spec']> & TaskSpec }>();
+  const { ID, ServiceID = ID, Spec } = object;
   concealEnv(ctx, Spec.Name ?? '', (Spec.TaskTemplate ?? Spec).ContainerSpec);
+  await Promise.all([
+    concealStackVariables(ctx, environment, [object]),
+    concealSwarmSecrets(ctx, environment, ServiceID),
+  ]);
 }
 
 function resultOf({ status, headers, body }: Reply, path: string): Result {

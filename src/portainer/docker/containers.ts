@@ -4,7 +4,8 @@ import type { Context } from '../../context.ts';
 import { type ContainerVerdict, containerVerdict, needsInspection, summaryVerdict } from '../../health/container.ts';
 import type { Container, ContainerSummary, Decorated, Named } from '../../model/docker.ts';
 import type { Environment } from '../../model/portainer.ts';
-import { ownSecrets, secretFlags, splitEnv } from '../../secrets/env.ts';
+import { secretFlags, splitEnv } from '../../secrets/env.ts';
+import { variableEntries } from '../../secrets/own.ts';
 import { hasStatus, orMissing } from '../failure.ts';
 import { route } from '../route.ts';
 import { completeSummary, isPodmanReply } from './dialect.ts';
@@ -45,18 +46,15 @@ export async function inspectContainer(
   return Agent ? { ...container, Portainer: { ...container.Portainer, Agent } } : container;
 }
 
-/** Hides the secret values among a container's or a service's variables and flags. */
+/** Keeps a container's or a service's variables and secret flags out of the answer. */
 export function concealEnv(
   ctx: Context,
   name: string,
   spec?: { Image: string; User?: string; Env?: string[] | null; Cmd?: string[] | null; Args?: string[] | null },
 ): void {
-  ctx.conceal(
-    ownSecrets(
-      [...(spec?.Env ?? []).map(splitEnv), ...secretFlags(spec?.Cmd ?? spec?.Args ?? [])],
-      [name, spec?.Image ?? '', spec?.User ?? ''],
-    ),
-  );
+  const flags = secretFlags(spec?.Cmd ?? spec?.Args ?? []);
+  const publicWords = [name, spec?.Image ?? '', spec?.User ?? ''];
+  ctx.conceal(variableEntries([...(spec?.Env ?? []).map(splitEnv), ...flags], publicWords));
 }
 
 export interface JudgedContainer {

@@ -11,7 +11,7 @@ import type { Environment } from '../../model/portainer.ts';
 import { some } from '../../output/format.ts';
 import type { Api } from '../api.ts';
 import { type Cluster, kubernetes, METADATA_ONLY, UNROUTABLE } from '../kubernetes/cluster.ts';
-import { concealObject, concealValues } from '../kubernetes/conceal.ts';
+import { concealObject, concealValues, rememberSecrets } from '../kubernetes/conceal.ts';
 import { renderedObjects } from '../kubernetes/manifest.ts';
 import { route } from '../route.ts';
 import { isAtLeast } from '../version.ts';
@@ -80,6 +80,7 @@ export async function getRelease(
     query: { namespace, revision },
   });
   concealRelease(cluster.ctx, release);
+  await rememberSecrets(cluster.ctx, cluster.environment.Id, objectsOf(release), namespace);
   return release;
 }
 

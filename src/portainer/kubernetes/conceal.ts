@@ -5,9 +5,11 @@ import type { Context } from '../../context.ts';
 import type { DataObject, KubeObject } from '../../model/kubernetes.ts';
 import { isKind, SECRETS } from '../../model/kubernetes-kinds.ts';
 import { maskData } from '../../secrets/data.ts';
-import { ownSecrets } from '../../secrets/env.ts';
 import { containsMask, type Policy } from '../../secrets/mask.ts';
+import { isDistinctive, ownSecrets, variableEntries } from '../../secrets/own.ts';
 import { own } from '../../secrets/restore.ts';
+import { type Holding, holdingOf, isHiddenValue } from '../../secrets/rules.ts';
+import { remember } from '../remembered.ts';
 
 export type Pair = [name: string, value: string];
 
@@ -24,29 +26,80 @@ export function entriesOf(object: DataObject): Pair[] {
 }
 
 /** One entry of a Secret, for `ownSecrets`: it counts as a password whatever its key, unless it is a file or an address. */
-export const asSecret = ([key, value]: Pair): Pair => [
+const asSecret = ([key, value]: Pair): Pair => [
   ADDRESS_KEY.test(key) || value.includes('\n') ? key : 'password',
   value,
 ];
 
+interface Leaf {
+  readonly name: string;
+  readonly value: string;
+  readonly within?: Holding;
+}
+
 /** Each text in a value, with its key, or for a name and value pair with that name. */
-function* leavesOf(value: unknown, name = ''): Generator<Pair> {
-  if (typeof value === 'string') yield [name, value];
-  else if (Array.isArray(value)) for (const item of value) yield* leavesOf(item, name);
-  else if (isRecord(value)) for (const [key, item] of Object.entries(value)) yield* leavesOf(item, nameOf(value, key));
+function* leavesOf(value: unknown, name = '', within?: Holding): Generator<Leaf> {
+  if (typeof value === 'string') yield { name, value, within };
+  else if (Array.isArray(value)) for (const item of value) yield* leavesOf(item, name, within);
+  else if (isRecord(value)) {
+    for (const [key, item] of Object.entries(value)) {
+      const isLeaf = typeof item === 'string';
+      const inherited =
+        within === 'secrets' || (isLeaf && !(within === 'variables' && key === 'name')) ? within : undefined;
+      const holding =
+        inherited ?? (isLeaf || (Array.isArray(item) && holdingOf(key) === 'vault') ? undefined : holdingOf(key));
+      yield* leavesOf(item, nameOf(value, key), holding);
+    }
+  }
 }
 
 const nameOf = (parent: Record<string, unknown>, key: string): string =>
   key === 'value' && typeof parent.name === 'string' ? parent.name : key;
 
 export function concealValues(ctx: Context, values: unknown, publicWords: readonly string[]): void {
-  ctx.conceal(ownSecrets(leavesOf(values), publicWords));
+  const leaves = [...leavesOf(values)];
+  const variables = leaves.flatMap(({ name, value, within }): Pair[] =>
+    within === 'variables' ? [[name, value]] : [],
+  );
+  const others = leaves.map(
+    ({ name, value, within }): Pair => [
+      within !== 'variables' && within && isHiddenValue(name, value, within) ? 'password' : name,
+      value,
+    ],
+  );
+  ctx.conceal([...ownSecrets(others, publicWords), ...variableEntries(variables, publicWords)]);
+}
+
+const publicWordsOf = ({ metadata }: KubeObject): string[] => [metadata.name, metadata.namespace ?? ''];
+
+/** What to hunt of a Secret: its passwords, any address or name that could be one, and if `hasFiles` its files' lines. */
+export function secretValues(entries: readonly Pair[], publicWords: readonly string[], hasFiles = false): string[] {
+  const isHunted = (name: string, value: string): boolean =>
+    value.includes('\n') ? hasFiles : isDistinctive(name, value);
+  return ownSecrets(entries.map(asSecret), publicWords, isHunted);
 }
 
 export function concealObject(ctx: Context, object: KubeObject): void {
-  const publicWords = [object.metadata.name, object.metadata.namespace ?? ''];
-  if (isKind(object, SECRETS)) ctx.conceal(ownSecrets(entriesOf(object).map(asSecret), publicWords));
-  else concealValues(ctx, object.spec, publicWords);
+  if (isKind(object, SECRETS)) ctx.conceal(secretValues(entriesOf(object), publicWordsOf(object)));
+  else concealValues(ctx, object.spec, publicWordsOf(object));
+}
+
+/** Before a write replaces or deletes Secrets: pods go on with the old values until they restart. */
+export async function rememberSecrets(
+  ctx: Context,
+  environmentId: number,
+  objects: readonly KubeObject[],
+  namespace?: string,
+): Promise<void> {
+  for (const object of objects) {
+    if (!isKind(object, SECRETS)) continue;
+    const { name, namespace: place = namespace || 'default' } = object.metadata;
+    await remember(
+      ctx,
+      ['kubernetes', environmentId, place, name],
+      secretValues(entriesOf(object), publicWordsOf(object), true),
+    );
+  }
 }
 
 /** The keys under which the caller wrote out a value that masking hides. A diff shows them as set, so it tests no guess. */

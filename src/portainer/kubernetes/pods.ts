@@ -8,11 +8,14 @@ import { CRON_JOBS, isKind, JOBS, PODS, SECRETS } from '../../model/kubernetes-k
 import { selectorText } from '../../model/kubernetes-objects.ts';
 import { type Source, sourcesOf } from '../../model/kubernetes-sources.ts';
 import type { Environment } from '../../model/portainer.ts';
+import { variableEntry } from '../../secrets/concealed.ts';
 import { ownSecrets, secretFlags } from '../../secrets/env.ts';
 import { isSecretName } from '../../secrets/names.ts';
+import { variableEntries } from '../../secrets/own.ts';
 import { orMissing } from '../failure.ts';
+import { concealRemembered } from '../remembered.ts';
 import { type Cluster, kubernetes } from './cluster.ts';
-import { asSecret, entriesOf, type Pair } from './conceal.ts';
+import { entriesOf, type Pair, secretValues } from './conceal.ts';
 
 export const isOwnedBy = ({ metadata }: KubeObject, owner: KubeObject): boolean =>
   metadata.ownerReferences?.some(({ uid }) => uid === owner.metadata.uid) ?? false;
@@ -61,14 +64,28 @@ function readOnce(cluster: Cluster, { resource, name }: Source, namespace?: stri
   return object;
 }
 
-async function variablesFrom(cluster: Cluster, source: Source, namespace?: string): Promise<Pair[]> {
+/** The entries that conceal what a pod takes from a Secret or a ConfigMap. */
+async function entriesFrom(
+  cluster: Cluster,
+  source: Source,
+  publicWords: string[],
+  namespace?: string,
+): Promise<string[]> {
   const object = await readOnce(cluster, source, namespace);
   const entries = object ? entriesOf(object).filter(([key]) => !source.key || key === source.key) : [];
   const named = entries.map(([key, value]): Pair => [source.as ?? key, value]);
-  // A name such as DB would otherwise vouch for a Secret's value as a public word.
-  return source.resource === SECRETS
-    ? [...named.filter(([name]) => isSecretName(name)), ...entries.map(asSecret)]
-    : named;
+  if (source.resource !== SECRETS) return ownSecrets(named, publicWords);
+  // By name alone, since the pod may hold a value from before the Secret changed.
+  const variables = source.as ? [source.as] : source.way === 'variables' ? entries.map(([key]) => key) : [];
+  return [
+    // A name such as DB would otherwise vouch for a Secret's value as a public word.
+    ...ownSecrets(
+      named.filter(([name]) => isSecretName(name)),
+      publicWords,
+    ),
+    ...secretValues(entries, publicWords, true),
+    ...variables.map((name) => variableEntry(name)),
+  ];
 }
 
 /** Hides, in this call's answer, the secret values among a pod's variables and in the Secrets that it reads. */
@@ -81,15 +98,20 @@ export async function concealPodSecrets(
   const containers = containersOf(spec);
   const written = containers.flatMap(({ env = [] }) => env.map(({ name, value = '' }): Pair => [name, value]));
   const flags = containers.flatMap(({ command = [], args = [] }) => secretFlags([...command, ...args]));
-  const referenced = await Promise.all(
-    sourcesOf(spec)
-      .filter(({ way }) => way !== 'pull')
-      .map((each) => variablesFrom(cluster, each, metadata.namespace)),
-  );
   const publicWords = [
     metadata.name,
     metadata.namespace ?? '',
     ...containers.flatMap(({ name, image }) => [name, image]),
   ];
-  ctx.conceal(ownSecrets([...written, ...flags, ...referenced.flat()], publicWords));
+  const sources = sourcesOf(spec).filter(({ way }) => way !== 'pull');
+  const referenced = await Promise.all(
+    sources.map((each) => entriesFrom(cluster, each, publicWords, metadata.namespace)),
+  );
+  ctx.conceal([...variableEntries([...written, ...flags], publicWords), ...referenced.flat()]);
+  const secrets = new Set(sources.flatMap(({ resource, name }) => (resource === SECRETS ? name : [])));
+  const namespace = metadata.namespace ?? 'default';
+  await concealRemembered(
+    ctx,
+    [...secrets].map((name) => ['kubernetes', environment.Id, namespace, name] as const),
+  );
 }

@@ -2,19 +2,22 @@
 
 import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
-import { poll } from '../../base/call.ts';
+import { currentCall, poll } from '../../base/call.ts';
+import { referencedNames } from '../../compose/interpolation.ts';
 import { type StackSource, variableValues } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
 import { isFromGit, STATUS, type Stack, typeOf } from '../../model/stacks.ts';
-import { ownSecrets } from '../../secrets/env.ts';
 import { maskFile } from '../../secrets/file.ts';
-import type { Policy } from '../../secrets/mask.ts';
+import { STRICT } from '../../secrets/mask.ts';
+import { variableEntries } from '../../secrets/own.ts';
+import { passwordEntries } from '../../secrets/parts.ts';
+import { scanYaml } from '../../secrets/scan.ts';
 import { orMissing } from '../failure.ts';
 import { withPolling } from '../git-sources.ts';
+import { rememberSecrets } from '../kubernetes/conceal.ts';
+import { renderedObjects } from '../kubernetes/manifest.ts';
 import { route } from '../route.ts';
 import { DEPLOY_LIMIT_MS } from './deploying.ts';
-
-const FIXED_POLICY: Policy = { expose: false, concealed: [], credentials: [] };
 
 export interface Stored {
   readonly stack: Stack;
@@ -52,12 +55,28 @@ export async function readStored(ctx: Context, known: Pick<Stack, 'Id'>, limitMs
   const stack = await withPolling(ctx, await awaitDeploy(ctx, known, limitMs));
   const stored = { stack, content: await readFile(ctx, stack) };
   concealVariables(ctx, stack.Name, sourceOf(stored));
+  if (typeOf(stack) === 'kubernetes' && currentCall().mayWrite)
+    await rememberSecrets(ctx, stack.EndpointId, renderedObjects(stored.content), stack.Namespace);
   return stored;
 }
 
+/** A variable in one of these names something. In any other field, a command or an error may repeat it. */
+const NAMING_FIELD =
+  /(?:^|\.)(?:image|(?:container_|host)?name|user|volumes|networks|network_mode|labels|profiles)(?:\.|$)/;
+
 export function concealVariables(ctx: Context, name: string, source: StackSource): void {
   const images = source.file.match(/^[ \t-]*image:.*/gm) ?? [];
-  ctx.conceal(ownSecrets(variableValues(source), [name, images.join('\n')]));
+  let repeated: Set<string> | undefined;
+  const isRepeated = (variable: string): boolean => {
+    repeated ??= new Set(
+      (scanYaml(source.file) ?? []).flatMap(({ path, value, hide }) =>
+        hide || NAMING_FIELD.test(path) ? [] : referencedNames(value),
+      ),
+    );
+    return repeated.has(variable);
+  };
+  ctx.conceal(variableEntries([...variableValues(source)], [name, images.join('\n')], isRepeated));
+  if (ctx.policy().plain) ctx.conceal(passwordEntries(scanYaml(source.file) ?? []));
 }
 
 /** Portainer names further files from the repository's root. */
@@ -76,12 +95,7 @@ export function sourceOf({ stack, content }: Stored): StackSource {
 
 /** Changes whenever the stack does. It is made of nothing secret, so no guess at a value can be tested against it. */
 export function baseRevision({ stack, content }: Stored): string {
-  const visible = [
-    stack.Id,
-    stack.UpdateDate,
-    stack.Env?.map(({ name }) => name) ?? [],
-    maskFile(content, FIXED_POLICY),
-  ];
+  const visible = [stack.Id, stack.UpdateDate, stack.Env?.map(({ name }) => name) ?? [], maskFile(content, STRICT)];
   return createHash('sha256').update(JSON.stringify(visible)).digest('hex').slice(0, 8);
 }
 

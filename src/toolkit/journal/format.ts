@@ -20,6 +20,8 @@ const keptAnswer = summary.extend({
   isError: z.boolean(),
   /** It was written for a server that discloses values. */
   isExposed: z.boolean(),
+  /** Only plain values were. An earlier release reads `isExposed` alone, which is then set too. */
+  isOnlyPlain: z.boolean().optional(),
 });
 
 export type Header = z.infer<typeof header>;

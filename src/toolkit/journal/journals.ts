@@ -198,7 +198,8 @@ export class Journals implements JournalSource {
     if (isHeard || isSuspended || !file || file.isTakenOver() || !currentCall().mayWrite) return;
     const { config } = this.ctx;
     const { args: _, ...summary } = entry.header;
-    const ended = { id, tool, ...summary, ...answer, isExposed: config.exposeValues };
+    const shown = { isExposed: config.exposeValues || config.exposePlainValues, isOnlyPlain: config.exposePlainValues };
+    const ended = { id, tool, ...summary, ...answer, ...shown };
     const isStored = config.historySize > 0;
     if (isResumed && !isStored) this.tell(apiKey, ended);
     await this.answers.keep(file.folder, ended, isResumed);

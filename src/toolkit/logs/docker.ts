@@ -3,7 +3,8 @@ import type { Context } from '../../context.ts';
 import type { Decorated, Named, Service } from '../../model/docker.ts';
 import { COMPOSE_PROJECT, SWARM_STACK, serviceOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
-import { concealEnv, containerName, inspectContainer, listContainers } from '../../portainer/docker/containers.ts';
+import { concealStackVariables, concealSwarmSecrets, inspectForShowing } from '../../portainer/docker/conceal.ts';
+import { concealEnv, containerName, listContainers } from '../../portainer/docker/containers.ts';
 import { docker } from '../../portainer/docker/engine.ts';
 import { listServices, nameInStack } from '../../portainer/docker/services.ts';
 import type { Query } from '../../portainer/route.ts';
@@ -31,7 +32,7 @@ export function containerLog(
         docker(ctx, environment, container).request('GET', route`/containers/${container.Id}/logs`, {
           query: logQuery(window),
         }),
-        inspectContainer(ctx, environment, container),
+        inspectForShowing(ctx, environment, container),
       ]);
       return reply.body;
     },
@@ -44,6 +45,10 @@ export function serviceLog(ctx: Context, environment: Environment, service: Serv
     label: nameInStack(service),
     async read(window) {
       concealEnv(ctx, service.Spec.Name, service.Spec.TaskTemplate.ContainerSpec);
+      await Promise.all([
+        concealStackVariables(ctx, environment, [service]),
+        concealSwarmSecrets(ctx, environment, service.ID),
+      ]);
       return (
         await docker(ctx, environment).request('GET', route`/services/${service.ID}/logs`, { query: logQuery(window) })
       ).body;

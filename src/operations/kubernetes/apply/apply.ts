@@ -12,7 +12,7 @@ import { contentOf, describeRef, refOf } from '../../../model/kubernetes-objects
 import { plural, some } from '../../../output/format.ts';
 import { type Result, text } from '../../../output/result.ts';
 import type { Cluster } from '../../../portainer/kubernetes/cluster.ts';
-import { concealObject, hiddenKeys } from '../../../portainer/kubernetes/conceal.ts';
+import { concealObject, hiddenKeys, rememberSecrets } from '../../../portainer/kubernetes/conceal.ts';
 import { resourceOf } from '../../../portainer/kubernetes/discovery.ts';
 import {
   type Address,
@@ -192,6 +192,7 @@ async function applyAll(cluster: Cluster, plans: readonly Planned[], request: Ap
   for (const plan of plans.toSorted((a, b) => Number(isNeededFirst(b)) - Number(isNeededFirst(a)))) {
     try {
       const address = plan.address.resource ? plan.address : await awaitKind(cluster, plan.address);
+      if (plan.live) await rememberSecrets(cluster.ctx, cluster.environment.Id, [plan.live]);
       const stored = await storeObject(cluster, address, plan.object, plan.live, { prune: request.prune });
       if (address.resource) await yieldToHelm(cluster, address.resource, stored.after);
       lines.push(report(cluster, { ...plan, address }, stored));

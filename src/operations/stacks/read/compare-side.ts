@@ -9,7 +9,7 @@ import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
 import type { RunningImage } from '../../../model/stacks.ts';
 import { readStored, sourceOf } from '../../../portainer/stacks/stored.ts';
-import { ownSecrets } from '../../../secrets/env.ts';
+import { variableEntries } from '../../../secrets/own.ts';
 import { secretsOf } from '../../../secrets/parts.ts';
 import { scanYaml } from '../../../secrets/scan.ts';
 import type { Located } from '../find.ts';
@@ -45,7 +45,7 @@ export async function readSide(ctx: Context, located: Located, waitMs: number): 
   const defaults = [...contentsOf({ ...source, variables: [], isFileFixed: false }).values.values()].flatMap((each) => [
     ...each,
   ]);
-  ctx.conceal([...ownSecrets([...values, ...defaults], publicWords), ...secretsOf(scanYaml(source.file) ?? [])]);
+  ctx.conceal([...variableEntries([...values, ...defaults], publicWords), ...secretsOf(scanYaml(source.file) ?? [])]);
   const states = await observeServices(ctx, { stack, environment }, source);
   const [written, running] = [writtenImages(source), byName(states ?? [])];
   const images = new Map(

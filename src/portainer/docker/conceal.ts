@@ -1,0 +1,96 @@
+// The secrets that reach a container from outside its own settings: its stack's variables, and Swarm secrets.
+
+import { type Call, currentCall } from '../../base/call.ts';
+import { groupBy } from '../../base/collections.ts';
+import { isRecord } from '../../base/json.ts';
+import { variableValues } from '../../compose/variables.ts';
+import type { Context } from '../../context.ts';
+import type { Container, Decorated, Labels, Task } from '../../model/docker.ts';
+import { stackOf } from '../../model/docker-labels.ts';
+import type { Environment } from '../../model/portainer.ts';
+import { type Stack, typeOf } from '../../model/stacks.ts';
+import { variableEntries } from '../../secrets/own.ts';
+import { orMissing } from '../failure.ts';
+import { concealRemembered, remembersAny } from '../remembered.ts';
+import { listStacks } from '../stacks/stored.ts';
+import { inspectContainer } from './containers.ts';
+import { docker } from './engine.ts';
+
+const NESTED = /^(?:Config|Spec|TaskTemplate|ContainerSpec|Healthcheck|Actor)$/;
+const COMMAND = /^(?:Command|Cmd|Args|Entrypoint|Test|Action)$/;
+
+interface Traits {
+  stack?: string;
+  readonly commands: string[];
+  readonly publicWords: string[];
+}
+
+/** Docker's containers, services, tasks and events keep the same things at different depths. */
+function traitsOf(object: unknown, traits: Traits = { commands: [], publicWords: [] }): Traits {
+  for (const [key, value] of Object.entries(isRecord(object) ? object : {})) {
+    if (NESTED.test(key)) traitsOf(value, traits);
+    else if (COMMAND.test(key)) traits.commands.push([value].flat().join(' '));
+    else if (/^(?:Names?|Image|User)$/.test(key)) traits.publicWords.push(String(value));
+    else if (key === 'Labels' || key === 'Attributes') traits.stack ??= stackOf(value as Labels | null);
+  }
+  return traits;
+}
+
+const stacksInCall = new WeakMap<Call, Promise<Stack[] | undefined>>();
+
+/** Compose writes a stack's variables into commands and labels, where no name marks them. */
+export async function concealStackVariables(
+  ctx: Context,
+  environment: Pick<Environment, 'Id'>,
+  objects: readonly unknown[],
+): Promise<void> {
+  const members = ctx.policy().expose ? [] : objects.map((each) => traitsOf(each)).filter(({ stack }) => stack);
+  if (members.length === 0) return;
+  const stacks = stacksInCall.get(currentCall()) ?? orMissing(listStacks(ctx), 403, 404);
+  stacksInCall.set(currentCall(), stacks);
+  const byStack = groupBy(members, ({ stack }) => stack?.toLowerCase());
+  for (const stack of (await stacks) ?? []) {
+    const own = stack.EndpointId === environment.Id ? byStack.get(stack.Name.toLowerCase()) : undefined;
+    if (!own) continue;
+    const values = variableValues({ type: typeOf(stack), variables: stack.Env ?? [] });
+    const commands = own.flatMap((each) => each.commands).join('\n');
+    const publicWords = [stack.Name, ...own.flatMap((each) => each.publicWords)];
+    ctx.conceal(variableEntries([...values], publicWords, (_, value) => commands.includes(value)));
+  }
+}
+
+/** Hides the Swarm secrets that we created, and that a service's tasks mount or once mounted. */
+export async function concealSwarmSecrets(ctx: Context, environment: Environment, serviceId?: string): Promise<void> {
+  if (!serviceId || !(await remembersAny(ctx, 'swarm'))) return;
+  const query = { filters: JSON.stringify({ service: [serviceId] }) };
+  // A worker knows no tasks, and says so with a 503.
+  const tasks = await orMissing(docker(ctx, environment).get<Task[] | null>('/tasks', { query }), 403, 404, 503);
+  const ids = (tasks ?? []).flatMap(({ Spec }) => Spec.ContainerSpec?.Secrets ?? []).map(({ SecretID }) => SecretID);
+  await concealRemembered(
+    ctx,
+    [...new Set(ids)].map((id) => ['swarm', id] as const),
+  );
+}
+
+/** Before showing what a container printed or runs. */
+export async function concealInherited(
+  ctx: Context,
+  environment: Environment,
+  container: { Config: { Labels?: Labels | null } },
+): Promise<void> {
+  await Promise.all([
+    concealStackVariables(ctx, environment, [container]),
+    concealSwarmSecrets(ctx, environment, container.Config.Labels?.['com.docker.swarm.service.id']),
+  ]);
+}
+
+/** `inspectContainer`, for an answer that holds the container's command, output or files. */
+export async function inspectForShowing(
+  ctx: Context,
+  environment: Environment,
+  target: { Id: string } & Decorated,
+): Promise<Container> {
+  const container = await inspectContainer(ctx, environment, target);
+  await concealInherited(ctx, environment, container);
+  return container;
+}
