@@ -34,6 +34,7 @@ for (const [name, value] of [
   ['PORTAINER_API_KEY', ''],
   ['PORTAINER_PROFILES', 'DOCKER,DOKER'],
   ['PORTAINER_READ_ONLY', 'maybe'],
+  ['PORTAINER_EXPOSE_ENV_VALUES', 'some'],
   ['PORTAINER_HEADERS', '{"a": CANARY}'],
   ['PORTAINER_HEADERS', '{"a": "CANARY\\r\\nb: c"}'],
   ['PORTAINER_CA_FILE', 'missing.pem'],

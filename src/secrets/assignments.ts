@@ -2,7 +2,7 @@
 import { bracketedSecrets } from './brackets.ts';
 import { MASK, maskSpans, matchAt, type Policy, type Span } from './mask.ts';
 import { isHarmless, isSecretPair, looksRandom, NAME_HINT, type Secrecy, secrecyOf } from './names.ts';
-import { holdingOf } from './rules.ts';
+import { holdingOf, SECRET_KIND } from './rules.ts';
 import { isOpaque } from './shapes.ts';
 
 interface Name {
@@ -12,7 +12,7 @@ interface Name {
   secrecy: Secrecy;
 }
 
-const HINTS = new RegExp(`${NAME_HINT.source}|env|(?:string|binary)Data`, 'gi');
+const HINTS = new RegExp(`${NAME_HINT.source}|env|(?:string|binary)Data|data\\\\?"`, 'gi');
 const NAME_CHARACTER = /[\w.-]/;
 const NAME_REST = /[\w.-]*/y;
 const SEPARATOR = /(?:\\{0,3}["'])?\]?[ \t]{0,80}(?:=>|:=|=(?!=)|:(?!:)|%3D)[ \t]{0,80}/y;
@@ -64,11 +64,13 @@ export function maskAssignments(text: string, policy: Policy): string {
   const spans: Span[] = [];
   let floor = 0;
   let bracketsEnd = 0;
+  const hasSecret = SECRET_KIND.test(text);
   HINTS.lastIndex = 0;
   for (let hint = HINTS.exec(text); hint; hint = HINTS.exec(text)) {
     const name = nameAround(text, hint.index, floor);
     HINTS.lastIndex = name.end;
-    const opening = name.secrecy || holdingOf(name.text) ? matchAt(BRACKET, text, name.end) : undefined;
+    const holdsSecrets = name.secrecy || holdingOf(name.text) || (hasSecret && name.text === 'data');
+    const opening = holdsSecrets ? matchAt(BRACKET, text, name.end) : undefined;
     if (opening !== undefined && name.start >= bracketsEnd)
       bracketsEnd = bracketedSecrets(text, name.end + opening.length, name.text, policy, spans);
     const span = name.secrecy && candidateOf(text, name);

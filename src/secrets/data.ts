@@ -1,6 +1,5 @@
 /** Masks any JSON by the shape and keys of what it holds, with no knowledge of the route that it came from. */
 import { isRecord, tryParseJson } from '../base/json.ts';
-import { variableEntry } from './concealed.ts';
 import { maskArguments, maskBuildStep, maskEnvValue, splitEnv } from './env.ts';
 import { markValues, maskFile } from './file.ts';
 import { removeValues } from './known-values.ts';
@@ -8,6 +7,7 @@ import { Cleared, checkDepth, MASK, type Policy, VALUE_MASK, withConcealed } fro
 import { isSecretPair, remembered, secrecyOf } from './names.ts';
 import { isDistinctive, ownSecrets } from './own.ts';
 import { secretsOf } from './parts.ts';
+import { passwordEntries } from './plain.ts';
 import { type Holding, holdingOf, holdsSecretData, isHiddenValue, isValueField, NAME_FIELDS } from './rules.ts';
 import { scanYaml } from './scan.ts';
 import { maskDescription, maskText } from './text.ts';
@@ -81,10 +81,7 @@ class Masker {
     const secrets = policy.expose ? [] : ownSecrets(this.env, this.publicWords, isDistinctive);
     if (policy.plain && this.env.length > 0) {
       // Only now are its passwords known, which no plain value may repeat.
-      this.policy = withConcealed(
-        policy,
-        this.env.map(([name, text]) => variableEntry(name, text)),
-      );
+      this.policy = withConcealed(policy, passwordEntries(this.env));
       masked = this.any(value, depth);
       this.policy = policy;
     }
@@ -101,6 +98,7 @@ class Masker {
     if (typeof value === 'string') return this.text(value, depth, under);
     if (typeof value !== 'object' || value === null) return value;
     checkDepth(depth);
+    if (Array.isArray(value) && value.some(isFlag) && isStrings(value)) return this.command(value, {});
     if (Array.isArray(value)) return mapItems(value, (item) => this.any(item, depth + 1, under));
     if (value instanceof Cleared) {
       this.cleared.add(value.text);
@@ -190,7 +188,8 @@ class Masker {
   private vault(value: unknown, under: string, depth: number): unknown {
     checkDepth(depth);
     if (Array.isArray(value)) return mapItems(value, (item) => this.vault(item, under, depth + 1));
-    if (!isRecord(value) || value instanceof Cleared) return this.any(value, depth, 'name');
+    if (typeof value === 'string' && isHiddenValue(under, value)) return MASK;
+    if (!isRecord(value) || value instanceof Cleared) return this.any(value, depth, under);
     return mapFields(value, (item, key) => {
       const isLeaf = typeof item === 'string' || typeof item === 'number';
       return isLeaf && isHiddenValue(key, String(item), 'vault')
@@ -347,6 +346,8 @@ function blankSecrets(value: unknown, key: string, depth: number): unknown {
   const isLeaf = typeof value === 'string' || typeof value === 'number';
   return isLeaf && isHiddenValue(key, String(value), 'secrets') ? VALUE_MASK : value;
 }
+
+const isFlag = (item: unknown): boolean => typeof item === 'string' && item.startsWith('-');
 
 function isStrings(value: unknown): value is string[] {
   return Array.isArray(value) && value.every((item) => typeof item === 'string');

@@ -30,9 +30,10 @@ const TOKEN = anyOf(
   'g',
 );
 
-/** The words of a command are apart by spaces, or as the strings of a list. */
-const GAP = /(?: |["'], ?["'])/.source;
-const WORDS_BETWEEN = `(?:(?: [^\\s|;&]{1,200}){0,14}?|(?:["'], ?["'][^"'\\n]{0,200}){0,14}?)`;
+/** The words of a command are apart by spaces, or as the items of a list in JSON or YAML. */
+const GAPS = [/ /, /["'],\s{0,40}["']/, /["']?\r?\n {0,40}- ["']?/].map(({ source }) => source);
+const GAP = `(?:${GAPS.join('|')}|, ["']?)`;
+const WORDS_BETWEEN = `(?:(?: [^\\s|;&]{1,200}){0,14}?|(?:(?:${GAPS.slice(1).join('|')})[^"'\\r\\n]{0,200}(?![^"'\\r\\n])){1,14}?)`;
 const ARGUMENT = /([^\s"']+)/.source;
 
 /** A secret after a lead-in that stays. Each has two groups: the lead-in, and the secret. */
@@ -66,8 +67,8 @@ const LED_SECRETS = [
 const LED_HINT = new RegExp(
   [
     /Bearer |[?&](?:key|sig|u)=|hooks[./]|telegram|IDENTIFIED |identified | [Kk][Ee][Yy][ :]|this session: |@tcp\(|@unix\(/,
-    /dns["']?[ =:]|\bo(?:n|ff) .{0,200}[>#]\S|:(?:\*|\d{4,5}):[A-Za-z*]|hc-ping|\/api\/push\/|webhookb2|-u[ "']|--(?:auth|basic-auth|login)/,
-    new RegExp(`(?:${PROGRAM_FLAGS.map(({ program }) => program.source).join('|')})[ "']`),
+    /dns["']?[ =:]|\bo(?:n|ff) .{0,200}[>#]\S|:(?:\*|\d{4,5}):[A-Za-z*]|hc-ping|\/api\/push\/|webhookb2|-u[\s"',]|--(?:auth|basic-auth|login)/,
+    new RegExp(`(?:${PROGRAM_FLAGS.map(({ program }) => program.source).join('|')})[\\s"']`),
   ]
     .map(({ source }) => source)
     .join('|'),

@@ -6,13 +6,16 @@ import { hasBothCases, roughness } from './shapes.ts';
 const SHORTEST = 16;
 const SHORTEST_IN_ONE_CASE = 20;
 const LEAST_ROUGHNESS = 8;
+/** Padding and patterns use fewer different characters. */
+const LEAST_VARIETY = 10;
 
-/** A public PEM block, to pass over whole, or a run of the characters of base64 in either alphabet. */
+/** A public PEM block, to pass over whole, or a run of base64's characters with a capital, a long word or a UUID. */
 const CANDIDATE =
-  /-----BEGIN (?:[A-Z0-9]{1,12} ){0,2}(?:CERTIFICATE|PUBLIC KEY|REQUEST|PARAMETERS|CRL)(?: BLOCK)?-----(?:[^-]|-(?!----)){0,20000}-----END|[\w+/-]{16,}(?:={1,2}(?![\w"'$/[{(]\w))?/g;
-const PIECE = /[A-Za-z\d]+/g;
+  /-----BEGIN (?:[A-Z0-9]{1,12} ){0,2}(?:CERTIFICATE|PUBLIC KEY|REQUEST|PARAMETERS|CRL)(?: BLOCK)?-----(?:[^-]|-(?!----)){0,20000}-----END|(?<![\w+/-])(?=[a-z\d+/_-]*[A-Z]|[\w+/-]*?(?<![a-z\d])[a-z\d]{20}|[\da-f]{8}-)[\w+/-]{16,}(?:={1,2}(?![\w"'$/[{(]\w))?/g;
+const PIECE = /[A-Za-z\d]{3,}/g;
 /** What a password manager makes: a whole value, with symbols in it. */
-const WITH_SYMBOLS = /(?<![^\s"'=:>])(?=[\w+-]{0,40}[!@#$%^&*])[\w!@#$%^&*+-]{12,64}(?![^\s"',;<])/g;
+const WITH_SYMBOLS =
+  /(?<![^\s"'=:>])(?=[\w!@#$%^&*+-]{12})(?=[\w+-]{0,40}[!@#$%^&*])[\w!@#$%^&*+-]{12,64}(?![^\s"',;<])/g;
 
 const HEX = /^(?:0x)?(?:[\da-f]+|[\dA-F]+)$/;
 const UUID = /^[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}$/i;
@@ -85,10 +88,11 @@ function isPassword(word: string): boolean {
 
 function maskRun(run: string, place: Place): string {
   if (hasIdForm(run)) {
+    if (place.at === 0) return run;
     const { name, between } = place.lead(0);
     return /^(?: is| was)?[ :]+$/.test(between) && secrecyOf(name) && !namesPublicThing(name) ? MASK : run;
   }
-  const span = /[A-Z]|[a-z\d]{20}/.test(run) ? generatedSpan(run, place) : undefined;
+  const span = generatedSpan(run, place);
   if (!span || PUBLIC_FORM.test(run) || isEncodedCertificate(run) || FILE_ROOT.test(run)) return run;
   const isPath = run.startsWith('/') || /[.:~]/.test(place.text.charAt(place.at - 1)) || /^[a-z]{3,}\//.test(run);
   const start = isPath ? run.lastIndexOf('/', span[0]) + 1 : 0;
@@ -109,18 +113,21 @@ function hasIdForm(run: string): boolean {
 function generatedSpan(run: string, place: Place): [number, number] | undefined {
   let span: [number, number] | undefined;
   let [length, rough] = [0, 0];
-  for (const { 0: piece, index } of run.matchAll(PIECE)) {
+  for (let match = PIECE.exec(run); match; match = PIECE.exec(run)) {
+    const { 0: piece, index } = match;
     const found = roughnessOfPiece(piece, place, index);
     if (found < 2) continue;
     span = [span?.[0] ?? index, index + piece.length];
     length += piece.length + 1;
     rough += found;
   }
-  return length > SHORTEST && rough >= LEAST_ROUGHNESS ? span : undefined;
+  return length > SHORTEST && rough >= LEAST_ROUGHNESS && new Set(run.slice(0, 200)).size >= LEAST_VARIETY
+    ? span
+    : undefined;
 }
 
 function roughnessOfPiece(piece: string, place: Place, offset: number): number {
-  if (piece.length < SHORTEST_IN_ONE_CASE) return piece.length > 2 && hasBothCases(piece) ? roughness(piece) : 0;
+  if (piece.length < SHORTEST_IN_ONE_CASE) return hasBothCases(piece) ? roughness(piece) : 0;
   if (HEX.test(piece)) return isHexKey(piece, place, offset) ? piece.length : 0;
   // The kubelet writes ids straight after a word.
   return KNOWN_ID.test(piece) || /^pod[\da-f]+$/.test(piece) ? 0 : roughness(piece);

@@ -1,8 +1,10 @@
 /** Masking by indentation, for text that is not valid YAML: scripts, templates, dotenv and broken files. */
 import { blankValue, blankVariable } from './blank.ts';
-import { MASK, type Policy } from './mask.ts';
+import type { Pair } from './concealed.ts';
+import { MASK, type Policy, withConcealed } from './mask.ts';
 import { isHarmless, isSecretName, isSecretPair, secrecyOf } from './names.ts';
 import { indentation } from './outline.ts';
+import { passwordEntries } from './plain.ts';
 import {
   type Holding,
   holdingOf,
@@ -12,6 +14,7 @@ import {
   isSourceKey,
   isValueField,
   NAME_FIELDS,
+  SECRET_KIND,
 } from './rules.ts';
 
 /** What leads a line (indentation, a list dash, `export`), then a key in optional quotes with its separator. */
@@ -19,8 +22,9 @@ const HEAD = /^(\s*(?:- +)?(?:export +|ENV +|ARG +)?)(?:(["']?)([\w./-]+)(["']?)
 /** After a key: the value is on the lines below. */
 const OPENS_BLOCK = /^(?:[&!]\S+ *)?(?:#.*)?$/;
 
-/** A quoted value with a comment after it, or a password before the other options of a mount. */
-const ENDS_EARLY = /^(["'])[^"']*\1[,;]?\s+(?:#|;|\/\/)|,(?:[ug]id|vers|user(?:name)?|addr)=/;
+/** A quoted value with a comment after it, a password before a mount's other options, or a lookup with a default. */
+const ENDS_EARLY =
+  /^(["'])[^"']*\1[,;]?\s+(?:#|;|\/\/)|,(?:[ug]id|vers|user(?:name)?|addr)=|^[\w.]{0,20}(?:env|get)\(["'][A-Z_]+["'], ?["'][^"']*["']\)[,;]?$/;
 
 interface Block {
   indent: number;
@@ -37,12 +41,13 @@ export function maskOutline(text: string, policy: Policy): string {
   return new LineReader(text, policy, true).read();
 }
 
-const BLOCK_START = /:(?<=([\w.-]{1,80})["']?:)[ \t]{0,9}(?:[|>][-+]?)?\r?\n[ \t-]|\n[ \t]{1,80}(?:value|default): /g;
+const BLOCK_START =
+  /:(?<=([\w.-]{1,80})["']?:)[ \t]{0,9}(?:[|>][-+]?)?\r?\n[ \t-]|\n[ \t]{1,80}(?:value|default): |(--[\w-]{3,40})["']?(?:,| \\)?\r?\n/g;
 
 /** For output, which may print a file amid other lines. It reads only what takes several lines to tell. */
 export function maskBlocks(text: string, policy: Policy): string {
   if (!text.includes('\n')) return text;
-  for (const [, key] of text.matchAll(BLOCK_START)) {
+  for (const [, opening, key = opening] of text.matchAll(BLOCK_START)) {
     if (key === undefined || key === 'data' || holdingOf(key) || secrecyOf(key))
       return new LineReader(text, policy, false).read();
   }
@@ -53,6 +58,7 @@ class LineReader {
   private readonly blocks: Block[] = [];
   /** The kind of the Kubernetes objects in the text, if any is a Secret. */
   private readonly kind: string;
+  private readonly policy: Policy;
   /** The last `name:`, to which a `value:` belongs. */
   private lastName = '';
   /** A flag that ended the line before, whose argument starts this one. */
@@ -60,10 +66,11 @@ class LineReader {
 
   constructor(
     private readonly text: string,
-    private readonly policy: Policy,
+    policy: Policy,
     private readonly isFile: boolean,
   ) {
-    this.kind = /kind["']?:\s{0,9}["']?Secret\b/.test(text) ? 'Secret' : '';
+    this.policy = policy.plain ? withConcealed(policy, passwordEntries(assignmentsIn(text))) : policy;
+    this.kind = SECRET_KIND.test(text) ? 'Secret' : '';
   }
 
   /** Keeps the number of lines. */
@@ -94,7 +101,9 @@ class LineReader {
 
   private maskArgument(line: string): string {
     const { flag } = this;
-    this.flag = /(?:^|[\s"'])(--[\w-]+)["']?(?:,| \\)?$/.exec(line.slice(-80))?.[1] ?? '';
+    const [, dash, name = '', ending] = /(- +["']?|^|[\s"'])(--[\w-]+)["']?(,| \\)?$/.exec(line.slice(-80)) ?? [];
+    // In a log, a line that ends in a flag is a line of help.
+    this.flag = this.isFile || ending || dash?.startsWith('-') ? name : '';
     if (flag === '') return line;
     return line.replace(/^(\s*(?:- +)?["']?)([^\s"'-][^\s"']*)/, (all, lead, word) =>
       isSecretPair(flag, word) && !word.endsWith(':') ? lead + MASK : all,
@@ -112,7 +121,7 @@ class LineReader {
     if (kind && opens) this.blocks.push({ indent: column, kind, key });
     const startsItem = lead.includes('-');
     const isNaming = isYaml && NAME_FIELDS.includes(key);
-    if (isNaming || startsItem) this.lastName = isNaming ? unquoted(rest) : '';
+    if (isNaming || startsItem || (opens && kind === 'named')) this.lastName = isNaming ? unquoted(rest) : '';
     if (kind === 'source' || (key === 'name' && startsItem && isYaml && inside !== 'secrets'))
       return this.maskFlow(line, column);
     // A value in base64 ends in what reads as an equals sign after a key.
@@ -144,7 +153,8 @@ class LineReader {
     if (inside === 'secrets') return key === '' || isHiddenValue(name, unquoted(rest), inside);
     // Brackets, strings that may span lines or end before the line does, and options are read as free text.
     if (/^(?:\[(?!REDACTED)|\{(?!\{)|\*[\w-]+$|"""|''')/.test(rest) || ENDS_EARLY.test(rest)) return false;
-    if (inside === 'vault' && key !== '') return isHiddenValue(name, unquoted(rest), inside);
+    if (inside === 'vault' && key === '') return isHiddenValue(this.blocks.at(-1)?.key ?? '', unquoted(rest));
+    if (inside === 'vault') return isHiddenValue(name, unquoted(rest), inside);
     return (this.isFile || name !== key || /^[|>][-+]?$/.test(rest)) && isHiddenValue(name, unquoted(rest));
   }
 
@@ -173,6 +183,11 @@ class LineReader {
     const own = holdingOf(key) ?? (secrecyOf(key) && inside !== 'extension' ? 'named' : undefined);
     return own ?? (inside === 'named' || inside === 'vault' ? 'text' : undefined);
   }
+}
+
+function assignmentsIn(text: string): Pair[] {
+  const lines = text.matchAll(/^[ \t-]{0,80}(?:name: )?["']?([\w.-]{1,100})["']?(?:=|: |\r?\n {1,80}value: )(.*)/gm);
+  return [...lines].map(([, name = '', value = '']) => [name, unquoted(value.trim())]);
 }
 
 function isVariable(key: string, name: string, rest: string): boolean {

@@ -1,12 +1,13 @@
 /** Cuts a file into the parts that show a mask. Masking, restoring and diffing all work from these. */
 import { blankValue, blankVariable } from './blank.ts';
-import { type Pair, variableEntry, withVariables } from './concealed.ts';
+import { type Pair, withVariables } from './concealed.ts';
 import { maskArguments, maskEntry, splitEnv } from './env.ts';
 import { maskComment } from './lines.ts';
 import { containsMask, MASK, type Policy, withConcealed } from './mask.ts';
 import { secrecyOf } from './names.ts';
 import { outline } from './outline.ts';
 import { isDistinctive, ownSecrets } from './own.ts';
+import { passwordEntries } from './plain.ts';
 import { isEnvKey, isPublicName } from './rules.ts';
 import { isBlock, type Spot, scanYaml } from './scan.ts';
 import { maskLines, maskText } from './text.ts';
@@ -76,22 +77,15 @@ export function splice(text: string, parts: readonly Pick<Part, 'start' | 'end' 
   return result + text.slice(copied);
 }
 
-const pairsOf = (spots: readonly Spot[]): Pair[] =>
+export const pairsOf = (spots: readonly Spot[]): Pair[] =>
   spots.flatMap(({ hide, name, value }) =>
     hide ? [hide === 'entry' ? splitEnv(value) : ([name, value] as const)] : [],
   );
 
-/** The entries for a file's passwords, however short or common. No plain value may repeat one. */
-export function passwordEntries(spots: readonly Spot[]): string[] {
-  return pairsOf(spots).flatMap(([name, value]) =>
-    secrecyOf(name) || value.includes('@') ? variableEntry(name, value.replace(/^\$\{\w+:?-(.*)\}$/, '$1')) : [],
-  );
-}
-
 /** A file blanks its variables by its own structure, and so reads the same whichever containers a call has looked at. */
 function policyWithin(policy: Policy, spots: readonly Spot[]): Policy {
   const outer = withVariables(policy, (name) => policy.plain === true && secrecyOf(name) !== undefined);
-  return withConcealed(outer, [...secretsOf(spots), ...(policy.plain ? passwordEntries(spots) : [])]);
+  return withConcealed(outer, [...secretsOf(spots), ...(policy.plain ? passwordEntries(pairsOf(spots)) : [])]);
 }
 
 const ownSecretsOf = new WeakMap<readonly Spot[], string[]>();

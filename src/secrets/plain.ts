@@ -1,5 +1,5 @@
 /** Which values of variables cannot be a credential. PORTAINER_EXPOSE_ENV_VALUES=plain shows them. */
-import { type Concealed, concealedOf } from './concealed.ts';
+import { type Concealed, concealedOf, type Pair, variableEntry } from './concealed.ts';
 import { removeFingerprinted, removeValues } from './known-values.ts';
 import { MASK, type Policy } from './mask.ts';
 import { isHarmless, remembered, secrecyOf, wordsOf } from './names.ts';
@@ -41,6 +41,9 @@ const traitsOf = remembered((name) => {
   return {
     isSuspect:
       secrecyOf(name) !== undefined || (words.some((word) => SUSPECT_WORD.test(word)) && !SETTING_ENDING.test(last)),
+    /** As in SECRET_PATH, which may be where a secret is, or be one. */
+    isSecretPlace: words.some((word) => SUSPECT_WORD.test(word)) && /^(?:file|path|dir)s?$/.test(last),
+    isLogin: /user|login|connection/i.test(name),
     isDescriptive: DESCRIPTIVE_WORD.test(last),
     isHost: HOST_WORD.test(last),
     isNumber: words.some((word) => NUMBER_WORD.test(word)),
@@ -57,6 +60,7 @@ function plainPart(name: string, value: string): string | undefined {
   const traits = traitsOf(name);
   if (traits.isSuspect || value.length > 300) return undefined;
   const text = /^(["'])(.*)\1$/.exec(value)?.[2] ?? value;
+  if (traits.isSecretPlace) return /^[.\d]{0,2}(?:\/[\w.-]+){2}/.test(text) && isWordy(text) ? value : undefined;
   const isPlainItem = (item: string): boolean => {
     if ([SWITCH, SHORT_NUMBER, VERSION, IP, TIME_ZONE].some((form) => form.test(item))) return true;
     if (traits.isNumber && /^\d{1,12}$/.test(item)) return true;
@@ -65,11 +69,11 @@ function plainPart(name: string, value: string): string | undefined {
     if (PATH.test(item) || DOMAIN.test(item)) return true;
     // Anywhere else, a colon may part a user from a password.
     if (item.includes(':')) return traits.isHost && /^[\w.-]+:\d{1,5}$/.test(item);
-    return traits.isDescriptive && !item.includes('@');
+    return traits.isDescriptive && !(traits.isLogin ? /[@/]/ : /@/).test(item);
   };
   // Several words may be a passphrase, or a login.
   const items = text.split(/, ?| /);
-  const areWords = items.length > 1 && /user|login/i.test(name);
+  const areWords = items.length > 1 && traits.isLogin;
   if (SCHEDULE.test(text) || (!areWords && items.every(isPlainItem))) return value;
   return plainUrl(text);
 }
@@ -90,6 +94,13 @@ export function isPlainUrl(text: string): boolean {
 export function shownPart(name: string, value: string, policy: Policy): string | undefined {
   const shown = policy.plain ? plainPart(name, value) : undefined;
   return shown === undefined || holdsKnownSecret(shown, policy) ? undefined : shown;
+}
+
+/** The entries for the passwords among `pairs`, however short or common. No plain value may repeat one. */
+export function passwordEntries(pairs: readonly Pair[]): string[] {
+  return pairs.flatMap(([name, value]) =>
+    secrecyOf(name) || value.includes('@') ? variableEntry(name, value.replace(/^\$\{\w+:?-(.*)\}$/, '$1')) : [],
+  );
 }
 
 const SHORTEST_PART = 4;

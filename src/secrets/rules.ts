@@ -33,6 +33,9 @@ export const isSourceKey = (key: string): boolean => /^(?:valueFrom|\w+Ref)$/.te
 export const holdsSecretData = (kind: string, parent: string): boolean =>
   /^secrets?$/i.test(kind) || parent === 'secret' || parent === 'secrets';
 
+/** In text that is not parsed, the sign that a `data` may be a Secret's. */
+export const SECRET_KIND = /kind\\?["']?:\s{0,9}\\?["']?Secret\b/;
+
 /** Whether one value is blanked whole. `key` is its own, or for an item of a list the list's. */
 export function isHiddenValue(key: string, value: string, within?: Holding): boolean {
   // `tokens: {input: 512}` counts them.

@@ -15,6 +15,7 @@ export { isSecretName } from './names.ts';
 
 /** Every rule but those for a secret's own form needs one of these between a name and its value. */
 const SEPARATOR = /[\s:=>%,]|\.com\/|\.org\/|\/push\//;
+const SHORTEST_FORM = 12;
 
 /**
  * Removes secrets from free text. The number of lines stays, and masking twice changes nothing more. `key` is the field
@@ -35,14 +36,19 @@ function maskWith(maskStructure: typeof maskBlocks, text: string, policy: Policy
     masked = maskPortainerTokens(masked);
     return masked.includes('.git') ? masked.replace(/\S+/g, maskGitUrl) : masked;
   }
-  const { values, fingerprints } = concealedOf(policy);
+  // Most strings of a reply are short names, in which only a known value can be found.
+  if (masked.length < SHORTEST_FORM && !SEPARATOR.test(masked)) return removeKnown(masked, policy);
   // Whole values go first, while nothing has taken a part out of them.
   masked = maskStructure(maskEchoes(masked, policy), policy);
-  masked = removeFingerprinted(removeValues(masked, values), fingerprints);
+  masked = removeKnown(masked, policy);
   masked = maskTokens(maskUrls(maskNotifiers(maskPrivateKeys(maskPortainerTokens(masked)))));
-  // Most strings of a reply are ids, names and times, and pass this cheap test untouched.
   if (SEPARATOR.test(masked)) masked = maskAssignments(maskMarkup(maskLedSecrets(masked)), policy);
   return maskGenerated(masked, key);
+}
+
+function removeKnown(text: string, policy: Policy): string {
+  const { values, fingerprints } = concealedOf(policy);
+  return removeFingerprinted(removeValues(text, values), fingerprints);
 }
 
 /** The text of `kubectl describe`, which also prints a ConfigMap's values under their keys. */

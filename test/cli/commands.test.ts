@@ -46,6 +46,7 @@ test('doctor checks each step and each environment', async (t) => {
     'ok    version:',
     'ok    key:',
     'ok    edition:',
+    'ok    variables:',
     'ok    environment local (docker):',
     'FAIL  environment nas (docker agent):',
     'warn  environment shop (docker edge):',

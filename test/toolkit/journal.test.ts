@@ -67,6 +67,20 @@ describe('after a power cut', { concurrency: true }, () => {
     assert.match((await other.call('changes', { id })).text, /^Recreated web on local/);
   });
 
+  test('an answer with plain values is not handed to a stricter server', async () => {
+    const server = await afterPowerCut({ PORTAINER_EXPOSE_ENV_VALUES: 'plain' });
+    await server.resume();
+    const [, id] = /has now been finished.*id=(\w+)/.exec((await server.call('guide')).all);
+    for (const [PORTAINER_EXPOSE_ENV_VALUES, answer] of [
+      ['0', /may hold values that this server hides/],
+      ['PLAIN', /^Recreated web/],
+      ['1', /^Recreated web/],
+    ]) {
+      const other = await wiredServer(server.world, server.stateDir, { PORTAINER_EXPOSE_ENV_VALUES });
+      assert.match((await other.call('changes', { id })).text, answer);
+    }
+  });
+
   test('a last line that is torn is left out', async () => {
     const server = await afterPowerCut({}, (text) => `${text}{"key":"POST /endp\0\0`);
     await server.resume();

@@ -6,7 +6,8 @@ import { labelOf } from '../../health/checks/finding.ts';
 import { platformOf } from '../../health/environment.ts';
 import { plural, some, tally } from '../../output/format.ts';
 import { type Result, type Row, table } from '../../output/result.ts';
-import type { Policy } from '../../secrets/mask.ts';
+import { stackVariableEntries } from '../../portainer/docker/conceal.ts';
+import { type Policy, withConcealed } from '../../secrets/mask.ts';
 import type { Found } from '../../toolkit/fan-out.ts';
 import { containerThing, engineOfSnapshot, engineThings, isInDoubt, readEngine } from './docker.ts';
 import { HIGHEST_PORT, type Match, matchesOf, type Query, rawLabels } from './match.ts';
@@ -40,10 +41,13 @@ export async function search(ctx: Context, query: Query, environment: string | u
     const things = (
       await Promise.all([stacks?.thingsOn(visit) ?? [], thingsOn(visit, query, policy, readSnapshot)])
     ).flat();
+    // A label may repeat a variable of its stack, which a search must not find.
+    const labelled = things.flatMap(({ labels }) =>
+      rawLabels({ labels }, query).length > 0 ? { Labels: labels } : [],
+    );
+    const known = withConcealed(policy, await stackVariableEntries(ctx, visit.environment, labelled));
     return {
-      hits: things.flatMap((thing) =>
-        matchesOf(thing, query, policy).map((match) => toHit(visit, thing, match, query)),
-      ),
+      hits: things.flatMap((thing) => matchesOf(thing, query, known).map((match) => toHit(visit, thing, match, query))),
       portsInUse: query.port ? things.flatMap(({ ports = [] }) => ports.map(({ port }) => port)) : [],
     };
   });

@@ -44,19 +44,28 @@ export async function concealStackVariables(
   environment: Pick<Environment, 'Id'>,
   objects: readonly unknown[],
 ): Promise<void> {
+  ctx.conceal(await stackVariableEntries(ctx, environment, objects));
+}
+
+/** The entries that conceal the variables of the stacks that `objects` belong to. */
+export async function stackVariableEntries(
+  ctx: Context,
+  environment: Pick<Environment, 'Id'>,
+  objects: readonly unknown[],
+): Promise<string[]> {
   const members = ctx.policy().expose ? [] : objects.map((each) => traitsOf(each)).filter(({ stack }) => stack);
-  if (members.length === 0) return;
+  if (members.length === 0) return [];
   const stacks = stacksInCall.get(currentCall()) ?? orMissing(listStacks(ctx), 403, 404);
   stacksInCall.set(currentCall(), stacks);
   const byStack = groupBy(members, ({ stack }) => stack?.toLowerCase());
-  for (const stack of (await stacks) ?? []) {
+  return ((await stacks) ?? []).flatMap((stack) => {
     const own = stack.EndpointId === environment.Id ? byStack.get(stack.Name.toLowerCase()) : undefined;
-    if (!own) continue;
+    if (!own) return [];
     const values = variableValues({ type: typeOf(stack), variables: stack.Env ?? [] });
     const commands = own.flatMap((each) => each.commands).join('\n');
     const publicWords = [stack.Name, ...own.flatMap((each) => each.publicWords)];
-    ctx.conceal(variableEntries([...values], publicWords, (_, value) => commands.includes(value)));
-  }
+    return variableEntries([...values], publicWords, (_, value) => commands.includes(value));
+  });
 }
 
 /** Hides the Swarm secrets that we created, and that a service's tasks mount or once mounted. */

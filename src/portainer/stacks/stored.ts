@@ -10,7 +10,8 @@ import { isFromGit, STATUS, type Stack, typeOf } from '../../model/stacks.ts';
 import { maskFile } from '../../secrets/file.ts';
 import { STRICT } from '../../secrets/mask.ts';
 import { variableEntries } from '../../secrets/own.ts';
-import { passwordEntries } from '../../secrets/parts.ts';
+import { pairsOf } from '../../secrets/parts.ts';
+import { passwordEntries } from '../../secrets/plain.ts';
 import { scanYaml } from '../../secrets/scan.ts';
 import { orMissing } from '../failure.ts';
 import { withPolling } from '../git-sources.ts';
@@ -76,7 +77,7 @@ export function concealVariables(ctx: Context, name: string, source: StackSource
     return repeated.has(variable);
   };
   ctx.conceal(variableEntries([...variableValues(source)], [name, images.join('\n')], isRepeated));
-  if (ctx.policy().plain) ctx.conceal(passwordEntries(scanYaml(source.file) ?? []));
+  if (ctx.policy().plain) ctx.conceal(passwordEntries(pairsOf(scanYaml(source.file) ?? [])));
 }
 
 /** Portainer names further files from the repository's root. */
