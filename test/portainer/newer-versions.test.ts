@@ -201,6 +201,13 @@ describe('a save that Portainer stores in part', () => {
     await mcp.fails('environment_save', { name: 'prod', new_name: 'live' }, /did not store: public_url/);
   });
 
+  it('accepts that an ECR registry loses its region with its login', async (t) => {
+    const ecr = { Id: 1, Name: 'aws', Type: 7, URL: 'ecr.test', Authentication: true, Ecr: { Region: 'eu-west-1' } };
+    const forget = () => Object.assign(ecr, { Authentication: false, Ecr: { Region: '' } });
+    const { mcp } = await serveAdmin(t, { registries: [ecr] }, { 'PUT /registries/:id': forget });
+    assert.match((await mcp.ok('registry_save', { name: 'aws', anonymous: true })).text, /region/);
+  });
+
   it("accepts Portainer's own spelling", async (t) => {
     const mcp = await storing(t, { PublicURL: 'live.example' });
     assert.match((await mcp.ok('environment_save', { name: 'prod', public_url: 'LIVE.example' })).text, /live.example/);

@@ -81,7 +81,8 @@ function address(current: Registry, args: RegistryChange): Partial<Registry> {
 function login(current: Registry, { username, password, anonymous }: RegistryChange): Partial<Registry> {
   if (anonymous) {
     if (username || password) refuse('anonymous does not go with a login.', 'Leave out one or the other.');
-    return { Authentication: false, Username: '' };
+    // Portainer forgets the region with the login.
+    return { Authentication: false, Username: '', ...(current.Ecr && { Ecr: { Region: '' } }) };
   }
   if (!username && !password) return {};
   if (!current.Authentication && !(username && password)) {

@@ -20,7 +20,13 @@ interface Label {
 type Settings = Record<string, unknown> & {
   AuthenticationMethod: string;
   BlackListedLabels: Label[];
-  LDAPSettings: { URL?: string; URLs?: string[] | null; Password?: string };
+  LDAPSettings: {
+    URL?: string;
+    URLs?: string[] | null;
+    Password?: string;
+    StartTLS?: boolean;
+    TLSConfig?: { TLS?: boolean; TLSSkipVerify?: boolean; TLSCACert?: string };
+  };
   OAuthSettings: { ClientID?: string; ClientSecret?: string };
   SSL: Ssl;
 };
@@ -85,6 +91,7 @@ export async function saveSettings(ctx: Context, change: SettingsChange): Promis
       const next = mergeSettings(current, sent) as Settings;
       next.AuthenticationMethod = checkedAuthentication(next, current);
       await checkSsl(ctx, next.SSL, current.SSL);
+      next.LDAPSettings = withoutUnusedAuthority(next.LDAPSettings);
       return { ...next, BlackListedLabels: changeLabels(current.BlackListedLabels, change) };
     },
     describe: (settings) =>
@@ -119,6 +126,13 @@ function checkedAuthentication(next: Settings, current: Settings): string {
     refuse(`Switching to ${method} without ${missing} would lock users out.`, 'Set it in the same call.');
   }
   return method;
+}
+
+/** Portainer deletes the LDAP server's CA file once no certificate is checked against it. */
+function withoutUnusedAuthority(ldap: Settings['LDAPSettings']): Settings['LDAPSettings'] {
+  const { StartTLS, TLSConfig: tls } = ldap;
+  const isUsed = (tls?.TLS || StartTLS) && !tls?.TLSSkipVerify;
+  return tls?.TLSCACert && !isUsed ? { ...ldap, TLSConfig: { ...tls, TLSCACert: '' } } : ldap;
 }
 
 const labelText = ({ name, value }: Label): string => `${name}=${value}`;

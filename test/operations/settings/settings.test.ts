@@ -28,6 +28,17 @@ async function serveSettings(t, routes = {}) {
 }
 
 describe('settings', () => {
+  it("foresees that Portainer drops the LDAP server's CA with the check of its certificate", async (t) => {
+    const stored = { LDAPSettings: { TLSConfig: { TLS: true, TLSSkipVerify: false, TLSCACert: '/data/ldap/ca.pem' } } };
+    const { mcp } = await serveSettings(t, {
+      'GET /settings': () => stored,
+      'PUT /settings': () => Object.assign(stored.LDAPSettings, { TLSConfig: { TLS: true, TLSSkipVerify: true } }),
+    });
+    const values = 'LDAPSettings: {TLSConfig: {TLSSkipVerify: true}}';
+    for (const dry_run of [true, false])
+      assert.match((await mcp.ok('settings_save', { values, dry_run })).text, /TLSCACert/);
+  });
+
   it('sends a changed section whole, and no other', async (t) => {
     const { mcp, bodies } = await serveSettings(t);
     const values =
