@@ -1,5 +1,5 @@
 import { groupBy } from '../base/collections.ts';
-import type { Service, SwarmNode, Task } from '../model/docker.ts';
+import type { Service, SwarmNode, Task, TaskSpec } from '../model/docker.ts';
 import type { Verdict } from './verdict.ts';
 
 export interface ServiceVerdict extends Verdict {
@@ -34,9 +34,15 @@ export function serviceMode({ Spec: { Mode } }: Service): 'replicated' | 'global
   return Mode?.Global ? 'global' : 'replicated';
 }
 
+export const limitsIn = ({ Resources }: TaskSpec): [memory: number, nanoCpus: number] => [
+  Resources?.Limits?.MemoryBytes ?? 0,
+  Resources?.Limits?.NanoCPUs ?? 0,
+];
+
 /** Whether the task runs what the service now asks for, as opposed to an earlier version. */
 export function isUpToDate({ Spec }: Task, { Spec: { TaskTemplate } }: Service): boolean {
   return (
+    limitsIn(Spec).join() === limitsIn(TaskTemplate).join() &&
     (Spec.ForceUpdate ?? 0) === (TaskTemplate.ForceUpdate ?? 0) &&
     JSON.stringify(Spec.ContainerSpec) === JSON.stringify(TaskTemplate.ContainerSpec)
   );

@@ -8,6 +8,8 @@ export const onNode = (NodeName: string | undefined): Decorated => ({ Portainer:
 
 /** On a container that our helper made again on the host: the id of the one that it stands for. */
 export const RESTORED_FROM = 'portainer-mcp.restored-from';
+/** On a secret or config that holds new content during a rotation: the name that it is for. */
+export const STANDS_IN_FOR = 'portainer-mcp.stands-in-for';
 export const COMPOSE_PROJECT = 'com.docker.compose.project';
 export const COMPOSE_SERVICE = 'com.docker.compose.service';
 export const COMPOSE_VOLUME = 'com.docker.compose.volume';

@@ -180,11 +180,16 @@ export interface Network extends Decorated {
 }
 
 /** A Swarm secret or config. */
-export interface SwarmFile {
+export interface SwarmFile extends Decorated {
   ID: string;
   Version: { Index: number };
   CreatedAt: string;
-  Spec: { Name: string; Labels?: Labels | null };
+  Spec: { Name: string; Labels?: Labels | null; Driver?: { Name?: string } };
+}
+
+/** Where a task finds a secret or config. */
+export interface FileTarget {
+  Name: string;
 }
 
 export interface EngineInfo {
@@ -211,8 +216,8 @@ export interface ContainerSpec {
   Env?: string[] | null;
   Labels?: Labels | null;
   Mounts?: { Type: string; Source?: string; Target: string; ReadOnly?: boolean }[] | null;
-  Secrets?: { SecretID: string; SecretName: string }[] | null;
-  Configs?: { ConfigID: string; ConfigName: string }[] | null;
+  Secrets?: { SecretID: string; SecretName: string; File?: FileTarget }[] | null;
+  Configs?: { ConfigID: string; ConfigName: string; File?: FileTarget }[] | null;
 }
 
 export interface TaskSpec {

@@ -66,7 +66,8 @@ export function register(server: ToolServer, ctx: Context): void {
     'docker_save',
     {
       title: 'Save Docker object',
-      description: 'Pull an image; create a volume, network, secret or config; drain or label a Swarm node.',
+      description:
+        'Pull an image; create a volume or network; create or rotate a secret or config; drain or label a Swarm node.',
       effect: 'write',
       input: {
         kind: z.enum(SAVABLE),

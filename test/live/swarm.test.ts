@@ -133,7 +133,6 @@ describe('Swarm', { skip: live.skip || needsSwarm.skip, concurrency: true }, () 
         add_labels: ['a=1'],
       });
       await mcp.ok('docker_save', { environment, kind, name, add_labels: ['b=2'] });
-      await mcp.fails('docker_save', { environment, kind, name, content: 'other' }, /cannot change the content/);
       const { ID, Spec } = await docker('GET', `/${kind}s/${name}`);
       assert.deepEqual(Spec.Labels, { a: '1', b: '2' });
       const File = { Name: '/run/file', UID: '0', GID: '0', Mode: 0o444 };

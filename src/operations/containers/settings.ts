@@ -48,7 +48,7 @@ export function hostChanges(host: Host, { memory, cpus, restart_policy }: Settin
   };
 }
 
-function parseMemory(text: string): number {
+export function parseMemory(text: string): number {
   const size = parseSize(text.trim().replace(/^none$/i, '0'));
   if (size === undefined || (size > 0 && size < LEAST_MEMORY))
     refuse(`memory "${text.slice(0, 40)}" is not a size of 6m or more.`, 'Write it as 512m or 2g, or 0 for no limit.');

@@ -17,6 +17,8 @@ import { lock } from '../../toolkit/locks.ts';
 import { mergingWrite } from '../../toolkit/merging-write.ts';
 import { write } from '../../toolkit/write.ts';
 import { type LabelChange, mergeLabels, saveNode } from '../swarm/nodes.ts';
+import { rotateFile } from '../swarm/rotate.ts';
+import { isVersionOf } from '../swarm/rotation-plan.ts';
 import { pullOnNodes } from './pull.ts';
 
 export const SAVABLE = ['image', 'volume', 'network', 'secret', 'config', 'node'] as const;
@@ -63,6 +65,13 @@ export async function saveObject(ctx: Context, request: Save): Promise<Result> {
   const environment = await resolveEnvironment(ctx, request.environment, 'docker');
   if (kind === 'image') return pullOnNodes(ctx, environment, name, request.node);
   if (request.create) return create(ctx, environment, kind, request);
+  const isFile = kind === 'secret' || kind === 'config';
+  if (
+    isFile &&
+    request.content &&
+    (await listSwarmFiles(ctx, environment, kind)).some((file) => isVersionOf(file, name))
+  )
+    return rotateFile(ctx, { environment, kind, name }, request.content, request);
   const existing = await namesOf(ctx, environment, kind, request.node);
   if (!existing.includes(name)) {
     const near = nearest(name, existing).join(', ');
@@ -71,9 +80,9 @@ export async function saveObject(ctx: Context, request: Save): Promise<Result> {
       'To make one, pass create: true.',
     );
   }
-  if (kind === 'volume' || kind === 'network' || request.content !== undefined)
+  if (!isFile)
     refuse(
-      `Docker cannot change ${request.content === undefined ? 'a' : 'the content of a'} ${kind} once it exists.`,
+      `Docker cannot change a ${kind} once it exists.`,
       'Create one under a new name, and switch its users to that.',
     );
   return relabel(ctx, environment, kind, request);

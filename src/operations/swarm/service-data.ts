@@ -2,6 +2,7 @@
 
 import type { Attachment } from '../../compose/keep-storage.ts';
 import type { Context } from '../../context.ts';
+import { limitsIn } from '../../health/service.ts';
 import type { Service, ServiceSpec } from '../../model/docker.ts';
 import type { Environment } from '../../model/portainer.ts';
 import type { Storage } from '../../model/storage.ts';
@@ -27,7 +28,7 @@ export async function planServiceData(
 ): Promise<DataPlan & { left: readonly Storage[] }> {
   const { Spec } = service;
   const template = ({ TaskTemplate }: ServiceSpec): string =>
-    JSON.stringify([TaskTemplate.ContainerSpec, TaskTemplate.ForceUpdate ?? 0]);
+    JSON.stringify([TaskTemplate.ContainerSpec, TaskTemplate.ForceUpdate ?? 0, limitsIn(TaskTemplate)]);
   const removesTasks = replicas !== undefined && replicas < (Spec.Mode?.Replicated?.Replicas ?? 0);
   if (!pull && !removesTasks && template(next) === template(Spec)) return { ...NO_DATA, left: [] };
   const [had, has] = [specMounts(Spec), specMounts(next)];

@@ -1,8 +1,8 @@
-// // The spec that a request makes of a service's own.
+// The spec that a request makes of a service's own.
 import { messageOf, refuse } from '../../base/errors.ts';
 import { parseImage, requireImage, shortImage } from '../../base/image-reference.ts';
 import type { Context } from '../../context.ts';
-import { serviceMode } from '../../health/service.ts';
+import { limitsIn, serviceMode } from '../../health/service.ts';
 import type { Service, ServiceSpec } from '../../model/docker.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { shortId } from '../../portainer/docker/objects.ts';
@@ -10,24 +10,34 @@ import { inspectImage, pullImage } from '../../portainer/docker/pull.ts';
 import { Registries } from '../../portainer/docker/registry.ts';
 import type { EnvChange } from '../containers/blueprint.ts';
 import { mergeEnv } from '../containers/blueprint.ts';
+import { limitsOf } from '../containers/describe.ts';
+import { parseMemory } from '../containers/settings.ts';
 import type { DataChoice } from '../data/decide.ts';
+import { type ContainerEdit, describeUses, type FileChange } from './service-files.ts';
 
-export interface ServiceUpdate extends EnvChange {
+export interface ServiceUpdate extends EnvChange, FileChange {
   readonly service: string;
   readonly environment?: string;
   readonly replicas?: number;
   readonly image?: string;
   readonly pull?: boolean;
+  readonly memory?: string;
+  readonly cpus?: number;
   readonly action?: 'restart' | 'rollback';
   readonly data?: DataChoice;
+}
+
+/** A request whose secrets and configs have been looked up. */
+export interface SpecChange extends ServiceUpdate {
+  readonly edit?: ContainerEdit;
 }
 
 const imageOf = ({ TaskTemplate }: ServiceSpec): string => TaskTemplate.ContainerSpec?.Image ?? '';
 
 /** The whole spec as it should be, since Swarm drops whatever it is not sent. */
-export function mergeSpec(service: Service, request: ServiceUpdate, image: string | undefined): ServiceSpec {
+export function mergeSpec(service: Service, request: SpecChange, image: string | undefined): ServiceSpec {
   const { Spec, PreviousSpec } = service;
-  const { replicas, action } = request;
+  const { replicas, action, memory, cpus, edit = (container) => container } = request;
   if (action === 'rollback')
     return (
       PreviousSpec ??
@@ -35,7 +45,11 @@ export function mergeSpec(service: Service, request: ServiceUpdate, image: strin
     );
   if (replicas !== undefined && serviceMode(service) !== 'replicated')
     refuse(`${Spec.Name} is a ${serviceMode(service)} service, which has no replica count.`, 'Leave out replicas.');
-  const { ContainerSpec: container, ForceUpdate = 0 } = Spec.TaskTemplate;
+  const { ContainerSpec: container, ForceUpdate = 0, Resources } = Spec.TaskTemplate;
+  const limits = {
+    ...(memory !== undefined && { MemoryBytes: parseMemory(memory) }),
+    ...(cpus !== undefined && { NanoCPUs: Math.round(cpus * 1e9) }),
+  };
   const changesEnv = request.set_env?.size || request.unset_env?.length;
   return {
     ...Spec,
@@ -43,8 +57,11 @@ export function mergeSpec(service: Service, request: ServiceUpdate, image: strin
     TaskTemplate: {
       ...Spec.TaskTemplate,
       ForceUpdate: ForceUpdate + Number(action === 'restart'),
+      ...(Object.keys(limits).length > 0 && {
+        Resources: { ...Resources, Limits: { ...Resources?.Limits, ...limits } },
+      }),
       ContainerSpec: container && {
-        ...container,
+        ...edit(container),
         Image: image ?? container.Image,
         Env: changesEnv ? mergeEnv(container.Env, request) : container.Env,
       },
@@ -54,11 +71,14 @@ export function mergeSpec(service: Service, request: ServiceUpdate, image: strin
 
 export function describeSpec(spec: ServiceSpec): object {
   const digest = parseImage(imageOf(spec))?.digest;
+  const [Memory, NanoCpus] = limitsIn(spec.TaskTemplate);
   return {
     replicas: spec.Mode?.Replicated?.Replicas,
     image: shortImage(imageOf(spec)),
     digest: digest && shortId(digest),
     env: spec.TaskTemplate.ContainerSpec?.Env,
+    ...limitsOf({ Memory, NanoCpus }),
+    mounts: describeUses(spec.TaskTemplate.ContainerSpec),
   };
 }
 

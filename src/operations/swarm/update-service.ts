@@ -1,44 +1,30 @@
 import { refuse } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
-import type { Service, ServiceSpec } from '../../model/docker.ts';
+import type { ServiceSpec } from '../../model/docker.ts';
 import { SWARM_STACK } from '../../model/docker-labels.ts';
 import { type Result, text } from '../../output/result.ts';
-import { concealEnv } from '../../portainer/docker/containers.ts';
-import { docker } from '../../portainer/docker/engine.ts';
-import { route } from '../../portainer/route.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
-import type { Cut } from '../../toolkit/lifeline/docker.ts';
-import { guardService, serviceLifeline } from '../../toolkit/lifeline/docker.ts';
-import type { Watchdog } from '../../toolkit/lifeline/watchdog.ts';
 import { locateService } from '../../toolkit/locate.ts';
 import { serviceLocks } from '../../toolkit/locks.ts';
 import { describeService } from '../../toolkit/waiting/services.ts';
 import { write } from '../../toolkit/write.ts';
-import type { Rolled } from './roll-out.ts';
-import { rollOut } from './roll-out.ts';
-import { planServiceData } from './service-data.ts';
+import { changesTasks, planRollOut, readService, rollOut } from './roll-out.ts';
+import { changesFiles, fileEdit } from './service-files.ts';
 import type { ServiceUpdate } from './service-spec.ts';
 import { describeSpec, mergeSpec, pinImage } from './service-spec.ts';
-import { watchingServices } from './watch-services.ts';
 
 const ENDINGS = { ok: 'is done', finished: 'is done', failed: 'failed', pending: 'is under way' };
-const changesTasks = ({ image, pull, set_env, unset_env }: ServiceUpdate): boolean =>
-  Boolean(image || pull || set_env?.size || unset_env?.length);
 
 export async function updateService(ctx: Context, request: ServiceUpdate): Promise<Result> {
   const isEdit = changesTasks(request) || request.replicas !== undefined;
-  if (!isEdit && !request.action) refuse('No change was asked for.', 'Pass replicas, image, pull, set_env or action.');
+  if (!isEdit && !request.action)
+    refuse('No change was asked for.', 'Pass replicas, image, pull, set_env, memory, add_secrets, action or the like.');
   if (isEdit && request.action === 'rollback') refuse('A rollback takes no other change.', 'Make two calls.');
   const { environment, value } = await locateService(ctx, request.environment, request.service);
   const {
     ID,
     Spec: { Name },
   } = value;
-  const read = async (): Promise<Service> => {
-    const service = await docker(ctx, environment).get<Service>(route`/services/${ID}`);
-    concealEnv(ctx, Name, service.Spec.TaskTemplate.ContainerSpec);
-    return service;
-  };
   const changes = (from: ServiceSpec, to: ServiceSpec): string[] =>
     maskedChanges(describeSpec(from), describeSpec(to), ctx.policy(), [...(request.set_env?.keys() ?? [])]);
   const stack = value.Spec.Labels?.[SWARM_STACK];
@@ -50,36 +36,28 @@ export async function updateService(ctx: Context, request: ServiceUpdate): Promi
   return write(ctx, {
     locks: serviceLocks(environment, value),
     check: 'docker_list with kind "services"',
-    read,
+    read: () => readService(ctx, environment, ID),
     async plan(service) {
-      const isCut = changesTasks(request) || request.replicas === 0 || request.action === 'rollback';
-      const lifeline = isCut ? await serviceLifeline(ctx, environment, service) : undefined;
-      const spec = mergeSpec(service, request, request.image);
-      const guard = (cut: Cut): Promise<void> =>
-        guardService(ctx, environment, service, cut, hostCommand(Name, request));
-      if (lifeline && (request.replicas === 0 || !lifeline.role))
-        await guard(request.replicas === 0 ? 'stop' : 'recreate');
-      const data = await planServiceData(ctx, environment, service, spec, request);
-      if (lifeline && data.copies.length > 0) await guard('stop');
-      return { spec, data, isLifeline: lifeline !== undefined };
+      const change = {
+        ...request,
+        edit: changesFiles(request) ? await fileEdit(ctx, environment, request) : undefined,
+      };
+      return { ...(await planRollOut(ctx, environment, service, change)), change };
     },
-    async preview({ spec, data }, service) {
+    async preview({ spec, data, change }, service) {
       const pinned = await pinImage(ctx, environment, service, request, false);
-      const lines = changes(service.Spec, pinned ? mergeSpec(service, request, pinned) : spec);
+      const lines = changes(service.Spec, pinned ? mergeSpec(service, change, pinned) : spec);
       return text(
         [`Would ${verb.replace('rollback', 'roll back')} ${Name} on ${environment.Name}.`, ...lines].join('\n'),
         { notes: [...data.notes.map((note) => `Once applied: ${note}`), drift] },
       );
     },
-    async apply({ data, isLifeline }, service) {
+    async apply({ change, ...plan }, service) {
       const pinned = await pinImage(ctx, environment, service, request, true);
-      // Sending the same spec would still replace the one that a rollback returns to.
-      const isSame = !request.action && changes(service.Spec, mergeSpec(service, request, pinned)).length === 0;
-      const roll = (watchdog?: Watchdog): Promise<Rolled> =>
-        rollOut(ctx, environment, service, request, { pinned, data, isSame, watchdog });
-      const { now, isPutBack, isOvertaken } = await (isLifeline && !isSame
-        ? watchingServices(ctx, environment, [service], roll)
-        : roll());
+      const { now, isSame, isPutBack, isOvertaken } = await rollOut(ctx, environment, service, change, {
+        ...plan,
+        pinned,
+      });
       if (isPutBack || isOvertaken) {
         const why = isPutBack
           ? 'failed: our connection did not come back through its new tasks, so a helper on the host put the old spec back.'
@@ -104,7 +82,7 @@ export async function updateService(ctx: Context, request: ServiceUpdate): Promi
       return text([head, ...changes(service.Spec, now.service.Spec), describeService(now)].join('\n'), {
         failed,
         notes: [
-          ...(isSame ? [] : data.notes),
+          ...(isSame ? [] : plan.data.notes),
           !isSame && !failed && drift,
           now.outcome === 'pending' && 'Swarm is still at it: see docker_list with kind "services".',
           failed &&
@@ -113,11 +91,4 @@ export async function updateService(ctx: Context, request: ServiceUpdate): Promi
       });
     },
   });
-}
-
-function hostCommand(name: string, { replicas, image, action }: ServiceUpdate): string {
-  if (replicas === 0) return `docker service scale ${name}=0`;
-  return action === 'rollback'
-    ? `docker service rollback ${name}`
-    : `docker service update ${image ? `--image ${image}` : '<options>'} ${name}`;
 }

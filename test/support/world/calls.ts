@@ -41,6 +41,8 @@ const WORDS = {
   memory: '256m',
   cpus: 1,
   restart_policy: 'always',
+  add_secrets: ['spare'],
+  add_configs: ['spare=/etc/spare'],
   add_networks: ['spare'],
   remove_networks: ['back'],
   add_labels: ['size=large'],
@@ -337,6 +339,18 @@ const EXTRA_CALLS = [
   call('container_update', { container: 'web', image: 'registry.test/crash:1' }, FAILS),
   call('container_update', { container: 'web', image: 'registry.test/broken:1' }, FAILS),
   call('service_update', { service: 'api', image: 'registry.test/crash:1' }, FAILS),
+  ...['secret', 'config'].flatMap((kind) => {
+    const users = ['api', 'spare'].map((service) => call('service_update', { service, [`add_${kind}s`]: ['spare'] }));
+    return [
+      call('docker_save', { environment: 'local', kind, name: 'spare', content: 'rotated' }, after(...users)),
+      call('service_update', { service: 'api', [`remove_${kind}s`]: ['spare'] }, after(...users)),
+    ];
+  }),
+  call(
+    'k8s_apply',
+    { namespace: 'apps', content: deployment('hello'), prune: true },
+    after(call('k8s_control', { action: 'set_env', workload: 'deployment/hello', set_env: ['STRAY=1'] })),
+  ),
   call('k8s_control', { action: 'set_image', workload: 'deployment/hello', image: 'registry.test/missing:1' }, FAILS),
   call(
     'stack_deploy',
