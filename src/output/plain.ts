@@ -1,5 +1,6 @@
 // Upstream text is data: it may not move a cursor, end a row or pass for one of our notes.
 import stripAnsi from 'strip-ansi';
+import { Cleared } from '../secrets/mask.ts';
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are what it removes
 const CONTROLS = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
@@ -17,6 +18,8 @@ const ESCAPE = /[\x1b\x9b]/;
 export function withoutEscapes(value: unknown): unknown {
   if (typeof value === 'string') return ESCAPE.test(value) ? stripAnsi(value) : value;
   if (typeof value !== 'object' || value === null) return value;
+  // It was masked with its escapes, which may have hidden a secret, so it goes on as text that is yet to be masked.
+  if (value instanceof Cleared) return ESCAPE.test(value.text) ? stripAnsi(value.text) : value;
   let copy: Record<string, unknown> | undefined;
   for (const key in value) {
     const each = (value as Record<string, unknown>)[key];

@@ -11,11 +11,15 @@ import { age, some } from '../output/format.ts';
 import { knownEnvironments, recent } from '../portainer/environments.ts';
 import { pick } from './pick.ts';
 
+/** For handing on an environment that is already known. Its bare id could also be another's name. */
+export const environmentById = (id: number): string => `id:${id}`;
+
 export const environmentNaming: Naming<Environment> = {
   noun: 'environment',
   listTool: 'environment_list',
   name: ({ Name }) => Name,
   id: ({ Id }) => Id,
+  aliases: ({ Id }) => [environmentById(Id)],
 };
 
 /** The environment that `wanted` names, whatever its platform or state. */

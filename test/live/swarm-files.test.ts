@@ -55,7 +55,7 @@ describe("Swarm's limits, secrets and configs", { skip: live.skip || needsSwarm.
     await mcp.fails('service_update', { environment, service, add_secrets: [`${prefix}-secnod`] }, /Nearest/);
     await mcp.fails('service_update', { environment, service, remove_secrets: [second.name] }, /has no secret/);
     const change = { add_secrets: [`${second.name}=/run/file`], add_configs: [config.name], memory: '0' };
-    assert.ok((await update(change)).text.includes(`secret ${second.name} at /run/file`));
+    assert.match((await update(change)).text, new RegExp(`secrets: .*${second.name}@/run/file`));
     const read = `cat /run/file /${config.name} /data/file; stat -c %u:%a /run/file`;
     assert.match(await inside(service, read), /^twothreekept\s+7:440$/);
     assert.match((await update(change)).text, /^Nothing to change/);

@@ -9,13 +9,14 @@ import type { AccessPolicies } from '../../model/portainer.ts';
 import { ADMINISTRATOR } from '../../model/portainer.ts';
 import { some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
+import { currentUser } from '../../portainer/version.ts';
 import { mergingWrite } from '../../toolkit/merging-write.ts';
 import { teams, users } from '../../toolkit/nouns/built-in.ts';
 import { type Additions, changeMembers, idsOf } from '../../toolkit/nouns/members.ts';
 import { namer } from '../../toolkit/nouns/noun.ts';
 import { type People, readPeople, visiblePeople } from '../../toolkit/nouns/people.ts';
 import { environmentGrants, type Grantee, reached, readEstate } from './grants.ts';
-import { type Entries, type Guarded, labelOf, takesRole, writeTarget } from './guarded.ts';
+import { type Entries, type Guarded, idsIn, labelOf, takesRole, writeTarget } from './guarded.ts';
 import { granteeNamer, holderOf } from './list.ts';
 import { findNamespaces } from './namespaces.ts';
 import { enforcedRoles, type Role, roleId, roleName, roleNames } from './roles.ts';
@@ -125,10 +126,23 @@ async function merge(ctx: Context, plan: Plan, target: Guarded, current: Entries
   if (next.public && change.public === undefined) {
     ctx.note(`The ${labelOf(target)} is public, so owners restrict nothing until public: false.`);
   }
+  if (next.public === false) return asOwnerMayShare(ctx, target, next);
   if (!current.namespaces || !target.environment) return next;
   const added = await findNamespaces(ctx, target.environment, change.add_namespaces ?? []);
   const removed = new Set(change.remove_namespaces?.map((name) => name.toLowerCase()));
   return { ...next, namespaces: [...new Set([...current.namespaces, ...added])].filter((name) => !removed.has(name)) };
+}
+
+/** From a standard user, Portainer takes their team as the owner, but not their team beside themselves. */
+async function asOwnerMayShare(ctx: Context, target: Guarded, next: Entries): Promise<Entries> {
+  const [userIds, teamIds] = [idsIn(next.users), idsIn(next.teams)];
+  if (userIds.length !== 1 || teamIds.length !== 1) return next;
+  const { Id, Role } = await currentUser(ctx);
+  if (Role === ADMINISTRATOR || userIds[0] !== Id) return next;
+  ctx.note(
+    `The team takes this key's user's place as the owner of the ${labelOf(target)}. Its members all have access.`,
+  );
+  return { ...next, users: {} };
 }
 
 function changePolicies<T>(
@@ -173,6 +187,8 @@ function describe({ people, roles }: Plan, target: Guarded, entries: Entries): o
 
 /** What each user or team that was named reaches now, by any way: a revoked entry may not have been the only one. */
 async function effectiveAccess(ctx: Context, { change, people, roles }: Plan): Promise<string[]> {
+  // A key that sees no users sees only a part of what anyone else reaches.
+  if (people.users.length === 0) return [];
   const estate = await readEstate(ctx);
   const grantee = granteeNamer(people);
   const isNamed = (wanted: string[], name: string, id: number): boolean =>

@@ -2,7 +2,7 @@
 
 import { refuse } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
-import { resolveEnvironment } from '../../toolkit/environments.ts';
+import { environmentById, resolveEnvironment } from '../../toolkit/environments.ts';
 import { environmentGroups, environments, registries } from '../../toolkit/nouns/built-in.ts';
 import { findNoun } from '../../toolkit/nouns/noun.ts';
 import { pick } from '../../toolkit/pick.ts';
@@ -34,7 +34,7 @@ export async function findTargets(ctx: Context, wanted: Targets): Promise<Guarde
     return named.map((each) => guardedRegistry(ctx, found, each));
   }
   const onEach = (find: (where?: string) => Promise<Guarded>): Promise<Guarded[]> =>
-    Promise.all(named.length > 0 ? named.map(({ Id }) => find(String(Id))) : [find()]);
+    Promise.all(named.length > 0 ? named.map(({ Id }) => find(environmentById(Id))) : [find()]);
   if (container) return onEach((where) => findOwnedContainer(ctx, where, container));
   if (stack) return onEach((where) => findOwnedStack(ctx, where, stack));
   if (namespace) {

@@ -13,7 +13,7 @@ import type { Result } from '../../output/result.ts';
 import { text } from '../../output/result.ts';
 import { containerName, listContainers } from '../../portainer/docker/containers.ts';
 import { sendSpec } from '../../portainer/docker/swarm.ts';
-import { findEnvironment, resolveEnvironment } from '../../toolkit/environments.ts';
+import { environmentById, findEnvironment, resolveEnvironment } from '../../toolkit/environments.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { describeSettled } from '../../toolkit/waiting/containers.ts';
 import type { Converged } from '../../toolkit/waiting/services.ts';
@@ -116,7 +116,7 @@ async function ownerOf(ctx: Context, origin: Origin, given: Environment | undefi
   try {
     return await (findSubject(ctx, {
       [subject.kind]: subject.name,
-      environment: home && String(home.Id),
+      environment: home && environmentById(home.Id),
     }) as Promise<Subject>);
   } catch (error) {
     if (!(error instanceof NotFound)) throw error;

@@ -12,6 +12,7 @@ import { sampleStats } from '../../portainer/docker/dialect.ts';
 import { docker } from '../../portainer/docker/engine.ts';
 import { listNodes } from '../../portainer/docker/swarm.ts';
 import { orMissing } from '../../portainer/failure.ts';
+import { environmentById } from '../../toolkit/environments.ts';
 import { locateContainer, surveyDocker } from '../../toolkit/locate.ts';
 
 interface Capacity {
@@ -55,7 +56,7 @@ export async function containerStats(ctx: Context, request: StatsRequest): Promi
     ['running', 'paused'].includes(State) && isSameName(stackOf(Labels), stack);
   const { found, where } = await surveyDocker(
     ctx,
-    named?.environment.Id.toString() ?? request.environment,
+    named ? environmentById(named.environment.Id) : request.environment,
     async (each) => (named ? [named.value] : await listContainers(ctx, each)).filter(isWanted),
   );
   // Sampling comes after the survey, whose time limit is meant for quick questions.

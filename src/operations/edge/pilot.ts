@@ -15,7 +15,7 @@ import type { Environment } from '../../model/portainer.ts';
 import { plural } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { listContainers } from '../../portainer/docker/containers.ts';
-import { whyUnreachable } from '../../toolkit/environments.ts';
+import { environmentById, whyUnreachable } from '../../toolkit/environments.ts';
 import { environments } from '../../toolkit/nouns/built-in.ts';
 import { idsOf } from '../../toolkit/nouns/members.ts';
 import { lockOf, pathOf, resourceOf } from '../../toolkit/nouns/noun.ts';
@@ -159,7 +159,12 @@ async function tryOn(
       const own = containers.filter(({ Labels, State }) => Labels?.[COMPOSE_SERVICE] === service && State !== 'exited');
       if (own.length === 0) return `no Compose container of ${service} is running there.`;
       for (const { Id } of own) {
-        await updateContainer(ctx, { environment: String(device.Id), container: Id, image, despiteStack: true });
+        await updateContainer(ctx, {
+          environment: environmentById(device.Id),
+          container: Id,
+          image,
+          despiteStack: true,
+        });
       }
     }
     return undefined;

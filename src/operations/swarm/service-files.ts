@@ -40,12 +40,11 @@ export function withUses(container: ContainerSpec, kind: FileKind, uses: readonl
 const pathOf = (kind: FileKind, target: string): string =>
   /^(\/|[a-z]:\\)/i.test(target) ? target : `${kind === 'secret' ? '/run/secrets' : ''}/${target}`;
 
-/** "secret db at /run/secrets/db", for each. */
-export function describeUses(container: ContainerSpec | undefined): string[] {
-  return KINDS.flatMap((kind) =>
-    usesOf(container, kind).map(({ name, File }) => `${kind} ${name}${File ? ` at ${pathOf(kind, File.Name)}` : ''}`),
-  ).sort();
-}
+/** "db@/run/secrets/db", for each. */
+export const describeUses = (container: ContainerSpec | undefined, kind: FileKind): string[] =>
+  usesOf(container, kind)
+    .map(({ name, File }) => (File ? `${name}@${pathOf(kind, File.Name)}` : name))
+    .sort();
 
 const changedKinds = (change: FileChange): FileKind[] =>
   KINDS.filter((kind) => change[`add_${kind}s`]?.length || change[`remove_${kind}s`]?.length);

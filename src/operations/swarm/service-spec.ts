@@ -78,7 +78,8 @@ export function describeSpec(spec: ServiceSpec): object {
     digest: digest && shortId(digest),
     env: spec.TaskTemplate.ContainerSpec?.Env,
     ...limitsOf({ Memory, NanoCpus }),
-    mounts: describeUses(spec.TaskTemplate.ContainerSpec),
+    secrets: describeUses(spec.TaskTemplate.ContainerSpec, 'secret'),
+    configs: describeUses(spec.TaskTemplate.ContainerSpec, 'config'),
   };
 }
 

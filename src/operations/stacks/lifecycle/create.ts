@@ -99,8 +99,12 @@ export async function refuseTakenName(ctx: Context, place: Place & Pick<NewStack
 }
 
 /** Portainer deletes a same-named Swarm stack even for a user who may not see it, and so cannot rule it out. */
+export async function risksUnseenClash(ctx: Context, environment: Environment): Promise<boolean> {
+  return (await currentUser(ctx)).Role !== ADMINISTRATOR && Boolean(await swarmIdOf(ctx, environment));
+}
+
 async function refuseUnseenClash(ctx: Context, environment: Environment): Promise<void> {
-  if ((await currentUser(ctx)).Role === ADMINISTRATOR || !(await swarmIdOf(ctx, environment))) return;
+  if (!(await risksUnseenClash(ctx, environment))) return;
   refuse(
     `${environment.Name} is a Swarm manager, and this key does not see all its stacks. Creating a Compose stack would make Portainer delete any Swarm stack of the same name.`,
     'Deploy it with type swarm, which Portainer checks itself, or ask an administrator.',

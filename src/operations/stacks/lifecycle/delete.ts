@@ -30,7 +30,7 @@ import { knownMounts, oldestContainer } from '../redeploy/stack-data.ts';
 import { serviceLines } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import { changeStack, type Session } from '../session.ts';
-import { stackAt, swarmIdOf } from './create.ts';
+import { risksUnseenClash, stackAt, swarmIdOf } from './create.ts';
 import { doomedObjects } from './delete-kubernetes.ts';
 import { awaitRemoval, remainsOf } from './remains.ts';
 import { deletedStacks } from './undelete.ts';
@@ -41,6 +41,8 @@ interface Deletion {
   readonly objects: readonly KubeObject[];
   /** The volumes that Swarm would delete with its tasks. */
   readonly anonymous?: readonly Storage[];
+  /** The caller could not bring it back. */
+  readonly needsAdministrator?: boolean;
   /** What happens to the data. */
   readonly notes: readonly (string | false)[];
 }
@@ -79,10 +81,17 @@ async function planForDocker(session: Session, choice?: DataChoice): Promise<Del
   const losses = await folderLosses(ctx, environment, stack, ever, 'delete', () => oldestContainer(session));
   const { notes } = await decideData(ctx, { environment, losses, choice });
   const anonymous = source.type === 'swarm' ? [...mounts.values()].flat() : [];
-  return { before, objects: [], anonymous, notes: [...notes, ...(await remainsOf(session, mounts, losses))] };
+  const needsAdministrator =
+    history.isEnabled && source.type === 'compose' && (await risksUnseenClash(ctx, environment));
+  const noWayBack =
+    needsAdministrator &&
+    `This key cannot bring it back: on a Swarm manager only an administrator's may create a Compose stack, with stack_rollback on this server within ${DAYS_DELETED_STACKS_ARE_KEPT} days.`;
+  const remains = await remainsOf(session, mounts, losses);
+  return { before, objects: [], anonymous, needsAdministrator, notes: [...notes, ...remains, noWayBack] };
 }
 
-async function apply({ before, objects, anonymous = [], notes }: Deletion, session: Session): Promise<Result> {
+async function apply(deletion: Deletion, session: Session): Promise<Result> {
+  const { before, objects, anonymous = [], needsAdministrator, notes } = deletion;
   const { ctx, environment, stack, history, label, source } = session;
   const [user] = await Promise.all([currentUser(ctx), session.authorship.expectUnchanged()]);
   await keep(history, session, before, AS_FOUND);
@@ -107,7 +116,9 @@ async function apply({ before, objects, anonymous = [], notes }: Deletion, sessi
     notes: [
       left.length > 0 && `Not gone yet: ${some(left)}.`,
       ...notes,
-      history.isEnabled && `stack_rollback brings it back for ${DAYS_DELETED_STACKS_ARE_KEPT} days.`,
+      history.isEnabled &&
+        !needsAdministrator &&
+        `stack_rollback brings it back for ${DAYS_DELETED_STACKS_ARE_KEPT} days.`,
     ],
   });
 }

@@ -20,7 +20,7 @@ import { route } from '../../../portainer/route.ts';
 import { asCheckedOut, fetchFile, type Repository, shortCommit } from '../../../portainer/stacks/git.ts';
 import { concealVariables, listStacks, overridesOf } from '../../../portainer/stacks/stored.ts';
 import { currentUser } from '../../../portainer/version.ts';
-import { findEnvironment, resolveEnvironment } from '../../../toolkit/environments.ts';
+import { environmentById, findEnvironment, resolveEnvironment } from '../../../toolkit/environments.ts';
 import { lock } from '../../../toolkit/locks.ts';
 import { write } from '../../../toolkit/write.ts';
 import { carry } from '../../data/carry.ts';
@@ -94,7 +94,7 @@ export async function undelete(
 ): Promise<Result> {
   const { revisions, last } = deleted;
   const revision = args.revision === undefined ? last : revisionNumbered(revisions, args.revision);
-  const environment = await resolveEnvironment(ctx, String(last.environmentId));
+  const environment = await resolveEnvironment(ctx, environmentById(last.environmentId));
   const label = stackLabel(last.name, environment);
   const what = `${label}, as it was ${age(revision.savedAt)} ago`;
   const { Option: _, ResourceControl: access, ...settings } = last.settings;

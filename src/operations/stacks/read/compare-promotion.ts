@@ -14,6 +14,7 @@ import { STATUS } from '../../../model/stacks.ts';
 import { some } from '../../../output/format.ts';
 import { Registries } from '../../../portainer/docker/registry.ts';
 import { shortCommit, shortReference } from '../../../portainer/stacks/git.ts';
+import { environmentById } from '../../../toolkit/environments.ts';
 import { stacksIn } from '../find.ts';
 import { HostImages } from '../runtime/host-images.ts';
 import type { ServiceImage, Side } from './compare-side.ts';
@@ -38,7 +39,9 @@ export async function imagePromotion(ctx: Context, [from, to]: Both<Side>): Prom
   const assignments = (images: Iterable<readonly [string, string]>): string[] =>
     Array.from(images, (each) => each.join('='));
   const fixed = assignments([...all].filter(([name]) => !settable.has(name)));
-  const namesakes = (await stacksIn(ctx, String(environment.Id))).filter(({ stack }) => stack.Name === to.stack.Name);
+  const namesakes = (await stacksIn(ctx, environmentById(environment.Id))).filter(
+    ({ stack }) => stack.Name === to.stack.Name,
+  );
   const call = {
     stack: namesakes.length > 1 ? String(to.stack.Id) : to.stack.Name,
     environment: environment.Name,

@@ -4,7 +4,7 @@ import { refuse } from '../../../base/errors.ts';
 import type { Context } from '../../../context.ts';
 import { isFromGit, typeOf } from '../../../model/stacks.ts';
 import type { Result } from '../../../output/result.ts';
-import { resolveEnvironment } from '../../../toolkit/environments.ts';
+import { environmentById, resolveEnvironment } from '../../../toolkit/environments.ts';
 import { newStackName } from '../find.ts';
 import type { From } from '../lifecycle/deploy.ts';
 import { refuseSeveralSources } from '../lifecycle/deploy.ts';
@@ -33,7 +33,7 @@ export async function deployFrom(ctx: Context, given: From): Promise<Result> {
     );
   const environment = await resolveEnvironment(
     ctx,
-    args.environment ?? String(home.Id),
+    args.environment ?? environmentById(home.Id),
     type === 'kubernetes' ? type : 'docker',
   );
   if (isStack) return copyStack(ctx, origin.stack, home, environment, args);
