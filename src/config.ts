@@ -4,7 +4,7 @@ import * as z from 'zod';
 import { parseImage } from './base/image-reference.ts';
 import { parseSize } from './base/sizes.ts';
 
-export const PROFILES = ['BASE', 'DOCKER', 'KUBERNETES', 'GITOPS', 'EXEC', 'EDGE', 'ADMIN', 'RAW'] as const;
+export const PROFILES = ['BASE', 'DOCKER', 'KUBERNETES', 'GITOPS', 'EXEC', 'FILES', 'EDGE', 'ADMIN', 'RAW'] as const;
 export type Profile = (typeof PROFILES)[number];
 export const LOG_LEVELS = ['debug', 'info', 'warning', 'error', 'critical'] as const;
 export type Variables = Readonly<Record<string, string | undefined>>;
@@ -55,6 +55,12 @@ function profileSet(text: string): ReadonlySet<Profile> {
   return new Set(['BASE', ...z.array(z.enum(PROFILES)).parse(names)]);
 }
 
+/** Files hold more than the API shows, so a read-only server offers them only where FILES itself is named. */
+function profilesIn(profiles: ReadonlySet<Profile>, isReadOnly: boolean, named = ''): ReadonlySet<Profile> {
+  if (!isReadOnly || commaList(named.toUpperCase()).includes('FILES')) return profiles;
+  return new Set([...profiles].filter((profile) => profile !== 'FILES'));
+}
+
 const headerValue = z.string().regex(/^[\x20-\x7e]*$/);
 // In lower case, so that one of these replaces our own header of that name.
 const headerName = z
@@ -67,7 +73,7 @@ const settings = {
   PORTAINER_URL: converted(baseUrl).describe("Portainer's address, such as https://portainer.example.com:9443"),
   PORTAINER_API_KEY: headerValue.optional().describe('an access token from My account in Portainer, such as ptr_...'),
   PORTAINER_PROFILES: converted(profileSet)
-    .prefault('DOCKER,KUBERNETES,GITOPS,EXEC')
+    .prefault('DOCKER,KUBERNETES,GITOPS,EXEC,FILES')
     .describe(`some of ${PROFILES.join(', ')} and ALL, such as DOCKER,ADMIN`),
   PORTAINER_READ_ONLY: flag(false),
   PORTAINER_EXPOSE_ENV_VALUES: z
@@ -140,7 +146,7 @@ export function loadConfig(variables: Variables) {
   const config = {
     url: read('PORTAINER_URL'),
     apiKey: read('PORTAINER_API_KEY'),
-    profiles: read('PORTAINER_PROFILES'),
+    profiles: profilesIn(read('PORTAINER_PROFILES'), read('PORTAINER_READ_ONLY'), variables.PORTAINER_PROFILES),
     readOnly: read('PORTAINER_READ_ONLY'),
     exposeValues: read('PORTAINER_EXPOSE_ENV_VALUES') === true,
     exposePlainValues: read('PORTAINER_EXPOSE_ENV_VALUES') === 'plain',

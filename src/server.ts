@@ -15,6 +15,7 @@ import * as edgeStacks from './modules/edge-stacks.ts';
 import * as environmentGroups from './modules/environment-groups.ts';
 import * as environments from './modules/environments.ts';
 import * as exec from './modules/exec.ts';
+import * as files from './modules/files.ts';
 import * as fleet from './modules/fleet.ts';
 import * as gitSources from './modules/git-sources.ts';
 import * as guide from './modules/guide.ts';
@@ -51,6 +52,7 @@ export const MODULES: readonly Module[] = [
   [guide.register, 'BASE'],
   [proxy.register, 'BASE'],
   [exec.register, 'EXEC'],
+  [files.register, 'FILES'],
   [containers.register, 'DOCKER'],
   [docker.register, 'DOCKER'],
   [swarm.register, 'DOCKER'],

@@ -43,6 +43,8 @@ interface Scope {
   readonly isApplying?: boolean;
   /** Within a helper that only looks, which a plan and a dry run may run too. */
   readonly isLooking?: boolean;
+  /** Even a read may run it. */
+  readonly isForReads?: boolean;
   /** Where results are recorded. Absent within a step, of which only the whole is. */
   readonly tape?: Tape;
 }
@@ -79,6 +81,11 @@ export function looking<T>(work: () => T): T {
   return scopes.run({ ...currentScope(), isLooking: true }, work);
 }
 
+/** The same for the fixed commands that read files, which are all that a read tool may run. */
+export function lookingAtFiles<T>(work: () => T): T {
+  return scopes.run({ ...currentScope(), isLooking: true, isForReads: true }, work);
+}
+
 export const isLooking = (): boolean => currentScope().isLooking === true;
 
 /** For cleaning up, which must happen although the call was cancelled or ran out of time. */
@@ -88,8 +95,8 @@ export function uncancelled<T>(work: () => T): T {
 
 /** Stops a change that no write is responsible for. `what` names the request. */
 export function refuseStrayChange(what: string): void {
-  const { call, isApplying } = currentScope();
-  if ((call.mayWrite && isApplying) || (call.effect !== 'read' && isLooking())) return;
+  const { call, isApplying, isForReads } = currentScope();
+  if ((call.mayWrite && isApplying) || (call.effect !== 'read' && isLooking()) || isForReads) return;
   refuse(
     `${call.tool} may only read here, so ${what} was not sent.`,
     `Report this fault in portainer-mcp${call.mayWrite ? ': a change belongs in the apply step of write()' : ''}.`,

@@ -10,7 +10,7 @@ Usage:
 Settings are environment variables:
   PORTAINER_URL        such as https://portainer.example.com:9443 (required)
   PORTAINER_API_KEY    an access token from My account in Portainer (required)
-  PORTAINER_PROFILES   DOCKER,KUBERNETES,GITOPS,EXEC by default; also ADMIN, EDGE, ALL and RAW
+  PORTAINER_PROFILES   DOCKER,KUBERNETES,GITOPS,EXEC,FILES by default; also ADMIN, EDGE, ALL and RAW
   PORTAINER_READ_ONLY  1 removes every tool that writes
   PORTAINER_CA_FILE    the certificate to trust, if it is self-signed
 The rest are in docs/settings.md.`;

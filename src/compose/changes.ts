@@ -133,19 +133,25 @@ function applyEdits(masked: string, edits: Edit[]): string {
   const withLineBreaks = (text: string): string => text.replace(/\r?\n/g, lineBreakOf(masked));
   return edits.reduce((text, edit, index) => {
     const find = text.includes(edit.find) ? edit.find : withLineBreaks(edit.find);
-    const parts = find ? text.split(find) : [text];
-    if (parts.length === 1)
-      refuse(
-        `Edit ${index + 1}: its find text is not in the file.`,
-        `Copy it exactly from the file as shown, ${MASK} included.`,
-      );
-    if (parts.length > 2)
-      refuse(
-        `Edit ${index + 1}: its find text is in the file ${parts.length - 1} times.`,
-        'Include a neighbouring line, so that it matches once.',
-      );
-    return parts.join(withLineBreaks(edit.replace));
+    const at = matchOf(text, find, index);
+    return text.slice(0, at) + withLineBreaks(edit.replace) + text.slice(at + find.length);
   }, masked);
+}
+
+/** Where the find text of the edit at `index` is. It must be there once. */
+export function matchOf(text: string, find: string, index: number): number {
+  const parts = find ? text.split(find) : [text];
+  if (parts.length === 1)
+    refuse(
+      `Edit ${index + 1}: its find text is not in the file.`,
+      `Copy it exactly from the file as shown, ${MASK} included.`,
+    );
+  if (parts.length > 2)
+    refuse(
+      `Edit ${index + 1}: its find text is in the file ${parts.length - 1} times.`,
+      'Include a neighbouring line, so that it matches once.',
+    );
+  return text.indexOf(find);
 }
 
 /** Each name with its new value, or null to unset it. A mask sent back for a name that exists means "keep it". */

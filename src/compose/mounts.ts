@@ -58,19 +58,31 @@ function declared(mount: Mapping, stack: string, volumes: Project['volumes']): D
   return { ...common, kind: 'volume', name, key: source, subpath: textAt(mount, 'volume', 'subpath') };
 }
 
-/** The files that Compose writes into a service's container, since no file on the host holds them. */
-export function injectedFiles(source: StackSource, service: string): { path: string; content: string | undefined }[] {
+export interface DeclaredFile {
+  readonly path: string;
+  readonly section: 'configs' | 'secrets';
+  readonly key: string;
+  /** Compose writes it into the container, since no file on the host holds it. */
+  readonly isInjected: boolean;
+  readonly content: string | undefined;
+}
+
+/** A service's configs and secrets. */
+export function declaredFiles(source: StackSource, service: string): DeclaredFile[] {
   const project = projectOf(source);
   return (['configs', 'secrets'] as const).flatMap((section) =>
-    listOf(project.services.get(service)?.[section]).flatMap((reference) => {
+    listOf(project.services.get(service)?.[section]).map((reference) => {
       const key = textAt(reference, 'source') ?? '';
       const definition = project[section].get(key);
-      const variable = textAt(definition, 'environment');
-      if (!variable && !textAt(definition, 'content')) return [];
+      const [variable, content] = [textAt(definition, 'environment'), textAt(definition, 'content')];
       return {
+        ...{ section, key, isInjected: Boolean(variable || content) },
         path: posix.resolve(section === 'secrets' ? '/run/secrets' : '/', textAt(reference, 'target') ?? key),
-        content: variable ? variableValues(source).get(variable) : textAt(definition, 'content'),
+        content: variable ? variableValues(source).get(variable) : content,
       };
     }),
   );
 }
+
+export const injectedFiles = (source: StackSource, service: string): Pick<DeclaredFile, 'path' | 'content'>[] =>
+  declaredFiles(source, service).flatMap(({ path, content, isInjected }) => (isInjected ? { path, content } : []));

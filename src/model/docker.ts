@@ -95,7 +95,14 @@ export interface Container extends Decorated {
   Config: ContainerConfig;
   HostConfig: {
     Binds?: string[] | null;
-    Mounts?: { Type: string; Source?: string; Target: string; ReadOnly?: boolean }[] | null;
+    Mounts?:
+      | { Type: string; Source?: string; Target: string; ReadOnly?: boolean; VolumeOptions?: { Subpath?: string } }[]
+      | null;
+    Tmpfs?: Labels | null;
+    ReadonlyRootfs?: boolean;
+    Dns?: string[] | null;
+    DnsSearch?: string[] | null;
+    ExtraHosts?: string[] | null;
     VolumesFrom?: string[] | null;
     IpcMode?: string;
     PidMode?: string;

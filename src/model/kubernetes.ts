@@ -99,12 +99,23 @@ export interface Probe {
 export interface SecurityContext {
   privileged?: boolean;
   runAsUser?: number;
+  runAsGroup?: number;
+  runAsNonRoot?: boolean;
   fsGroup?: number;
   readOnlyRootFilesystem?: boolean;
   capabilities?: { add?: string[] };
 }
 
+export interface VolumeMount {
+  name: string;
+  mountPath: string;
+  subPath?: string;
+  subPathExpr?: string;
+  readOnly?: boolean;
+}
+
 export interface Container {
+  workingDir?: string;
   command?: string[];
   args?: string[];
   name: string;
@@ -112,7 +123,7 @@ export interface Container {
   env?: EnvVar[];
   envFrom?: { prefix?: string; secretRef?: DataRef; configMapRef?: DataRef }[];
   ports?: { name?: string; containerPort: number; hostPort?: number; protocol?: string }[];
-  volumeMounts?: { name: string; mountPath: string; subPath?: string; subPathExpr?: string; readOnly?: boolean }[];
+  volumeMounts?: VolumeMount[];
   livenessProbe?: Probe;
   readinessProbe?: Probe;
   startupProbe?: Probe;
@@ -129,7 +140,9 @@ export interface Volume {
   secret?: DataRef & { secretName: string };
   configMap?: DataRef;
   persistentVolumeClaim?: { claimName: string; readOnly?: boolean };
-  projected?: { sources?: { secret?: DataRef; configMap?: DataRef }[] };
+  projected?: { sources?: { secret?: DataRef; configMap?: DataRef; serviceAccountToken?: object }[] };
+  downwardAPI?: object;
+  csi?: { driver: string };
 }
 
 export interface PodSpec {
@@ -146,6 +159,7 @@ export interface PodSpec {
   hostAliases?: { hostnames?: string[] }[];
   hostNetwork?: boolean;
   hostPID?: boolean;
+  shareProcessNamespace?: boolean;
   securityContext?: SecurityContext;
   restartPolicy?: string;
 }
@@ -171,6 +185,7 @@ export interface ContainerStatus {
   restartCount: number;
   state?: ContainerState;
   lastState?: ContainerState;
+  user?: { linux?: { uid: number; gid: number } };
 }
 
 export interface Pod extends KubeObject {
@@ -180,6 +195,8 @@ export interface Pod extends KubeObject {
     message?: string;
     containerStatuses?: ContainerStatus[];
     initContainerStatuses?: ContainerStatus[];
+    ephemeralContainerStatuses?: ContainerStatus[];
+    podIP?: string;
   };
 }
 

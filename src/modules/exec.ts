@@ -3,7 +3,7 @@ import { tryParseJson } from '../base/json.ts';
 import type { Context } from '../context.ts';
 import { execCommand } from '../operations/exec/run.ts';
 
-import { optional, required } from '../tool/inputs.ts';
+import { flag, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
 const MOST_SECONDS = 3600;
@@ -20,6 +20,7 @@ const input = {
   namespace: optional,
   environment: optional,
   user: optional,
+  toolbox: flag.describe('Beside it, even if down, with curl'),
   timeout_seconds: z.int().min(1).max(MOST_SECONDS).optional(),
 };
 

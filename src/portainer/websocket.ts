@@ -1,4 +1,4 @@
-import { currentCall, currentSignal, refuseStrayChange } from '../base/call.ts';
+import { currentCall, currentSignal, isLooking, refuseStrayChange } from '../base/call.ts';
 import type { Context } from '../context.ts';
 import { portainerDispatcher, USER_AGENT } from './dispatcher.ts';
 import { credentials } from './link.ts';
@@ -12,18 +12,20 @@ interface Socket {
   readonly query: Query;
   readonly protocol?: string;
   readonly timeoutMs: number;
+  /** Sent once it is open. */
+  readonly messages?: readonly Buffer[];
 }
 
 /** Hands each message to `onMessage` until that returns true, the other side closes, or time is up. */
 export async function listen(
   ctx: Context,
-  { path, query, protocol, timeoutMs }: Socket,
+  { path, query, protocol, timeoutMs, messages = [] }: Socket,
   onMessage: (message: Buffer) => boolean,
 ): Promise<Ending> {
   refuseStrayChange(`the command for ${path}`);
   const { config } = ctx;
   const { journal } = currentCall();
-  journal?.record({ key: 'changed', change: 'made' });
+  if (!isLooking()) journal?.record({ key: 'changed', change: 'made' });
   await journal?.beforeChange();
   const [{ WebSocket }, dispatcher] = await Promise.all([
     import('./lazy-undici.ts'),
@@ -31,7 +33,7 @@ export async function listen(
   ]);
   const signal = currentSignal();
   signal.throwIfAborted();
-  currentCall().committed = true;
+  currentCall().committed ||= !isLooking();
   const url = `${config.url.origin}${config.url.prefix}/api${path}?${searchParams(query)}`;
   const socket = new WebSocket(url, {
     protocols: protocol ? [protocol] : [],
@@ -56,6 +58,7 @@ export async function listen(
     signal.addEventListener('abort', abort);
     socket.onopen = () => {
       isOpen = true;
+      for (const message of messages) socket.send(message);
     };
     socket.onmessage = ({ data }) => onMessage(Buffer.from(data)) && end('closed');
     socket.onclose = socket.onerror = () => end(isOpen ? 'closed' : 'refused');

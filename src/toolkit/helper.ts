@@ -1,10 +1,10 @@
 // A short-lived container that does a job on the host, with the least that the job needs.
 
-import { looking, poll, uncancelled } from '../base/call.ts';
+import { currentCall, looking, poll, uncancelled } from '../base/call.ts';
 import { durableRandom } from '../base/durable.ts';
 import { ToolError, toolError } from '../base/errors.ts';
 import type { Context } from '../context.ts';
-import type { Container } from '../model/docker.ts';
+import type { Container, Decorated } from '../model/docker.ts';
 import { onNode } from '../model/docker-labels.ts';
 import type { Environment } from '../model/portainer.ts';
 import { ADMINISTRATOR } from '../model/portainer.ts';
@@ -36,9 +36,32 @@ export interface HelperJob {
   readonly mounts: readonly HelperMount[];
   /** By default, PORTAINER_MCP_HELPER_IMAGE. */
   readonly image?: string;
+  readonly beside?: Beside;
+  /** The engine removes it when its script ends. */
+  readonly removesItself?: boolean;
+  /** For one that is not on record: by this, a write that is taken up finds and removes the one that it left. */
+  readonly fixedName?: string;
 }
 
+/** A container of which the helper shares something. */
+export interface Beside {
+  readonly container: { readonly Id: string } & Decorated;
+  readonly shares: 'volumes' | 'processes';
+  /** Its network, where it needs one. */
+  readonly hostConfig?: Partial<Container['HostConfig']>;
+}
+
+/** The job of a helper that waits for commands. It is gone after `seconds`, whatever becomes of us. */
+export const waiting = (seconds: number): Pick<HelperJob, 'script' | 'args' | 'removesItself'> => ({
+  script: 'exec sleep "$1"',
+  args: [String(seconds)],
+  removesItself: true,
+});
+
 export interface Helper {
+  readonly id: string;
+  /** Docker's API on its node. */
+  readonly engine: Api;
   /** Docker's API for its container. */
   readonly api: Api;
   start(): Promise<void>;
@@ -51,6 +74,10 @@ export interface Helper {
   printed(line: string, limitMs: number): Promise<void>;
   /** Waits for its end and returns what it printed. It throws if the script failed. */
   output(limitMs: number): Promise<string>;
+}
+
+export interface OpenHelper extends Helper {
+  remove(): Promise<unknown>;
 }
 
 /** The helper's image cannot be had, or this user may not run it. */
@@ -72,31 +99,44 @@ export async function withHelper<T>(
   job: HelperJob,
   work: (helper: Helper) => Promise<T>,
 ): Promise<T> {
-  const engine = docker(ctx, environment, onNode(job.mounts[0]?.storage.node));
-  const api = engine.at(route`/containers/${await create(ctx, environment, engine, job)}`);
+  const helper = await openHelper(ctx, environment, job);
   try {
-    return await work({
-      api,
-      start: () => api.post('/start', {}),
-      async exec(script, args, onData, timeoutMs) {
-        const Cmd = ['sh', '-c', script, 'sh', ...args];
-        const { Id } = await api.post<{ Id: string }>('/exec', { Cmd, AttachStdout: true, AttachStderr: true });
-        const body = { Detach: false, Tty: false };
-        return !(await engine.request('POST', route`/exec/${Id}/start`, { body, onData, timeoutMs })).isInferred;
-      },
-      isRunning: async () => (await api.get<Container>('/json')).State.Running,
-      log: () => logOf(api),
-      printed: (line, limitMs) => awaitLine(api, line, limitMs),
-      output: (limitMs) => outputOf(api, limitMs),
-    });
+    return await work(helper);
   } finally {
-    await uncancelled(() => orMissing(api.delete('', { query: { force: true } }), 404, 409));
+    await helper.remove();
   }
 }
 
+/** The same for a caller that removes it. */
+export async function openHelper(ctx: Context, environment: Environment, job: HelperJob): Promise<OpenHelper> {
+  const engine = docker(ctx, environment, nodeFor(job));
+  const id = await create(ctx, environment, engine, job);
+  const api = engine.at(route`/containers/${id}`);
+  return {
+    ...{ id, engine, api },
+    start: () => api.post('/start', {}),
+    async exec(script, args, onData, timeoutMs) {
+      const Cmd = ['sh', '-c', script, 'sh', ...args];
+      const { Id } = await api.post<{ Id: string }>('/exec', { Cmd, AttachStdout: true, AttachStderr: true });
+      const body = { Detach: false, Tty: false };
+      return !(await engine.request('POST', route`/exec/${Id}/start`, { body, onData, timeoutMs })).isInferred;
+    },
+    isRunning: async () => (await api.get<Container>('/json')).State.Running,
+    log: () => logOf(api),
+    printed: (line, limitMs) => awaitLine(api, line, limitMs),
+    output: (limitMs) => outputOf(api, limitMs),
+    remove: () => remove(api),
+  };
+}
+
+const nodeFor = ({ beside, mounts }: HelperJob): Decorated => beside?.container ?? onNode(mounts[0]?.storage.node);
+
+const remove = (api: Api): Promise<unknown> =>
+  uncancelled(() => orMissing(api.delete('', { query: { force: true } }), 404, 409));
+
 async function create(ctx: Context, environment: Environment, engine: Api, job: HelperJob): Promise<string> {
   const { script, args = [], mounts, image = ctx.config.helperImage } = job;
-  const node = onNode(mounts[0]?.storage.node);
+  const node = nodeFor(job);
   const [user, local] = await Promise.all([currentUser(ctx), inspectImage(ctx, environment, image, node)]);
   if (!local)
     await pullImage(ctx, environment, image, { node }).catch((error: unknown) => {
@@ -107,7 +147,6 @@ async function create(ctx: Context, environment: Environment, engine: Api, job: 
       );
     });
   const isMade = ({ storage, isWritable }: HelperMount): boolean => storage.kind === 'folder' && isWritable === true;
-  const capabilities = mounts.some(({ isWritable }) => isWritable) ? KEEPING_OWNERS : ['DAC_OVERRIDE'];
   const body = {
     Image: image,
     Entrypoint: ['sh', '-ec', script, 'sh'],
@@ -122,11 +161,19 @@ async function create(ctx: Context, environment: Environment, engine: Api, job: 
       Binds: mounts.filter(isMade).map(({ storage, at }) => `${storage.name}:${at}`),
       Mounts: mounts.filter((each) => !isMade(each)).map(dockerMount),
       // Portainer may forbid a standard user any change to capabilities, also dropping them.
-      ...(user.Role === ADMINISTRATOR && { CapDrop: ['ALL'], CapAdd: capabilities, SecurityOpt: ['label=disable'] }),
+      ...(user.Role === ADMINISTRATOR && {
+        CapDrop: ['ALL'],
+        CapAdd: capabilitiesFor(job),
+        SecurityOpt: ['label=disable'],
+      }),
+      ...(job.removesItself && { AutoRemove: true }),
+      ...(job.beside && sharing(job.beside)),
     },
   };
-  const suffix = durableRandom(`helper ${environment.Id} ${JSON.stringify([job.name, args, mounts])}`, 6);
+  const suffix =
+    job.fixedName ?? durableRandom(`helper ${environment.Id} ${JSON.stringify([job.name, args, mounts])}`, 6);
   const query = { name: `portainer-mcp-helper-${suffix}` };
+  if (job.fixedName && currentCall().journal?.isResumed) await remove(engine.at(route`/containers/${query.name}`));
   const created = await uncancelled(() => engine.post<{ Id: string }>('/containers/create', body, { query })).catch(
     (error: unknown) => {
       if (!hasStatus(error, 403)) throw error;
@@ -140,6 +187,15 @@ async function create(ctx: Context, environment: Environment, engine: Api, job: 
 }
 
 const KEEPING_OWNERS = ['DAC_OVERRIDE', 'CHOWN', 'FOWNER', 'FSETID', 'MKNOD'];
+
+function capabilitiesFor({ mounts, beside }: HelperJob): string[] {
+  if (beside) return [...KEEPING_OWNERS, beside.shares === 'processes' ? 'SYS_PTRACE' : 'NET_RAW'];
+  return mounts.some(({ isWritable }) => isWritable) ? KEEPING_OWNERS : ['DAC_OVERRIDE'];
+}
+
+function sharing({ container: { Id }, shares, hostConfig }: Beside): object {
+  return { ...(shares === 'volumes' ? { VolumesFrom: [Id] } : { PidMode: `container:${Id}` }), ...hostConfig };
+}
 
 function dockerMount({ storage: { kind, name }, at, isWritable }: HelperMount): object {
   const type = kind === 'volume' ? { Type: 'volume', VolumeOptions: { NoCopy: true } } : { Type: 'bind' };

@@ -9,12 +9,12 @@ import { registryOf } from '../support/in-process.ts';
 
 // Adding a tool is a decision, so it is written down here too.
 const EFFECTS = {
-  read: `environment_list system_status diagnose fleet_search changes logs guide portainer_proxy docker_proxy
+  read: `environment_list system_status diagnose fleet_search changes logs guide file_read portainer_proxy docker_proxy
     kubernetes_proxy container_list container_inspect container_stats docker_list image_updates disk_usage
     stack_list stack_inspect template_list git_source_list k8s_list k8s_inspect helm_list environment_group_list
     tag_list user_list team_list access_list registry_list webhook_list helm_repo_list settings_inspect
     activity_list edge_list edge_group_list edge_stack_list edge_job_list`,
-  write: `exec container_control container_update docker_save service_update data_backup data_restore stack_deploy stack_update stack_control
+  write: `exec file_write container_control container_update docker_save service_update data_backup data_restore stack_deploy stack_update stack_control
     stack_rollback template_save git_source_save k8s_apply k8s_control helm_deploy environment_save
     environment_snapshot environment_group_save tag_save user_save team_save access_save registry_save
     webhook_save helm_repo_save settings_save backup edge_group_save edge_stack_save edge_job_save proxy_write`,
@@ -49,7 +49,7 @@ test('every tool has the effect that was decided, and annotations that follow fr
 
 test('read-only mode lists the reads and nothing else', () => {
   assert.deepEqual(
-    namesOf(registryOf({ PORTAINER_PROFILES: 'ALL,RAW', PORTAINER_READ_ONLY: '1' })),
+    namesOf(registryOf({ PORTAINER_PROFILES: 'ALL,RAW,FILES', PORTAINER_READ_ONLY: '1' })),
     EFFECTS.read.split(/\s+/).sort(),
   );
 });

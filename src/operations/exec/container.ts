@@ -41,12 +41,21 @@ export async function execInContainer(
   if (Status !== 'running')
     refuse(
       `${target} is ${Status}, so nothing can run in it.`,
-      'See why with container_inspect, or use container_control.',
+      'Pass toolbox: true to run it beside the container, with its volumes and networks. For a file, use file_read.',
     );
   const engine = docker(ctx, environment, container);
+  return runInContainer(ctx, { engine, id: container.Id, target, user: wanted.user }, argv, timeoutMs);
+}
+
+export async function runInContainer(
+  ctx: Context,
+  { engine, id: containerId, target, user }: { engine: Api; id: string; target: string; user?: string },
+  argv: readonly string[],
+  timeoutMs: number,
+): Promise<Executed> {
   const create = async (Cmd: readonly string[], Env?: string[]): Promise<string> => {
-    const body = { Cmd, Env, User: wanted.user, AttachStdout: true, AttachStderr: true };
-    return (await engine.post<{ Id: string }>(route`/containers/${container.Id}/exec`, body)).Id;
+    const body = { Cmd, Env, User: user, AttachStdout: true, AttachStderr: true };
+    return (await engine.post<{ Id: string }>(route`/containers/${containerId}/exec`, body)).Id;
   };
   const mark = `${MARK}=${randomUUID()}`;
   const id = await create(argv, [mark]);

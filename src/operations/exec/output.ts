@@ -12,6 +12,8 @@ export interface Executed {
   readonly wasEnded?: boolean;
 }
 
+export type Run = (argv: readonly string[]) => Promise<Executed>;
+
 const MOST_OUTPUT_MIB = 1;
 const LONGEST_SECRET = 4096;
 

@@ -2,33 +2,33 @@
 
 import { randomUUID } from 'node:crypto';
 import { refuse, toolError } from '../../base/errors.ts';
-import { tryParseJson } from '../../base/json.ts';
 import type { Context } from '../../context.ts';
-import { podVerdict, statusesOf } from '../../health/kubernetes.ts';
-import type { Pod } from '../../model/kubernetes.ts';
-import { PODS } from '../../model/kubernetes-kinds.ts';
-import { orMissing } from '../../portainer/failure.ts';
-import { type Cluster, UNROUTABLE } from '../../portainer/kubernetes/cluster.ts';
+import { podVerdict } from '../../health/kubernetes.ts';
 import { concealPodSecrets } from '../../portainer/kubernetes/pods.ts';
-import { isAtLeast } from '../../portainer/version.ts';
 import type { Ending } from '../../portainer/websocket.ts';
 import { listen } from '../../portainer/websocket.ts';
 import { chooseContainer } from '../../toolkit/pod-containers.ts';
 import { locatePods, type PodTarget } from '../kubernetes/locate.ts';
+import { execOverChannels, handshakeFailed, hasChannels, type PodCommand } from './channels.ts';
+import { bestPod, describeContainer, isRunningIn } from './choose-pod.ts';
 import type { Executed } from './output.ts';
 import { Output } from './output.ts';
-
-interface Command {
-  readonly cluster: Cluster;
-  readonly pod: Pod;
-  readonly container: string;
-  readonly argv: readonly string[];
-  readonly timeoutMs: number;
-}
 
 type Outcome = Omit<Executed, 'target'>;
 
 const CANNOT_EXECUTE = 126;
+
+/** From here on, the call's answer hides that pod's secrets. */
+export async function findPod(
+  ctx: Context,
+  target: PodTarget,
+): Promise<Pick<PodCommand, 'cluster' | 'pod' | 'container'>> {
+  const { cluster, pods } = await locatePods(ctx, target);
+  const container = chooseContainer(pods, target.container);
+  const pod = bestPod(pods, container);
+  await concealPodSecrets(ctx, cluster.environment, pod);
+  return { cluster, pod, container };
+}
 
 export async function execInPod(
   ctx: Context,
@@ -36,50 +36,26 @@ export async function execInPod(
   argv: readonly string[],
   timeoutMs: number,
 ): Promise<Executed> {
-  const { cluster, pods } = await locatePods(ctx, target);
-  const container = chooseContainer(pods, target.container);
-  const pod = runningPod(pods, container);
-  const { name, namespace } = pod.metadata;
-  const [hasChannels] = await Promise.all([isAtLeast(ctx, '2.39'), concealPodSecrets(ctx, cluster.environment, pod)]);
-  const run = hasChannels && name !== UNROUTABLE && namespace !== UNROUTABLE ? overChannels : overTerminal;
-  const outcome = await run({ cluster, pod, container, argv, timeoutMs });
-  return { target: `${container} of pod ${name} in ${namespace} on ${cluster.environment.Name}`, ...outcome };
+  const { cluster, pod, container } = await findPod(ctx, target);
+  if (!isRunningIn(pod, container))
+    refuse(
+      `The container ${container} of ${pod.metadata.name} is not running: the pod is ${podVerdict(pod).state}.`,
+      'See why with k8s_inspect or logs, or pass toolbox: true to run it beside the container.',
+    );
+  const outcome = await runInPod({ cluster, pod, container, argv, timeoutMs });
+  return { target: describeContainer(cluster, pod, container), ...outcome };
 }
 
-function runningPod(pods: readonly Pod[], container: string): Pod {
-  const running = pods.filter((pod) => statusesOf(pod).some(({ name, state }) => name === container && state?.running));
-  const chosen = running.find((pod) => podVerdict(pod).level === 'ok') ?? running[0];
-  if (chosen) return chosen;
-  const [pod] = pods as [Pod];
-  return refuse(
-    `The container ${container} of ${pod.metadata.name} is not running: the pod is ${podVerdict(pod).state}.`,
-    'See why with k8s_inspect or logs.',
-  );
+export async function runInPod(command: PodCommand): Promise<Outcome> {
+  return ((await hasChannels(command.cluster, command.pod)) ? overChannels : overTerminal)(command);
 }
 
-interface ExitStatus {
-  status?: string;
-  message?: string;
-  details?: { causes?: { reason: string; message: string }[] };
-}
-
-/** Kubernetes' own protocol: each message starts with its channel, which is 1 stdout, 2 stderr or 3 the exit status. */
-async function overChannels({ cluster, pod, container, argv, timeoutMs }: Command): Promise<Outcome> {
-  const { ctx, api } = cluster;
-  const path = cluster.path(PODS, pod.metadata, 'exec');
-  const query = { container, stdout: true, stderr: true, command: argv };
-  const [stdout, stderr, exit] = [new Output(ctx), new Output(ctx), new Output(ctx)];
-  const ending = await listen(
-    ctx,
-    { path: api.prefix + path, query, protocol: 'v4.channel.k8s.io', timeoutMs },
-    (message) => {
-      [stdout, stderr, exit][(message[0] ?? 0) - 1]?.add(message.subarray(1));
-      return false;
-    },
-  );
-  // A websocket hides why its handshake failed. Without the upgrade, the same request runs nothing and says why.
-  if (ending === 'refused') await orMissing(api.request('GET', path, { query }), 400).then(handshakeFailed);
-  const status = tryParseJson(exit.text()) as ExitStatus | undefined;
+async function overChannels(command: PodCommand): Promise<Outcome> {
+  const [stdout, stderr] = [new Output(command.cluster.ctx), new Output(command.cluster.ctx)];
+  const { ending, status } = await execOverChannels(command, ({ isStderr, payload }) => {
+    (isStderr ? stderr : stdout).add(payload);
+    return true;
+  });
   const code =
     status?.status === 'Success' ? 0 : status?.details?.causes?.find(({ reason }) => reason === 'ExitCode')?.message;
   if (status && code === undefined) {
@@ -95,7 +71,7 @@ async function overChannels({ cluster, pod, container, argv, timeoutMs }: Comman
  * Portainer's console, for versions whose proxy cannot upgrade. It is a terminal, splits the command at spaces and
  * reports no exit code, so a shell script without a space runs the command and prints the code after a marker.
  */
-async function overTerminal({ cluster, pod, container, argv, timeoutMs }: Command): Promise<Outcome> {
+async function overTerminal({ cluster, pod, container, argv, timeoutMs }: PodCommand): Promise<Outcome> {
   const { ctx, environment } = cluster;
   const marker = randomUUID();
   const quote = (word: string): string => `'${word.replaceAll("'", `'\\''`).replaceAll(' ', `'"$s"'`)}'`;
@@ -124,11 +100,4 @@ function finish(ending: Ending, stdout: string, stderr: string, code: string | n
     );
   }
   return { stdout, stderr, exitCode: code === undefined ? undefined : Number(code), timedOut: code === undefined };
-}
-
-function handshakeFailed(): never {
-  return toolError(
-    'The websocket to the pod could not be opened, so nothing ran.',
-    'Check that any reverse proxy in front of Portainer passes websockets, and that this key may run commands there.',
-  );
 }

@@ -6,14 +6,17 @@ import { text } from '../../output/result.ts';
 import { write } from '../../toolkit/write.ts';
 import type { PodTarget } from '../kubernetes/locate.ts';
 import { execInContainer } from './container.ts';
-import type { Executed } from './output.ts';
+import type { Executed, Run } from './output.ts';
 import { execInPod } from './pod.ts';
+import { besideContainer, besidePod } from './toolbox.ts';
 
-type Run = (argv: readonly string[]) => Promise<Executed>;
+/** Gives `work` the way to run commands, for as long as it takes. */
+type Host = (work: (run: Run) => Promise<Executed>) => Promise<Executed>;
 
 export interface Exec extends PodTarget {
   readonly command: string | string[];
   readonly user?: string;
+  readonly toolbox?: boolean;
   readonly timeout_seconds?: number;
 }
 
@@ -24,12 +27,9 @@ export function execCommand(ctx: Context, args: Exec): Promise<Result> {
     resource: `command in ${args.pod ?? args.workload ?? args.container}`,
     check: 'another exec',
     read: async () => undefined,
-    plan: () => runner(ctx, args),
-    apply: async (run) =>
-      report(
-        await durableOnce('exec', () => runCommand(run, args.command), cutOff),
-        args.timeout_seconds ?? DEFAULT_SECONDS,
-      ),
+    plan: () => hostOf(ctx, args),
+    apply: async (host) =>
+      report(await host((run) => durableOnce('exec', () => runCommand(run, args.command), cutOff)), args),
   });
 }
 
@@ -39,15 +39,18 @@ const cutOff = async (): Promise<never> =>
     'Check its effect before repeating it.',
   );
 
-function runner(ctx: Context, args: Exec): Run {
-  const { container, pod, workload, namespace, user, timeout_seconds = DEFAULT_SECONDS } = args;
+function hostOf(ctx: Context, args: Exec): Host {
+  const { container, pod, workload, namespace, user, toolbox, timeout_seconds = DEFAULT_SECONDS } = args;
   if (pod || workload) {
     if (user) refuse('Kubernetes cannot run a command as another user.', 'Leave out user.');
-    return (words) => execInPod(ctx, args, words, timeout_seconds * 1000);
+    if (toolbox) return (work) => besidePod(ctx, args, timeout_seconds, work);
+    return (work) => work((words) => execInPod(ctx, args, words, timeout_seconds * 1000));
   }
   if (!container || namespace)
     refuse('Nothing was named to run it in.', 'Pass container for Docker, or pod or workload.');
-  return (words) => execInContainer(ctx, { ...args, container }, words, timeout_seconds * 1000);
+  const target = { ...args, container };
+  if (toolbox) return (work) => besideContainer(ctx, target, timeout_seconds, work);
+  return (work) => work((words) => execInContainer(ctx, target, words, timeout_seconds * 1000));
 }
 
 /** What the runtime prints, in place of the command's output, when it could not start it. */
@@ -61,14 +64,20 @@ async function runCommand(run: Run, command: string | string[]): Promise<Execute
   if (!startFailure(outcome)?.includes('"sh"')) return outcome;
   // Some images have no shell, and plain words need none.
   if (/^[\w@%+=:,./ -]+$/.test(command)) return run(command.trim().split(/ +/));
-  return toolError(`${outcome.target} has no shell.`, 'Pass command as a JSON array, such as ["app", "--version"].');
+  return toolError(
+    `${outcome.target} has no shell.`,
+    `${USE_TOOLBOX} For a program of its own, pass command as a JSON array, such as ["app", "--version"].`,
+  );
 }
 
-function report(outcome: Executed, seconds: number): Result {
+function report(outcome: Executed, { toolbox, timeout_seconds: seconds = DEFAULT_SECONDS }: Exec): Result {
   const { target, stdout, stderr, exitCode, timedOut, wasEnded } = outcome;
   const failure = startFailure(outcome);
   if (failure)
-    toolError(`The command did not start in ${target}: ${failure.trim()}.`, 'Check the program and the user.');
+    toolError(
+      `The command did not start in ${target}: ${failure.trim()}.`,
+      `Check the program and the user.${toolbox ? '' : ` ${USE_TOOLBOX}`}`,
+    );
   const head = timedOut
     ? `Timed out after ${seconds} s in ${target}, and ${wasEnded ? 'was ended' : 'may still be running'}.`
     : `Exit code ${exitCode ?? 'unknown'} in ${target}.`;
@@ -80,8 +89,14 @@ function report(outcome: Executed, seconds: number): Result {
   return text([head, ...(streams.length > 0 ? streams : ['No output.'])].join('\n'), {
     failed: timedOut,
     whenCut: 'Narrow it with grep, head or tail.',
-    notes: [timedOut && 'Raise timeout_seconds, or run it in the background with its output sent to a file.'],
+    notes: [
+      timedOut &&
+        `Raise timeout_seconds${toolbox ? '' : ', or run it in the background with its output sent to a file'}.`,
+      exitCode === NOT_FOUND && !toolbox && USE_TOOLBOX,
+    ],
   });
 }
 
 const DEFAULT_SECONDS = 30;
+const NOT_FOUND = 127;
+const USE_TOOLBOX = 'Pass toolbox: true for a shell with curl and busybox, on its network and volumes.';

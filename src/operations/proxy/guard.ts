@@ -34,7 +34,7 @@ export function parseRawPath(given: string, params = new URLSearchParams()): Raw
 export const encodePath = (path: string): string => `/${segments(path.slice(1))}`;
 
 const EXEC = 'opens a session in a container. Use exec';
-const FILES = 'streams files, which cannot be masked. Use exec to read one';
+const FILES = 'streams files, which cannot be masked. Use file_read';
 const POWER = 'hands out a credential. Get it in Portainer itself';
 const FETCHES = "makes Portainer fetch a caller's URL. For charts, use helm_list";
 

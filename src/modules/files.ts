@@ -1,0 +1,49 @@
+import * as z from 'zod';
+import type { Context } from '../context.ts';
+import { readPath } from '../operations/files/read.ts';
+import { writeFile } from '../operations/files/write.ts';
+import { fileChangeInputs } from '../operations/stacks/inputs.ts';
+import { optional, required, view } from '../tool/inputs.ts';
+import type { ToolServer } from '../tool/types.ts';
+
+const place = { container: optional, volume: optional, pod: optional, environment: optional };
+/** A pod's namespace is found where its name is unique, and `pod` takes deployment/web too. */
+const unlisted = { namespace: optional, workload: optional };
+const positive = z.int().min(1).optional();
+
+export function register(server: ToolServer, ctx: Context): void {
+  server.registerTool(
+    'file_read',
+    {
+      title: 'Read file',
+      description: 'Show a file or list a folder in a container (even stopped), volume or pod.',
+      effect: 'read',
+      returnsText: true,
+      input: { path: optional, ...place, search: optional, tail: positive, offset: view.offset, limit: view.limit },
+      unlisted,
+    },
+    (args) => readPath(ctx, args),
+  );
+
+  server.registerTool(
+    'file_write',
+    {
+      title: 'Write file',
+      description: 'Edit or make a file there. revision puts an earlier one back.',
+      effect: 'write',
+      input: {
+        path: required,
+        ...place,
+        edits: fileChangeInputs.edits,
+        content: z.string().optional(),
+        base_revision: optional,
+        revision: positive,
+      },
+      unlisted,
+      restoresMasks: ['content', 'edits'],
+    },
+    // Some clients send "" for what they leave out, so it empties a file only where nothing else is asked for.
+    ({ content, ...args }) =>
+      writeFile(ctx, { ...args, content: content || (args.edits?.length || args.revision ? undefined : content) }),
+  );
+}

@@ -1,0 +1,83 @@
+import { currentCall } from '../../base/call.ts';
+import { durableStep } from '../../base/durable.ts';
+import { refuse, ToolError } from '../../base/errors.ts';
+import type { Context } from '../../context.ts';
+import { bytes } from '../../output/format.ts';
+import { type Result, text } from '../../output/result.ts';
+import { withDiff } from '../../toolkit/with-diff.ts';
+import { StartOver, write } from '../../toolkit/write.ts';
+import { onFirst } from './disks/disk.ts';
+import { Visit } from './disks/visit.ts';
+import { FileHistory } from './history.ts';
+import { openPlace } from './places/open.ts';
+import { type Change, type Current, type FileWrite, lastingNote, planChange, readCurrent } from './plan.ts';
+
+export async function writeFile(ctx: Context, args: FileWrite): Promise<Result> {
+  const hasText = args.content !== undefined || Boolean(args.edits?.length);
+  if (hasText === (args.revision !== undefined))
+    refuse(
+      hasText ? 'revision does not go with edits or content.' : 'No change was asked for.',
+      'Pass edits, content or revision.',
+    );
+  const visit = new Visit(ctx);
+  const { place, path } = await openPlace(ctx, visit, args);
+  const historyOf = ({ spot }: Current): FileHistory =>
+    new FileHistory(ctx.config, place.environment.Id, spot.identity);
+  // A step has helpers of its own, since those of a run that was cut off may be gone when it is taken up.
+  const step = <T>(key: string, work: () => Promise<T>): Promise<T> => durableStep(key, () => visit.during(work));
+  const { container, volume, pod, workload, namespace } = args;
+  const target = { environment: place.environment.Name, container, volume, pod, workload, namespace, path };
+
+  return write(ctx, {
+    locks: place.locks,
+    resource: `file ${path} in ${place.label}`,
+    check: 'file_read',
+    read: () => step('read file', () => readCurrent(place, path, args)),
+    plan: (current) => planChange(ctx, current, historyOf(current), args),
+    preview: (change, current) => answer(ctx, change, current, 'planned', [lastingNote(current.spot)]),
+    async apply(change, current) {
+      if (change.isSame) return answer(ctx, change, current, 'done', []);
+      const { spot } = current;
+      const history = historyOf(current);
+      const earlier = { change: currentCall().journal?.id, target, content: current.content ?? null };
+      const revision = await durableStep('keep file', () => history.record(earlier));
+      const wayBack = revision && `The earlier state is kept: file_write with revision: ${revision} puts it back.`;
+      const replace = (): Promise<boolean> =>
+        onFirst(place.disks(spot, 'write'), (disk) => disk.replace({ file: spot.entry, ...change }));
+      const isWritten = await step('write file', replace).catch((error: unknown) => {
+        if (wayBack && error instanceof ToolError) ctx.note(wayBack);
+        throw error;
+      });
+      if (!isWritten) {
+        if (revision) await history.forget(revision);
+        throw new StartOver();
+      }
+      return answer(ctx, change, current, 'done', [
+        change.after && lastingNote(spot),
+        place.reload,
+        wayBack || undefined,
+      ]);
+    },
+  });
+}
+
+const VERBS = {
+  planned: { make: 'Would make', change: 'Would change', remove: 'Would remove' },
+  done: { make: 'Made', change: 'Changed', remove: 'Removed' },
+} as const;
+
+function answer(
+  ctx: Context,
+  change: Change,
+  { name, spot }: Current,
+  when: keyof typeof VERBS,
+  notes: (string | undefined)[],
+): Result {
+  const { before, after, diff, isSame } = change;
+  if (isSame) return text(`${name} is already so. Nothing was changed.`);
+  const verb = VERBS[when][!after ? 'remove' : before ? 'change' : 'make'];
+  const size = after && !before ? ` (${bytes(after.length)})` : '';
+  const source =
+    spot.mount?.kind === 'storage' && !name.includes(spot.mount.source) ? `, in the ${spot.mount.source}` : '';
+  return text(withDiff(ctx, `${verb} ${name}${size}${source}.`, diff && after ? [diff] : []), { notes });
+}
