@@ -6,9 +6,9 @@ import { fileChangeInputs } from '../operations/stacks/inputs.ts';
 import { optional, required, view } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
-const place = { container: optional, volume: optional, pod: optional, environment: optional };
-/** A pod's namespace is found where its name is unique, and `pod` takes deployment/web too. */
-const unlisted = { namespace: optional, workload: optional };
+const place = { container: optional, volume: optional, pod: optional, namespace: optional, environment: optional };
+/** `pod` takes deployment/web too. */
+const unlisted = { workload: optional };
 const positive = z.int().min(1).optional();
 
 export function register(server: ToolServer, ctx: Context): void {
@@ -29,12 +29,12 @@ export function register(server: ToolServer, ctx: Context): void {
     'file_write',
     {
       title: 'Write file',
-      description: 'Edit or make a file there. revision puts an earlier one back.',
+      description: 'Edit or make a file, as file_read shows it. revision undoes a write.',
       effect: 'write',
       input: {
         path: required,
         ...place,
-        edits: fileChangeInputs.edits,
+        edits: fileChangeInputs.edits.unwrap().optional(),
         content: z.string().optional(),
         base_revision: optional,
         revision: positive,

@@ -1,6 +1,19 @@
 import assert from 'node:assert/strict';
 import { after, before, describe, test } from 'node:test';
-import { agent, api, dockerApi, edge, eventually, IMAGE, live, podman, socket, startLive, swarm, uniqueName } from '../support/live.ts';
+import {
+  agent,
+  api,
+  dockerApi,
+  edge,
+  eventually,
+  IMAGE,
+  live,
+  podman,
+  socket,
+  startLive,
+  swarm,
+  uniqueName,
+} from '../support/live.ts';
 import { edit, filesHost, NGINX, revisionIn, shellIn, TOOLBOX } from '../support/live-files.ts';
 
 const SITE = `server {
@@ -30,7 +43,10 @@ describe('files on Docker', { ...live, concurrency: 3 }, () => {
       const facts = () => witness.sh('stat -c "%i %u:%g %a" /v/site.conf; ls -A /v');
       const was = await facts();
       const path = '/etc/nginx/conf.d/default.conf';
-      const HostConfig = { Binds: [`${Mountpoint}/site.conf:${path}:ro`], RestartPolicy: { Name: environment === socket ? 'always' : 'no' } };
+      const HostConfig = {
+        Binds: [`${Mountpoint}/site.conf:${path}:ro`],
+        RestartPolicy: { Name: environment === socket ? 'always' : 'no' },
+      };
       const proxy = await host.container('', { Image: NGINX, Cmd: ['nginx', '-g', 'daemon off;'], HostConfig });
       await eventually(async () => assert.equal((await proxy.inspect()).State.ExitCode, 1));
 
@@ -60,7 +76,10 @@ describe('files on Docker', { ...live, concurrency: 3 }, () => {
       );
       assert.match((await mcp.ok('file_write', box.at('/l/g', edit('one', 'two')))).notes, /outside any mount/);
       await box.send('stop');
-      assert.deepEqual((await mcp.ok('file_read', box.at('/l'))).rows.map(({ name }) => name), ['f', 'g -> ../../l/f']);
+      assert.deepEqual(
+        (await mcp.ok('file_read', box.at('/l'))).rows.map(({ name }) => name),
+        ['f', 'g -> ../../l/f'],
+      );
       assert.match((await mcp.ok('file_read', box.at('/'))).text, /^l -> a\/b\tlink/m);
       const base_revision = revisionIn(await mcp.ok('file_read', box.at('/l/g')));
       await mcp.ok('file_write', box.at('/l/g', { content: 'three\n', base_revision }));
@@ -75,7 +94,9 @@ describe('files on Docker', { ...live, concurrency: 3 }, () => {
       const host = filesHost(t, environment);
       const { Name } = await host.volume();
       const HostConfig = { Tmpfs: { '/t': '' }, Binds: [`${Name}:/v`] };
-      const box = await host.container(`echo held > /t/x; echo kept > /v/y; httpd -p 8989 -h /t; ${REMOVE_SHELL}`, { HostConfig });
+      const box = await host.container(`echo held > /t/x; echo kept > /v/y; httpd -p 8989 -h /t; ${REMOVE_SHELL}`, {
+        HostConfig,
+      });
       const exec = (command, more) => ({ ...box.at(), command, ...more });
       await mcp.fails('exec', exec('cat /t/x | wc'), /has no shell.*toolbox: true/);
       await mcp.ok('file_write', box.at('/t/x', edit('held', 'changed')));
@@ -105,7 +126,18 @@ describe('files on Docker', { ...live, concurrency: 3 }, () => {
       Env: ['DB_PASSWORD_FILE=/v/b', 'API_TOKEN=CANARY-three'],
       HostConfig: { Binds: [`${Mountpoint}:/v`, `${Mountpoint}/a:/run/secrets/x:ro`] },
     });
-    for (const path of ['/run/secrets/x', '/v/link', '/v/a', '/v/b', '/v/db_password.txt', '/v/tls.pem', '/v/bin', '/p/environ', '/proc/self/environ', '/dev/zero'])
+    for (const path of [
+      '/run/secrets/x',
+      '/v/link',
+      '/v/a',
+      '/v/b',
+      '/v/db_password.txt',
+      '/v/tls.pem',
+      '/v/bin',
+      '/p/environ',
+      '/proc/self/environ',
+      '/dev/zero',
+    ])
       assert.match((await mcp.ok('file_read', box.at(path))).text, /so it is not shown/, path);
     assert.equal((await mcp.ok('file_read', box.at('/v/hard'))).text, '[REDACTED]\n');
     assert.equal((await mcp.ok('file_read', box.at('/v/app.conf', { search: 'canary' }))).text, 'No line matches.');
@@ -123,7 +155,8 @@ describe('files on Docker', { ...live, concurrency: 3 }, () => {
       { HostConfig: { Binds: [`${Name}:/v`] } },
     );
     const at = (path, more) => ({ environment: socket.Name, volume: Name, path, ...more });
-    for (const path of ['out', 'up/passwd', '../etc/passwd']) await mcp.fails('file_read', at(path), /leaves the volume|leads out of/);
+    for (const path of ['out', 'up/passwd', '../etc/passwd'])
+      await mcp.fails('file_read', at(path), /leaves the volume|leads out of/);
     await mcp.fails('file_write', at('up/new', { content: 'x' }), /leaves the volume/);
     await mcp.fails('file_read', at('loop'), /in a circle/);
     await mcp.fails('file_read', at('g'), /There is no \/g.*Nearest in \/: /);
@@ -148,14 +181,26 @@ describe('files on Docker', { ...live, concurrency: 3 }, () => {
     const readOnly = await startLive({ PORTAINER_READ_ONLY: '1', PORTAINER_PROFILES: 'FILES' });
     t.after(() => readOnly.close());
     const inVolume = (path, more) => ({ environment: socket.Name, volume: Name, path: path.slice(2), ...more });
-    for (const [server, at] of [[mcp, box.at], [readOnly, inVolume]]) {
+    for (const [server, at] of [
+      [mcp, box.at],
+      [readOnly, inVolume],
+    ]) {
       const read = async (path, more) => (await server.ok('file_read', at(path, more))).text;
       assert.equal(await read('/v/log', { tail: 4 }), 'login password=[REDACTED] failed\n1\n2\n3');
       assert.equal(await read('/v/log', { offset: 149_999, limit: 2 }), 'request number 150000\nrequest number 150001');
-      assert.equal(await read('/v/log', { search: 'LOGIN|number 77777' }), '77777: request number 77777\n200001: login password=[REDACTED] failed');
+      assert.equal(
+        await read('/v/log', { search: 'LOGIN|number 77777' }),
+        '77777: request number 77777\n200001: login password=[REDACTED] failed',
+      );
       assert.equal(await read('/v/log', { search: 'canary-x' }), 'No line matches.');
       const page = await server.ok('file_read', at('/v/many', { offset: 8000, limit: 2 }));
-      assert.deepEqual(page.rows.map(({ name, size }) => [name, size]), [['8001', '0B'], ['8002', '0B']]);
+      assert.deepEqual(
+        page.rows.map(({ name, size }) => [name, size]),
+        [
+          ['8001', '0B'],
+          ['8002', '0B'],
+        ],
+      );
       assert.match(page.notes, /8001-8002 of 9000/);
     }
     await readOnly.fails('file_read', box.at('/proc/meminfo'), /read-only server/);
@@ -176,7 +221,10 @@ secrets: { pin: { environment: WORD } }
     await eventually(() => shellIn(socket, container, 'true'));
     const at = (path, more) => ({ environment: socket.Name, container, path, ...more });
     assert.match((await mcp.ok('file_read', at('/etc/pin'))).text, /is a secret/);
-    assert.match((await mcp.ok('file_write', at('/site', edit('blue', 'red')))).notes, /config site of the stack.*stack_update/);
+    assert.match(
+      (await mcp.ok('file_write', at('/site', edit('blue', 'red')))).notes,
+      /config site of the stack.*stack_update/,
+    );
     assert.equal(await shellIn(socket, container, 'cat /site'), 'colour red');
   });
 
@@ -185,7 +233,8 @@ secrets: { pin: { environment: WORD } }
     const docker = dockerApi(environment);
     if (!(await docker('GET', '/info')).Swarm?.ControlAvailable) return t.skip('there is no Swarm');
     const name = uniqueName('files');
-    const made = (kind, text) => docker('POST', `/${kind}/create`, { Name: name, Data: Buffer.from(text).toString('base64') });
+    const made = (kind, text) =>
+      docker('POST', `/${kind}/create`, { Name: name, Data: Buffer.from(text).toString('base64') });
     const [config, secret] = [await made('configs', 'colour blue\n'), await made('secrets', 'CANARY')];
     const File = (path) => ({ Name: path, UID: '0', GID: '0', Mode: 0o444 });
     const ContainerSpec = {

@@ -3,13 +3,23 @@ import { posix } from 'node:path';
 import { reply } from '../fake-portainer.ts';
 import { containerNamed } from './containers.ts';
 import { fail } from './core.ts';
+import { fileAt } from './files.ts';
 import { dockerRoutes } from './hosts.ts';
 import { tar, untar } from './tar.ts';
 import { filesAt } from './volumes.ts';
 
 const isWithin = (folder, path) => `${path}/`.startsWith(posix.join(folder, '/'));
 
+const GO_FOLDER = 2 ** 31;
+
 export const routes = dockerRoutes({
+  'HEAD /containers/:id/archive'({ host, params, query }) {
+    const { text, isFolder } = fileAt(host, containerNamed(host, params.id), query.get('path'));
+    if (text === undefined && !isFolder) return reply(404);
+    const mode = 0o755 + (isFolder ? GO_FOLDER : 0);
+    const stat = { size: Buffer.byteLength(text ?? ''), mode, mtime: '1970-01-01T00:00:00Z', linkTarget: '' };
+    return reply(200, '', { 'x-docker-container-path-stat': btoa(JSON.stringify(stat)) });
+  },
   'GET /containers/:id/archive'({ host, params, query }) {
     const [{ Mounts, layer = {} }, asked] = [containerNamed(host, params.id), query.get('path')];
     if (asked in layer) return tar({ [posix.basename(asked)]: layer[asked] });

@@ -113,6 +113,17 @@ const NOUNS = {
   config: { name: 'spare', content: 'text', always: ['create', 'content'] },
   service: { name: 'api' },
   node: { name: 'node-1', spare: 'node-3', always: ({ has }) => (has('availability') ? [] : ['add_labels']) },
+  file: {
+    ...{
+      base_revision: null,
+      revision: null,
+      namespace: null,
+      content: 'listen 81',
+      edits: [{ find: 'e', replace: 'a' }],
+    },
+    path: ({ has }) => (has('volume') ? 'fresh.txt' : has('edits') ? '/config/web.conf' : '/config/fresh.conf'),
+    always: ({ has }) => [has('volume') ? '' : 'container', has('edits') ? '' : 'content'],
+  },
   exec: { workload: null, namespace: null, always: ['container'] },
   stack: {
     ...{ base_revision: null, type: 'swarm' },
@@ -336,6 +347,14 @@ const toCrash = [{ find: APP, replace: 'registry.test/crash:1' }];
 
 /** What no schema shows. `before` are calls to make first, and `fails` marks one whose clean answer is an error. */
 const EXTRA_CALLS = [
+  call('file_write', { container: 'idle', path: '/fresh.conf', content: 'listen 81' }),
+  call(
+    'file_write',
+    { container: 'web', path: '/data/notes.txt', revision: 1 },
+    after(
+      call('file_write', { container: 'web', path: '/data/notes.txt', edits: [{ find: 'kept', replace: 'lost' }] }),
+    ),
+  ),
   call('container_update', { container: 'web', image: 'registry.test/crash:1' }, FAILS),
   call('container_update', { container: 'web', image: 'registry.test/broken:1' }, FAILS),
   call('service_update', { service: 'api', image: 'registry.test/crash:1' }, FAILS),

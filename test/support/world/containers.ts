@@ -1,6 +1,7 @@
 // Containers, stored as inspect shows them. `joinedRun` is the run of the container whose network one started in.
 import { reply } from '../fake-portainer.ts';
 import { add, copy, drop, fail, mapValues, newHex, nextId, now, splitPair, without } from './core.ts';
+import { fileCommand } from './files.ts';
 import { packed, work } from './helpers.ts';
 import { dockerRoutes, filtered, frame, isOn } from './hosts.ts';
 import { findImage, imageNamed } from './images.ts';
@@ -262,7 +263,13 @@ export const routes = dockerRoutes({
   // Nothing is run: `host.execs` records each command, and whether it was started.
   'POST /containers/:id/exec': on(({ state, host, body }, found) => {
     requireStatus(found, 'running');
-    const { Id } = add(host.execs, { Id: newHex(state), container: found.Name.slice(1), Cmd: body.Cmd, hasRun: false });
+    const { Id } = add(host.execs, {
+      Id: newHex(state),
+      container: found.Name.slice(1),
+      Cmd: body.Cmd,
+      Env: body.Env,
+      hasRun: false,
+    });
     return reply(201, { Id });
   }),
   'POST /exec/:id/start'({ host, params }) {
@@ -270,7 +277,9 @@ export const routes = dockerRoutes({
     if (exec.hasRun) fail(409, `exec command ${exec.Id} has already run`);
     exec.hasRun = true;
     const container = containerNamed(host, exec.container);
-    return container.Config.Labels['portainer-mcp.helper'] ? packed(host, container, exec.Cmd.slice(4)) : frame('done');
+    const job = container.Config.Labels['portainer-mcp.helper'];
+    if (job === 'files') return fileCommand(host, container, exec);
+    return job === 'pack' ? packed(host, container, exec.Cmd.slice(4)) : frame('done');
   },
   'GET /exec/:id/json': ({ host, params }) => ({
     Running: false,

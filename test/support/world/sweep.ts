@@ -8,7 +8,7 @@ import { describeState, seededWorld, worldOf } from './index.ts';
 import { LINK_FAULTS, wiredServer } from './wired.ts';
 
 const ONLY_READS = /\/(preview|test)(\?|$)|dryRun=/;
-export const isChange = ({ method, url }) => method !== 'GET' && !ONLY_READS.test(url);
+export const isChange = ({ method, url }) => !['GET', 'HEAD'].includes(method) && !ONLY_READS.test(url);
 /** Sending these again is how they are finished. A PUT of a record is sent again only if it has changed nothing. */
 const REPEATABLE =
   /\/(images\/create|build\/prune|archive|exec|snapshot|logs|backup|resource_controls(\/\d+)?|(registries|endpoint_groups|sources)\/\d+)$/;
@@ -59,9 +59,9 @@ export async function sweeper() {
       fault(
         requests.push(request) - 1,
         () => {
-          // A helper that packs only reads.
+          // A helper that packs only reads, and a file's commands are made to be repeated.
           const isPacking =
-            request.path.includes('/exec/') && JSON.stringify(server.world.state.hosts).includes('tar -c');
+            request.path.includes('/exec/') && /tar -c|sha256sum/.test(JSON.stringify(server.world.state.hosts));
           if (isChange(request) && !REPEATABLE.test(request.path) && !isPacking) changes.push(shapeOf(request));
           return pass();
         },

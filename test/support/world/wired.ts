@@ -52,7 +52,11 @@ export async function wiredServer(world, stateDir, settings = {}) {
     const isJson = typeof reply.body === 'object' && !Buffer.isBuffer(reply.body);
     const bytes = Buffer.from(isJson ? JSON.stringify(reply.body) : (reply.body ?? ''));
     const type = reply.type ?? (isJson ? 'application/json' : 'text/plain');
-    handler.onResponseStart(controller, reply.status, { 'content-type': type, 'content-length': `${bytes.length}` });
+    handler.onResponseStart(controller, reply.status, {
+      ...reply.headers,
+      'content-type': type,
+      'content-length': `${bytes.length}`,
+    });
     if (bytes.length > 0) handler.onResponseData(controller, bytes);
     handler.onResponseEnd();
   };

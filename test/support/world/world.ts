@@ -78,8 +78,8 @@ function request(state, method, url, body = '', headers = {}) {
     body,
     params: Object.fromEntries(params),
   });
-  const { status, body: data } = result instanceof reply(0).constructor ? result : reply(200, result);
-  return { status, body: Buffer.isBuffer(data) ? data : copy(data) };
+  const { status, body: data, headers: sent } = result instanceof reply(0).constructor ? result : reply(200, result);
+  return { status, body: Buffer.isBuffer(data) ? data : copy(data), ...(method === 'HEAD' && { headers: sent }) };
 }
 
 /** The world around a state, such as a copy of another world's. */

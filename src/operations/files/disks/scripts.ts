@@ -19,7 +19,7 @@ echo "status $?" >&2`;
 const FACTS = '%f %s %Y %u %g';
 const READABLE = `[ -r "$1" ] || exit ${STATUS.denied}`;
 
-/** Follows links itself, since the kernel would take an absolute one from the wrong root. */
+/** Follows links itself, since the kernel would take an absolute one from the wrong root, and /proc/self for us. */
 export const FIND = `# find
 root=$1 rest=$2 fenced=$3 real= links=0
 [ -e "$root/." ] || [ -f "$root" ] || exit ${STATUS.denied}
@@ -33,7 +33,7 @@ while [ -n "$rest" ]; do
   [ ! -d "$root$real/" ] || [ -x "$root$real/" ] || exit ${STATUS.denied}
   if [ ! -L "$root$real/$part" ]; then real=$real/$part; continue; fi
   [ $((links += 1)) -le ${MOST_LINKS} ] || exit ${STATUS.circle}
-  link=$(readlink "$root$real/$part") || exit ${STATUS.denied}
+  if [ "$real/$part" = /proc/self ]; then link=1; else link=$(readlink "$root$real/$part") || exit ${STATUS.denied}; fi
   case $link in /*) [ -z "$fenced" ] || exit ${STATUS.outside}; real= ;; esac
   rest=$link/$rest
 done
@@ -91,14 +91,15 @@ folder() { [ -d "$1/" ] || { folder "\${1%/*}" && mkdir "$1" && like_folder "$1"
 [ ! -L "$file" ] || exit ${STATUS.changed}
 now=none
 if [ -e "$file" ]; then
-  [ -r "$file" ] && true 2> /dev/null >> "$file" || [ -w "$file" ] || exit ${STATUS.denied}
+  [ -r "$file" ] && [ -w "$file" ] || exit ${STATUS.denied}
   now=$(digest < "$file")
 fi
 case ,$known,$sum, in *,$now,*) ;; *) exit ${STATUS.changed} ;; esac
 if [ "$sum" = none ]; then rm -f "$file"; exit; fi
 if [ "$now" = none ]; then
   umask 022; partial=\${file%/*}/.portainer-mcp-partial
-  folder "\${file%/*}" && rm -f "$partial" && new > "$partial" && like_folder "$partial" && mv "$partial" "$file" && exit
+  folder "\${file%/*}" && rm -f "$partial" && new | cat > "$partial" && [ "$(digest < "$partial")" = "$sum" ] &&
+    like_folder "$partial" && mv "$partial" "$file" && exit
   rm -f "$partial"; exit 1
 fi
 had=$(stat -c %s "$file") kept=$(base64 < "$file")
