@@ -21,8 +21,13 @@ Enums: environment Type 1 Docker, 2 agent, 3 Azure, 4 edge, 5 Kubernetes, 6 its 
   routes: `portainer_proxy: /endpoints (start counts from 1; arrays as types[]=1&types[]=2), /endpoint_groups, /tags, /stacks, /stacks/{id}/file, /registries, /users, /teams, /team_memberships, /settings, /custom_templates, /edge_stacks, /edge_groups, /edge_jobs, /gitops/sources (2.43 on), /kubernetes/{id}/namespaces, /docker/{id}/dashboard.
 docker_proxy: /info, /version, /system/df, /containers/json, /containers/{id}/json, /containers/{id}/changes, /images/json, /images/{name}/history, /networks, /volumes, /events (since=Unix seconds), /services, /tasks, /nodes. Docker's filters are JSON: filters={"label":["a=b"]}.
 kubernetes_proxy: /version, /api/v1/namespaces/{ns}/pods, /api/v1/events, /api/v1/nodes, /apis (every group), /apis/apps/v1/deployments, /apis/metrics.k8s.io/v1beta1/pods.
-Refused: sessions (exec, attach, websockets), file streams, kubeconfig, follow and watch.
+Refused: sessions (exec, attach, websockets), file streams (use file_read), kubeconfig, follow and watch.
 A standard user's lists are filtered silently, so absent may mean hidden.`,
+
+  files: `file_read shows a file or lists a folder in a container (stopped, crashing or without a shell too), a volume or a pod. search, tail, offset and limit work on a file of any size.
+file_write takes edits, each matching the masked text once, or content with the base_revision that file_read gave. Leave masks as they are. It restarts nothing, and names a revision that puts the earlier file back.
+A file from a ConfigMap, a Swarm config or a stack's configs is changed there: k8s_apply, docker_save, stack_update.
+exec with toolbox: true runs curl, nslookup or du beside any container, with its network and volumes. Does it answer? curl -si localhost:PORT`,
 
   edge: `An edge device polls Portainer; Portainer cannot call it. Its Status is meaningless: it is 1 before the first check-in and stays so.
 Heartbeat is the truth: the last check-in is within two intervals plus 20 s. So a dead device looks up for about half a minute.

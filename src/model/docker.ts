@@ -99,10 +99,8 @@ export interface Container extends Decorated {
       | { Type: string; Source?: string; Target: string; ReadOnly?: boolean; VolumeOptions?: { Subpath?: string } }[]
       | null;
     Tmpfs?: Labels | null;
-    ReadonlyRootfs?: boolean;
     Dns?: string[] | null;
     DnsSearch?: string[] | null;
-    ExtraHosts?: string[] | null;
     VolumesFrom?: string[] | null;
     IpcMode?: string;
     PidMode?: string;
