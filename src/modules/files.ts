@@ -9,6 +9,12 @@ import type { ToolServer } from '../tool/types.ts';
 const place = { container: optional, volume: optional, pod: optional, namespace: optional, environment: optional };
 /** `pod` takes deployment/web too. */
 const unlisted = { workload: optional };
+/** Wrapped, since a password in a plain argument is concealed for the call, and a guess would then change the masked file. */
+const wholeText = z
+  .string()
+  .transform((text) => ({ text }))
+  .meta({ type: 'string' })
+  .optional();
 const positive = z.int().min(1).optional();
 
 export function register(server: ToolServer, ctx: Context): void {
@@ -35,7 +41,7 @@ export function register(server: ToolServer, ctx: Context): void {
         path: required,
         ...place,
         edits: fileChangeInputs.edits.unwrap().optional(),
-        content: z.string().optional(),
+        content: wholeText,
         base_revision: optional,
         revision: positive,
       },
@@ -44,6 +50,9 @@ export function register(server: ToolServer, ctx: Context): void {
     },
     // Some clients send "" for what they leave out, so it empties a file only where nothing else is asked for.
     ({ content, ...args }) =>
-      writeFile(ctx, { ...args, content: content || (args.edits?.length || args.revision ? undefined : content) }),
+      writeFile(ctx, {
+        ...args,
+        content: content?.text || (args.edits?.length || args.revision ? undefined : content?.text),
+      }),
   );
 }

@@ -60,6 +60,10 @@ test('a dry run answers a right guess at a value as it does a wrong one', async 
   const { server } = await start();
   const guess = async (value) => (await server.call('file_write', { ...edit('[REDACTED]', value), dry_run: true })).all;
   assert.equal(await guess('CANARY-1'), await guess('CANARY-2'));
+  server.world.files('web', '/config')['web.conf'] = 'x ghp_CANARY0123456789abcdefghijklmnopqrst\n';
+  const part = async (value) =>
+    (await server.call('file_write', at({ content: `http://a:${value}@b`, dry_run: true }))).all;
+  assert.equal(await part('456789abcd'), await part('456789abce'));
 });
 
 test('an edit builds on a change that comes between its read and its write', async () => {

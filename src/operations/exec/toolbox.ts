@@ -6,6 +6,7 @@ import type { Container } from '../../model/docker.ts';
 import { SWARM_SERVICE } from '../../model/docker-labels.ts';
 import type { VolumeMount } from '../../model/kubernetes.ts';
 import { some } from '../../output/format.ts';
+import { inspectForShowing } from '../../portainer/docker/conceal.ts';
 import { containerName, inspectContainer, listContainers, networkOwner } from '../../portainer/docker/containers.ts';
 import { hasStatus } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
@@ -31,7 +32,7 @@ export async function besideContainer(
 ): Promise<Executed> {
   const { environment, value: summary } = await locateContainer(ctx, wanted.environment, wanted.container);
   const [container, all] = await Promise.all([
-    inspectContainer(ctx, environment, summary),
+    inspectForShowing(ctx, environment, summary),
     listContainers(ctx, environment),
   ]);
   const name = containerName(summary);

@@ -5,11 +5,11 @@ import type { Container } from '../../../model/docker.ts';
 import { nodeOf } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { isSystemPath, isWithin, type Storage } from '../../../model/storage.ts';
-import { containerName, inspectContainer, listContainers } from '../../../portainer/docker/containers.ts';
+import { inspectForShowing } from '../../../portainer/docker/conceal.ts';
+import { containerName, listContainers } from '../../../portainer/docker/containers.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
-import { asSecret } from '../../../portainer/kubernetes/conceal.ts';
+import { secretValues } from '../../../portainer/kubernetes/conceal.ts';
 import { route } from '../../../portainer/route.ts';
-import { ownSecrets } from '../../../secrets/env.ts';
 import { locateContainer } from '../../../toolkit/locate.ts';
 import { containerLocks } from '../../../toolkit/locks.ts';
 import { ArchiveDisk } from '../disks/archive.ts';
@@ -43,7 +43,7 @@ export async function containerPlace(
   const { environment, value: summary } = await locateContainer(ctx, where, wanted);
   const label = `${containerName(summary)} on ${environment.Name}`;
   const [container, all] = await Promise.all([
-    inspectContainer(ctx, environment, summary),
+    inspectForShowing(ctx, environment, summary),
     listContainers(ctx, environment),
   ]);
   const declared = await mountsOf(ctx, environment, container, nodeOf(summary));
@@ -118,7 +118,7 @@ async function concealSecretFiles(
     const file = await archive.find(path);
     if (file.kind !== 'file' || file.size === 0 || file.size > LARGEST_SECRET) continue;
     const value = (await archive.read(file, 0, file.size)).toString().trim();
-    ctx.conceal(ownSecrets([asSecret([posix.basename(path), value])], [Name, Config.Image]));
+    ctx.conceal(secretValues([[posix.basename(path), value]], [Name, Config.Image], true));
   }
 }
 

@@ -8,7 +8,8 @@ import { nodeOf } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { describeStorage, isWithin, type Storage } from '../../../model/storage.ts';
 import { some } from '../../../output/format.ts';
-import { containerName, inspectContainer, listContainers } from '../../../portainer/docker/containers.ts';
+import { inspectForShowing } from '../../../portainer/docker/conceal.ts';
+import { containerName, listContainers } from '../../../portainer/docker/containers.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
 import { listVolumes } from '../../../portainer/docker/objects.ts';
 import { route } from '../../../portainer/route.ts';
@@ -86,7 +87,7 @@ async function viewOf(
   user: ContainerSummary,
   identity: string,
 ): Promise<{ secrets: string[]; disk?: Disk }> {
-  const mounts = await mountsOf(ctx, environment, await inspectContainer(ctx, environment, user));
+  const mounts = await mountsOf(ctx, environment, await inspectForShowing(ctx, environment, user));
   const secrets = mounts.flatMap(({ kind, path }) => (kind === 'secret' && identityAt(mounts, path)) || []);
   const isCovered = (mount: Mounted): boolean =>
     mounts.some((each) => each !== mount && each.storage && isWithin(each.path, mount.path));

@@ -2,8 +2,8 @@
 // start of a key or the name of a value, and only then counted or searched.
 
 import { withoutControls } from '../../../output/plain.ts';
-import { maskLines } from '../../../secrets/lines.ts';
 import type { Policy } from '../../../secrets/mask.ts';
+import { maskLines } from '../../../secrets/text.ts';
 import type { Disk, Entry, Window } from '../disks/disk.ts';
 import { holdsAny, LONGEST_LINE, splitter } from './lines.ts';
 
