@@ -50,7 +50,9 @@ const DIRECTIVE_START =
   /(?<=(?:^|\n)[ \t]{0,40}(?:(?:\w{0,20}(?:_header|_param|header_up)|(?:Request)?Header set|SetEnv|set|option|ENV) {1,20}["'$]?)?)/y;
 const DIRECTIVE_VALUE = /[^\s;]+(?=;|[ \t]{0,80}(?:$|[\r\n]| #))/y;
 /** Code that fetches the value. */
-const CALL = /[$a-zA-Z_][\w.]{2,40}[([]["'][A-Z][A-Z\d_]+["']|!(?:secret|env_var) /y;
+const CALL = /[$a-zA-Z_][\w.]{2,40}[([]["'][A-Z][A-Z\d_]+["'][)\]]|!(?:secret|env_var) /y;
+/** The same up to its default, which is the secret. */
+const CALL_WITH_DEFAULT = /[$a-zA-Z_][\w.]{2,40}[([]["'][A-Z][A-Z\d_]+["'](?:, ?|[)\]] ?(?:\?[?:]|\|\||or) ?)/y;
 const TRIPLE_QUOTE = /"{3}|'{3}/y;
 const LONGEST_QUOTED = 8000;
 const NEXT_FIELD = /["'\\]|[ \t]{0,80}(?:$|[\r\n,;})\]])/y;
@@ -140,6 +142,8 @@ function assignedValue(text: string, name: Name, separator: string): Span | unde
   }
   if (matchAt(APP_PASSWORD, text, at)) return spanOf(APP_PASSWORD, text, at);
   if (/^[[{]/.test(text.charAt(at)) && holdingOf(name.text)) return undefined;
+  const lookup = matchAt(CALL_WITH_DEFAULT, text, at);
+  if (lookup) return delimitedAt(text, at + lookup.length);
   if (matchAt(CALL, text, at)) return undefined;
   const word = withoutOptions(text, wordAt(text, at));
   if (scheme !== '' || (!colon && !/\s/.test(separator))) return word;

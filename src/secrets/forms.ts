@@ -64,11 +64,12 @@ const LED_SECRETS = [
   /(\bpassword is provided for this session: )(\S+)/g,
   /((?<![\w.-])[\w.-]{1,64}:)([^\s@:]{1,128})(?=@(?:tcp|unix)\()/g,
 ];
+/** Every lead-in above holds one of these. */
 const LED_HINT = new RegExp(
   [
     /Bearer |[?&](?:key|sig|u)=|hooks[./]|telegram|IDENTIFIED |identified | [Kk][Ee][Yy][ :]|this session: |@tcp\(|@unix\(/,
-    /dns["']?[ =:]|\bo(?:n|ff) .{0,200}[>#]\S|:(?:\*|\d{4,5}):[A-Za-z*]|hc-ping|\/api\/push\/|webhookb2|-u[\s"',]|--(?:auth|basic-auth|login)/,
-    new RegExp(`(?:${PROGRAM_FLAGS.map(({ program }) => program.source).join('|')})[\\s"']`),
+    /dns["']?[ =:]| [>#]\w|:(?:\*|\d{4,5}):[A-Za-z*]|hc-ping|\/api\/push\/|webhookb2/,
+    new RegExp(`[\\s"'[](?:${[...PROGRAM_FLAGS, ...LOGIN_FLAGS].map(({ flag }) => flag.source).join('|')})|^-`),
   ]
     .map(({ source }) => source)
     .join('|'),

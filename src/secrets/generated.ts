@@ -11,11 +11,12 @@ const LEAST_VARIETY = 10;
 
 /** A public PEM block, to pass over whole, or a run of base64's characters with a capital, a long word or a UUID. */
 const CANDIDATE =
-  /-----BEGIN (?:[A-Z0-9]{1,12} ){0,2}(?:CERTIFICATE|PUBLIC KEY|REQUEST|PARAMETERS|CRL)(?: BLOCK)?-----(?:[^-]|-(?!----)){0,20000}-----END|(?<![\w+/-])(?=[a-z\d+/_-]*[A-Z]|[\w+/-]*?(?<![a-z\d])[a-z\d]{20}|[\da-f]{8}-)[\w+/-]{16,}(?:={1,2}(?![\w"'$/[{(]\w))?/g;
+  /-----BEGIN (?:[A-Z0-9]{1,12} ){0,2}(?:CERTIFICATE|PUBLIC KEY|REQUEST|PARAMETERS|CRL)(?: BLOCK)?-----(?:[^-]|-(?!----)){0,20000}-----END|(?<![\w+/-])(?=[\w+/-]{16})(?=[a-z\d+/_-]*[A-Z]|[\w+/-]*?(?<![a-z\d])[a-z\d]{20}|[\da-f]{8}-)[\w+/-]{16,}(?:={1,2}(?![\w"'$/[{(]\w))?/g;
 const PIECE = /[A-Za-z\d]{3,}/g;
 /** What a password manager makes: a whole value, with symbols in it. */
 const WITH_SYMBOLS =
   /(?<![^\s"'=:>])(?=[\w!@#$%^&*+-]{12})(?=[\w+-]{0,40}[!@#$%^&*])[\w!@#$%^&*+-]{12,64}(?![^\s"',;<])/g;
+const SYMBOL_AMID_WORD = /[!#$%^&*](?:[\w!@#$%^&*+-]{6}|(?<=[\w!@#$%^&*+-]{7}))/;
 
 const HEX = /^(?:0x)?(?:[\da-f]+|[\dA-F]+)$/;
 const UUID = /^[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}$/i;
@@ -30,7 +31,7 @@ const EXTENSION_OR_DOMAIN = /\.[a-z][a-z\d]{1,11}(?![\w-])/y;
 const FILE_NAME_FOLLOWS = / [ *][\w./-]/y;
 
 const ID_WORD = new Set(
-  `id ids uid uuid guid cid oid digest digests hash sha md checksum sum crc etag integrity h commit revision rev version
+  `id ids identity uid uuid guid cid oid digest digests hash sha md checksum sum crc etag integrity h commit revision rev version
   fingerprint thumbprint serial trace traceid traceparent span spanid request requestid req correlation ray txid tx name
   names hostname host pubkey cert certificate certificates crt ca bundle subject issuer continue cursor image layer
   container containers volume volumes network networks node nodes task tasks pod pods service services sandbox job jobs
@@ -55,7 +56,7 @@ export function maskGenerated(text: string, key = ''): string {
   const masked = text.replace(CANDIDATE, (run: string, at: number) =>
     run.startsWith('-----BEGIN') ? run : maskRun(run, new Place(text, at, key)),
   );
-  if (!/[!#$%^&*]/.test(masked)) return masked;
+  if (!SYMBOL_AMID_WORD.test(masked)) return masked;
   return masked.replace(WITH_SYMBOLS, (word: string, at: number) =>
     isPassword(word) && !namesPublicThing(new Place(masked, at, key).lead(0).name) ? MASK : word,
   );
@@ -87,11 +88,13 @@ function isPassword(word: string): boolean {
 }
 
 function maskRun(run: string, place: Place): string {
-  if (hasIdForm(run)) {
+  // In sha256%3A…, the escape is no part of what follows.
+  if (hasIdForm(place.text[place.at - 1] === '%' ? run.slice(2) : run)) {
     if (place.at === 0) return run;
     const { name, between } = place.lead(0);
     return /^(?: is| was)?[ :]+$/.test(between) && secrecyOf(name) && !namesPublicThing(name) ? MASK : run;
   }
+  if (!run.includes('/') && namesPublicThing(place.lead(0).name)) return run;
   const span = generatedSpan(run, place);
   if (!span || PUBLIC_FORM.test(run) || isEncodedCertificate(run) || FILE_ROOT.test(run)) return run;
   const isPath = run.startsWith('/') || /[.:~]/.test(place.text.charAt(place.at - 1)) || /^[a-z]{3,}\//.test(run);

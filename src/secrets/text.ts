@@ -15,7 +15,8 @@ export { isSecretName } from './names.ts';
 
 /** Every rule but those for a secret's own form needs one of these between a name and its value. */
 const SEPARATOR = /[\s:=>%,]|\.com\/|\.org\/|\/push\//;
-const SHORTEST_FORM = 12;
+/** A short word or number, an id, a digest or a time. */
+const INERT = /^(?:[\w./-]{0,11}|(?:sha256:)?[\da-f]{64}|[\da-f]{8}-[\da-f-]{27}|\d{4}-\d\d-\d\dT[\d:.]{8,18}Z)$/;
 
 /**
  * Removes secrets from free text. The number of lines stays, and masking twice changes nothing more. `key` is the field
@@ -36,8 +37,8 @@ function maskWith(maskStructure: typeof maskBlocks, text: string, policy: Policy
     masked = maskPortainerTokens(masked);
     return masked.includes('.git') ? masked.replace(/\S+/g, maskGitUrl) : masked;
   }
-  // Most strings of a reply are short names, in which only a known value can be found.
-  if (masked.length < SHORTEST_FORM && !SEPARATOR.test(masked)) return removeKnown(masked, policy);
+  // Most strings of a reply are such, and only a known value can be found in them.
+  if (masked.length < 80 && INERT.test(masked)) return removeKnown(masked, policy);
   // Whole values go first, while nothing has taken a part out of them.
   masked = maskStructure(maskEchoes(masked, policy), policy);
   masked = removeKnown(masked, policy);

@@ -131,7 +131,8 @@ describe('secrets on Docker', {
     const { ID } = await dockerApi(socket)('GET', `/secrets/${name}`);
     const File = { Name: 'it', UID: '0', GID: '0', Mode: 0o444 };
     const id = await runService(t, name, {
-      Command: ['sh', '-c', 'echo "read $(cat /run/secrets/it)"; sleep 600'],
+      Command: ['sh', '-c', 'echo "read $(cat /run/secrets/it) for $WHO"; sleep 600'],
+      Env: ['WHO=CANARY-before'],
       Secrets: [{ SecretID: ID, SecretName: name, File }],
     });
     t.after(() => eventually(() => dockerApi(socket)('DELETE', `/secrets/${ID}`)));
@@ -142,6 +143,8 @@ describe('secrets on Docker', {
       ['exec', { container, command: 'cat /run/secrets/it' }],
       ['docker_proxy', { path: `/services/${id}/logs`, query_params: 'stdout=1' }],
     ]);
+    await ok('service_update', { service: name, set_env: ['WHO=CANARY-after'] });
+    await readAll(ok, [['logs', { service: name }]]);
     const folder = join(mcp.stateDir, 'fingerprints', 'swarm');
     for (const file of readdirSync(folder)) assertNoLeak(readFileSync(join(folder, file), 'utf8'));
   });

@@ -75,6 +75,17 @@ test('a megabyte of any one fragment is masked to its end', () => {
     '<password>',
     'mysql ',
     'key.',
+    ...[
+      'tokens: [',
+      'env:[a,',
+      'secret:{',
+      '<a b="c"',
+      '<![CDATA[',
+      '<a><![CDATA[x',
+      'password="""',
+      '-----BEGIN CERTIFICATE-----',
+    ],
+    ...['aB3', 'aB3/', 'aB3-x!', 'curl","', 'mysql\n- ', 'user a on ', 'password:\n ', 'key=', 'key ', 'key:a'],
     `pw=${MASK}`,
   ];
   for (const fragment of fragments) {

@@ -11,7 +11,7 @@ import { withoutManagedFields } from '../../model/kubernetes-objects.ts';
 import { bytes } from '../../output/format.ts';
 import { data, type Result, text } from '../../output/result.ts';
 import type { Method, RequestOptions } from '../../portainer/api.ts';
-import { concealInherited, concealStackVariables, concealSwarmSecrets } from '../../portainer/docker/conceal.ts';
+import { concealInherited, concealStackVariables, concealTasks } from '../../portainer/docker/conceal.ts';
 import { concealEnv } from '../../portainer/docker/containers.ts';
 import { framesText, splitFrames } from '../../portainer/docker/frames.ts';
 import type { Reply } from '../../portainer/exchange.ts';
@@ -81,7 +81,7 @@ async function concealOwner(ctx: Context, { path, options }: Prepared): Promise<
   concealEnv(ctx, Spec.Name ?? '', (Spec.TaskTemplate ?? Spec).ContainerSpec);
   await Promise.all([
     concealStackVariables(ctx, environment, [object]),
-    concealSwarmSecrets(ctx, environment, ServiceID),
+    concealTasks(ctx, environment, ServiceID, Spec.Name),
   ]);
 }
 

@@ -6,14 +6,14 @@ import { isRecord } from '../../base/json.ts';
 import { variableValues } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
 import type { Container, Decorated, Labels, Task } from '../../model/docker.ts';
-import { stackOf } from '../../model/docker-labels.ts';
+import { serviceOf, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { type Stack, typeOf } from '../../model/stacks.ts';
 import { variableEntries } from '../../secrets/own.ts';
 import { orMissing } from '../failure.ts';
 import { concealRemembered, remembersAny } from '../remembered.ts';
 import { listStacks } from '../stacks/stored.ts';
-import { inspectContainer } from './containers.ts';
+import { concealEnv, inspectContainer } from './containers.ts';
 import { docker } from './engine.ts';
 
 const NESTED = /^(?:Config|Spec|TaskTemplate|ContainerSpec|Healthcheck|Actor)$/;
@@ -68,16 +68,23 @@ export async function stackVariableEntries(
   });
 }
 
-/** Hides the Swarm secrets that we created, and that a service's tasks mount or once mounted. */
-export async function concealSwarmSecrets(ctx: Context, environment: Environment, serviceId?: string): Promise<void> {
-  if (!serviceId || !(await remembersAny(ctx, 'swarm'))) return;
+/** Hides the variables of a service's tasks, and the secrets that we created for them. Its log holds earlier tasks' too. */
+export async function concealTasks(
+  ctx: Context,
+  environment: Environment,
+  serviceId: string,
+  name = '',
+): Promise<void> {
+  if (ctx.policy().expose) return;
   const query = { filters: JSON.stringify({ service: [serviceId] }) };
   // A worker knows no tasks, and says so with a 503.
   const tasks = await orMissing(docker(ctx, environment).get<Task[] | null>('/tasks', { query }), 403, 404, 503);
-  const ids = (tasks ?? []).flatMap(({ Spec }) => Spec.ContainerSpec?.Secrets ?? []).map(({ SecretID }) => SecretID);
+  const specs = (tasks ?? []).flatMap(({ Spec }) => Spec.ContainerSpec ?? []);
+  for (const spec of specs) concealEnv(ctx, name, spec);
+  const ids = new Set(specs.flatMap(({ Secrets }) => Secrets ?? []).map(({ SecretID }) => SecretID));
   await concealRemembered(
     ctx,
-    [...new Set(ids)].map((id) => ['swarm', id] as const),
+    [...ids].map((id) => ['swarm', id] as const),
   );
 }
 
@@ -87,10 +94,11 @@ export async function concealInherited(
   environment: Environment,
   container: { Config: { Labels?: Labels | null } },
 ): Promise<void> {
-  await Promise.all([
-    concealStackVariables(ctx, environment, [container]),
-    concealSwarmSecrets(ctx, environment, container.Config.Labels?.['com.docker.swarm.service.id']),
-  ]);
+  const { Labels } = container.Config;
+  const serviceId = Labels?.['com.docker.swarm.service.id'];
+  await concealStackVariables(ctx, environment, [container]);
+  if (serviceId && (await remembersAny(ctx, 'swarm')))
+    await concealTasks(ctx, environment, serviceId, serviceOf(Labels));
 }
 
 /** `inspectContainer`, for an answer that holds the container's command, output or files. */

@@ -3,7 +3,7 @@ import type { Context } from '../../context.ts';
 import type { Decorated, Named, Service } from '../../model/docker.ts';
 import { COMPOSE_PROJECT, SWARM_STACK, serviceOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
-import { concealStackVariables, concealSwarmSecrets, inspectForShowing } from '../../portainer/docker/conceal.ts';
+import { concealStackVariables, concealTasks, inspectForShowing } from '../../portainer/docker/conceal.ts';
 import { concealEnv, containerName, listContainers } from '../../portainer/docker/containers.ts';
 import { docker } from '../../portainer/docker/engine.ts';
 import { listServices, nameInStack } from '../../portainer/docker/services.ts';
@@ -47,7 +47,7 @@ export function serviceLog(ctx: Context, environment: Environment, service: Serv
       concealEnv(ctx, service.Spec.Name, service.Spec.TaskTemplate.ContainerSpec);
       await Promise.all([
         concealStackVariables(ctx, environment, [service]),
-        concealSwarmSecrets(ctx, environment, service.ID),
+        concealTasks(ctx, environment, service.ID, service.Spec.Name),
       ]);
       return (
         await docker(ctx, environment).request('GET', route`/services/${service.ID}/logs`, { query: logQuery(window) })
