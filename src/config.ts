@@ -3,6 +3,7 @@ import envPaths from 'env-paths';
 import * as z from 'zod';
 import { parseImage } from './base/image-reference.ts';
 import { parseSize } from './base/sizes.ts';
+import { parseProtected, parseScope } from './base/write-limits.ts';
 
 export const PROFILES = ['BASE', 'DOCKER', 'KUBERNETES', 'GITOPS', 'EXEC', 'FILES', 'EDGE', 'ADMIN', 'RAW'] as const;
 export type Profile = (typeof PROFILES)[number];
@@ -97,6 +98,16 @@ const settings = {
   PORTAINER_MCP_BACKUP_LIMIT: converted((text) => z.number().parse(parseSize(text)))
     .prefault('1g')
     .describe('a size such as 500m or 1g, or 0'),
+  PORTAINER_MCP_WRITE_SCOPE: converted(parseScope)
+    .optional()
+    .describe(
+      'environments, tag:name, group:name, environment/namespace or portainer, with commas between and no *, such as staging,tag:test,cluster/apps',
+    ),
+  PORTAINER_MCP_PROTECT: converted(parseProtected)
+    .optional()
+    .describe(
+      'plain names of stacks, containers, services, volumes and namespaces, with commas between and * for any text, such as vault,kube-*',
+    ),
   PORTAINER_MCP_LOG_LEVEL: z
     .string()
     .toLowerCase()
@@ -166,6 +177,8 @@ export function loadConfig(variables: Variables) {
     historySize: read('PORTAINER_MCP_HISTORY'),
     helperImage: read('PORTAINER_MCP_HELPER_IMAGE'),
     backupLimit: read('PORTAINER_MCP_BACKUP_LIMIT'),
+    writeScope: read('PORTAINER_MCP_WRITE_SCOPE'),
+    protect: read('PORTAINER_MCP_PROTECT'),
     logLevel: read('PORTAINER_MCP_LOG_LEVEL'),
     logFormat: read('PORTAINER_MCP_LOG_FORMAT'),
     transport: read('PORTAINER_MCP_TRANSPORT'),

@@ -5,6 +5,7 @@ import type { LogSink } from './log.ts';
 import { createLog, type Log } from './log.ts';
 import { Api } from './portainer/api.ts';
 import { createClient } from './portainer/client.ts';
+import type { Request } from './portainer/link.ts';
 import type { Policy } from './secrets/mask.ts';
 
 export interface Context {
@@ -27,7 +28,10 @@ export interface Context {
 // Masking a shorter header value, such as "1", would damage ordinary text.
 const SHORTEST_CREDENTIAL = 8;
 
-export function createContext(config: Config, logSink?: LogSink): Context {
+/** Refuses a change that the operator's limits forbid. It reads through the context, and so cannot be imported here. */
+type Vet = (ctx: Context, change: Request) => Promise<void>;
+
+export function createContext(config: Config, vet: Vet, logSink?: LogSink): Context {
   const basePolicy: Policy = {
     expose: config.exposeValues,
     plain: config.exposePlainValues,
@@ -47,9 +51,9 @@ export function createContext(config: Config, logSink?: LogSink): Context {
     return policies.get(call) ?? basePolicy;
   };
   const log = createLog(config, policy, logSink);
-  return {
+  const ctx: Context = {
     config,
-    portainer: new Api(createClient(config, log)),
+    portainer: new Api(createClient(config, log, (change) => vet(ctx, change))),
     log,
     toolError,
     refuse,
@@ -64,4 +68,5 @@ export function createContext(config: Config, logSink?: LogSink): Context {
       currentCall().doing = doing;
     },
   };
+  return ctx;
 }

@@ -34,6 +34,7 @@ import * as teams from './modules/teams.ts';
 import * as templates from './modules/templates.ts';
 import * as users from './modules/users.ts';
 import * as webhooks from './modules/webhooks.ts';
+import { vetChange } from './portainer/limits/requests.ts';
 import { Registry } from './tool/registry.ts';
 import type { ToolServer } from './tool/types.ts';
 import { Journals } from './toolkit/journal/journals.ts';
@@ -88,7 +89,7 @@ export function createServer(
   modules = MODULES,
   logSink?: LogSink,
 ): { registry: Registry; ctx: Context } {
-  const ctx = createContext(config, logSink);
+  const ctx = createContext(config, vetChange, logSink);
   const registry: Registry = new Registry(ctx, new Journals(ctx, () => registry));
   for (const [register, ...profiles] of modules) {
     const isOn = profiles.some((profile) => config.profiles.has(profile));

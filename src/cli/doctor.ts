@@ -7,9 +7,12 @@ import { type Config, loadConfig } from '../config.ts';
 import { type Context, createContext } from '../context.ts';
 import { environmentVerdict, isEdge, kindOf, platformOf } from '../health/environment.ts';
 import type { Environment } from '../model/portainer.ts';
+import { some } from '../output/format.ts';
 import { oneLine } from '../output/plain.ts';
 import { fetchEnvironments } from '../portainer/environments.ts';
 import { describeProxy, proxyFor } from '../portainer/forward-proxy.ts';
+import { vetChange } from '../portainer/limits/requests.ts';
+import { currentScope } from '../portainer/limits/scope.ts';
 import { currentUser, editionOf, serverRelease, serverStatus } from '../portainer/version.ts';
 import { maskText } from '../secrets/text.ts';
 import { fanOut } from '../toolkit/fan-out.ts';
@@ -22,7 +25,7 @@ const STEP_LIMIT_MS = 20_000;
 const ENVIRONMENTS_LIMIT_MS = 120_000;
 
 export async function doctor(): Promise<void> {
-  const ctx = createContext(loadConfig({ ...process.env, PORTAINER_MCP_TRANSPORT: 'stdio' }));
+  const ctx = createContext(loadConfig({ ...process.env, PORTAINER_MCP_TRANSPORT: 'stdio' }), vetChange);
   const { url, apiKey = '', tlsVerify, ca } = ctx.config;
   const print: Print = (outcome, step, detail) => {
     console.log(oneLine(maskText(`${outcome.padEnd(4)}  ${step}: ${detail}`, ctx.policy())));
@@ -67,6 +70,7 @@ export async function doctor(): Promise<void> {
   if (!isReachable || !(await passes('key', checkKey))) return;
   await passes('edition', async () => print('ok', 'edition', editionOf(await serverRelease(ctx))));
   print(...describeDisclosure(ctx.config));
+  await passes('write scope', () => checkLimits(ctx, print));
   await passes('environments', () => checkEnvironments(ctx, print), ENVIRONMENTS_LIMIT_MS);
 }
 
@@ -75,6 +79,21 @@ function describeDisclosure({ exposeValues, exposePlainValues }: Config): Parame
     'PORTAINER_EXPOSE_ENV_VALUES=plain shows only those that cannot be credentials, such as ports and hosts.';
   if (exposeValues) return ['warn', 'variables', `all values are shown, passwords too. ${offer}`];
   return ['ok', 'variables', exposePlainValues ? 'only plain values are shown' : `values are hidden. ${offer}`];
+}
+
+async function checkLimits(ctx: Context, print: Print): Promise<void> {
+  const scope = await currentScope(ctx);
+  if (scope) {
+    const places = [...(scope.hasPortainer ? ['Portainer itself'] : []), ...scope.places()];
+    print(places.length > 0 ? 'ok' : 'warn', 'write scope', `changes may go to ${some(places, 20) || 'no place'}`);
+    for (const { text } of scope.unmatched)
+      print(
+        'warn',
+        'write scope',
+        `${text} in PORTAINER_MCP_WRITE_SCOPE matches nothing that this key sees, so it allows nothing. Check its spelling.`,
+      );
+  }
+  if (ctx.config.protect) print('ok', 'protected', ctx.config.protect.map(({ text }) => text).join(', '));
 }
 
 async function checkEnvironments(ctx: Context, print: Print): Promise<void> {

@@ -10,6 +10,7 @@ export const onNode = (NodeName: string | undefined): Decorated => ({ Portainer:
 export const RESTORED_FROM = 'portainer-mcp.restored-from';
 /** On a secret or config that holds new content during a rotation: the name that it is for. */
 export const STANDS_IN_FOR = 'portainer-mcp.stands-in-for';
+export const HELPER_LABEL = 'portainer-mcp.helper';
 export const COMPOSE_PROJECT = 'com.docker.compose.project';
 export const COMPOSE_SERVICE = 'com.docker.compose.service';
 export const COMPOSE_VOLUME = 'com.docker.compose.volume';

@@ -1,6 +1,7 @@
 import type { Context } from '../context.ts';
 import { licence, messageOfTheDay } from '../operations/settings/notices.ts';
 import { data } from '../output/result.ts';
+import { currentScope } from '../portainer/limits/scope.ts';
 import { currentUser, serverRelease } from '../portainer/version.ts';
 import type { ToolServer } from '../tool/types.ts';
 import { roleOf } from '../toolkit/nouns/people.ts';
@@ -15,11 +16,12 @@ export function register(server: ToolServer, ctx: Context): void {
       input: {},
     },
     async () => {
-      const [release, user, licensed, message] = await Promise.all([
+      const [release, user, licensed, message, scope] = await Promise.all([
         serverRelease(ctx),
         currentUser(ctx),
         licence(ctx),
         messageOfTheDay(ctx),
+        currentScope(ctx),
       ]);
       const isCommunity = release.ServerEdition === 'CE';
       return data({
@@ -32,6 +34,9 @@ export function register(server: ToolServer, ctx: Context): void {
         role: roleOf(user),
         profiles: [...ctx.config.profiles],
         read_only: ctx.config.readOnly,
+        write_scope: ctx.config.writeScope?.map(({ text }) => text),
+        write_scope_matching_nothing: scope?.unmatched.length ? scope.unmatched.map(({ text }) => text) : undefined,
+        protected: ctx.config.protect?.map(({ text }) => text),
         message_of_the_day: message,
       });
     },

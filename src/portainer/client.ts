@@ -1,4 +1,4 @@
-// The rules for every request to Portainer: no change outside a write, and a record of each request of a write.
+// The rules for every request to Portainer: no change outside a write or past the limits, and a record of each request of a write.
 import { isUtf8 } from 'node:buffer';
 import { currentCall, currentTape, isLooking, refuseStrayChange } from '../base/call.ts';
 import { durableStep } from '../base/durable.ts';
@@ -13,11 +13,13 @@ import { Link, type Request } from './link.ts';
 import { Delivery } from './recovery/delivery.ts';
 import { searchParams } from './route.ts';
 
-export function createClient(config: Config, log: Log): Send {
+type Vet = (change: Request) => Promise<void>;
+
+export function createClient(config: Config, log: Log, vet: Vet): Send {
   const link = new Link(config, log);
   return async (method, path, options) => {
     const request = { ...options, method, path, query: searchParams(options.query) };
-    const reply = await (onlyReads(request) ? read(link, request) : change(link, request));
+    const reply = await (onlyReads(request) ? read(link, request) : change(link, request, vet));
     if (reply.status < 300 && !isWebPage(reply)) return reply;
     throw replyFailure(reply, request);
   };
@@ -27,15 +29,17 @@ function read(link: Link, request: Request): Promise<Reply> {
   return request.onData ? link.read(request) : recorded(request, () => link.read(request));
 }
 
-async function change(link: Link, request: Request): Promise<Reply> {
+async function change(link: Link, request: Request, vet: Vet): Promise<Reply> {
   refuseStrayChange(`${request.method} ${request.path}`);
   const { journal } = currentCall();
   const tape = currentTape();
   const key = `send ${keyOf(request)}`;
   const intended = tape?.recall(key);
+  // A refusal must not go on record as a change, and a change whose reply is on record is not sent again.
+  if (!intended) await vet(request);
   const delivery = new Delivery(link, request);
   async function send(): Promise<Reply> {
-    if (intended) return delivery.resume(intended.value);
+    if (intended) return vet(request).then(() => delivery.resume(intended.value));
     const witness = await delivery.witness();
     if (tape) tape.record({ key, value: witness, change: 'intended' });
     // Within a step, this record alone tells that the write has got somewhere.

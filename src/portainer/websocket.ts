@@ -1,6 +1,7 @@
 import { currentCall, currentSignal, isLooking, refuseStrayChange } from '../base/call.ts';
 import type { Context } from '../context.ts';
 import { portainerDispatcher, USER_AGENT } from './dispatcher.ts';
+import { vetChange } from './limits/requests.ts';
 import { credentials } from './link.ts';
 import type { Query } from './route.ts';
 import { searchParams } from './route.ts';
@@ -23,6 +24,7 @@ export async function listen(
   onMessage: (message: Buffer) => boolean,
 ): Promise<Ending> {
   refuseStrayChange(`the command for ${path}`);
+  await vetChange(ctx, { method: 'POST', path, query });
   const { config } = ctx;
   const { journal } = currentCall();
   if (!isLooking()) journal?.record({ key: 'changed', change: 'made' });

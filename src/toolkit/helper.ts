@@ -5,7 +5,7 @@ import { durableRandom } from '../base/durable.ts';
 import { ToolError, toolError } from '../base/errors.ts';
 import type { Context } from '../context.ts';
 import type { Container, Decorated } from '../model/docker.ts';
-import { onNode } from '../model/docker-labels.ts';
+import { HELPER_LABEL, onNode } from '../model/docker-labels.ts';
 import type { Environment } from '../model/portainer.ts';
 import { ADMINISTRATOR } from '../model/portainer.ts';
 import type { Storage } from '../model/storage.ts';
@@ -15,10 +15,11 @@ import { demultiplex } from '../portainer/docker/frames.ts';
 import { inspectImage, pullImage } from '../portainer/docker/pull.ts';
 import type { OnData } from '../portainer/exchange.ts';
 import { hasStatus, orMissing } from '../portainer/failure.ts';
+import { breachOf } from '../portainer/limits/enforce.ts';
 import { route } from '../portainer/route.ts';
 import { currentUser } from '../portainer/version.ts';
 
-export const HELPER_LABEL = 'portainer-mcp.helper';
+export { HELPER_LABEL };
 
 export interface HelperMount {
   readonly storage: Storage;
@@ -137,6 +138,8 @@ const remove = (api: Api): Promise<unknown> =>
 async function create(ctx: Context, environment: Environment, engine: Api, job: HelperJob): Promise<string> {
   const { script, args = [], mounts, image = ctx.config.helperImage } = job;
   const node = nodeFor(job);
+  const breach = await breachOf(ctx, () => [{ place: environment.Id }]);
+  if (breach) throw new NoHelper(`No helper may run there. ${breach.problem}`, breach.next);
   const [user, local] = await Promise.all([currentUser(ctx), inspectImage(ctx, environment, image, node)]);
   if (!local)
     await pullImage(ctx, environment, image, { node }).catch((error: unknown) => {

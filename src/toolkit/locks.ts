@@ -52,6 +52,8 @@ export interface Lock {
   readonly name: string;
   /** Absent for what belongs to Portainer as a whole. */
   readonly environment?: Pick<Environment, 'Id' | 'Name'>;
+  /** The write only needs it to hold still, so the limits on writes do not apply to it. */
+  readonly isOnlyRead?: boolean;
 }
 
 export const lock = (kind: LockKind, name: string, environment?: Environment): Lock => ({ kind, name, environment });

@@ -5,6 +5,7 @@ import type { Result } from '../output/result.ts';
 import { text } from '../output/result.ts';
 import { LostReply } from '../portainer/failure.ts';
 import { maskedChanges } from '../secrets/diff.ts';
+import { checkLimits } from './limits.ts';
 import type { Lock } from './locks.ts';
 import { describeLock, isHeld, withLocks } from './locks.ts';
 
@@ -47,8 +48,10 @@ export function resourceIn({ resource, locks }: Target): string {
 export async function write<State, Plan>(ctx: Context, steps: Write<State, Plan>): Promise<Result> {
   const call = currentCall();
   if (!call.mayWrite) {
+    await checkLimits(ctx, steps.locks);
     const state = await steps.read();
     const plan = await steps.plan(state);
+    if (steps.alsoLocks) await checkLimits(ctx, [...steps.locks, ...steps.alsoLocks(plan, state)]);
     const preview = (await steps.preview?.(plan, state)) ?? text(`Would change ${resourceIn(steps)}.`);
     ctx.note('Dry run: nothing was changed.');
     return preview;
@@ -58,6 +61,7 @@ export async function write<State, Plan>(ctx: Context, steps: Write<State, Plan>
   const locks = [...steps.locks];
   for (let starts = 1; ; ) {
     const result = await withLocks(ctx, locks, async () => {
+      await checkLimits(ctx, locks);
       const state = await steps.read();
       const plan = await steps.plan(state);
       const missing = steps.alsoLocks?.(plan, state).filter((each) => !isHeld(each)) ?? [];

@@ -53,6 +53,12 @@ test('doctor checks each step and each environment', async (t) => {
   ]);
 });
 
+test('doctor names an entry of the write scope that allows nothing', async (t) => {
+  const env = await settingsFor(t, { 'GET /endpoints/1/docker/version': {} });
+  const { stdout } = await runCommand(['doctor'], { ...env, PORTAINER_MCP_WRITE_SCOPE: 'local,stagin' });
+  assert.match(stdout, /ok {4}write scope: changes may go to local\nwarn {2}write scope: stagin .* allows nothing/);
+});
+
 test('doctor stops at a wrong key, and says how to get one', async (t) => {
   const env = await settingsFor(t, { 'GET /users/me': reply(401, { message: 'Invalid JWT token' }) });
   assert.match((await runCommand(['doctor'], env)).stdout, /FAIL {2}key: .*My account.*\n$/);

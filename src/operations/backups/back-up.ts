@@ -9,7 +9,10 @@ import { bytes, some } from '../../output/format.ts';
 import type { Result } from '../../output/result.ts';
 import { text } from '../../output/result.ts';
 import { containerName } from '../../portainer/docker/containers.ts';
+import { foresee } from '../../portainer/limits/enforce.ts';
 import { findEnvironment } from '../../toolkit/environments.ts';
+import { checkLimits } from '../../toolkit/limits.ts';
+import { containerLocks } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
 import { describeCandidate, describeSkipped } from '../data/backups/choose.ts';
 import { download } from '../data/backups/download.ts';
@@ -32,10 +35,20 @@ export async function backUp(ctx: Context, request: BackupRequest): Promise<Resu
     refuse('Nothing is named to back up.', 'Give one of stack, container and volume.'));
   const { environment } = subject;
   return write<Holdings, Order>(ctx, {
-    locks: subject.locks,
+    // Something protected may be backed up, as long as that pauses nothing protected.
+    locks: subject.locks.map((each) => ({ ...each, isOnlyRead: true })),
     check: 'docker_list with kind "backups"',
     read: subject.read,
-    plan: (holdings) => planWhole(ctx, holdings),
+    async plan(holdings) {
+      await foresee(ctx, () => [{ place: environment.Id }]);
+      const order = await planWhole(ctx, holdings);
+      const paused = ctx.config.protect ? await pausableWriters(ctx, environment, order.parts) : [];
+      await checkLimits(
+        ctx,
+        paused.flatMap((each) => containerLocks(environment, each)),
+      );
+      return order;
+    },
     async preview(order) {
       const writers = await pausableWriters(ctx, environment, order.parts);
       const pause = writers.length > 0 ? `, with ${some(writers.map(containerName))} paused meanwhile` : '';

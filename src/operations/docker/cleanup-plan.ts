@@ -1,7 +1,9 @@
 // Everything on an engine that no container uses, and whether it may go. disk_usage shows this; cleanup acts on it.
 
+import pLimit from 'p-limit';
 import { sum } from '../../base/collections.ts';
 import { parseImage } from '../../base/image-reference.ts';
+import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { Context } from '../../context.ts';
 import { backupsAmong, isBackupVolume, isExpired } from '../../model/backups.ts';
 import type { ImageSummary, Network } from '../../model/docker.ts';
@@ -14,6 +16,8 @@ import { digestsProvePull } from '../../portainer/docker/dialect.ts';
 import { type Disk, readDisk } from '../../portainer/docker/disk.ts';
 import { digestsOf, imageName, isBuiltIn, listImages, listNetworks, tagsOf } from '../../portainer/docker/objects.ts';
 import { Registries } from '../../portainer/docker/registry.ts';
+import { protectionOf } from '../../portainer/limits/enforce.ts';
+import { Host } from '../../portainer/limits/host.ts';
 import { route } from '../../portainer/route.ts';
 import { portainerRole } from '../../toolkit/lifeline/docker.ts';
 import { freedByImages } from './layers.ts';
@@ -63,7 +67,12 @@ export async function planCleanup(ctx: Context, environment: Environment, withTa
         ...planner.networks(ownNetworks),
         ...planner.volumes(disk),
       ];
-      return { node, disk, items: [cacheItem(disk), ...items].map((item) => ({ ...item, node })) };
+      const host = new Host(ctx, environment.Id, node ? { 'x-portaineragent-target': node } : {});
+      const limited = await pLimit(REQUESTS_AT_ONCE).map(items, async (item) => ({
+        ...item,
+        keptFor: item.keptFor ?? (await protectionOf(ctx, () => host.thing(item.kind, item.name))),
+      }));
+      return { node, disk, items: [cacheItem(disk), ...limited].map((item) => ({ ...item, node })) };
     }),
   );
 }

@@ -5,6 +5,8 @@ import type { Context } from '../../context.ts';
 import type { EdgeJob } from '../../model/edge.ts';
 import type { Environment } from '../../model/portainer.ts';
 import type { Result } from '../../output/result.ts';
+import { edgeJobTouches } from '../../portainer/limits/edge.ts';
+import { foresee } from '../../portainer/limits/enforce.ts';
 import { MASK } from '../../secrets/mask.ts';
 import { environments } from '../../toolkit/nouns/built-in.ts';
 import { deleteNoun } from '../../toolkit/nouns/delete.ts';
@@ -60,7 +62,11 @@ export async function saveEdgeJob(ctx: Context, args: JobChanges): Promise<Resul
       EdgeGroups: job.EdgeGroups ?? [],
       Endpoints: directIds(job),
     }),
-    merge: (current, Name) => mergeJob(ctx, { ...current, Name }, args, edge),
+    async merge(current, Name) {
+      const next = await mergeJob(ctx, { ...current, Name }, args, edge);
+      await foresee(ctx, () => edgeJobTouches(ctx, undefined, next));
+      return next;
+    },
     alwaysSet: args.script ? ['script'] : [],
     describe: (job) => ({
       name: job.Name,

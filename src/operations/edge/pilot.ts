@@ -15,6 +15,8 @@ import type { Environment } from '../../model/portainer.ts';
 import { plural } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { listContainers } from '../../portainer/docker/containers.ts';
+import { storedThings } from '../../portainer/limits/edge.ts';
+import { foresee } from '../../portainer/limits/enforce.ts';
 import { environmentById, whyUnreachable } from '../../toolkit/environments.ts';
 import { environments } from '../../toolkit/nouns/built-in.ts';
 import { idsOf } from '../../toolkit/nouns/members.ts';
@@ -62,13 +64,20 @@ export function runPilot(ctx: Context, found: EdgeStack, args: StackChanges): Pr
     ...(unreachable.length > 0 ? [`Left out, as offline or async: ${deviceNames(unreachable)}`] : []),
   ];
   return write(ctx, {
-    locks: [lockOf(edgeStacks, found)],
+    locks: [{ ...lockOf(edgeStacks, found), isOnlyRead: true }],
     check: 'container_list on the pilot devices',
     async read() {
       const stack = await ctx.portainer.get<EdgeStack>(pathOf(edgeStacks, found));
       return { stack, content: await readContent(ctx, stack) };
     },
-    plan: async ({ stack, content }) => planTrial(ctx, stack, content, await readEdgeDevices(ctx), args),
+    async plan({ stack, content }) {
+      const trial = planTrial(ctx, stack, content, await readEdgeDevices(ctx), args);
+      await foresee(ctx, async () => {
+        const things = await storedThings(ctx, stack);
+        return trial.devices.map(({ Id }) => ({ place: Id, things }));
+      });
+      return trial;
+    },
     preview: (trial) =>
       text([...headLines(trial, 'Would try'), `Pilot: ${deviceNames(trial.devices, MOST_DEVICES)}`].join('\n')),
     async apply(trial, { stack }) {

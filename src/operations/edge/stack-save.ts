@@ -9,6 +9,8 @@ import type { StackSource } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
 import type { EdgeStack } from '../../model/edge.ts';
 import { type Result, text } from '../../output/result.ts';
+import { edgeStackTouches } from '../../portainer/limits/edge.ts';
+import { foresee } from '../../portainer/limits/enforce.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { assertStored } from '../../toolkit/not-stored.ts';
 import { findNoun, lockOf, pathOf, resourceOf } from '../../toolkit/nouns/noun.ts';
@@ -51,7 +53,9 @@ function createStack(ctx: Context, args: StackChanges): Promise<Result> {
     read: async () => (await edgeStacks.list(ctx)).find(({ Name }) => isSameName(Name, name)),
     async plan(existing) {
       if (existing) refuse(`The ${resource} already exists.`, 'Leave out create to change it, or use another name.');
-      return planCreate(ctx, args, await readEdgeDevices(ctx));
+      const plan = await planCreate(ctx, args, await readEdgeDevices(ctx));
+      await foresee(ctx, () => edgeStackTouches(ctx, undefined, { Name: name, ...bodyOf(plan) }));
+      return plan;
     },
     preview: (plan) => text([`Would create ${resource} on ${deviceCount(plan.devices)}.`, ...plan.lines].join('\n')),
     async apply(plan) {
@@ -78,8 +82,11 @@ function updateStack(ctx: Context, found: EdgeStack, args: StackChanges): Promis
       const stack = await ctx.portainer.get<EdgeStack>(path);
       return { stack, content: await readContent(ctx, stack) };
     },
-    plan: async ({ stack, content }) =>
-      planUpdate(ctx, args, await readEdgeDevices(ctx), stack, edgeSourceOf(stack, content)),
+    async plan({ stack, content }) {
+      const plan = await planUpdate(ctx, args, await readEdgeDevices(ctx), stack, edgeSourceOf(stack, content));
+      await foresee(ctx, () => edgeStackTouches(ctx, stack, bodyOf(plan, stack)));
+      return plan;
+    },
     preview: (plan, { stack }) =>
       isIdle(plan)
         ? unchanged

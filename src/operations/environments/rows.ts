@@ -2,14 +2,22 @@ import type { Context } from '../../context.ts';
 import { environmentVerdict, hasAgent, kindOf, lastContact } from '../../health/environment.ts';
 import type { Environment, EnvironmentGroup, Tag } from '../../model/portainer.ts';
 import { age } from '../../output/format.ts';
+import { currentScope, type Scope } from '../../portainer/limits/scope.ts';
 
 export type EnvironmentRow = ReturnType<Awaited<ReturnType<typeof environmentDescriber>>>;
 
+function writable(scope: Scope, { Id }: Environment): string {
+  const allowed = scope.allowedOn(Id);
+  if (allowed === 'all') return 'yes';
+  return allowed.length > 0 ? `only in ${allowed.join(', ')}` : 'no';
+}
+
 /** Fetches the names of groups and tags, and returns what turns an environment into a row. */
 export async function environmentDescriber(ctx: Context) {
-  const [groups, tags] = await Promise.all([
+  const [groups, tags, scope] = await Promise.all([
     ctx.portainer.get<EnvironmentGroup[] | null>('/endpoint_groups'),
     ctx.portainer.get<Tag[] | null>('/tags'),
+    currentScope(ctx),
   ]);
   const groupsById = new Map(groups?.map((group) => [group.Id, group]));
   const tagNames = new Map(tags?.map((tag) => [tag.ID, tag.Name]));
@@ -32,6 +40,7 @@ export async function environmentDescriber(ctx: Context) {
       unhealthy: snapshot?.UnhealthyContainerCount ?? null,
       stacks: snapshot?.StackCount ?? null,
       nodes: (snapshot ?? environment.Kubernetes?.Snapshots?.[0])?.NodeCount || null,
+      ...(scope && { writable: writable(scope, environment) }),
     };
   };
 }

@@ -23,6 +23,8 @@ import {
 } from '../../portainer/helm/releases.ts';
 import { type Cluster, kubernetes, refuseUnroutable, UNROUTABLE } from '../../portainer/kubernetes/cluster.ts';
 import { withoutDumps } from '../../portainer/kubernetes/manifest.ts';
+import { foresee } from '../../portainer/limits/enforce.ts';
+import { requestTouches } from '../../portainer/limits/requests.ts';
 import { route } from '../../portainer/route.ts';
 import { isAtLeast } from '../../portainer/version.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
@@ -63,12 +65,11 @@ export async function deployRelease(ctx: Context, request: Request): Promise<Res
     check: 'helm_list',
     read: () => findRelease(cluster, named),
     async plan(existing): Promise<Rehearsed> {
-      if (action === 'install') return planInstall(cluster, named, existing, request);
-      return rehearsed(
-        cluster,
-        named,
-        await (action === 'upgrade' ? planUpgrade : planRollback)(cluster, named, request),
-      );
+      const plan = await (action === 'install'
+        ? planInstall(cluster, named, existing, request)
+        : (action === 'upgrade' ? planUpgrade : planRollback)(cluster, named, request));
+      await checkReleaseLimits(cluster, named, plan);
+      return action === 'install' ? plan : rehearsed(cluster, named, plan);
     },
     preview: (plan) => preview(cluster, named, plan),
     apply: (plan, before) => carryOut({ cluster, named }, plan, before, request.timeout_seconds),
@@ -80,6 +81,19 @@ async function targetOf(ctx: Context, action: Action, request: Request): Promise
   const named = { name: request.name, namespace: request.namespace ?? 'default' };
   if (named.namespace === UNROUTABLE) refuseUnroutable();
   return { cluster: kubernetes(ctx, await resolveEnvironment(ctx, request.environment, 'kubernetes')), named };
+}
+
+/** A chart may render objects anywhere. Its namespace is made, and fields are handed over, before Helm is asked. */
+function checkReleaseLimits(
+  { ctx, environment }: Cluster,
+  { name, namespace }: ReleaseName,
+  plan: Plan,
+): Promise<void> {
+  const { prefix } = helm(ctx, environment);
+  const change = plan.to
+    ? { path: prefix + route`/${name}/rollback`, query: { namespace, revision: plan.to.version } }
+    : { path: prefix, body: plan.payload };
+  return foresee(ctx, () => requestTouches(ctx, { method: 'POST', ...change }));
 }
 
 /** An upgrade is applied in the way that the newest revision was, and a rollback in the way that its target was. */

@@ -17,6 +17,7 @@ import { framesText, splitFrames } from '../../portainer/docker/frames.ts';
 import type { Reply } from '../../portainer/exchange.ts';
 import { notJson } from '../../portainer/failure.ts';
 import { concealPodSecrets } from '../../portainer/kubernetes/pods.ts';
+import { vetChange } from '../../portainer/limits/requests.ts';
 import { refuseMasks } from '../../tool/arguments.ts';
 import { resolveEnvironment } from '../../toolkit/environments.ts';
 import { lock } from '../../toolkit/locks.ts';
@@ -129,11 +130,13 @@ export async function rawWrite(ctx: Context, request: RawWrite): Promise<Result>
     check: `${api}_proxy`,
     read: async () =>
       method === 'PUT' && /^\/stacks\/[^/]+$/.test(path) ? ctx.portainer.get<StoredStack>(path) : undefined,
-    plan(stack) {
+    async plan(stack) {
       const sent = tryParseJson(body ?? '');
       // The registry saw only the text, in which escapes can hide a mask.
       refuseMasks('body', sent);
       refuseDeadlock(stack, sent);
+      // The client trusts a request that calls itself a dry run, and not every server honours that.
+      await vetChange(ctx, { ...options, method, path, body, headers: { 'content-type': type } });
     },
     async apply() {
       const reply = await ctx.portainer.request(method, path, { ...options, body, headers: { 'content-type': type } });

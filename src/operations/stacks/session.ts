@@ -5,7 +5,9 @@ import type { Context } from '../../context.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { typeOf } from '../../model/stacks.ts';
 import type { Result } from '../../output/result.ts';
+import { placeOf } from '../../portainer/limits/stack-contents.ts';
 import { readStored, type Stored, sourceOf } from '../../portainer/stacks/stored.ts';
+import { checkStackLimits } from '../../toolkit/limits.ts';
 import type { Lock } from '../../toolkit/locks.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { write } from '../../toolkit/write.ts';
@@ -79,7 +81,11 @@ export async function changeStack<Plan>(
         refuse(`The ${label} has just been moved or renamed.`, 'Find it with stack_list, and call again.');
       return stored;
     },
-    plan: (stored) => steps.plan(open(stored)),
+    async plan(stored) {
+      const session = open(stored);
+      if (session.source.type === 'kubernetes') await checkStackLimits(ctx, placeOf(stored.stack), session.source);
+      return steps.plan(session);
+    },
     preview: preview && ((plan, stored) => preview(plan, open(stored))),
     apply: (plan, stored) => steps.apply(plan, open(stored)),
   });

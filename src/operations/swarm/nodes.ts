@@ -15,7 +15,8 @@ import { route } from '../../portainer/route.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import { locate } from '../../toolkit/fan-out.ts';
 import { guardService, portainerRole, SERVER } from '../../toolkit/lifeline/docker.ts';
-import { lock } from '../../toolkit/locks.ts';
+import { checkLimits } from '../../toolkit/limits.ts';
+import { lock, serviceLocks } from '../../toolkit/locks.ts';
 import { convergeServices, describeService } from '../../toolkit/waiting/services.ts';
 import { write } from '../../toolkit/write.ts';
 
@@ -64,7 +65,12 @@ export async function saveNode(ctx: Context, request: NodeChange): Promise<Resul
     async plan(node) {
       const Availability = request.availability ?? node.Spec.Availability;
       const spec = { ...node.Spec, Availability, Labels: mergeLabels(node.Spec.Labels, request) };
-      return { spec, evicted: await evictedBy(ctx, environment, node, spec) };
+      const evicted = await evictedBy(ctx, environment, node, spec);
+      await checkLimits(
+        ctx,
+        evicted.flatMap((service) => serviceLocks(environment, service)),
+      );
+      return { spec, evicted };
     },
     async preview({ spec, evicted }, node) {
       const hasRefuge = (await listNodes(ctx, environment)).some(

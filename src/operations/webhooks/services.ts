@@ -7,6 +7,7 @@ import type { Service } from '../../model/docker.ts';
 import { type Result, text } from '../../output/result.ts';
 import { registryFor } from '../../portainer/docker/pull.ts';
 import type { Found } from '../../toolkit/fan-out.ts';
+import { checkLimits } from '../../toolkit/limits.ts';
 import { locateService } from '../../toolkit/locate.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { registries } from '../../toolkit/nouns/built-in.ts';
@@ -90,5 +91,6 @@ export async function deleteServiceWebhook(ctx: Context, name: string, environme
   const service = await locateService(ctx, environment, name);
   const webhook =
     (await webhookOf(ctx, service)) ?? refuse(`The ${ownerOf(service)} has no webhook.`, 'See webhook_list.');
+  await checkLimits(ctx, [lock('webhook', service.value.Spec.Name, service.environment)]);
   return deleteNoun(ctx, { ...webhooks, name: () => `of the ${ownerOf(service)}` }, String(webhook.Id));
 }

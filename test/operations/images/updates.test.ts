@@ -1,4 +1,5 @@
 // The registries here are mocks on loopback, under names that no real one has.
+
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { runInCall } from '../../../src/base/call.ts';
@@ -6,6 +7,7 @@ import { loadConfig } from '../../../src/config.ts';
 import { createContext } from '../../../src/context.ts';
 import { imageUpdates } from '../../../src/operations/images/updates.ts';
 import { Registries } from '../../../src/portainer/docker/registry.ts';
+import { vetChange } from '../../../src/portainer/limits/requests.ts';
 import { DOCKER } from '../../support/docker-routes.ts';
 import { container, fakeEngine, shaOf } from '../../support/fake-engine.ts';
 import { fakePortainer, reply } from '../../support/fake-portainer.ts';
@@ -38,7 +40,7 @@ async function check(t, images, { registryRoutes = {}, engineRoutes = {}, realm,
     PORTAINER_HEADERS: '{"x-gate":"CANARY-gate"}',
     ...(await variables?.({ registry, portainer })),
   };
-  const ctx = createContext(loadConfig(settings));
+  const ctx = createContext(loadConfig(settings), vetChange);
   const call = {
     effect: 'read',
     apiKey: 'ptr_CANARY',

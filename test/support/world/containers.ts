@@ -282,6 +282,7 @@ export const routes = dockerRoutes({
     return job === 'pack' ? packed(host, container, exec.Cmd.slice(4)) : frame('done');
   },
   'GET /exec/:id/json': ({ host, params }) => ({
+    ContainerID: containerNamed(host, execNamed(host, params.id).container).Id,
     Running: false,
     ExitCode: execNamed(host, params.id).hasRun ? 0 : null,
   }),

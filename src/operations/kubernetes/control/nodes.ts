@@ -14,6 +14,8 @@ import { type Result, type Row, table, text } from '../../../output/result.ts';
 import { hasStatus } from '../../../portainer/failure.ts';
 import type { Cluster } from '../../../portainer/kubernetes/cluster.ts';
 import { rejection } from '../../../portainer/kubernetes/manifest.ts';
+import { protectionOf } from '../../../portainer/limits/enforce.ts';
+import { objectThings } from '../../../portainer/limits/kubernetes.ts';
 import { lifelineRole } from '../../../toolkit/lifeline/kubernetes.ts';
 import { objectLock } from '../../../toolkit/locks.ts';
 import { awaitRollouts, describeRollout } from '../../../toolkit/waiting/rollouts.ts';
@@ -105,7 +107,10 @@ const rowOf = ({ pod }: Resident): Row => ({
 
 async function residentsOf(cluster: Cluster, node: Node, force = false): Promise<Resident[]> {
   const [pods, budgets] = await Promise.all([podsOn(cluster, node), cluster.list<DisruptionBudget>(BUDGETS)]);
-  const residents = pods.map((pod): Resident => {
+  const kept = await pLimit(REQUESTS_AT_ONCE).map(pods, (pod) =>
+    protectionOf(cluster.ctx, () => objectThings(cluster, pod)),
+  );
+  const residents = pods.map((pod, index): Resident => {
     const { namespace, labels } = pod.metadata;
     const budget = budgets.find(
       ({ metadata, spec }) => metadata.namespace === namespace && spec.selector && selects(spec.selector, labels),
@@ -115,7 +120,7 @@ async function residentsOf(cluster: Cluster, node: Node, force = false): Promise
     );
     return {
       pod,
-      ...fateOf(pod, force),
+      ...fateOf(pod, force, kept[index]),
       localData: local?.join(', '),
       budget,
     };
@@ -123,10 +128,11 @@ async function residentsOf(cluster: Cluster, node: Node, force = false): Promise
   return (['held', 'evict', 'stays'] as const).flatMap((fate) => residents.filter((each) => each.fate === fate));
 }
 
-function fateOf(pod: Pod, force: boolean): Pick<Resident, 'fate' | 'why'> {
+function fateOf(pod: Pod, force: boolean, protection: string | undefined): Pick<Resident, 'fate' | 'why'> {
   const workload = workloadOf(pod);
   if (workload?.startsWith('daemonset/') || pod.metadata.annotations?.['kubernetes.io/config.mirror'])
     return { fate: 'stays', why: 'it belongs to the node' };
+  if (protection) return { fate: 'held', why: `it is ${protection}` };
   if (hasEnded(pod)) return { fate: 'evict', why: 'it has finished' };
   const role = lifelineRole(pod);
   if (role) return { fate: 'held', why: `it runs ${role}, which carries this connection: finish with kubectl drain` };

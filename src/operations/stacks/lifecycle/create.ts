@@ -23,6 +23,7 @@ import {
 } from '../../../portainer/stacks/requests.ts';
 import { awaitDeploy, concealVariables, listStacks } from '../../../portainer/stacks/stored.ts';
 import { currentUser } from '../../../portainer/version.ts';
+import { checkStackLimits } from '../../../toolkit/limits.ts';
 import { takeOverCall } from '../../../toolkit/take-over-call.ts';
 import { projectNamed } from '../find.ts';
 import type { RevisionEvent } from '../history/format.ts';
@@ -115,6 +116,7 @@ async function refuseUnseenClash(ctx: Context, environment: Environment): Promis
 export async function checkNewStack(ctx: Context, plan: NewStack): Promise<void> {
   const { environment, name, namespace, seen } = plan;
   concealVariables(ctx, name, seen);
+  await checkStackLimits(ctx, { environmentId: environment.Id, name, namespace }, seen);
   await refuseTakenName(ctx, plan);
   await checkPolling(ctx, plan);
   if (seen.type === 'swarm') await requireSwarmId(ctx, environment);

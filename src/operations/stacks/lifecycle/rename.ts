@@ -16,8 +16,10 @@ import type { Result } from '../../../output/result.ts';
 import { text } from '../../../output/result.ts';
 import { containerName, listContainers, networkGuests } from '../../../portainer/docker/containers.ts';
 import { listNodes } from '../../../portainer/docker/swarm.ts';
+import { placeOf } from '../../../portainer/limits/stack-contents.ts';
 import { asCheckedOut, canPreview, repositoryOf } from '../../../portainer/stacks/git.ts';
 import { HELPER_LABEL } from '../../../toolkit/helper.ts';
+import { checkStackLimits } from '../../../toolkit/limits.ts';
 import { lock } from '../../../toolkit/locks.ts';
 import type { Move, StackVersion } from '../../data/continuity.ts';
 import { compareMounts } from '../../data/continuity.ts';
@@ -67,6 +69,7 @@ async function planRename(session: Session, name: string, choice?: DataChoice): 
   const { ctx, environment, stack, source, runtime, label } = session;
   if (name === stack.Name) refuse(`The ${label} has that name already.`, 'Give another new_name.');
   const to = { environment, name };
+  await checkStackLimits(ctx, { ...placeOf(stack), name }, source);
   await refuseTakenName(ctx, to);
   const { before, mounts, anonymous } = await planDeparture(session, 'rename');
   const seen = await asDeployed(session, mounts);

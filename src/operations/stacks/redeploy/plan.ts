@@ -6,8 +6,10 @@ import type { StackSource } from '../../../compose/variables.ts';
 import { some } from '../../../output/format.ts';
 import { containerName } from '../../../portainer/docker/containers.ts';
 import { orMissing } from '../../../portainer/failure.ts';
+import { placeOf } from '../../../portainer/limits/stack-contents.ts';
 import { concealVariables } from '../../../portainer/stacks/stored.ts';
 import { guardStack } from '../../../toolkit/lifeline/docker.ts';
+import { checkStackLimits } from '../../../toolkit/limits.ts';
 import type { RestorePlan } from '../../data/backups/restore-plan.ts';
 import type { DataChoice } from '../../data/decide.ts';
 import type { RevisionEvent } from '../history/format.ts';
@@ -65,6 +67,7 @@ export async function planRedeploy(
 ): Promise<Redeploy> {
   const { ctx, environment, stack, runtime } = session;
   concealVariables(ctx, stack.Name, target.source);
+  await checkStackLimits(ctx, placeOf(stack), seenOf(target));
   const [hooked, proxies] = await Promise.all([
     target.source.type === 'compose' ? withWebhooks(session, before) : [],
     target.source.type === 'kubernetes' ? ([] as string[]) : guardStack(ctx, environment, stack.Name, 'recreate'),

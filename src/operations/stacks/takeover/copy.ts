@@ -68,7 +68,7 @@ export function copyStack(
   const what = `${stackLabel(stack.Name, home)} to the ${stackLabel(name, environment)}${namespace ? `, in namespace ${namespace}` : ''}`;
   const limit = (): number => (currentCall().mayWrite ? DEPLOY_LIMIT_MS : timeLeft());
   return write<undefined, Copying | Stored>(ctx, {
-    locks: [lock('stack', name, environment), lock('stack', stack.Name, home)],
+    locks: [lock('stack', name, environment), { ...lock('stack', stack.Name, home), isOnlyRead: args.data !== 'copy' }],
     check: 'stack_inspect',
     read: async () => undefined,
     async plan() {
