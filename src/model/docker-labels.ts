@@ -41,3 +41,7 @@ export function dependencies({ Labels }: { Labels?: Labelled }, ...conditions: s
 /** What an update calls the container that it replaces, until the new one has proved itself. */
 export const retiredName = (name: string, id: string): string => `${name}-old-${id.slice(0, 6)}`;
 export const isRetiredName = (name: string, id: string): boolean => name.endsWith(retiredName('', id));
+
+/** Labels that nearly every container has, from Compose or from its image's build. */
+export const isBookkeeping = (key: string): boolean =>
+  /^(com\.docker\.|org\.opencontainers\.|org\.label-schema\.|maintainer$|build_version$)/.test(key);

@@ -15,6 +15,7 @@ import {
   type JudgedContainer,
   judgeContainers,
   listContainers,
+  networkOwner,
 } from '../portainer/docker/containers.ts';
 import { docker } from '../portainer/docker/engine.ts';
 import { orMissing } from '../portainer/failure.ts';
@@ -103,7 +104,10 @@ export function register(server: ToolServer, ctx: Context): void {
             )
           : undefined,
       ]);
-      return data({ environment: environment.Name, ...describeContainer(container, summary, top) });
+      const isGuest = container.HostConfig.NetworkMode?.startsWith('container:');
+      const carrier = isGuest ? networkOwner(container, await listContainers(ctx, environment)) : undefined;
+      const described = describeContainer(container, summary, top, carrier && containerName(carrier));
+      return data({ environment: environment.Name, ...described });
     },
   );
 

@@ -12,7 +12,8 @@ export function register(server: ToolServer, ctx: Context): void {
     'logs',
     {
       title: 'Logs',
-      description: 'Logs of a container, stack (merged), Swarm service, pod or workload. Repeats are counted.',
+      description:
+        'Logs of a container, stack (merged), Swarm service, pod or workload. Repeats are counted. search alone covers an environment.',
       effect: 'read',
       returnsText: true,
       input: {

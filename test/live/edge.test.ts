@@ -83,6 +83,22 @@ describe('edge', { skip: live.skip || (!edge && 'there is no edge environment'),
     assert.deepEqual([frozen.Dynamic, frozen.Endpoints], [false, [both.Id, one.Id]]);
   });
 
+  it('does not call a stack running whose container crashes after the agent has reported', async (t) => {
+    const later = cleanups(t);
+    const group = await makeGroup(later, 'crash', [edge]);
+    const name = reserve(later, '/edge_stacks', 'crash');
+    const content = `services:
+  till:
+    image: ${IMAGE}
+    network_mode: none
+    restart: always
+    command: sh -c 'sleep 2; echo FATAL no printer; exit 3'
+`;
+    const { all } = await mcp.call('edge_stack_save', { name, create: true, content, add_groups: [group.Name] });
+    assert.match(all, /Rollout: 1 failed.*FATAL no printer|Rollout: 1 (pending|running \(1 only by report)/s);
+    console.log(all);
+  });
+
   it('deploys a stack to the real agent, pilots an image, rolls it out and removes it', {
     skip: !REGISTRY,
   }, async (t) => {

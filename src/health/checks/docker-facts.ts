@@ -5,7 +5,7 @@ import type { Variables } from './variables.ts';
 
 /** The part of Docker's full view that is kept. A search by variable holds thousands at once. */
 export interface Inspected extends Pick<Container, 'State' | 'RestartCount'> {
-  readonly Config: Pick<Container['Config'], 'Image'>;
+  readonly Config: Pick<Container['Config'], 'Image' | 'ExposedPorts'>;
   readonly HostConfig: Pick<Container['HostConfig'], 'Memory' | 'RestartPolicy' | 'PortBindings'>;
 }
 

@@ -24,6 +24,8 @@ export interface Exposure extends Party {
   readonly sharesProcesses: boolean;
   readonly staysDown: boolean;
   readonly hasEndlessLog: boolean;
+  /** Portainer or its agent, which cannot be recreated through Portainer. */
+  readonly isPortainer?: boolean;
   readonly logBytes?: number;
   /** The paths that it has added to its own layer. */
   readonly written?: readonly string[];
@@ -33,7 +35,8 @@ export interface Exposure extends Party {
 export type Fix =
   | Remedy
   | { readonly kind: 'new password'; readonly variables: readonly string[] }
-  | { readonly kind: 'restart' | 'by hand' };
+  | { readonly kind: 'restart' }
+  | { readonly kind: 'by hand' };
 
 export interface DockerRisk extends Omit<Risk, 'next' | 'subject'> {
   readonly of: Exposure;

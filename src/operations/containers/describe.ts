@@ -2,8 +2,8 @@
 
 import { shortImage } from '../../base/image-reference.ts';
 import { containerVerdict } from '../../health/container.ts';
-import type { Container, ContainerSummary } from '../../model/docker.ts';
-import { serviceOf, stackOf } from '../../model/docker-labels.ts';
+import type { Container, ContainerSummary, Labels } from '../../model/docker.ts';
+import { isBookkeeping, serviceOf, stackOf } from '../../model/docker-labels.ts';
 import { boundPorts, portText, publishedPorts } from '../../model/ports.ts';
 import { age, bytes, plural } from '../../output/format.ts';
 import type { Row } from '../../output/result.ts';
@@ -36,7 +36,13 @@ export interface Processes {
 
 const MOST_PROCESSES = 15;
 
-export function describeContainer(container: Container, summary: ContainerSummary, top?: Processes): object {
+/** `carrier` is the name of the container whose network it uses. */
+export function describeContainer(
+  container: Container,
+  summary: ContainerSummary,
+  top?: Processes,
+  carrier?: string,
+): object {
   const { State, Config, HostConfig } = container;
   const verdict = containerVerdict(container);
   const lastCheck = State.Health?.Log?.at(-1);
@@ -60,17 +66,35 @@ export function describeContainer(container: Container, summary: ContainerSummar
     command: [container.Path, ...(container.Args ?? [])],
     user: Config.User || undefined,
     privileged: HostConfig.Privileged || undefined,
+    cap_add: unlessEmpty(HostConfig.CapAdd ?? []),
+    cap_drop: unlessEmpty(HostConfig.CapDrop ?? []),
+    read_only: HostConfig.ReadonlyRootfs || undefined,
+    devices: unlessEmpty((HostConfig.Devices ?? []).map((each) => `${each.PathOnHost}:${each.PathInContainer}`)),
     limits: limitsOf(HostConfig),
+    logging: loggingOf(HostConfig),
     ports: unlessEmpty((State.Running ? publishedPorts(summary) : boundPorts(HostConfig.PortBindings)).map(portText)),
+    exposed_ports: unlessEmpty(Object.keys(Config.ExposedPorts ?? {}).map((port) => port.replace('/tcp', ''))),
     mounts: unlessEmpty(
       (container.Mounts ?? []).map(
         (mount) => `${mount.Name ?? (mount.Source || mount.Type)}:${mount.Destination}${mount.RW ? '' : ':ro'}`,
       ),
     ),
-    networks: networksOf(container),
+    networks: carrier ? [`container:${carrier}`] : networksOf(container),
+    labels: labelsOf(container),
     processes: top && describeProcesses(top),
     env: unlessEmpty(Config.Env ?? []),
   };
+}
+
+/** Without those that tools and image builders write on everything. */
+function labelsOf({ Config }: Container): Labels | undefined {
+  const own = Object.entries(Config.Labels ?? {}).filter(([key]) => !isBookkeeping(key));
+  return own.length > 0 ? Object.fromEntries(own) : undefined;
+}
+
+function loggingOf({ LogConfig }: Container['HostConfig']): object | undefined {
+  const isEndless = LogConfig?.Type === 'json-file' && !LogConfig.Config?.['max-size'];
+  return LogConfig && { driver: LogConfig.Type, ...LogConfig.Config, ...(isEndless && { 'max-size': 'none' }) };
 }
 
 export const DEFAULT_CPU_PERIOD = 100_000;

@@ -15,6 +15,8 @@ export interface Progress {
   readonly state: RolloutState;
   /** The error, or how far the device has come. */
   readonly detail?: string;
+  /** Why `running` is only its agent's word. */
+  readonly whyUnseen?: string;
 }
 
 /** What an agent's report means, by its type. */
@@ -62,7 +64,9 @@ export function countsOf(rollout: readonly Progress[]): Record<RolloutState, num
 /** "197 running, 2 failed, 1 offline". */
 export function countsInWords(rollout: readonly Progress[]): string {
   const counts = Object.entries(countsOf(rollout)).filter(([, count]) => count > 0);
-  return counts.map(([state, count]) => `${count} ${state}`).join(', ') || 'no devices';
+  const unseen = rollout.filter(({ whyUnseen }) => whyUnseen).length;
+  const doubt = (state: string): string => (state === 'running' && unseen > 0 ? ` (${unseen} only by report)` : '');
+  return counts.map(([state, count]) => `${count} ${state}${doubt(state)}`).join(', ') || 'no devices';
 }
 
 /** Names the devices that are not running, with one line for each distinct error. `mask` runs before an error is cut. */
@@ -80,6 +84,9 @@ export function problemLines(rollout: readonly Progress[], mask: (error: string)
     ...named(devices(rest), `failed with ${plural(byError.length - MOST_ERRORS, 'other error')}`),
     ...named(devicesIn(rollout, 'offline'), 'offline, will deploy at the next check-in'),
     ...named(devicesIn(rollout, 'pending'), 'pending'),
+    ...[...groupBy(rollout, ({ whyUnseen }) => whyUnseen)].flatMap(([why, group]) =>
+      why ? named(devices(group), `reported running, and not looked at (${why})`) : [],
+    ),
     ...named(
       devicesIn(rollout, 'running').filter((device) => !isOnline(device)),
       'reported running, and offline now',
@@ -87,10 +94,12 @@ export function problemLines(rollout: readonly Progress[], mask: (error: string)
   ];
 }
 
-/** The cause is at the end of a long error, such as a container's last log lines. */
+/** A long error says what failed at its start, and why at its end, as in a container's last log lines. */
 function brief(error: string): string {
   const line = error.replace(/\s+/g, ' ').trim();
-  return line.length > LONGEST_ERROR ? `…${line.slice(-LONGEST_ERROR)}` : line;
+  return line.length > LONGEST_ERROR
+    ? `${line.slice(0, LONGEST_ERROR / 4)}…${line.slice(-0.75 * LONGEST_ERROR)}`
+    : line;
 }
 
 export function progressRow({ device, state, detail }: Progress): Row {

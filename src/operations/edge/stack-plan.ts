@@ -21,6 +21,7 @@ import { templateSource } from '../templates/catalogue.ts';
 import { deviceCount, deviceNames, devicesOf, type EdgeDevices, edgeGroups, edgeStacks, without } from './devices.ts';
 import { inlineVariables } from './inline.ts';
 import { countsInWords, countsOf, rolloutOf } from './rollout.ts';
+import { withWhatRuns } from './running.ts';
 import type { DeviceJob } from './stack-data.ts';
 import { planEdgeData } from './stack-data.ts';
 import { concealSecrets, isHelm, problemsOf, refuseAgentUpdate, volumesOnRemoval } from './stacks.ts';
@@ -192,8 +193,14 @@ function refuseNarrowing({ Name }: EdgeStack, leaving: readonly Environment[]): 
   );
 }
 
-function checkBeforeWidening(ctx: Context, stack: EdgeStack, present: Environment[], joining: Environment[]): void {
-  const rollout = rolloutOf(stack, present);
+async function checkBeforeWidening(
+  ctx: Context,
+  stack: EdgeStack,
+  present: Environment[],
+  joining: Environment[],
+  args: StackChanges,
+): Promise<void> {
+  const rollout = await withWhatRuns(ctx, stack, rolloutOf(stack, present), args);
   const { running, pending, failed } = countsOf(rollout);
   if (present.length === 0 || (running > 0 && pending + failed === 0)) return;
   refuse(

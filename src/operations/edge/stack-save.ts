@@ -20,6 +20,7 @@ import { newStackName } from '../stacks/find.ts';
 import { deviceCount, edgeStacks, readEdgeDevices } from './devices.ts';
 import { runPilot } from './pilot.ts';
 import { countsInWords, countsOf, rolloutOf } from './rollout.ts';
+import { withWhatRuns } from './running.ts';
 import { onPreparedDevices } from './stack-data.ts';
 import { type Plan, planCreate, planUpdate, type StackChanges } from './stack-plan.ts';
 import { DEPLOYMENT_TYPES, edgeSourceOf, problemsOf, readContent } from './stacks.ts';
@@ -148,8 +149,9 @@ async function watchRollout(
   };
   const read = (): Promise<EdgeStack> => ctx.portainer.get<EdgeStack>(pathOf(edgeStacks, stack));
   const now = await poll(read, isSettled, waitLimit(args.timeout_seconds));
-  const rollout = rolloutOf(now, plan.devices);
-  const { failed, pending } = countsOf(rolloutOf(now, plan.deploying));
+  const rollout = await withWhatRuns(ctx, now, rolloutOf(now, plan.devices), { ...args, first: plan.deploying });
+  const deploying = new Set(plan.deploying.map(({ Id }) => Id));
+  const { failed, pending } = countsOf(rollout.filter(({ device }) => deploying.has(device.Id)));
   return text([heading, ...plan.lines, `Rollout: ${countsInWords(rollout)}.`, ...problemsOf(ctx, rollout)].join('\n'), {
     failed: failed > 0,
     notes: [

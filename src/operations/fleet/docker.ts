@@ -100,7 +100,12 @@ function containerFacts(summary: SnapshotContainer, inspected?: Container): Cont
 
 function essentials({ State, RestartCount, Config, HostConfig }: Container): Inspected {
   const { Memory, RestartPolicy, PortBindings } = HostConfig;
-  return { State, RestartCount, Config: { Image: Config.Image }, HostConfig: { Memory, RestartPolicy, PortBindings } };
+  return {
+    State,
+    RestartCount,
+    Config: { Image: Config.Image, ExposedPorts: Config.ExposedPorts },
+    HostConfig: { Memory, RestartPolicy, PortBindings },
+  };
 }
 
 function serviceFacts(judged: JudgedService): ServiceFacts {
@@ -132,11 +137,26 @@ export function containerThing(container: ContainerFacts): Thing {
     subject,
     state: containerState(container),
     images: [inspected?.Config.Image ?? summary.Image],
-    ports: ports.map(openPort),
+    ports: [...ports.map(openPort), ...(isOnHostNetwork(summary) ? declaredPorts(container) : [])],
     labels: summary.Labels,
     volumes: summary.Mounts?.flatMap(({ Name, Source }) => Name ?? Source ?? []),
     variables,
   };
+}
+
+export const isOnHostNetwork = ({ HostConfig }: ContainerFacts['summary']): boolean =>
+  HostConfig?.NetworkMode === 'host';
+
+/** On the host's network nothing is published: what its image or settings declare is what it most likely takes. */
+function declaredPorts({ summary, inspected }: ContainerFacts): OpenPort[] {
+  const declared = [
+    ...Object.keys({ ...inspected?.Config.ExposedPorts, ...inspected?.HostConfig.PortBindings }),
+    ...(summary.Ports ?? []).map(({ PrivatePort, Type }) => `${PrivatePort}/${Type}`),
+  ];
+  return [...new Set(declared)].map((each) => {
+    const [port, protocol = 'tcp'] = each.split('/');
+    return { port: Number(port), protocol, text: `${each.replace('/tcp', '')} on the host's network` };
+  });
 }
 
 function serviceThing(facts: ServiceFacts): Thing {

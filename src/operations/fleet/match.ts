@@ -4,6 +4,7 @@ import { refuse } from '../../base/errors.ts';
 import { parseImage, shortImage } from '../../base/image-reference.ts';
 import { includesText } from '../../base/names.ts';
 import { compareVersions } from '../../base/versions.ts';
+import { isBookkeeping } from '../../model/docker-labels.ts';
 import { maskData } from '../../secrets/data.ts';
 import { type Policy, withConcealed } from '../../secrets/mask.ts';
 import { variableEntries } from '../../secrets/own.ts';
@@ -25,8 +26,6 @@ export interface Query {
 export const HIGHEST_PORT = 65_535;
 const PORT = /^:?(\d+)(?:\/(tcp|udp|sctp))?$/i;
 const VERSION = /^v?(\d+(?:\.\d+)*)(?:$|[-_+]|\.[a-z])/i;
-// Every container has these, so they would match far more than was meant.
-const BOOKKEEPING = /^(com\.docker\.|org\.opencontainers\.|org\.label-schema\.|maintainer$|build_version$)/;
 
 export function parseQuery(args: { query: string; by?: Field; version_below?: string }): Query {
   const text = args.query.trim();
@@ -123,7 +122,7 @@ function fitsLabel([key, value]: readonly [string, unknown], { text, by }: Query
     return (
       key.toLowerCase() === text.slice(0, equals).toLowerCase() && includesText(String(value), text.slice(equals + 1))
     );
-  return (by === 'label' || !BOOKKEEPING.test(key)) && (includesText(key, text) || includesText(String(value), text));
+  return (by === 'label' || !isBookkeeping(key)) && (includesText(key, text) || includesText(String(value), text));
 }
 
 /** The labels that fit before masking. Only for deciding what to read: a reply must not depend on it. */

@@ -9,6 +9,7 @@ import { ago, type Evidence, type Subject } from '../../health/checks/finding.ts
 import type { LoggedLine, Neighbourhood } from '../../health/checks/obstacles.ts';
 import type { Party } from '../../health/checks/parties.ts';
 import { plural, some } from '../../output/format.ts';
+import { portainerRole } from '../../toolkit/lifeline/docker.ts';
 import { type LogLine, maskLog, parseLog } from '../../toolkit/logs/lines.ts';
 import { type DockerEvent, eventSubject, recentEvents } from '../docker/events.ts';
 import type { Engine } from './docker.ts';
@@ -21,6 +22,9 @@ const LOGS_WITHIN_MS = 3000;
 const DAY_MS = 86_400_000;
 const MOST_ERRORS = 3;
 const MOST_EVENTS = 6;
+
+/** Its log is about the environments that are down, which have findings of their own. */
+const isPortainer = ({ image, labels }: Party): boolean => portainerRole(image, labels) !== undefined;
 
 /** Where there are too many, those asked about come first, then those that fail, take requests or call others. */
 export async function readNeighbourhood(
@@ -38,7 +42,7 @@ export async function readNeighbourhood(
       true,
     ].indexOf(true);
   const ranked = parties
-    .filter(({ isUp, isFaulty }) => isUp || isFaulty)
+    .filter((party) => party.isFaulty || (party.isUp && (isAsked(party.subject) || !isPortainer(party))))
     .map((party) => ({ party, rank: rank(party) }));
   const wanted = ranked.sort((a, b) => a.rank - b.rank).map(({ party }) => party);
   const read = new Map<Party, LogLine[]>();

@@ -9,7 +9,7 @@ import { type Result, type Row, table } from '../../output/result.ts';
 import { stackVariableEntries } from '../../portainer/docker/conceal.ts';
 import { type Policy, withConcealed } from '../../secrets/mask.ts';
 import type { Found } from '../../toolkit/fan-out.ts';
-import { containerThing, engineOfSnapshot, engineThings, isInDoubt, readEngine } from './docker.ts';
+import { containerThing, engineOfSnapshot, engineThings, isInDoubt, isOnHostNetwork, readEngine } from './docker.ts';
 import { HIGHEST_PORT, type Match, matchesOf, type Query, rawLabels } from './match.ts';
 import { type SnapshotReader, snapshotReader } from './snapshot.ts';
 import { FleetStacks } from './stacks.ts';
@@ -89,7 +89,7 @@ async function thingsOn(visit: Visit, query: Query, policy: Policy, readSnapshot
 
 function isWorthInspecting(container: ContainerFacts, query: Query, policy: Policy): boolean {
   const { summary } = container;
-  if (query.wantsVariables || (query.port && summary.State !== 'running')) return true;
+  if (query.wantsVariables || (query.port && (summary.State !== 'running' || isOnHostNetwork(summary)))) return true;
   if ((query.by ?? 'image') === 'image' && isImageId(summary.Image)) return true;
   // A label may repeat one of the container's secret variables, which only inspecting reveals.
   if (rawLabels({ labels: summary.Labels }, query).some(([key]) => !includesText(key, query.text))) return true;
@@ -136,5 +136,5 @@ function freePortNote(found: readonly Found<Outcome>[], asked: number): string {
     port = port < HIGHEST_PORT ? port + 1 : FIRST_UNPRIVILEGED;
   }
   const where = found.length === 1 ? `on ${found[0]?.environment.Name}` : 'anywhere';
-  return `Free port: ${port}, which nothing that was seen publishes ${where}. Processes on the host, and containers on its network, cannot be seen.`;
+  return `Free port: ${port}, which nothing that was seen publishes ${where}. Processes on the host cannot be seen, nor ports that a container on its network does not declare.`;
 }

@@ -1,19 +1,22 @@
+import { timeLeft, within } from '../../base/call.ts';
+import { sum } from '../../base/collections.ts';
 import type { Context } from '../../context.ts';
 import { plural } from '../../output/format.ts';
 import type { Result } from '../../output/result.ts';
 import { text } from '../../output/result.ts';
 import { parseSince } from '../../tool/inputs.ts';
 import type { LogLine } from '../../toolkit/logs/lines.ts';
-import { foldRepeats, inTimeOrder, maskLog, searchLog } from '../../toolkit/logs/lines.ts';
+import { foldRepeats, inTimeOrder, maskLog, parseLog } from '../../toolkit/logs/lines.ts';
 import type { LogSource } from '../../toolkit/logs/read.ts';
 import {
   DEFAULT_TAIL,
   EXTRA_LINES,
-  fetchAll,
   MOST_LINES,
   MOST_LINES_IN_ALL,
+  readEach,
   withCount,
 } from '../../toolkit/logs/read.ts';
+import { type LogSearch, searchSource } from '../../toolkit/logs/search.ts';
 
 export interface LogRequest {
   readonly tail?: number;
@@ -22,23 +25,73 @@ export interface LogRequest {
   readonly context?: number;
 }
 
+interface Picked {
+  /** In time order. */
+  readonly lines: readonly LogLine[];
+  readonly hasOlder: boolean;
+  readonly notes: readonly (string | false)[];
+}
+
+async function newestLines(
+  ctx: Context,
+  sources: readonly LogSource[],
+  tail: number,
+  since: number | undefined,
+): Promise<Picked> {
+  const window = { tail: tail + EXTRA_LINES, since };
+  const logs = await readEach(ctx, sources, async (source) => parseLog(await source.read(window), source.label));
+  // Every source has concealed its secrets by now, and one service may well print another's.
+  const policy = ctx.policy();
+  const lines = inTimeOrder(logs.flatMap((log) => foldRepeats(maskLog(log, policy))));
+  return { lines, hasOlder: logs.some((log) => log.length >= window.tail), notes: [] };
+}
+
+const MOST_SEARCHED = 1000;
+
+async function matchingLines(
+  ctx: Context,
+  all: readonly LogSource[],
+  wanted: LogSearch,
+  since: number | undefined,
+): Promise<Picked> {
+  const sources = all.slice(0, MOST_SEARCHED);
+  const tail = Math.min(MOST_LINES, Math.ceil(MOST_LINES_IN_ALL / sources.length));
+  // A first short read has each source conceal its secrets, since one service may well print another's.
+  const readable = await within(timeLeft() / 2, () =>
+    readEach(ctx, sources, (source) => source.read({ tail: 1 }).then(() => source)),
+  );
+  const policy = ctx.policy();
+  let lines: LogLine[] = [];
+  const counts = await within(timeLeft(), () =>
+    readEach(ctx, readable, async (source) => {
+      const { lines: own, ...count } = await searchSource(source, { tail, since }, wanted, policy);
+      lines = inTimeOrder([...lines, ...own]).slice(-wanted.most);
+      return count;
+    }),
+  );
+  const total = (key: 'matches' | 'scanned'): number => sum(counts.map((each) => each[key]));
+  const where = counts.length > 1 ? ` of ${counts.length} logs` : '';
+  return {
+    lines,
+    hasOlder: false,
+    notes: [
+      `${plural(total('matches'), 'match', 'matches')} in ${plural(total('scanned'), 'line')}${where}.`,
+      counts.some(({ scanned }) => scanned >= tail) && `Only the newest ${tail} lines of each source were searched.`,
+      all.length > sources.length &&
+        `Only ${sources.length} of ${all.length} logs were searched. Name a stack or namespace.`,
+    ],
+  };
+}
+
 /** The logs of several sources, merged in time order. */
 export async function readLogs(ctx: Context, sources: readonly LogSource[], request: LogRequest): Promise<Result> {
   const { tail = DEFAULT_TAIL, search, context = 1 } = request;
   const since = request.since === undefined ? undefined : parseSince(request.since);
-  const depth = search ? Math.min(MOST_LINES, Math.ceil(MOST_LINES_IN_ALL / sources.length)) : tail + EXTRA_LINES;
-  const logs = await fetchAll(ctx, sources, { tail: depth, since });
-  // Every source has concealed its secrets by now, and one service may well print another's.
-  const policy = ctx.policy();
-  const picked = logs.map((log) => {
-    const masked = maskLog(log, policy);
-    return search ? searchLog(masked, search, context) : { lines: foldRepeats(masked), matches: 0 };
-  });
-  const merged = inTimeOrder(picked.flatMap(({ lines }) => lines));
-  const shown = merged.slice(-tail);
-  const scanned = logs.reduce((sum, log) => sum + log.length, 0);
-  const matches = picked.reduce((sum, each) => sum + each.matches, 0);
-  const hasOlder = logs.some((log) => log.length >= depth);
+  // One more than is shown tells that there are more.
+  const { lines, hasOlder, notes } = await (search
+    ? matchingLines(ctx, sources, { search, context, most: tail + 1 }, since)
+    : newestLines(ctx, sources, tail, since));
+  const shown = lines.slice(-tail);
   const day = shown[0]?.time.slice(0, 10);
   const isOneDay = day === shown.at(-1)?.time.slice(0, 10);
   const print = (line: LogLine): string =>
@@ -49,9 +102,8 @@ export async function readLogs(ctx: Context, sources: readonly LogSource[], requ
     whenCut: 'Narrow it with search or since.',
     notes: [
       shown.length > 0 && `Times are UTC${isOneDay ? `, on ${day}` : ''}.`,
-      search && `${plural(matches, 'match', 'matches')} in ${plural(scanned, 'line')}.`,
-      search && hasOlder && `Only the newest ${depth} lines of each source were searched.`,
-      (merged.length > tail || (!search && hasOlder)) && 'Older lines were left out: raise tail, or use search.',
+      ...notes,
+      (lines.length > tail || hasOlder) && 'Older lines were left out: raise tail, or use search.',
     ],
   });
 }

@@ -11,10 +11,11 @@ import { STACK_ID_LABEL, STACK_LABEL } from '../../model/kubernetes-objects.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { kubernetes } from '../../portainer/kubernetes/cluster.ts';
 import { podsOf } from '../../portainer/kubernetes/pods.ts';
+import { resolveEnvironment } from '../../toolkit/environments.ts';
 import { locate } from '../../toolkit/fan-out.ts';
 import { locateContainer, locateService } from '../../toolkit/locate.ts';
-import { containerLog, dockerStackLogs, serviceLog } from '../../toolkit/logs/docker.ts';
-import { type LogChoice, podLogs } from '../../toolkit/logs/kubernetes.ts';
+import { containerLog, dockerStackLogs, engineLogs, serviceLog } from '../../toolkit/logs/docker.ts';
+import { clusterLogs, type LogChoice, podLogs } from '../../toolkit/logs/kubernetes.ts';
 import type { LogSource } from '../../toolkit/logs/read.ts';
 import { pick } from '../../toolkit/pick.ts';
 import { locatePods, type PodTarget } from '../kubernetes/locate.ts';
@@ -22,6 +23,7 @@ import { locatePods, type PodTarget } from '../kubernetes/locate.ts';
 export interface LogTarget extends PodTarget, LogChoice {
   readonly stack?: string;
   readonly service?: string;
+  readonly search?: string;
 }
 
 interface RunningStack {
@@ -39,14 +41,31 @@ export async function logSources(ctx: Context, target: LogTarget): Promise<LogSo
     return podLogs(cluster, pods, target);
   }
   if (stack) return stackSources(ctx, stack, target);
+  if (target.search && !container && !service) return environmentSources(ctx, target);
   refusePodOptions(target);
   if (container) {
     const found = await locateContainer(ctx, environment, container);
     return [containerLog(ctx, found.environment, found.value)];
   }
-  if (!service) refuse('Nothing was named to read logs from.', 'Pass container, stack, service, pod or workload.');
+  if (!service)
+    refuse(
+      'Nothing was named to read logs from.',
+      'Pass container, stack, service, pod or workload. Or pass search, to search a whole environment.',
+    );
   const found = await locateService(ctx, environment, service);
   return [serviceLog(ctx, found.environment, found.value)];
+}
+
+async function environmentSources(ctx: Context, target: LogTarget): Promise<LogSource[]> {
+  const environment = await resolveEnvironment(ctx, target.environment, target.namespace ? 'kubernetes' : undefined);
+  const isCluster = platformOf(environment) === 'kubernetes';
+  if (!isCluster) refusePodOptions(target);
+  const sources = await (isCluster
+    ? clusterLogs(kubernetes(ctx, environment), target.namespace, target)
+    : engineLogs(ctx, environment));
+  if (sources.length === 0) refuse(`Nothing has a log there, on ${environment.Name}.`, 'See what runs with diagnose.');
+  if (sources.length === 1) ctx.note(`The only log there is that of ${sources[0]?.label}.`);
+  return sources;
 }
 
 function refusePodOptions({ namespace, previous }: LogTarget): void {

@@ -1,8 +1,10 @@
-const HEADER_BYTES = 8;
+export const HEADER_BYTES = 8;
 const STDERR = 2;
 
 const isHeader = (bytes: Buffer, at: number): boolean =>
   bytes.length - at >= HEADER_BYTES && (bytes[at] as number) <= 3 && bytes.readUIntBE(at + 1, 3) === 0;
+
+export const isFramed = (start: Buffer): boolean => isHeader(start, 0);
 
 export interface Frame {
   readonly isStderr: boolean;

@@ -1,7 +1,7 @@
 import { groupBy } from '../../base/collections.ts';
 import type { Context } from '../../context.ts';
 import type { Decorated, Named, Service } from '../../model/docker.ts';
-import { COMPOSE_PROJECT, SWARM_STACK, serviceOf } from '../../model/docker-labels.ts';
+import { COMPOSE_PROJECT, SWARM_SERVICE, SWARM_STACK, serviceOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { concealStackVariables, concealTasks, inspectForShowing } from '../../portainer/docker/conceal.ts';
 import { concealEnv, containerName, listContainers } from '../../portainer/docker/containers.ts';
@@ -31,6 +31,7 @@ export function containerLog(
       const [reply] = await Promise.all([
         docker(ctx, environment, container).request('GET', route`/containers/${container.Id}/logs`, {
           query: logQuery(window),
+          onData: window.onData,
         }),
         inspectForShowing(ctx, environment, container),
       ]);
@@ -50,10 +51,25 @@ export function serviceLog(ctx: Context, environment: Environment, service: Serv
         concealTasks(ctx, environment, service.ID, service.Spec.Name),
       ]);
       return (
-        await docker(ctx, environment).request('GET', route`/services/${service.ID}/logs`, { query: logQuery(window) })
+        await docker(ctx, environment).request('GET', route`/services/${service.ID}/logs`, {
+          query: logQuery(window),
+          onData: window.onData,
+        })
       ).body;
     },
   };
+}
+
+/** Every container, stopped ones too, and every Swarm service, which stands for its tasks. */
+export async function engineLogs(ctx: Context, environment: Environment): Promise<LogSource[]> {
+  const [containers, services] = await Promise.all([listContainers(ctx, environment), listServices(ctx, environment)]);
+  const serviceNames = new Set<string | undefined>(services.map(({ Spec }) => Spec.Name));
+  return [
+    ...containers
+      .filter(({ Labels, State }) => State !== 'created' && !serviceNames.has(Labels?.[SWARM_SERVICE]))
+      .map((each) => containerLog(ctx, environment, each)),
+    ...services.map((service) => ({ ...serviceLog(ctx, environment, service), label: service.Spec.Name })),
+  ];
 }
 
 export interface LoggedStack {

@@ -21,12 +21,12 @@ export function podLog(cluster: Cluster, pod: Pod, choice: LogChoice = {}, label
   const container = choice.container ?? podVerdict(pod).container ?? chooseContainer([pod], undefined);
   return {
     label,
-    async read({ tail, since }) {
+    async read({ tail, since, onData }) {
       refuseMissingLog(pod, container, choice.previous);
       const sinceTime = since === undefined ? undefined : new Date(since).toISOString();
       const query = { container, previous: choice.previous, timestamps: true, tailLines: tail, sinceTime };
       const [{ body }] = await Promise.all([
-        cluster.api.request('GET', cluster.path(PODS, pod.metadata, 'log'), { query }),
+        cluster.api.request('GET', cluster.path(PODS, pod.metadata, 'log'), { query, onData }),
         concealPodSecrets(cluster.ctx, cluster.environment, pod),
       ]);
       // The kubelet says this with a 200.
@@ -65,6 +65,21 @@ export function podLogs(cluster: Cluster, all: readonly Pod[], { container, prev
     return names.map((name) => {
       const label = [pods.length > 1 && pod.metadata.name, names.length > 1 && name].filter(Boolean).join('/');
       return podLog(cluster, pod, { container: name, previous }, label || pod.metadata.name);
+    });
+  });
+}
+
+/** Every container that has run, in a namespace or in the whole cluster. */
+export async function clusterLogs(
+  cluster: Cluster,
+  namespace: string | undefined,
+  { previous }: LogChoice,
+): Promise<LogSource[]> {
+  return worstPodsFirst(await cluster.list<Pod>(PODS, { namespace })).flatMap((pod) => {
+    const names = containersOf(pod.spec).flatMap(({ name }) => (hasRun(pod, name, previous) ? name : []));
+    return names.map((container) => {
+      const label = [!namespace && pod.metadata.namespace, pod.metadata.name, names.length > 1 && container];
+      return podLog(cluster, pod, { container, previous }, label.filter(Boolean).join('/'));
     });
   });
 }

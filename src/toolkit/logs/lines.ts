@@ -1,6 +1,6 @@
 // From timestamped log streams to the lines that answer the question.
 import { withoutControls } from '../../output/plain.ts';
-import { splitFrames } from '../../portainer/docker/frames.ts';
+import { frameReader, HEADER_BYTES, isFramed, splitFrames } from '../../portainer/docker/frames.ts';
 import type { Policy } from '../../secrets/mask.ts';
 import { maskText } from '../../secrets/text.ts';
 
@@ -25,6 +25,47 @@ export function parseLog(bytes: Buffer, source: string): LogLine[] {
     ),
   );
   return inTimeOrder(streams.flatMap((stream) => parseStream(stream, source)));
+}
+
+const BATCH_BYTES = 2 ** 18;
+
+/** The same for a log that arrives in chunks. `onLines` gets whole lines, a batch at a time. */
+export function lineReader(
+  source: string,
+  onLines: (lines: LogLine[]) => void,
+): { take(chunk: Buffer): undefined; end(): void } {
+  const readFrames = frameReader();
+  const streams = ['', ''];
+  let [head, waiting] = [Buffer.alloc(0), 0];
+  let hasFrames: boolean | undefined;
+  function flush(isLast: boolean): void {
+    const batch = streams.flatMap((stream, index) => {
+      const end = isLast ? stream.length : stream.lastIndexOf('\n') + 1;
+      streams[index] = stream.slice(end);
+      return parseStream(stream.slice(0, end), source);
+    });
+    waiting = 0;
+    onLines(inTimeOrder(batch));
+  }
+  function add(bytes: Buffer): void {
+    for (const { isStderr, payload } of hasFrames ? readFrames(bytes) : [{ isStderr: false, payload: bytes }])
+      streams[Number(isStderr)] += payload.toString('latin1');
+    waiting += bytes.length;
+    if (waiting >= BATCH_BYTES) flush(false);
+  }
+  return {
+    take(chunk) {
+      if (hasFrames !== undefined) return void add(chunk);
+      head = Buffer.concat([head, chunk]);
+      if (head.length < HEADER_BYTES) return undefined;
+      hasFrames = isFramed(head);
+      return void add(head);
+    },
+    end() {
+      if (hasFrames === undefined) add(head);
+      flush(true);
+    },
+  };
 }
 
 function parseStream(stream: string, source: string): LogLine[] {
@@ -62,31 +103,4 @@ export function foldRepeats(lines: readonly LogLine[]): LogLine[] {
     else folded.push(line);
   }
   return folded;
-}
-
-/** The lines that hold one of the `|`-separated words, with their neighbours. A repeated match is shown once, at its last. */
-export function searchLog(
-  lines: readonly LogLine[],
-  search: string,
-  context: number,
-): { lines: LogLine[]; matches: number } {
-  const words = search.toLowerCase().split('|').filter(Boolean);
-  const lastOf = new Map<string, { index: number; count: number }>();
-  const matching = new Set<number>();
-  for (const [index, { text }] of lines.entries()) {
-    const folded = text.toLowerCase();
-    if (!words.some((word) => folded.includes(word))) continue;
-    matching.add(index);
-    lastOf.set(text, { index, count: (lastOf.get(text)?.count ?? 0) + 1 });
-  }
-  const shown = new Map<number, number | undefined>();
-  for (const { index, count } of lastOf.values()) {
-    for (let near = index - context; near <= index + context; near++)
-      if (!matching.has(near)) shown.set(near, undefined);
-    shown.set(index, count > 1 ? count : undefined);
-  }
-  return {
-    lines: lines.flatMap((line, index) => (shown.has(index) ? { ...line, count: shown.get(index) } : [])),
-    matches: matching.size,
-  };
 }

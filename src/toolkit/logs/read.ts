@@ -3,12 +3,15 @@ import { groupBy } from '../../base/collections.ts';
 import { messageOf } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import { some } from '../../output/format.ts';
+import type { OnData } from '../../portainer/exchange.ts';
 import { type LogLine, maskLog, parseLog } from './lines.ts';
 
 export interface LogWindow {
   readonly tail: number;
   /** Epoch milliseconds. */
   readonly since?: number;
+  /** Takes the log as it arrives, which then is not returned. */
+  readonly onData?: OnData;
 }
 
 export interface LogSource {
@@ -41,11 +44,13 @@ export async function lastLines(ctx: Context, source: LogSource, count: number):
 export const withCount = ({ text, count }: LogLine): string => (count ? `${text} (×${count})` : text);
 
 /** One source that cannot be read, such as a pod that never started, does not hide the others. */
-export async function fetchAll(ctx: Context, sources: readonly LogSource[], window: LogWindow): Promise<LogLine[][]> {
+export async function readEach<T>(
+  ctx: Context,
+  sources: readonly LogSource[],
+  read: (source: LogSource) => Promise<T>,
+): Promise<T[]> {
   const limit = pLimit(SOURCES_AT_ONCE);
-  const outcomes = await Promise.allSettled(
-    sources.map((source) => limit(async () => parseLog(await source.read(window), source.label))),
-  );
+  const outcomes = await Promise.allSettled(sources.map((source) => limit(read, source)));
   const failures = outcomes.flatMap((outcome, index) =>
     outcome.status === 'rejected' ? { label: sources[index]?.label, error: outcome.reason as unknown } : [],
   );

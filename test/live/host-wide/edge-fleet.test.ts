@@ -54,7 +54,7 @@ describe('a fleet of 200 edge devices', { skip: hostWide.skip || (!edge && 'ther
       await report(pilots[0], stack, RUNNING);
       await each(online, checkIn);
       const widened = await mcp.ok('edge_stack_save', { name, add_groups: [all], timeout_seconds: 0 });
-      assert.match(widened.text, /Rollout: 5 running, 192 pending, 3 offline/);
+      assert.match(widened.text, /Rollout: 5 running \(5 only by report\), 192 pending, 3 offline/);
       assert.deepEqual((await checkIn(shops[100])).stacks, [{ ID: stack.Id, Version: 1 }]);
     });
 

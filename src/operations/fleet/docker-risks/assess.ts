@@ -36,7 +36,7 @@ export async function assessDocker(visit: Visit, { name, closeLooks, stacks: rec
   const findings = folded(dockerRisks(asked)).map(
     async ([{ of, fix, first, ...risk }, ...others]): Promise<Finding> => {
       const names = others.map((each) => each.of.subject.service ?? each.of.subject.name);
-      const advice = await fixes.adviceFor(of.subject, fix, of.subject.stack ? names : []);
+      const advice = await fixes.adviceFor(of, fix, of.subject.stack ? names : []);
       return {
         ...risk,
         subject: of.subject,
@@ -61,6 +61,7 @@ function folded(risks: readonly DockerRisk[]): [DockerRisk, ...DockerRisk[]][] {
   const firsts = [...distinct.values()].flatMap(([first]) => first ?? []);
   const groups = groupBy(firsts, (risk) => {
     const { of, problem, fix, severity } = risk;
+    if (of.isPortainer) return risk;
     const isCommon =
       severity === RISK.low &&
       fix.kind === 'set' &&

@@ -62,7 +62,12 @@ function serviceExposure(party: Party, { service }: ServiceFacts, task: Containe
 function excusingPortainer(exposure: Exposure): Exposure {
   const { image, labels, command, mounts } = exposure;
   if (!portainerRole(image, labels, command.join(' '))) return exposure;
-  return { ...exposure, isPrivileged: false, mounts: mounts.filter(({ kind }) => kind === 'volume') };
+  return {
+    ...exposure,
+    isPortainer: true,
+    isPrivileged: false,
+    mounts: mounts.filter(({ kind }) => kind === 'volume'),
+  };
 }
 
 /** `looksInside` picks those whose logs, layers and certificates are read too. */

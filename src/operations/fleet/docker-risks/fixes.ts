@@ -1,8 +1,8 @@
 // The call that removes a risk, which depends on who made the container: a stack's file, git, Compose by hand, or nobody.
-import { type Remedy, remedyEdits, remedyInWords } from '../../../compose/remedy-edits.ts';
+import { remedyEdits, remedyInWords } from '../../../compose/remedy-edits.ts';
 import type { StackSource } from '../../../compose/variables.ts';
-import { type Fix, RESTARTS } from '../../../health/checks/docker-risks.ts';
-import { type Finding, type NextCall, remembered, type Subject } from '../../../health/checks/finding.ts';
+import { type Exposure, type Fix, RESTARTS } from '../../../health/checks/docker-risks.ts';
+import { type Finding, type NextCall, remembered } from '../../../health/checks/finding.ts';
 import type { StackFacts } from '../../../health/checks/stacks.ts';
 import type { ContainerSummary } from '../../../model/docker.ts';
 import { maskFile } from '../../../secrets/file.ts';
@@ -28,7 +28,7 @@ export class Fixes {
   ) {}
 
   /** `alike` are further services of the subject's stack that get the same remedy. */
-  async adviceFor(subject: Subject, fix: Fix, alike: readonly string[]): Promise<Advice> {
+  async adviceFor({ subject, isPortainer }: Exposure, fix: Fix, alike: readonly string[]): Promise<Advice> {
     const { kind, name, stack, service = name } = subject;
     const record = this.stacks.find((each) => each.subject.kind === 'stack' && each.subject.name === stack);
     const isService = kind === 'service';
@@ -44,6 +44,8 @@ export class Fixes {
           ? ['service_update', { service: name, action: 'restart' }]
           : ['container_control', { container: [name], action: 'restart' }],
       };
+    if (isPortainer && fix.kind !== 'new password' && fix !== RESTARTS)
+      return { first: `It carries our connection, so on the host: ${remedyInWords(fix)}. See`, next: inspect };
     if (stack && !record)
       return {
         first: 'Its file is not in Portainer. Change it there, or take it over and ask again:',
@@ -54,12 +56,11 @@ export class Fixes {
       if (record) return { next: ['stack_update', { stack, services: [service], set_env }] };
       return { next: [`${kind}_update`, { [kind]: name, set_env }] };
     }
-    const remedy = fix as Remedy;
-    const data = remedy.kind === 'name volume' ? 'copy' : undefined;
-    const words = `${remedyInWords(remedy)} for ${[service, ...alike].join(', ')}`;
+    const data = fix.kind === 'name volume' ? 'copy' : undefined;
+    const words = `${remedyInWords(fix)} for ${[service, ...alike].join(', ')}`;
     if (record) {
       const { source } = record;
-      const edits = source && !source.isFileFixed && remedyEdits(this.#masked(source), [service, ...alike], remedy);
+      const edits = source && !source.isFileFixed && remedyEdits(this.#masked(source), [service, ...alike], fix);
       if (edits) return { next: ['stack_update', { stack, edits, data }] };
       return source?.isFileFixed
         ? { first: `In git, ${words}; then`, next: ['stack_update', { stack, data }] }
@@ -68,7 +69,7 @@ export class Fixes {
     if (isService) return { first: `With the docker command, ${words}. See`, next: inspect };
     if (fix === RESTARTS) return { next: ['container_update', { container: name, restart_policy: RESTARTS.value }] };
     const source = await this.#fileOf(name);
-    const edits = source && remedyEdits(this.#masked(source), [name], remedy);
+    const edits = source && remedyEdits(this.#masked(source), [name], fix);
     const takeOver = { stack: stackNameFor(name), from: name };
     return edits
       ? { next: ['stack_deploy', { ...takeOver, edits, data }] }
