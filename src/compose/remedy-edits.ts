@@ -3,7 +3,17 @@ import { isMap, isNode, isSeq, type Node, type Pair, type YAMLMap } from 'yaml';
 import { containsMask } from '../secrets/mask.ts';
 import type { Edit } from './changes.ts';
 import { mountFields } from './merge.ts';
-import { append, insertOverride, lineEnd, lineStart, removeItems, replaceNode, type Splice, span } from './splice.ts';
+import {
+  append,
+  insertOverride,
+  lineBreakOf,
+  lineEnd,
+  lineStart,
+  removeItems,
+  replaceNode,
+  type Splice,
+  span,
+} from './splice.ts';
 import { isMerge, readTree, type Tree } from './tree.ts';
 
 export type Remedy =
@@ -88,7 +98,7 @@ function addFirst(file: string, { key }: Pair, map: YAMLMap, text: string): Spli
   if (map.flow) return append(file, map, [text]);
   const [first] = span(file, map.items[0]);
   const at = lineEnd(file, span(file, key)[1]);
-  return { start: at, end: at, text: `\n${' '.repeat(first - lineStart(file, first))}${text}` };
+  return { start: at, end: at, text: `${lineBreakOf(file)}${' '.repeat(first - lineStart(file, first))}${text}` };
 }
 
 function freeVolumeName(tree: Tree, service: string): string {
@@ -104,7 +114,7 @@ function declareVolume(tree: Tree, name: string): Splice | undefined {
   if (volumes) return isMap(volumes.value) ? addFirst(file, volumes, volumes.value, `${name}: {}`) : undefined;
   if (!isMap(root) || root.flow) return undefined;
   const [start] = span(file, tree.pair(root, 'services'));
-  return { start, end: start, text: `volumes:\n  ${name}: {}\n` };
+  return { start, end: start, text: ['volumes:', `  ${name}: {}`, ''].join(lineBreakOf(file)) };
 }
 
 /** Its lines, and as few more as make them occur once. */
@@ -112,7 +122,7 @@ function asEdit(file: string, { start, end, text }: Splice): Edit {
   let from = lineStart(file, start);
   let to = end > start && file[end - 1] === '\n' ? end : lineEnd(file, end);
   const isUnique = (): boolean => file.indexOf(file.slice(from, to)) === file.lastIndexOf(file.slice(from, to));
-  if (!isUnique() && from > 0) from--;
+  if (!isUnique() && from > 1) from -= file[from - 2] === '\r' ? 2 : 1;
   while (!isUnique()) {
     const [above, below] = [from > 1 ? lineStart(file, from - 1) : 0, lineEnd(file, Math.min(to + 2, file.length))];
     if (to === file.length || (from > 0 && !containsMask(file.slice(above, from)))) from = above;

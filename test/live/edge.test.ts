@@ -92,11 +92,13 @@ describe('edge', { skip: live.skip || (!edge && 'there is no edge environment'),
     image: ${IMAGE}
     network_mode: none
     restart: always
-    command: sh -c 'sleep 2; echo FATAL no printer; exit 3'
+    command: sh -c 'sleep 1; echo FATAL no printer; exit 3'
 `;
-    const { all } = await mcp.call('edge_stack_save', { name, create: true, content, add_groups: [group.Name] });
-    assert.match(all, /Rollout: 1 failed.*FATAL no printer|Rollout: 1 (pending|running \(1 only by report)/s);
-    console.log(all);
+    await mcp.fails(
+      'edge_stack_save',
+      { name, create: true, content, add_groups: [group.Name] },
+      /Rollout: 1 failed.*FATAL no printer/s,
+    );
   });
 
   it('deploys a stack to the real agent, pilots an image, rolls it out and removes it', {

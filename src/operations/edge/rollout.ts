@@ -85,7 +85,7 @@ export function problemLines(rollout: readonly Progress[], mask: (error: string)
     ...named(devicesIn(rollout, 'offline'), 'offline, will deploy at the next check-in'),
     ...named(devicesIn(rollout, 'pending'), 'pending'),
     ...[...groupBy(rollout, ({ whyUnseen }) => whyUnseen)].flatMap(([why, group]) =>
-      why ? named(devices(group), `reported running, and not looked at (${why})`) : [],
+      why ? named(devices(group), `reported running, but not confirmed (${why})`) : [],
     ),
     ...named(
       devicesIn(rollout, 'running').filter((device) => !isOnline(device)),

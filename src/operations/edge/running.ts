@@ -2,6 +2,7 @@
 import { waitLimit, within } from '../../base/call.ts';
 import { durableStep } from '../../base/durable.ts';
 import type { Context } from '../../context.ts';
+import { containerVerdict } from '../../health/container.ts';
 import { platformOf } from '../../health/environment.ts';
 import { COMPOSE_PROJECT } from '../../model/docker-labels.ts';
 import type { EdgeStack } from '../../model/edge.ts';
@@ -58,6 +59,8 @@ async function lookAt(ctx: Context, { Name }: EdgeStack, device: Environment, li
     const settled = await settleContainers(ctx, device, containers, Math.max(0, endsAt - Date.now()));
     const failed = settled.filter(({ outcome }) => outcome === 'failed');
     if (failed.length > 0) return { state: 'failed', detail: failed.map(describeSettled).join('; ') };
+    const restless = settled.find(({ container }) => container && containerVerdict(container).level === 'fault');
+    if (restless) return unseen(`${restless.name} has restarted several times`);
     return settled.some(({ outcome }) => outcome === 'pending')
       ? unseen('its containers were still starting')
       : { state: 'running' };

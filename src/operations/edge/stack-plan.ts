@@ -141,7 +141,8 @@ export async function planUpdate(
   const [joining, leaving] = [without(devices, before), without(before, devices)];
   refuseWrongPlatform(source, devices);
   if (!args.force && isNewVersion && leaving.length > 0) refuseNarrowing(stack, leaving);
-  if (!args.force && diff.length === 0 && joining.length > 0) checkBeforeWidening(ctx, stack, before, joining);
+  if (!args.force && diff.length === 0 && joining.length > 0)
+    await checkBeforeWidening(ctx, stack, before, joining, args);
 
   const groupLine = (sign: string, ids: number[], others: number[]): string | false => {
     const names = namer(edgeGroups, edge.groups)(ids.filter((id) => !others.includes(id)));

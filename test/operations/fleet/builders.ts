@@ -30,8 +30,12 @@ export function container(name, given = {}) {
     restarting: `Restarting (${exit}) 5 seconds ago`,
     created: 'Created',
   }[state];
+  const networks = Object.entries(given.networks ?? { [given.network ?? project ?? 'bridge']: undefined });
+  const NetworkSettings = { Networks: Object.fromEntries(networks.map(([name, IPAddress]) => [name, { IPAddress }])) };
+  const ExposedPorts = Object.fromEntries((given.exposed ?? []).map((port) => [`${port}/tcp`, {}]));
   return {
     log: given.log ?? [],
+    recent: given.recent,
     summary: {
       Id,
       Names: [`/${name}`],
@@ -44,9 +48,12 @@ export function container(name, given = {}) {
         state === 'running'
           ? ports.map((port) => ({ IP: '0.0.0.0', PublicPort: port, PrivatePort: 80, Type: 'tcp' }))
           : [],
-      Mounts: (given.volumes ?? []).map((Name) => ({ Type: 'volume', Name, Destination: '/data' })),
+      Mounts: [
+        ...(given.volumes ?? []).map((Name) => ({ Type: 'volume', Name, Destination: '/data' })),
+        ...(given.mounts ?? []).map((path) => ({ Type: 'bind', Source: path, Destination: path })),
+      ],
       HostConfig: { NetworkMode: given.networkMode },
-      NetworkSettings: { Networks: { [given.network ?? project ?? 'bridge']: {} } },
+      NetworkSettings,
     },
     inspected: {
       Id,
@@ -62,8 +69,11 @@ export function container(name, given = {}) {
         FinishedAt: minutesAgo(ended),
         Health: health && { Status: health, FailingStreak: 4, Log: [{ ExitCode: 1, Output: output }] },
       },
-      Config: { Image: image, Env: env, Labels },
+      NetworkSettings,
+      Config: { Image: image, Env: env, Labels, ExposedPorts, Cmd: given.command },
       HostConfig: {
+        NetworkMode: given.networkMode,
+        ...given.host,
         Memory: given.memory,
         RestartPolicy: { Name: given.policy ?? 'no' },
         PortBindings: { '80/tcp': ports.map((port) => ({ HostPort: String(port) })) },
@@ -105,6 +115,10 @@ export function swarmService(Name, states, { env = [], image = 'app:1', template
 
 const logText = (lines = []) => lines.map((line) => `2026-01-01T00:00:00.000000000Z ${line}\n`).join('');
 
+/** A line each second, up to now. */
+const recentText = (lines) =>
+  lines.map((line, index) => `${minutesAgo((lines.length - index) / 60)} ${line}\n`).join('');
+
 /** `hosts` maps an environment's id to { containers, services, nodes }, or to a route's answer for every request. */
 export function dockerRoutes(hosts) {
   const on = (answer) => (request) => {
@@ -118,7 +132,10 @@ export function dockerRoutes(hosts) {
   return {
     [`${at}/containers/json`]: on(({ containers = [] }) => containers.map(({ summary }) => summary)),
     [`${at}/containers/:container/json`]: on((host, params) => find(host, params).inspected),
-    [`${at}/containers/:container/logs`]: on((host, params) => logText(find(host, params).log)),
+    [`${at}/containers/:container/logs`]: on((host, params) => {
+      const { log, recent } = find(host, params);
+      return recent ? recentText(recent) : logText(log);
+    }),
     [`${at}/services`]: ofSwarm(({ services }) => services.map(({ service }) => service)),
     [`${at}/services/:service/logs`]: on(({ services }, params) =>
       logText(services.find(({ service }) => service.ID === params.service).log),
