@@ -233,7 +233,7 @@ describe('diagnose of what runs on Docker', { ...live, concurrency: 2 }, () => {
     );
     assert.equal((await mcp.ok('diagnose', { environment, name: stack })).rows.length, 0);
     // One deploy for all the edits, which here touch different lines.
-    const calls = rows.map(({ fix }) => callIn(fix.replace('<new>', 'CANARY-much-better'))[1]);
+    const calls = rows.map(({ fix }) => callIn(fix.replace('[REDACTED]', 'CANARY-much-better'))[1]);
     await mcp.ok('stack_update', { ...Object.assign({}, ...calls), edits: calls.flatMap(({ edits = [] }) => edits) });
     assert.deepEqual(await risksOf(stack), []);
     const { HostConfig, Mounts } = await inspect(db);

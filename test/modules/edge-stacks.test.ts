@@ -70,7 +70,7 @@ describe('edge_stack_save', () => {
     const { mcp, stack, sent } = await serveFleet(t);
     const widen = { name: 'till', add_groups: ['rest'], timeout_seconds: 0 };
     stack.Status[2] = reports(3, 8);
-    await mcp.fails('edge_stack_save', widen, /1 running, 1 pending[\s\S]*Wait/);
+    await mcp.fails('edge_stack_save', widen, /1 running \(1 only by report\), 1 pending[\s\S]*Wait/);
     stack.Status[2] = reports({ Type: 2, Error: 'port in use' });
     await mcp.fails('edge_stack_save', widen, /failed on shop-2: port in use/);
     assert.equal(sent(), undefined);

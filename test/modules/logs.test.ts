@@ -113,3 +113,35 @@ test('a secret that was given as a flag is hidden where it is logged bare', asyn
     '[REDACTED] and [REDACTED] for ordinary-name',
   );
 });
+
+test('a search with no target covers the environment, in batches that split neither a line nor a key', async (t) => {
+  const key = [
+    '-----BEGIN PRIVATE KEY-----',
+    ...Array(50).fill(`CANARY${'needle'.repeat(9)}AAAA`),
+    '-----END PRIVATE KEY-----',
+  ];
+  const noise = Array.from({ length: 150 }, () => key).flat();
+  const routes = stackWithLogs({
+    app: [
+      ...noise.map((line) => [1, line]),
+      [2, 'before'],
+      [3, 'néedle needle with CANARY-compose-pw'],
+      [4, 'after'],
+      [5, 'far'],
+    ],
+    db: [
+      [6, 'a needle'],
+      [7, 'a needle'],
+    ],
+  });
+  const { mcp } = await serve(t, routes);
+  const { text, notes } = await mcp.ok('logs', { search: 'needle' });
+  assert.deepEqual(
+    withoutTimes(text)
+      .replace(/^\S*(app|db)\S* \|/gm, '$1')
+      .split('\n'),
+    ['app before', 'app néedle needle with [REDACTED]', 'app after', 'db a needle (×2)'],
+  );
+  assert.match(notes, /3 matches in 7806 lines of 3 logs/);
+  await mcp.fails('logs', {}, /pass search/);
+});

@@ -41,6 +41,7 @@ const PROGRAM_SIGNS: Signs = [
   ...LASTING_SIGNS,
   [CANNOT_CONNECT, UNREACHED],
   [/(is|are) (not set|required)|must be set|missing (required|env)|is not specified/i, 'a required setting is missing'],
+  [/is a directory|EISDIR/i, 'a file that it needs is a folder, as Docker makes when the source of a mount is missing'],
   [/no such file or directory|ENOENT/i, 'a file that it needs is missing'],
 ];
 

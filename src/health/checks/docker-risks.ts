@@ -133,7 +133,7 @@ const WELL_KNOWN =
 const weakPassword: RiskCheck = ({ image, ports, variables, command, subject, published }) => {
   const database = databaseOf(image, ports);
   const severity = published.some(({ address }) => !isLoopback(address)) ? RISK.high : RISK.medium;
-  const first = database?.keepsPasswords ? 'Change it in the database with exec, and in its clients; then' : undefined;
+  const first = database?.keepsPasswords ? 'Change it in the database with exec, and in its clients.' : undefined;
   const opening = database && openingVariable(database, variables);
   const cause = 'whoever reaches it can log in';
   if (opening)

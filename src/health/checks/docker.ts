@@ -147,6 +147,34 @@ const lostNetwork: ContainerCheck = (container) => {
   });
 };
 
+const disconnected: ContainerCheck = (container) => {
+  const { summary, subject } = container;
+  const networks = summary.NetworkSettings?.Networks;
+  const needsOne = !/^(container:|ns:|host$|none$|pasta|slirp4netns)/.test(summary.HostConfig?.NetworkMode ?? 'none');
+  if (summary.State !== 'running' || !needsOne || !networks || Object.keys(networks).length > 0) return undefined;
+  return failure(container, 'on no network', {
+    cause: 'it was disconnected, or lost its network when a start failed',
+    log: undefined,
+    next:
+      subject.stack && subject.service
+        ? ['stack_update', { stack: subject.stack, recreate: true, services: [subject.service] }]
+        : ['container_inspect', { container: subject.name }],
+  });
+};
+
+/** The kernel kills the largest process, which need not be the first. */
+const lostProcess: ContainerCheck = (container) => {
+  const { inspected, subject } = container;
+  if (inspected?.State.Status !== 'running' || !inspected.State.OOMKilled) return undefined;
+  const limit = inspected.HostConfig.Memory;
+  return failure(container, 'a process in it was killed for memory', {
+    severity: 'warning',
+    evidence: [`since its start ${ago(inspected.State.StartedAt)}`],
+    cause: limit ? `it needed more than its memory limit of ${bytes(limit)}` : 'the host ran out of memory',
+    next: ['container_inspect', { container: subject.name }],
+  });
+};
+
 const leftByUpdate: ContainerCheck = (container) => {
   const { subject, summary } = container;
   if (!isRetiredName(subject.name, summary.Id)) return undefined;
@@ -168,6 +196,10 @@ export function checkContainers(host: DockerHost): Finding[] {
   const others = containers.filter((each) => !isFaulty(each));
   return [
     ...runChecks([lostNetwork, ...FAULT_CHECKS, maskInVariables], faulty, host),
-    ...runChecks([leftByUpdate, lostNetwork, restartsOften, heldBack, maskInVariables], others, host),
+    ...runChecks(
+      [leftByUpdate, lostNetwork, disconnected, lostProcess, restartsOften, heldBack, maskInVariables],
+      others,
+      host,
+    ),
   ];
 }

@@ -137,7 +137,8 @@ function brokenSettings(client: Party, around: Neighbourhood): BrokenLink[] {
         (isLoopback(configured.host) ? isLoopback(logged.host) : leadsTo(client, logged, obstacle.target, around))) &&
       (logged.port ?? configured.port) === (configured.port ?? logged.port);
     const found = complaintAbout(client, obstacle, around, isAbout);
-    const isSuspect = isEvident(obstacle) || isMisnamed(client, configured, obstacle, around);
+    const isNeededAndDown = obstacle.kind === 'down' && !isShared(client, configured.variable, around);
+    const isSuspect = isEvident(obstacle) || isNeededAndDown || isMisnamed(client, configured, obstacle, around);
     // A vague complaint does not convict every word that might be a host.
     const isLikely = isSuspect || (obstacle.target !== undefined && (found?.isRecurring || client.isFaulty));
     const complaint = found?.address || isLikely ? found : undefined;

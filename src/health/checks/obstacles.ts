@@ -81,7 +81,7 @@ export function answering(client: Party, host: string, around: Neighbourhood): P
 }
 
 /** Those that share one network stack, and so their ports. */
-function housemates(party: Party, around: Neighbourhood): Party[] {
+export function housemates(party: Party, around: Neighbourhood): Party[] {
   const { named, guestsOf } = indexOf(around);
   const owner = party.carrier ? named(party.carrier.name).slice(0, 1) : [party];
   return [...owner, ...guestsOf(party.carrier?.name ?? party.subject.name)];
@@ -129,14 +129,20 @@ const PORT_IN_COMMAND =
 const LOCAL = /127\.0\.0\.1|localhost|::1\b/;
 
 /** The ports that its command or its log says that it listens on. */
-function announcedBy(party: Party, { logs }: Neighbourhood): { port: number; isLocal: boolean }[] {
+export function announcedBy(party: Party, { logs }: Neighbourhood): { port: number; isLocal: boolean }[] {
   const command = party.command.join(' ');
   const isBoundLocally = /--(host|bind|listen)[\w-]*[ =](127\.0\.0\.1|localhost)/.test(command);
+  const settings = [
+    command,
+    ...party.variables.map(([, value]) => value),
+    ...(logs.get(party) ?? []).map(({ text }) => text),
+  ];
+  const isToldAll = settings.some((text) => text.includes('0.0.0.0'));
   const logged = (logs.get(party) ?? []).flatMap(({ text }) => {
     const rest = text.slice(text.search(LISTENS));
     const port = LISTENS.test(text) && PORT_IN_LINE.exec(rest)?.[1];
     // Many a program prints "localhost" as a courtesy, whatever it listens on.
-    return port ? { port: Number(port), isLocal: rest.includes('127.0.0.1') } : [];
+    return port ? { port: Number(port), isLocal: rest.includes('127.0.0.1') && !isToldAll } : [];
   });
   const commanded = Array.from(command.matchAll(PORT_IN_COMMAND), ([flag, port]) => ({
     port: Number(port),
@@ -146,7 +152,7 @@ function announcedBy(party: Party, { logs }: Neighbourhood): { port: number; isL
 }
 
 /** Whether its own settings hold the number, so that it may well listen there. */
-function mentions({ command, healthCheck, variables }: Party, port: number): boolean {
+export function mentions({ command, healthCheck, variables }: Party, port: number): boolean {
   const settings = variables.flatMap(([name, value]) => (name.startsWith('VIRTUAL_') ? [] : value));
   const own = settings.filter((value) => !/:\/\/(?!localhost|0\.0\.0\.0|[+*:[])/.test(value));
   return new RegExp(`(?<![\\w.])${port}(?![\\w.])`).test([...command, healthCheck, ...own].join(' '));

@@ -4,7 +4,7 @@ import type { Labels, NetworkAttachment } from '../../model/docker.ts';
 import { boundPorts, type PublishedPort, publishedPorts, servicePorts } from '../../model/ports.ts';
 import type { ContainerFacts } from './docker-facts.ts';
 import { containerState, isOneOff } from './docker-peers.ts';
-import type { LogOf, Subject } from './finding.ts';
+import type { LogOf, NextCall, Subject } from './finding.ts';
 import { type ServiceFacts, serviceState } from './swarm.ts';
 import type { Variables } from './variables.ts';
 
@@ -160,3 +160,15 @@ export const unitOf = ({ subject }: Party): string =>
 
 export const sharedNetworks = (a: Party, b: Party): string[] =>
   [...a.networks.keys()].filter((name) => b.networks.has(name));
+
+export function settingsCall({ subject }: Party): NextCall {
+  if (subject.stack) return ['stack_inspect', { stack: subject.stack }];
+  return subject.kind === 'service'
+    ? ['docker_list', { kind: 'services', name: subject.name }]
+    : ['container_inspect', { container: subject.name }];
+}
+
+export const startCall = ({ subject, isFaulty }: Party): NextCall =>
+  isFaulty || subject.kind === 'service'
+    ? ['diagnose', { name: subject.name }]
+    : ['container_control', { container: [subject.name], action: 'start' }];

@@ -4,10 +4,11 @@ import { addressText } from './addresses.ts';
 import { programCause } from './causes.ts';
 import type { Complaint } from './complaints.ts';
 import { databaseOf } from './databases.ts';
+import { checkEntrances } from './entrances.ts';
 import { ago, type Finding, labelOf, type NextCall } from './finding.ts';
 import { type BrokenLink, brokenLinks, complaintsOf } from './links.ts';
 import { answering, type Neighbourhood } from './obstacles.ts';
-import { type Party, sharedNetworks, unitOf } from './parties.ts';
+import { type Party, settingsCall, sharedNetworks, startCall, unitOf } from './parties.ts';
 
 const nameOf = ({ subject }: Party): string => subject.name;
 const networksOf = (party: Party): string =>
@@ -15,13 +16,6 @@ const networksOf = (party: Party): string =>
 const logsCall = ({ subject }: Party): NextCall => ['logs', { [subject.kind]: subject.name }];
 const quote = ({ text, count, at }: Complaint): string =>
   `log, ${ago(at / 1000)}: ${text}${count > 1 ? ` (×${count})` : ''}`;
-
-function settingsCall({ subject }: Party): NextCall {
-  if (subject.stack) return ['stack_inspect', { stack: subject.stack }];
-  return subject.kind === 'service'
-    ? ['docker_list', { kind: 'services', name: subject.name }]
-    : ['container_inspect', { container: subject.name }];
-}
 
 /** A value from a variable is named only by that variable, unless a log or a label shows it anyway. */
 function causeOf({ client, obstacle, route, configured, complaint }: BrokenLink): string {
@@ -69,11 +63,6 @@ function causeOf({ client, obstacle, route, configured, complaint }: BrokenLink)
       return `its password matches ${obstacle.login.variable} of ${name}, but that is read only when the volume is first filled: the database still has an earlier one`;
   }
 }
-
-const startCall = ({ subject, isFaulty }: Party): NextCall =>
-  isFaulty || subject.kind === 'service'
-    ? ['diagnose', { name: subject.name }]
-    : ['container_control', { container: [subject.name], action: 'start' }];
 
 function nextCall({ client, obstacle, route }: BrokenLink): NextCall {
   if (obstacle.kind === 'down') return startCall(obstacle.target);
@@ -188,5 +177,6 @@ export function withReach(known: readonly Finding[], around: Neighbourhood): Fin
     ...explained,
     ...links.filter((link) => link.client.isUp && !isOfFault(link)).map(linkFinding),
     ...complaining,
+    ...checkEntrances(around),
   ];
 }

@@ -191,9 +191,10 @@ function narrow({ things, findings }: Examination, name: string): Narrowed {
     ...findings.filter(({ subject }) => ['stack', 'release'].includes(subject.kind) && stacks.has(subject.name)),
   ]);
   // A Set visits what is added to it meanwhile, so this follows dependencies to their end.
-  for (const { peers = [] } of kept)
-    for (const peer of peers)
-      if (peer.isNeeded && isDown(peer)) for (const finding of about(peer.subject)) kept.add(finding);
+  for (const { peers = [], involves = [], isEffect } of kept) {
+    const needed = peers.flatMap((peer) => (peer.isNeeded && isDown(peer) ? peer.subject : []));
+    for (const finding of [...needed, ...(isEffect ? involves : [])].flatMap(about)) kept.add(finding);
+  }
   const well = named.filter(
     ({ subject, recent }) => recent && about(subject).every(({ severity }) => severity === 'warning'),
   );

@@ -172,6 +172,34 @@ describe('diagnose of calls between containers', () => {
     );
   });
 
+  it('finds what is cut off though it runs', async (t) => {
+    const containers = [
+      traefik({ exit: 0 }),
+      container('site', { network: 'proxy', labels: routed(80) }),
+      container('missed', { ports: [8080], exposed: [3000], recent: ['Server listening on port 3000'] }),
+      container('inward', { ports: [8081], recent: ['Uvicorn running on http://127.0.0.1:80'] }),
+      container('polite', { ports: [8082], env: ['HOST=0.0.0.0'], recent: ['running on http://127.0.0.1:80'] }),
+      container('layered', { ports: [8083], recent: ['Listening at: http://0.0.0.0:8000'] }),
+      container('loose', { networkMode: 'bridge', networks: {} }),
+      container('squeezed', { oom: true, memory: 2 ** 26 }),
+      postgres({ exit: 1 }),
+      container('api', { of: 's/api', env: ['DB_HOST=db'] }),
+    ];
+    assert.deepEqual(causes(await diagnosed(t, containers)), {
+      edge: 'warning: it was stopped, and its sites are down',
+      missed: 'warning: it listens on 3000',
+      inward: 'warning: it listens only on 127.0.0.1 inside the container',
+      loose: 'error: it was disconnected, or lost its network when a start failed',
+      squeezed: 'warning: it needed more than its memory limit of 64MiB',
+      's-db-1': 'error: the program itself fails',
+      api: 'warning: it depends on container/s-db-1: exited (1)',
+    });
+    assert.deepEqual(Object.keys(await diagnosed(t, containers, { name: 'api' })), [
+      'container/s-db-1',
+      'container/api',
+    ]);
+  });
+
   it('checks Swarm services alike', async (t) => {
     const services = [
       swarmService('s_db', ['running'], { image: 'mariadb:11', env: ['MARIADB_ROOT_PASSWORD=CANARY-right-one'] }),

@@ -185,3 +185,13 @@ describe('fleet_search', () => {
       for (const tag of tags) assert.equal(tagAge(tag, '1.25.3'), age, tag);
   });
 });
+
+it("counts a port as taken that a container on the host's network declares", async (t) => {
+  const { mcp } = await serveHost(t, { containers: [container('home', { networkMode: 'host', exposed: [8123] })] });
+  const { rows, notes } = await mcp.ok('fleet_search', { query: '8123' });
+  assert.deepEqual(
+    rows.map(({ name, match }) => `${name} ${match}`),
+    ["container/home port 8123 on the host's network"],
+  );
+  assert.match(notes, /Free port: 8124/);
+});

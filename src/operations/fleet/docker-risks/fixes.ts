@@ -6,6 +6,7 @@ import { type Finding, type NextCall, remembered } from '../../../health/checks/
 import type { StackFacts } from '../../../health/checks/stacks.ts';
 import type { ContainerSummary } from '../../../model/docker.ts';
 import { maskFile } from '../../../secrets/file.ts';
+import { MASK } from '../../../secrets/mask.ts';
 import { stackNameFor } from '../../../toolkit/take-over-call.ts';
 import { readScene } from '../../stacks/takeover/original.ts';
 import { standaloneSource } from '../../stacks/takeover/plan.ts';
@@ -52,9 +53,10 @@ export class Fixes {
         next: ['stack_deploy', { stack, from: stack }],
       };
     if (fix.kind === 'new password') {
-      const set_env = fix.variables.map((variable) => `${variable}=<new>`);
-      if (record) return { next: ['stack_update', { stack, services: [service], set_env }] };
-      return { next: [`${kind}_update`, { [kind]: name, set_env }] };
+      const set_env = fix.variables.map((variable) => `${variable}=${MASK}`);
+      const first = 'With a new password in place of the mask:';
+      if (record) return { first, next: ['stack_update', { stack, services: [service], set_env }] };
+      return { first, next: [`${kind}_update`, { [kind]: name, set_env }] };
     }
     const data = fix.kind === 'name volume' ? 'copy' : undefined;
     const words = `${remedyInWords(fix)} for ${[service, ...alike].join(', ')}`;
