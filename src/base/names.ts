@@ -51,6 +51,17 @@ export function includesText(text: string | undefined, part: string | undefined)
   return part === undefined || (text ?? '').toLowerCase().includes(part.toLowerCase());
 }
 
+/** The name that a slip of the keys, or a part added or left out, would explain. */
+export function nearMiss(wanted: string, names: readonly string[]): string | undefined {
+  const isPart = (part: string, whole: string): boolean =>
+    part.length > 1 && `-${whole}-`.includes(`-${part}${part.length > 3 ? '' : '-'}`);
+  const isNear = (name: string): boolean =>
+    distance(wanted, name) <= Math.min(2, Math.max(wanted.length, name.length) / 2.5) ||
+    isPart(wanted, name) ||
+    isPart(name, wanted);
+  return nearest(wanted, names.filter(isNear))[0];
+}
+
 export function nearest(wanted: string, names: readonly string[]): string[] {
   const folded = wanted.slice(0, 100).toLowerCase();
   return [...new Set(names)]

@@ -43,7 +43,7 @@ const CRASH_LOOP_RESTARTS = 3;
 const SETTLED_AFTER_MS = 60_000;
 const STUCK_AFTER_MS = 5 * 60_000;
 
-const isOlder = (time: string | undefined, ms: number): boolean => Date.now() - Date.parse(time ?? '') > ms;
+export const isOlder = (time: string | undefined, ms: number): boolean => Date.now() - Date.parse(time ?? '') > ms;
 /** What is normal for a moment is a fault once it lasts. */
 const levelSince = (time: string | undefined): Verdict['level'] =>
   isOlder(time, STUCK_AFTER_MS) ? 'fault' : 'warning';
@@ -104,7 +104,7 @@ export const worstPodsFirst = (pods: readonly Pod[]): Pod[] =>
     (pod) => pod.metadata.name,
   );
 
-const sidecarsOf = ({ spec }: Pod): PodSpec['containers'] =>
+export const sidecarsOf = ({ spec }: Pod): PodSpec['containers'] =>
   spec.initContainers?.filter(({ restartPolicy }) => restartPolicy === 'Always') ?? [];
 
 type Judgement = KubeVerdict & { container?: string };

@@ -150,6 +150,8 @@ export interface PodSpec {
   initContainers?: Container[];
   volumes?: Volume[];
   nodeName?: string;
+  schedulerName?: string;
+  schedulingGates?: { name: string }[];
   nodeSelector?: Labels;
   affinity?: {
     nodeAffinity?: { requiredDuringSchedulingIgnoredDuringExecution?: { nodeSelectorTerms: Selector[] } };
@@ -214,6 +216,7 @@ export interface Workload extends KubeObject {
     selector?: Selector;
     template?: PodTemplate;
     serviceName?: string;
+    concurrencyPolicy?: string;
     jobTemplate?: { metadata?: Partial<Metadata>; spec: { template: PodTemplate } };
     strategy?: { type?: string; rollingUpdate?: { maxSurge?: number | string; maxUnavailable?: number | string } };
     updateStrategy?: { type?: string; rollingUpdate?: { partition?: number } };
@@ -243,7 +246,14 @@ export interface Node extends KubeObject {
 }
 
 export interface Service extends KubeObject {
-  spec: { type?: string; selector?: Labels; clusterIP?: string; externalName?: string; ports?: ServicePort[] };
+  spec: {
+    type?: string;
+    selector?: Labels;
+    clusterIP?: string;
+    externalName?: string;
+    externalIPs?: string[];
+    ports?: ServicePort[];
+  };
   status?: KubeObject['status'] & { loadBalancer?: { ingress?: object[] } };
 }
 
@@ -287,7 +297,7 @@ export interface KubeEvent extends KubeObject {
   lastTimestamp?: string | null;
   eventTime?: string | null;
   series?: { count?: number; lastObservedTime?: string };
-  involvedObject: Ref & { uid?: string };
+  involvedObject: Ref & { uid?: string; fieldPath?: string };
 }
 
 export interface IngressBackend {
@@ -299,7 +309,7 @@ export interface Ingress extends KubeObject {
     ingressClassName?: string;
     tls?: { secretName?: string }[];
     defaultBackend?: IngressBackend;
-    rules?: { host?: string; http?: { paths?: { path?: string; backend: IngressBackend }[] } }[];
+    rules?: { host?: string; http?: { paths?: { path?: string; pathType?: string; backend: IngressBackend }[] } }[];
   };
   status?: Service['status'];
 }

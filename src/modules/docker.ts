@@ -28,10 +28,12 @@ export function register(server: ToolServer, ctx: Context): void {
     'container_stats',
     {
       title: 'Container stats',
-      description: 'Memory, CPU, network and disk use of running containers, highest first, against the host.',
+      description:
+        'Memory, CPU, network and disk use of running containers, highest first, against the host. On a cluster: against requests and nodes.',
       effect: 'read',
       input: {
         environment: optional,
+        namespace: optional,
         container: optional,
         stack: optional,
         sort: z.enum(SORTS).optional().describe('Also shows only that'),

@@ -4,11 +4,14 @@ import { withoutManagedFields } from '../model/kubernetes-objects.ts';
 import { applyManifest } from '../operations/kubernetes/apply/apply.ts';
 import { controlWorkload } from '../operations/kubernetes/control/control.ts';
 import { controlNode } from '../operations/kubernetes/control/nodes.ts';
+import { restartUsers } from '../operations/kubernetes/control/restart-users.ts';
+import { runCronJob } from '../operations/kubernetes/control/run.ts';
 import { deleteObject } from '../operations/kubernetes/delete.ts';
 import { where } from '../operations/kubernetes/inputs.ts';
 import { locateTarget } from '../operations/kubernetes/locate.ts';
 import { describeObject } from '../operations/kubernetes/read/inspect.ts';
 import { listFullObjects, listObjects } from '../operations/kubernetes/read/list.ts';
+import { holdsData } from '../operations/kubernetes/users.ts';
 import { data } from '../output/result.ts';
 import { type Cluster, kubernetes } from '../portainer/kubernetes/cluster.ts';
 import { concealObject } from '../portainer/kubernetes/conceal.ts';
@@ -24,6 +27,7 @@ const OPTIONS: Readonly<Record<string, readonly string[]>> = {
   set_image: ['image', 'container'],
   set_env: ['set_env', 'unset_env', 'container'],
   rollback: ['revision'],
+  run: [],
   cordon: [],
   uncordon: [],
   drain: ['force'],
@@ -93,8 +97,8 @@ export function register(server: ToolServer, ctx: Context): void {
       description: 'Change a Kubernetes workload or node, and wait for the outcome. Preview a drain with dry_run.',
       effect: 'write',
       input: {
-        action: z.enum(['scale', 'restart', 'set_image', 'set_env', 'rollback', 'cordon', 'uncordon', 'drain']),
-        workload: optional.describe('deployment/web'),
+        action: z.enum(['scale', 'restart', 'set_image', 'set_env', 'rollback', 'run', 'cordon', 'uncordon', 'drain']),
+        workload: optional.describe('deployment/web; cronjob/x to run; secret/x restarts its users'),
         name: optional.describe('Node'),
         ...where,
         replicas: count,
@@ -118,9 +122,12 @@ export function register(server: ToolServer, ctx: Context): void {
       );
       if (stray) ctx.refuse(`${action} does not take ${stray}; nothing was done.`, 'Make one change in each call.');
       const target = { ...args, name: args.name ?? args.node };
-      return action === 'cordon' || action === 'uncordon' || action === 'drain'
-        ? controlNode(await locateTarget(ctx, target, 'node'), { ...args, action })
-        : controlWorkload(await locateTarget(ctx, target), { ...args, action });
+      if (action === 'cordon' || action === 'uncordon' || action === 'drain')
+        return controlNode(await locateTarget(ctx, target, 'node'), { ...args, action });
+      const located = await locateTarget(ctx, target, action === 'run' ? 'cronjob' : undefined);
+      if (action === 'run') return runCronJob(located, args.timeout_seconds);
+      if (action === 'restart' && holdsData(located.object)) return restartUsers(located, args.timeout_seconds);
+      return controlWorkload(located, { ...args, action });
     },
   );
 

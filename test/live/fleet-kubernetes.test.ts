@@ -79,9 +79,9 @@ describe('diagnose and fleet_search on Kubernetes', inCluster, () => {
       'job/broken': /Job failed.*lacks a permission/,
       'service/db': /no endpoints.*depends on deployment\/db/,
       'service/typo': /selector matches no pod/,
-      'service/misnamed': /no port of the name/,
+      'service/misnamed': /targetPort is http, and deployment\/well declares no port/,
       'ingress/lost': /nobody does not exist/,
-      'persistentvolumeclaim/data': /storage class does not exist/,
+      'persistentvolumeclaim/data': /StorageClass absent does not exist/,
       'release/shop': /Helm release failed.*replicas/,
     });
     for (const row of rows) await eventually(() => followNext(mcp, row), 20);
@@ -90,7 +90,10 @@ describe('diagnose and fleet_search on Kubernetes', inCluster, () => {
       { ...where, name: 'rolling' },
       { 'deployment/rolling': /event: .*revision 2.*-absent, was / },
     );
-    assert.match((await space.ok('diagnose', { name: 'deployment/well' })).text, /^No fault found/);
+    assert.match(
+      (await space.ok('diagnose', { name: 'deployment/well' })).notes,
+      /Lately, deployment\/well: rollout: revision 1/,
+    );
 
     const select = `[?namespace=='${space.name}'].name`;
     const found = async (args) => (await mcp.ok('fleet_search', { ...args, environment: cluster.Name, select })).json;

@@ -13,6 +13,7 @@ const GROUPS = {
   statefulsets: 'apps/v1',
   daemonsets: 'apps/v1',
   poddisruptionbudgets: 'policy/v1',
+  jobs: 'batch/v1',
 };
 const root = (apiVersion) => `/${apiVersion.includes('/') ? 'apis' : 'api'}/${apiVersion}`;
 

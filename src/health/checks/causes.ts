@@ -40,7 +40,10 @@ const PROGRAM_SIGNS: Signs = [
   [LOGIN_REJECTED, 'its credentials are rejected'],
   ...LASTING_SIGNS,
   [CANNOT_CONNECT, UNREACHED],
-  [/(is|are) (not set|required)|must be set|missing (required|env)|is not specified/i, 'a required setting is missing'],
+  [
+    /(is|are) (not set|required)|variable \S+ is (undefined|missing|empty)|must be set|missing (required|env)|is not specified/i,
+    'a required setting is missing',
+  ],
   [/is a directory|EISDIR/i, 'a file that it needs is a folder, as Docker makes when the source of a mount is missing'],
   [/no such file or directory|ENOENT/i, 'a file that it needs is missing'],
 ];
@@ -130,6 +133,8 @@ export function explain(finding: Finding, log: readonly string[]): { cause: stri
   const rejection = said.find((text) => LOGIN_REJECTED.test(text));
   const blamed = peerToBlame(finding, rejection ? [] : said);
   if (blamed) return { cause: `it depends on ${labelOf(blamed.subject)}: ${blamed.state}`, blamed };
+  const settled = rejection ? undefined : finding.causeInLog?.(log);
+  if (settled) return { cause: settled };
   const causes = (rejection ? [rejection] : said).flatMap((text) => programCause(text) ?? []);
   return { cause: causes.find((each) => each !== UNREACHED) ?? causes[0] ?? finding.guess ?? 'unknown' };
 }

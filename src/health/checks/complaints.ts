@@ -40,7 +40,10 @@ function kindOf(text: string): Complaint['kind'] | undefined {
 }
 
 /** Newest first. Of a party that is up, only what it wrote since it started counts. */
-export function complaintsIn(log: readonly LoggedLine[], { isUp, startedAt = 0 }: Party): Complaint[] {
+export function complaintsIn(
+  log: readonly LoggedLine[],
+  { isUp, startedAt = 0 }: Pick<Party, 'isUp' | 'startedAt'>,
+): Complaint[] {
   const lines = log
     .map(({ time, text }) => ({ at: Date.parse(time), text: text.slice(0, LONGEST_LINE) }))
     .filter(({ at, text }) => text.trim() && (!isUp || at >= startedAt - 1000));

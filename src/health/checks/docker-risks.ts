@@ -2,19 +2,13 @@
 import type { Remedy } from '../../compose/remedy-edits.ts';
 import { portText } from '../../model/ports.ts';
 import { isAnonymous, type ServiceMount, shortVolumeName } from '../../model/storage.ts';
-import { bytes, duration, some } from '../../output/format.ts';
-import { secrecyOf } from '../../secrets/names.ts';
-import { addressesIn, isLoopback } from './addresses.ts';
-import { databaseOf, loginsOf, openingVariable, programOf } from './databases.ts';
+import { bytes, some } from '../../output/format.ts';
+import { isLoopback } from './addresses.ts';
+import { type Certificate, endingSoon } from './certificates.ts';
+import { databaseOf, openingVariable, programOf } from './databases.ts';
 import type { Party } from './parties.ts';
-import { RISK, type Risk } from './risk.ts';
-
-export interface Certificate {
-  readonly path: string;
-  readonly subject: string;
-  /** Epoch milliseconds. */
-  readonly endsAt: number;
-}
+import { guessablePasswords } from './passwords.ts';
+import { ENGINE_SOCKET, HOST_SYSTEM, MIGHTY_CAPABILITY, RISK, type Risk } from './risk.ts';
 
 /** A container or Swarm service, with the settings that bear on its risks. */
 export interface Exposure extends Party {
@@ -50,9 +44,7 @@ const NEEDS_SOCKET =
   /^(traefik|caddy-docker-proxy|nginx-proxy|acme-companion|docker-gen|watchtower|dozzle|diun|autoheal|ofelia|cadvisor)$/;
 
 const engineSocket: RiskCheck = ({ mounts, image }) => {
-  const socket = mounts.find(
-    ({ kind, name }) => kind === 'folder' && /\/(docker|podman|containerd)\.sock$|^(\/var)?\/run\/?$/.test(name),
-  );
+  const socket = mounts.find(({ kind, name }) => kind === 'folder' && ENGINE_SOCKET.test(name));
   if (!socket || /socket-proxy/.test(image)) return undefined;
   const isNeeded = NEEDS_SOCKET.test(programOf(image));
   return {
@@ -69,10 +61,7 @@ const engineSocket: RiskCheck = ({ mounts, image }) => {
 
 const hostFiles: RiskCheck = ({ mounts }) =>
   mounts
-    .filter(
-      ({ kind, name, isReadOnly }) =>
-        kind === 'folder' && !isReadOnly && /^\/(etc|root|boot|usr|var|var\/lib\/docker|root\/\.ssh)?$/.test(name),
-    )
+    .filter(({ kind, name, isReadOnly }) => kind === 'folder' && !isReadOnly && HOST_SYSTEM.test(name))
     .map(({ name, path }) => ({
       severity: RISK.high,
       problem: `can write to the host's ${name}`,
@@ -83,7 +72,7 @@ const hostFiles: RiskCheck = ({ mounts }) =>
     }));
 
 const privileges: RiskCheck = ({ isPrivileged, capabilities, sharesProcesses }) => {
-  const mighty = capabilities.filter((name) => /^(CAP_)?(ALL|SYS_ADMIN|SYS_MODULE)$/i.test(name));
+  const mighty = capabilities.filter((name) => MIGHTY_CAPABILITY.test(name));
   const risk = (severity: Risk['severity'], problem: string, fix: Fix): Omit<DockerRisk, 'of'> => ({
     ...{ severity, problem, fix, evidence: [], first: 'Unless it needs that:' },
     cause: severity === RISK.high ? TAKEOVER : 'it is easier to break out of',
@@ -127,9 +116,6 @@ const publishedDatabase: RiskCheck = ({ image, ports, published, subject, isOnHo
     }));
 };
 
-const WELL_KNOWN =
-  /^(pass(w[o0]rd)?|admin|root|secret|change_?-?(me|this|it)|example|test|default|guest|user|qwerty|letmein|postgres|mysql|mariadb|mongo|redis|minioadmin|my-?secret-?(pw|password)|mypassword|root_?password|supersecret|)(1|12|123|1234|12345|123456|12345678)?!?$/i;
-
 const weakPassword: RiskCheck = ({ image, ports, variables, command, subject, published }) => {
   const database = databaseOf(image, ports);
   const severity = published.some(({ address }) => !isLoopback(address)) ? RISK.high : RISK.medium;
@@ -142,18 +128,7 @@ const weakPassword: RiskCheck = ({ image, ports, variables, command, subject, pu
       first: `Set a password and require it in the database with exec, then unset ${opening}. See`,
       fix: { kind: 'by hand' },
     };
-  // The password for another service is that one's risk.
-  const foreign = new Set(addressesIn(variables).map(({ passwordVariable }) => passwordVariable));
-  const logins = database ? loginsOf(database, variables, command) : [];
-  const isGuessable = (value: string, user?: string): boolean =>
-    WELL_KNOWN.test(value) || [user, subject.service, subject.stack, programOf(image)].includes(value);
-  const weak = variables.flatMap(([name, value]) => {
-    const user = logins.find(({ variable }) => variable === name)?.user;
-    const isOwn = secrecyOf(name) === 'password' && !foreign.has(name) && !/^(yes|no|true|false|[01])$/i.test(value);
-    return isOwn && (value ? isGuessable(value, user) : /ADMIN|ROOT|^(WEB)?PASSWORD$/.test(name) && !database)
-      ? name
-      : [];
-  });
+  const weak = guessablePasswords({ image, ports, variables, command }, [subject.service, subject.stack]);
   if (weak.length === 0) return undefined;
   return {
     severity,
@@ -201,22 +176,12 @@ const dataInLayer: RiskCheck = ({ written = [], mounts }) => {
   };
 };
 
-const NEAR_END_MS = 21 * 86_400_000;
-
 const endingCertificate: RiskCheck = ({ certificates = [] }) => {
   // Those that were renewed often stay beside the new one.
   const newest = new Map(certificates.toSorted((a, b) => a.endsAt - b.endsAt).map((each) => [each.subject, each]));
-  return [...newest.values()].flatMap(({ path, subject, endsAt }) => {
-    const left = endsAt - Date.now();
-    if (left > NEAR_END_MS) return [];
-    return {
-      severity: left < NEAR_END_MS / 3 ? RISK.high : RISK.medium,
-      problem: `certificate of ${subject} ${left > 0 ? `ends in ${duration(left)}` : `ended ${duration(-left)} ago`}`,
-      evidence: [path],
-      cause: 'clients refuse it from then on',
-      first: 'Renew the file, then',
-      fix: { kind: 'restart' },
-    };
+  return [...newest.values()].flatMap((certificate) => {
+    const risk = endingSoon(certificate);
+    return risk ? { ...risk, first: 'Renew the file, then', fix: { kind: 'restart' } } : [];
   });
 };
 

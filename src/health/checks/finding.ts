@@ -52,6 +52,8 @@ export interface Finding {
   /** Where the check knows it. Otherwise the report looks at `peers`, `output` and the log, and then takes `guess`. */
   readonly cause?: string;
   readonly guess?: string;
+  /** The cause, where the lines of its log and the facts around it together settle it. */
+  readonly causeInLog?: (lines: readonly string[]) => string | undefined;
   readonly peers?: readonly Peer[];
   /** What the program said outside its log, as through a health check. */
   readonly output?: string;

@@ -1,18 +1,27 @@
 // Why one pod is unwell. The first check that answers is taken.
 
 import type { ContainerStatus } from '../../model/kubernetes.ts';
+import { CONFIG_MAPS, SECRETS } from '../../model/kubernetes-kinds.ts';
+import type { DataOutline } from '../../model/kubernetes-sources.ts';
 import { plural } from '../../output/format.ts';
 import { CRASH_LOOP_RESTARTS } from '../container.ts';
-import { containersOf, statusesOf } from '../kubernetes.ts';
+import { containersOf, isOlder, statusesOf } from '../kubernetes.ts';
 import { engineCause, exitGuess } from './causes.ts';
 import { ago, type Finding } from './finding.ts';
+import { isTelling } from './kubernetes-events.ts';
 import type { EventFacts, PodFacts } from './kubernetes-facts.ts';
+import type { Inventory } from './kubernetes-inventory.ts';
+import { probeCause } from './kubernetes-probes.ts';
+import { keyAbsence } from './kubernetes-references.ts';
+import { isForClaim, whyUnschedulable } from './kubernetes-scheduling.ts';
 
 /** The part of a finding that the pod tells. Its workload adds the rest. */
 export type PodFault = Pick<Finding, 'problem' | 'evidence'> & Partial<Finding>;
-type PodCheck = (pod: PodFacts, events: readonly EventFacts[]) => PodFault | undefined;
+type PodCheck = (pod: PodFacts, events: readonly EventFacts[], inventory: Inventory) => PodFault | undefined;
 
 const RECENT_MS = 3_600_000;
+const DUE_MS = 30_000;
+const STUCK_FROM = 3;
 const MISSING = /(secret|configmap) "([^"]+)" not found|couldn't find key (\S+) in (Secret|ConfigMap) (\S+)/i;
 
 const eventOf = (events: readonly EventFacts[], reason: RegExp, message = /./): EventFacts | undefined =>
@@ -43,31 +52,28 @@ const evicted: PodCheck = ({ verdict }) => {
   };
 };
 
-const unschedulable: PodCheck = ({ pod, verdict }) => {
+const unschedulable: PodCheck = ({ pod, verdict }, _, inventory) => {
   const { state, level, reason = '' } = verdict;
-  if (state !== 'Pending' || level !== 'fault' || pod.spec.nodeName) return undefined;
-  const claims = pod.spec.volumes?.flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? []);
-  const isForClaim = /persistentvolumeclaim|persistent volumes/i.test(reason);
-  const lacking = Array.from(reason.matchAll(/Insufficient ([\w./-]*\w)/g), ([, resource = '']) => {
-    const amounts = pod.spec.containers.flatMap(({ resources }) => resources?.requests?.[resource] ?? []);
-    return `no node has room for its ${resource} request${amounts.length > 0 ? ` of ${amounts.join(' + ')}` : ''}`;
-  });
-  const causes = [
-    ...lacking,
-    isForClaim && `its claim ${claims?.join(' or ')} is ${reason.includes('" not found') ? 'missing' : 'not bound'}`,
-    /affinity|selector/.test(reason) && 'its node selector or affinity rules nodes out',
-    /taint|were unschedulable/.test(reason) && 'nodes are tainted or cordoned',
-    reason.includes('free ports') && 'its host port is taken',
-  ];
+  if (state !== 'Pending' || pod.spec.nodeName) return undefined;
+  if (level === 'fault' && reason)
+    return {
+      problem: 'unschedulable',
+      evidence: [reason],
+      cause: whyUnschedulable(pod, reason, inventory),
+      isEffect: isForClaim(reason),
+    };
+  if (!isOlder(pod.metadata.creationTimestamp, DUE_MS)) return undefined;
+  const { schedulingGates, schedulerName } = pod.spec;
   return {
-    problem: 'unschedulable',
-    evidence: [reason],
-    cause: causes.filter(Boolean).join('; ') || 'no node fits it',
-    isEffect: isForClaim,
+    problem: 'not scheduled',
+    evidence: [`created ${ago(pod.metadata.creationTimestamp)}`],
+    cause: schedulingGates?.length
+      ? `it waits at the scheduling gate ${schedulingGates.map(({ name }) => name).join(', ')}`
+      : `its scheduler ${schedulerName} has not looked at it, and may not be running`,
   };
 };
 
-const imagePull: PodCheck = (facts, events) => {
+const imagePull: PodCheck = (facts, events, inventory) => {
   const { pod, verdict } = facts;
   if (!/Image/.test(verdict.state)) return undefined;
   const image = containersOf(pod.spec).find(({ name }) => name === verdict.container)?.image;
@@ -81,27 +87,49 @@ const imagePull: PodCheck = (facts, events) => {
         .split(`${image}`)
         .at(-1)
         ?.replace(/^"?:? ?/, '') || verdict.state,
+      ...(pod.spec.imagePullSecrets ?? []).map(
+        ({ name = '' }) =>
+          inventory.lacks(SECRETS, name, pod.metadata.namespace) &&
+          `for imagePullSecrets, ${inventory.absence(SECRETS, name, pod.metadata.namespace)}`,
+      ),
     ],
     cause: verdict.state.endsWith('InvalidImageName')
       ? 'the image name is malformed'
-      : (engineCause(error) ?? 'the registry does not give it'),
+      : verdict.state.endsWith('NeverPull')
+        ? 'its imagePullPolicy is Never, and the node does not have it'
+        : (engineCause(error) ?? 'the registry does not give it'),
   };
 };
 
-const missingConfig: PodCheck = ({ pod, verdict }, events) => {
+const missingConfig: PodCheck = ({ pod, verdict }, events, inventory) => {
   // One that is mounted as a volume shows only in an event, while the pod waits.
   const unmounted = pod.status?.phase === 'Pending' && !verdict.container && eventOf(events, /^FailedMount$/, MISSING);
   const said = unmounted ? unmounted.message : verdict.state.endsWith('ConfigError') && verdict.reason;
-  const [, kind, name, key, holderKind, holder] = MISSING.exec(said || '') ?? [];
-  if (!name && !key) return undefined;
-  const noun = /secret/i.test(kind ?? holderKind ?? '') ? 'Secret' : 'ConfigMap';
-  return {
+  const [, kind, name, key, holderKind, holder = ''] = MISSING.exec(said || '') ?? [];
+  const resource = /secret/i.test(kind ?? holderKind ?? '') ? SECRETS : CONFIG_MAPS;
+  const { namespace } = pod.metadata;
+  const fault = {
     severity: 'error',
-    problem: `missing ${noun}${key ? ' key' : ''}`,
+    problem: `missing ${resource.kind}${key ? ' key' : ''}`,
     evidence: [said],
-    cause: key
-      ? `the ${noun} ${holder} has no key ${key}`
-      : `the ${noun} ${name} does not exist in ${pod.metadata.namespace}`,
+  } as const;
+  if (!key) return name ? { ...fault, cause: inventory.absence(resource, name, namespace) } : undefined;
+  const own = holder.replace(/.*\//, '');
+  return {
+    ...fault,
+    cause: keyAbsence(resource, own, key, inventory.find<DataOutline>(resource, own, namespace)?.keys),
+  };
+};
+
+const refusedAsRoot: PodCheck = (facts) => {
+  const { reason = '' } = facts.verdict;
+  if (!/runAsNonRoot|non-root policy/.test(reason)) return undefined;
+  return {
+    problem: 'may not run as root',
+    evidence: [which(facts), reason.replace(/ \(pod: .*/, '')],
+    cause: reason.includes('non-numeric')
+      ? 'runAsNonRoot is set, and its image names its user by a name; set runAsUser to the number'
+      : 'runAsNonRoot is set, and it would run as root; set another runAsUser, or use an image that does',
   };
 };
 
@@ -110,14 +138,18 @@ const crash: PodCheck = (facts, events) => {
   const status = statusOf(facts);
   const last = status?.state?.terminated ?? status?.lastState?.terminated;
   if (!status || !last) return undefined;
-  const isLoop = verdict.state.endsWith('CrashLoopBackOff');
+  const isLoop = /(CrashLoopBackOff|RunContainerError|PostStartHookError)$/.test(verdict.state);
   const hasEnded =
     verdict.level === 'fault' && verdict.container !== undefined && status.state?.terminated !== undefined;
-  const restartsOften =
-    status.restartCount >= CRASH_LOOP_RESTARTS && Date.now() - Date.parse(last.finishedAt ?? '') < RECENT_MS;
-  const probe = status.restartCount > 0 ? eventOf(events, /^Unhealthy$/, /^(Liveness|Startup)/) : undefined;
-  if (!isLoop && !hasEnded && !(restartsOften && verdict.level !== 'idle')) return undefined;
+  const own = events.filter(({ container = status.name }) => container === status.name);
+  const probe = status.restartCount > 0 ? eventOf(own, /^Unhealthy$/, /^(Liveness|Startup)/) : undefined;
   const isForMemory = last.reason === 'OOMKilled';
+  // A crash or two may be a wait for a database. Being killed is not.
+  const restartsOften =
+    (status.restartCount >= CRASH_LOOP_RESTARTS || probe !== undefined || isForMemory) &&
+    !isOlder(last.finishedAt, RECENT_MS);
+  if (!isLoop && !hasEnded && !(restartsOften && verdict.level !== 'idle')) return undefined;
+  const reading = probe && probeCause(pod.spec, probe);
   const limit = containersOf(pod.spec).find(({ name }) => name === status.name)?.resources?.limits?.memory;
   const problem = isLoop ? 'crash loop' : hasEnded ? 'crashed' : 'restarted recently';
   const fault: PodFault = {
@@ -129,6 +161,7 @@ const crash: PodCheck = (facts, events) => {
       last.message?.trim(),
       status.restartCount > 0 && plural(status.restartCount, 'restart'),
       `ended ${ago(last.finishedAt)}`,
+      reading?.probe,
       probe?.message,
     ],
     output: last.message,
@@ -142,11 +175,19 @@ const crash: PodCheck = (facts, events) => {
       problem: `${problem}: out of memory`,
       cause: limit ? `it needs more than its memory limit of ${limit}` : 'its node ran out of memory',
     };
+  const hook = eventOf(own, /^FailedPostStartHook$/);
+  if (hook)
+    return {
+      ...fault,
+      evidence: [...fault.evidence, hook.message],
+      cause: 'its postStart hook fails, so it is killed',
+    };
   return probe
     ? {
         ...fault,
         problem: `${problem}: failing probe`,
-        guess: 'it is killed for failing its liveness or startup probe',
+        cause: reading?.cause,
+        guess: reading?.guess ?? 'it is killed for failing its liveness or startup probe',
       }
     : fault;
 };
@@ -155,40 +196,65 @@ const failingProbe: PodCheck = (facts, events) => {
   const { pod, verdict } = facts;
   const probe = eventOf(events, /^Unhealthy$/);
   if (verdict.state !== 'NotReady' || !verdict.container || (!probe && verdict.level !== 'fault')) return undefined;
+  const reading = probeCause(pod.spec, probe ?? { message: '', container: verdict.container });
   return {
     problem: 'failing probe',
-    evidence: [which(facts), probe?.text ?? verdict.reason],
-    guess: 'the program does not answer its probe, or the probe has the wrong port or path',
+    evidence: [which(facts), reading?.probe, probe?.text ?? verdict.reason],
+    cause: reading?.cause,
+    guess: reading?.guess ?? 'the program does not answer its probe, or the probe has the wrong port or path',
     log: { pod, container: verdict.container },
   };
 };
 
 const slowInit: PodCheck = ({ pod, verdict }) => {
   const init = pod.status?.initContainerStatuses?.find(({ state, ready }) => state?.running && !ready);
-  if (verdict.level !== 'fault' || !verdict.state.startsWith('Init:') || !init) return undefined;
+  if (!verdict.state.startsWith('Init:') || !init || !isOlder(init.state?.running?.startedAt, DUE_MS)) return undefined;
+  const { command = [], args = [] } = pod.spec.initContainers?.find(({ name }) => name === init.name) ?? {};
   return {
     problem: 'init container does not finish',
-    evidence: [`${init.name} started ${ago(init.state?.running?.startedAt)}`],
+    evidence: [
+      `${init.name} started ${ago(init.state?.running?.startedAt)}`,
+      `it runs ${[...command, ...args].join(' ') || "its image's command"}`,
+    ],
     guess: 'it waits for something',
     log: { pod, container: init.name },
   };
 };
 
 /** Whatever else the verdict calls a fault, such as a pod stuck in ContainerCreating or Terminating. */
-const otherFault: PodCheck = ({ verdict }, events) => {
-  if (verdict.level !== 'fault') return undefined;
-  const event = eventOf(events, /^Failed|NotReady/);
+const otherFault: PodCheck = ({ pod, verdict }, events) => {
+  const event = eventOf(events.filter(isTelling), /^Failed(?!Scheduling)|NotReady/);
+  const isStuck = pod.status?.phase === 'Pending' && event !== undefined && event.count >= STUCK_FROM;
+  const isHeld = Boolean(pod.metadata.finalizers?.length) && isOlder(pod.metadata.deletionTimestamp, DUE_MS);
+  if (verdict.level !== 'fault' && !isStuck && !isHeld) return undefined;
+  const volume = /for volume "([^"]+)"/.exec(event?.message ?? '')?.[1];
+  const otherwise = verdict.state === 'Terminating' ? 'a finalizer or its node holds it' : 'its node cannot run it';
   return {
     problem: `pod ${verdict.state}`,
     evidence: [verdict.reason, event?.text],
-    cause:
-      engineCause(`${verdict.reason} ${event?.message}`) ??
-      (verdict.state === 'Terminating' ? 'a finalizer or its node holds it' : 'its node cannot run it'),
+    cause: volume
+      ? `its volume ${volume} cannot be mounted`
+      : (engineCause(`${verdict.reason} ${event?.message}`) ??
+        (verdict.container ? 'the runtime refuses its settings' : otherwise)),
   };
 };
 
-const POD_CHECKS = [evicted, unschedulable, imagePull, missingConfig, crash, failingProbe, slowInit, otherFault];
+const POD_CHECKS = [
+  evicted,
+  unschedulable,
+  imagePull,
+  missingConfig,
+  refusedAsRoot,
+  crash,
+  failingProbe,
+  slowInit,
+  otherFault,
+];
 
-export function podFault(pod: PodFacts, events: readonly EventFacts[]): PodFault | undefined {
-  return POD_CHECKS.map((check) => check(pod, events)).find(Boolean);
+export function podFault(pod: PodFacts, events: readonly EventFacts[], inventory: Inventory): PodFault | undefined {
+  for (const check of POD_CHECKS) {
+    const fault = check(pod, events, inventory);
+    if (fault) return fault;
+  }
+  return undefined;
 }

@@ -1,17 +1,24 @@
 import { groupBy } from '../../base/collections.ts';
 import type { Workload } from '../../model/kubernetes.ts';
-import { isPod, readyOf, replicasOf, workloadOf, workloadVerdict } from '../kubernetes.ts';
-import { hostsIn, worthKeeping } from './causes.ts';
+import { some } from '../../output/format.ts';
+import { isPod, isProblem, readyOf, replicasOf, workloadOf, workloadVerdict } from '../kubernetes.ts';
+import { worthKeeping } from './causes.ts';
 import { ago, type Check, type Finding, labelOf, type Peer, runChecks } from './finding.ts';
+import { addressesInSpec } from './kubernetes-addresses.ts';
+import { isTelling, warningsAboutWorkload } from './kubernetes-events.ts';
 import {
   type ClusterFacts,
   inspectCall,
   type PodFacts,
   serviceState,
+  servicesOf,
   type WorkloadFacts,
   workloadState,
 } from './kubernetes-facts.ts';
+import { brokenLinks } from './kubernetes-links.ts';
+import { causeInLog, failingInLog } from './kubernetes-logs.ts';
 import { podFault } from './kubernetes-pods.ts';
+import { danglingInWorkload, outdatedConfig } from './kubernetes-references.ts';
 import { storedMask } from './variables.ts';
 
 type WorkloadCheck = Check<WorkloadFacts, ClusterFacts>;
@@ -24,7 +31,7 @@ function findingOf(
   more: Pick<Finding, 'problem' | 'evidence'> & Partial<Finding>,
 ): Finding {
   const { subject, verdict, images } = workload;
-  const own = cluster.services?.filter(({ selected }) => selected.includes(workload)) ?? [];
+  const own = servicesOf(cluster, workload);
   return {
     severity: 'error',
     subject,
@@ -40,14 +47,15 @@ function findingOf(
 }
 
 function podFinding(facts: PodFacts, workload: WorkloadFacts, cluster: ClusterFacts): Finding | undefined {
-  const events = cluster.eventsOf(facts.pod);
-  const fault = podFault(facts, events);
+  const events = cluster.eventsOf(facts.pod).filter(isTelling);
+  const fault = podFault(facts, events, cluster.inventory);
   if (!fault) return undefined;
   const { name, namespace } = facts.pod.metadata;
   const newestOfEachReason = [...groupBy(events, ({ reason }) => reason).values()].flatMap(([newest]) => newest ?? []);
   const log = fault.log && 'pod' in fault.log && !fault.cause ? fault.log : undefined;
   return findingOf(workload, cluster, {
     severity: facts.verdict.level === 'fault' ? 'error' : 'warning',
+    causeInLog: (lines) => causeInLog(lines, workload, cluster),
     ...fault,
     problem: isHalfRolledOut(workload) ? `rollout stuck: ${fault.problem}` : fault.problem,
     details: [`pod ${name}`, ...newestOfEachReason.slice(0, MOST_EVENTS).map(({ text }) => `event: ${text}`)],
@@ -62,9 +70,9 @@ function isHalfRolledOut({ object, jobs }: WorkloadFacts): boolean {
   return updated > 0 && present > updated;
 }
 
-/** The Services that it names in its variables, and any other that is down. */
+/** The Services that it names in its variables or commands, and any other that is down. */
 function peersOf(workload: WorkloadFacts, { services = [] }: ClusterFacts): Peer[] {
-  const addressed = hostsIn(workload.variables);
+  const addressed = new Set(addressesInSpec(workload.spec).map(({ host }) => host));
   const peers = services
     .filter(({ selected, readyEndpoints }) => readyEndpoints !== undefined && !selected.includes(workload))
     .map((service): Peer => {
@@ -126,16 +134,27 @@ function currentPods(workload: WorkloadFacts): readonly PodFacts[] {
     .flatMap((job) => podsOfJob(workload, job).slice(0, 1));
 }
 
+const REFUSERS: readonly (readonly [sign: RegExp, cause: string])[] = [
+  [/quota.*must specify/i, "the namespace's quota demands requests or limits that they do not set"],
+  [/quota/i, "the namespace's quota does not allow them"],
+  [/PodSecurity/, "they break the namespace's Pod Security level"],
+  [/(maximum|minimum) \S+ usage per|limit to request ratio/, "they are outside the namespace's LimitRange"],
+  [/service ?account/i, 'their ServiceAccount does not exist'],
+  [/no PriorityClass|RuntimeClass .* not found/, 'the class that they name does not exist'],
+  [/failed calling webhook/, 'an admission webhook does not answer'],
+  [/admission webhook|AdmissionPolicy/, 'an admission policy denies them'],
+];
+
 /** A Deployment says so in its status; other kinds only in events. */
 const cannotCreatePods: WorkloadCheck = (workload, cluster) => {
   const { object, verdict } = workload;
-  const isShort = verdict.level === 'fault' || verdict.level === 'warning';
+  const isShort = isProblem(verdict) && verdict.state !== 'Failed';
   const isJobWithoutPods = verdict.state === 'Running' && workload.podCount === 0;
   const event =
     isShort || isJobWithoutPods ? cluster.eventsOf(object).find(({ reason }) => reason === 'FailedCreate') : undefined;
   const said = verdict.state === 'FailedCreate' ? verdict.reason : event?.message;
   if (!said) return undefined;
-  const cause = /quota/i.test(said) ? "the namespace's quota does not allow them" : 'the cluster refuses them';
+  const cause = REFUSERS.find(([sign]) => sign.test(said))?.[1] ?? 'the cluster refuses them';
   return findingOf(workload, cluster, { problem: 'pods cannot be created', evidence: [said], cause });
 };
 
@@ -147,7 +166,10 @@ const stalled: WorkloadCheck = (workload, cluster) => {
     return findingOf(workload, cluster, {
       severity: 'warning',
       problem: 'no replica is ready',
-      evidence: [pods[0] && `pod ${pods[0].verdict.state}, created ${ago(pods[0].pod.metadata.creationTimestamp)}`],
+      evidence: [
+        pods[0] && `pod ${pods[0].verdict.state}, created ${ago(pods[0].pod.metadata.creationTimestamp)}`,
+        pods[0]?.verdict.reason,
+      ],
       cause: 'it may still be starting',
     });
   return findingOf(workload, cluster, {
@@ -157,16 +179,75 @@ const stalled: WorkloadCheck = (workload, cluster) => {
   });
 };
 
+const pausedMidway: WorkloadCheck = (workload, cluster) => {
+  const { object } = workload;
+  if (isPod(object) || !object.spec.paused) return undefined;
+  const { updated, wanted } = replicasOf(object);
+  if (updated >= wanted) return undefined;
+  return findingOf(workload, cluster, {
+    severity: 'warning',
+    problem: 'rollout paused',
+    evidence: [`${updated} of ${wanted} pods run its present template`],
+    cause: 'spec.paused holds its last change back',
+  });
+};
+
 const maskInVariables: WorkloadCheck = ({ subject, variables }) => storedMask(subject, variables, inspectCall(subject));
 
+/** One finding for each kind of problem. A name that may be a host elsewhere counts only once something fails. */
+function linkFindings(workload: WorkloadFacts, cluster: ClusterFacts, isFailing: boolean): Finding[] {
+  if (workload.verdict.level === 'idle') return [];
+  const links = brokenLinks(workload, cluster).filter(({ isDoubtful }) => isFailing || !isDoubtful);
+  return Array.from(
+    groupBy(links, ({ problem }) => problem),
+    ([problem, alike]) =>
+      findingOf(workload, cluster, {
+        severity: 'warning',
+        problem,
+        evidence: [],
+        involves: alike.flatMap(({ involves = [] }) => involves),
+        cause: some([...new Set(alike.map(({ cause }) => cause))], 2),
+      }),
+  );
+}
+
+/** What is wrong although its pods say nothing of it. A log or an event that only repeats another finding is left out. */
+function whileRunning(workload: WorkloadFacts, cluster: ClusterFacts): Finding[] {
+  const logged = failingInLog(workload, cluster);
+  const links = linkFindings(workload, cluster, false);
+  const [link, ...more] = links;
+  const confirmed: Finding[] =
+    link && logged && link.cause === logged.cause
+      ? [{ ...link, severity: 'error', evidence: logged.evidence }, ...more]
+      : [...links, ...(logged ? [logged] : [])];
+  const found = [...danglingInWorkload(workload, cluster), ...confirmed];
+  return found.length > 0 ? found : runChecks([stalled, warningsAboutWorkload], [workload], cluster);
+}
+
 export function checkWorkload(workload: WorkloadFacts, cluster: ClusterFacts): Finding[] {
-  const found = [
+  const failures = [
     ...currentPods(workload).flatMap((pod) => podFinding(pod, workload, cluster) ?? []),
     ...runChecks([failedJob, cannotCreatePods], [workload], cluster),
   ];
-  const peers = found.length > 0 ? peersOf(workload, cluster) : [];
-  return [
-    ...found.map((finding) => ({ ...finding, peers })),
-    ...runChecks(found.length > 0 ? [maskInVariables] : [stalled, maskInVariables], [workload], cluster),
-  ];
+  const always = runChecks([outdatedConfig, pausedMidway, maskInVariables], [workload], cluster);
+  if (failures.length === 0) return [...whileRunning(workload, cluster), ...always];
+  const peers = peersOf(workload, cluster);
+  const links = linkFindings(
+    workload,
+    cluster,
+    failures.some(({ log, cause }) => log && !cause),
+  );
+  const dangling = danglingInWorkload(workload, cluster);
+  // A pod stops at the first thing that it lacks. The others would come up one by one.
+  const explained = failures.map((failure): Finding => {
+    const further = [...dangling, ...links].filter(({ cause }) => cause && !failure.cause?.includes(cause));
+    const isWaiting = failure.log !== undefined && 'pod' in failure.log && failure.log.pod.status?.phase === 'Pending';
+    return {
+      ...failure,
+      peers,
+      guess: (isWaiting && links[0]?.cause) || failure.guess,
+      evidence: [...failure.evidence, ...further.map(({ cause }) => `also, ${cause}`)],
+    };
+  });
+  return [...explained, ...always];
 }

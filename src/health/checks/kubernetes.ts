@@ -1,15 +1,25 @@
-import type { Claim, Node } from '../../model/kubernetes.ts';
-import { nodeVerdict, objectVerdict, releaseVerdict } from '../kubernetes.ts';
+import type { Autoscaler, Claim, DisruptionBudget, Ingress, KubeObject, Node } from '../../model/kubernetes.ts';
+import {
+  AUTOSCALERS,
+  BUDGETS,
+  CLAIMS,
+  INGRESSES,
+  isKind,
+  NAMESPACES,
+  NODES,
+  WEBHOOKS,
+} from '../../model/kubernetes-kinds.ts';
+import { nodeVerdict, releaseVerdict } from '../kubernetes.ts';
 import { engineCause } from './causes.ts';
 import { ago, type Check, type Finding, labelOf, runChecks, type Subject } from './finding.ts';
-import {
-  type ClusterFacts,
-  type Ingress,
-  inspectCall,
-  type ServiceFacts,
-  subjectOf,
-  workloadState,
-} from './kubernetes-facts.ts';
+import { unboundClaim } from './kubernetes-claims.ts';
+import { warningsAbout } from './kubernetes-events.ts';
+import { type ClusterFacts, inspectCall, subjectOf, type WorkloadFacts } from './kubernetes-facts.ts';
+import { INGRESS_CHECKS } from './kubernetes-ingresses.ts';
+import { deadWebhook, idleAutoscaler, unmetBudget } from './kubernetes-policies.ts';
+import { danglingElsewhere } from './kubernetes-references.ts';
+import { SERVICE_CHECKS } from './kubernetes-services.ts';
+import { deletionStuck, ownStatus } from './kubernetes-status.ts';
 import { checkWorkload } from './kubernetes-workloads.ts';
 
 type Release = ClusterFacts['releases'][number];
@@ -27,84 +37,6 @@ const nodeTrouble: Check<Node> = (node) => {
     problem: scarce ? `node pressure: ${state}` : `node ${state}`,
     evidence: [reason, node.spec?.unschedulable && 'cordoned'],
     cause: scarce ? `it is short of ${scarce}, and evicts pods` : 'its host, kubelet or network is down',
-    next: inspectCall(subject),
-  };
-};
-
-const noEndpoints: Check<ServiceFacts> = ({ subject, object, readyEndpoints, selected }) => {
-  const meant = selected.filter(({ verdict, object }) => verdict.level !== 'idle' && object.kind !== 'CronJob');
-  if (readyEndpoints !== 0 || (selected.length > 0 && meant.length === 0)) return undefined;
-  const selector = Object.entries(object.spec.selector ?? {}).map((pair) => pair.join('='));
-  const found = {
-    subject,
-    problem: 'Service has no endpoints',
-    evidence: [`selector ${selector}`],
-    next: inspectCall(subject),
-  };
-  const behind = meant.find(({ verdict }) => verdict.level !== 'ok');
-  if (!behind)
-    return {
-      ...found,
-      severity: 'error',
-      cause: meant.length > 0 ? 'its pods have no port of the name in targetPort' : 'its selector matches no pod',
-    };
-  const state = workloadState(behind);
-  return {
-    ...found,
-    severity: behind.pods.some(({ verdict }) => verdict.level === 'fault') ? 'error' : 'warning',
-    peers: [{ subject: behind.subject, hosts: [], isNeeded: true, level: 'fault', state }],
-  };
-};
-
-const ingressToNothing: Check<Ingress, ClusterFacts> = (ingress, { services }) => {
-  if (!services) return undefined;
-  const subject = subjectOf(ingress);
-  const { defaultBackend, rules = [] } = ingress.spec ?? {};
-  const backends = [defaultBackend, ...rules.flatMap(({ http }) => http?.paths?.map(({ backend }) => backend))];
-  const effects = new Set<string>();
-  const causes = backends.flatMap((backend) => {
-    const { name, port } = backend?.service ?? {};
-    // AWS's controller reads such a backend from an annotation.
-    if (!name || port?.name === 'use-annotation') return [];
-    const service = services.find((each) => each.subject.name === name && each.subject.namespace === subject.namespace);
-    if (!service) return `the Service ${name} does not exist`;
-    const { type, ports = [] } = service.object.spec;
-    const hasPort = ports.some((each) => (port?.name ? each.name === port.name : each.port === port?.number));
-    if (!hasPort && type !== 'ExternalName') return `the Service ${name} has no port ${port?.name ?? port?.number}`;
-    if (noEndpoints(service, undefined)?.severity !== 'error') return [];
-    const effect = `it depends on ${labelOf(service.subject)}: no endpoints`;
-    effects.add(effect);
-    return effect;
-  });
-  if (causes.length === 0) return undefined;
-  return {
-    severity: 'error',
-    subject,
-    problem: 'Ingress leads to nothing',
-    evidence: [`${causes.length} of ${backends.filter(Boolean).length} backends`],
-    cause: [...new Set(causes)].join('; '),
-    isEffect: causes.every((cause) => effects.has(cause)),
-    next: inspectCall(subject),
-  };
-};
-
-const unboundClaim: Check<Claim, ClusterFacts> = (claim, cluster) => {
-  const { state } = objectVerdict(claim);
-  const [event] = cluster.eventsOf(claim);
-  if (state !== 'Pending' && state !== 'Lost') return undefined;
-  // Many storage classes make a volume only once a pod needs it.
-  if (/^WaitFor/.test(event?.reason ?? '')) return undefined;
-  const subject = subjectOf(claim);
-  const hasFailed = state === 'Lost' || /Failed/.test(event?.reason ?? '');
-  const pending = /storageclass.* not found/.test(event?.message ?? '')
-    ? 'its storage class does not exist'
-    : 'no volume fits it, and none was provisioned';
-  return {
-    severity: hasFailed ? 'error' : 'warning',
-    subject,
-    problem: 'claim not bound',
-    evidence: [`${state}, created ${ago(claim.metadata.creationTimestamp)}`, event?.message],
-    cause: state === 'Lost' ? 'its volume was deleted' : pending,
     next: inspectCall(subject),
   };
 };
@@ -134,13 +66,57 @@ const releaseGuess = (description = ''): string =>
     ? 'its workloads or hooks did not become ready'
     : 'the cluster rejected the chart, or a hook failed';
 
+/** What is judged beside workloads, Services and releases. */
+export const otherObjects = ({ inventory, custom, namespace }: ClusterFacts): KubeObject[] => [
+  ...[INGRESSES, CLAIMS, AUTOSCALERS, BUDGETS, ...WEBHOOKS, ...(namespace ? [] : [NODES])].flatMap((kind) =>
+    inventory.all(kind),
+  ),
+  ...inventory
+    .all(NAMESPACES)
+    .filter(({ metadata }) => metadata.deletionTimestamp && (namespace ?? metadata.name) === metadata.name),
+  ...custom,
+];
+
+const involving = (finding: Finding, workloads: readonly WorkloadFacts[]): Finding => ({
+  involves: workloads.map(({ subject }) => subject),
+  ...finding,
+});
+
 export function checkCluster(cluster: ClusterFacts): Finding[] {
-  return [
-    ...runChecks([nodeTrouble], cluster.nodes, cluster),
+  const { inventory, services = [] } = cluster;
+  const found = [
+    ...runChecks([nodeTrouble], cluster.namespace ? [] : inventory.all<Node>(NODES), cluster),
     ...cluster.workloads.flatMap((workload) => checkWorkload(workload, cluster)),
-    ...runChecks([noEndpoints], cluster.services ?? [], cluster),
-    ...runChecks([ingressToNothing], cluster.ingresses, cluster),
-    ...runChecks([unboundClaim], cluster.claims, cluster),
+    ...services.flatMap((service) =>
+      runChecks(SERVICE_CHECKS, [service], cluster).map((each) => involving(each, service.selected)),
+    ),
+    ...danglingElsewhere(cluster),
+    ...runChecks(INGRESS_CHECKS, inventory.all<Ingress>(INGRESSES), cluster),
+    ...runChecks([unboundClaim], inventory.all<Claim>(CLAIMS), cluster),
+    ...runChecks([unmetBudget], inventory.all<DisruptionBudget>(BUDGETS), cluster),
+    ...runChecks(
+      [deadWebhook],
+      WEBHOOKS.flatMap((kind) => inventory.all(kind)),
+      cluster,
+    ),
+    ...runChecks([ownStatus], cluster.custom, cluster),
     ...runChecks([failedRelease], cluster.releases, cluster),
+  ];
+  // The more general checks speak only of objects about which nothing has been said.
+  const keyOf = (subject: Subject): string => `${subject.namespace}/${labelOf(subject)}`;
+  const named = new Set(found.map(({ subject }) => keyOf(subject)));
+  const others = [...otherObjects(cluster), ...services.map(({ object }) => object)];
+  const general = (object: KubeObject): Finding | undefined =>
+    deletionStuck(object) ??
+    (isKind(object, AUTOSCALERS)
+      ? idleAutoscaler(object as Autoscaler, cluster)
+      : warningsAbout(object, subjectOf(object), cluster));
+  return [
+    ...found,
+    ...runChecks(
+      [general],
+      others.filter((each) => !named.has(keyOf(subjectOf(each)))),
+      cluster,
+    ),
   ];
 }

@@ -2,6 +2,7 @@ import pLimit from 'p-limit';
 import { sum } from '../../base/collections.ts';
 import { isSameName } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
+import { platformOf } from '../../health/environment.ts';
 import type { ContainerSummary, EngineInfo, Stats } from '../../model/docker.ts';
 import { nodeOf, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
@@ -12,8 +13,10 @@ import { sampleStats } from '../../portainer/docker/dialect.ts';
 import { docker } from '../../portainer/docker/engine.ts';
 import { listNodes } from '../../portainer/docker/swarm.ts';
 import { orMissing } from '../../portainer/failure.ts';
-import { environmentById } from '../../toolkit/environments.ts';
+import { kubernetes } from '../../portainer/kubernetes/cluster.ts';
+import { environmentById, environmentsFor, resolveEnvironment } from '../../toolkit/environments.ts';
 import { locateContainer, surveyDocker } from '../../toolkit/locate.ts';
+import { clusterUsage } from '../kubernetes/read/usage.ts';
 
 interface Capacity {
   readonly cpus: number;
@@ -44,13 +47,21 @@ const RESOURCES = {
 
 export interface StatsRequest {
   readonly environment?: string;
+  readonly namespace?: string;
   readonly container?: string;
   readonly stack?: string;
   readonly sort?: (typeof SORTS)[number];
 }
 
 export async function containerStats(ctx: Context, request: StatsRequest): Promise<Result> {
-  const { container, stack, sort = 'memory' } = request;
+  const { container, stack, namespace, sort = 'memory' } = request;
+  const cluster = await clusterMeant(ctx, request);
+  if (cluster) {
+    if (stack) ctx.refuse('On a cluster, container_stats takes no stack.', 'Pass namespace or container.');
+    if (sort !== 'memory' && sort !== 'cpu')
+      ctx.refuse(`On a cluster there are no ${sort} figures.`, 'Sort by memory or cpu.');
+    return clusterUsage(kubernetes(ctx, cluster), { namespace, container, sort });
+  }
   const named = container ? await locateContainer(ctx, request.environment, container) : undefined;
   const isWanted = ({ State, Labels }: ContainerSummary): boolean =>
     ['running', 'paused'].includes(State) && isSameName(stackOf(Labels), stack);
@@ -79,6 +90,13 @@ export async function containerStats(ctx: Context, request: StatsRequest): Promi
       rows.length > 0 && asked.map((each) => RESOURCES[each][1]).join(' '),
     ],
   });
+}
+
+/** The cluster that is named, or that must be meant since there is a namespace or no Docker host. */
+async function clusterMeant(ctx: Context, { environment, namespace }: StatsRequest): Promise<Environment | undefined> {
+  const isCluster = (each: Environment): boolean => platformOf(each) === 'kubernetes';
+  const isMeant = namespace !== undefined || (await environmentsFor(ctx, environment)).every(isCluster);
+  return isMeant ? resolveEnvironment(ctx, environment, 'kubernetes') : undefined;
 }
 
 /** Samples the containers side by side. `totals` sets them against the host. */

@@ -1,4 +1,6 @@
 // A close look inspects the containers that look well, and reads their logs. One call can afford only a few.
+
+import { groupBy } from '../../base/collections.ts';
 import type { ContainerFacts } from '../../health/checks/docker-facts.ts';
 import type { Subject } from '../../health/checks/finding.ts';
 import { platformOf } from '../../health/environment.ts';
@@ -12,24 +14,29 @@ const MOST_WELL_INSPECTED = 200;
 /** Every host of a small fleet gets one. In a large fleet, the first that hold the name asked about do. */
 export class CloseLooks {
   readonly #given = new Set<Visit>();
-  readonly #isSmall: boolean;
+  readonly #byPlatform: Map<string, unknown[]>;
   #wasWithheld = false;
 
   constructor(
     { environments }: Scope,
     private readonly name: string | undefined,
   ) {
-    this.#isSmall = environments.filter((each) => platformOf(each) === 'docker').length <= MOST_HOSTS;
+    this.#byPlatform = groupBy(environments, platformOf);
   }
 
   get wasWithheld(): boolean {
     return this.#wasWithheld;
   }
 
+  /** Whether the call covers few enough environments of this one's platform to look closely at all. */
+  isSmall({ environment }: Visit): boolean {
+    return (this.#byPlatform.get(platformOf(environment))?.length ?? 0) <= MOST_HOSTS;
+  }
+
   isGiven(visit: Visit, subjects: readonly Subject[]): boolean {
     const { name } = this;
     const isDue = name === undefined || subjects.some((each) => nameFit(each, name) > 0);
-    if (isDue && (this.#isSmall || (name !== undefined && this.#given.size < MOST_HOSTS))) this.#given.add(visit);
+    if (isDue && (this.isSmall(visit) || (name !== undefined && this.#given.size < MOST_HOSTS))) this.#given.add(visit);
     this.#wasWithheld ||= isDue && !this.#given.has(visit);
     return this.#given.has(visit);
   }

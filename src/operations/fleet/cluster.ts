@@ -1,85 +1,151 @@
-// Reads all else that the Kubernetes checks need. Events and details are read only where something looks wrong.
+// Reads all else that the Kubernetes checks need. Details are read only where something looks wrong or is asked about.
 import pLimit from 'p-limit';
 import { groupBy } from '../../base/collections.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
-import type { ClusterFacts, EventFacts, Ingress, WorkloadFacts } from '../../health/checks/kubernetes-facts.ts';
-import { isPod, releaseVerdict } from '../../health/kubernetes.ts';
-import type { Claim, KubeEvent, KubeObject, Node } from '../../model/kubernetes.ts';
-import { CLAIMS, EVENTS, INGRESSES, NODES } from '../../model/kubernetes-kinds.ts';
+import { otherObjects, releaseSubject } from '../../health/checks/kubernetes.ts';
+import { isTelling } from '../../health/checks/kubernetes-events.ts';
+import type { ClusterFacts, EventFacts, Running, WorkloadFacts } from '../../health/checks/kubernetes-facts.ts';
+import { subjectOf } from '../../health/checks/kubernetes-facts.ts';
+import { behindIngress } from '../../health/checks/kubernetes-ingresses.ts';
+import { Inventory, type Listing } from '../../health/checks/kubernetes-inventory.ts';
+import { isPod, objectVerdict, releaseVerdict } from '../../health/kubernetes.ts';
+import type { KubeEvent } from '../../model/kubernetes.ts';
+import { CLAIMS, EVENTS, INGRESSES, isKind, NODES, SERVICES, WORKLOADS } from '../../model/kubernetes-kinds.ts';
 import { age } from '../../output/format.ts';
 import { getRelease, listReleases } from '../../portainer/helm/releases.ts';
 import { describeEvent, lastSeen } from '../../portainer/kubernetes/events.ts';
 import { concealPodSecrets } from '../../portainer/kubernetes/pods.ts';
 import { imagesOf, type Revision, revisionsOf } from '../../portainer/kubernetes/revisions.ts';
+import type { CloseLooks } from './close-look.ts';
+import { listPointedTo, listUsual, lookClosely } from './cluster-objects.ts';
+import { readLogs, recentOf } from './cluster-recent.ts';
 import type { Visit } from './sweep.ts';
-import { nameFit } from './thing.ts';
-import { listKind, readRunning } from './workloads.ts';
+import { bestFits, type Thing } from './thing.ts';
+import { readRunning, runningThings } from './workloads.ts';
 
-export async function readCluster(visit: Visit, name: string | undefined): Promise<ClusterFacts> {
+const MOST_ASKED = 12;
+
+export interface SeenCluster extends ClusterFacts {
+  /** The workloads that the call names, by their own name or through a Service. */
+  readonly asked: ReadonlySet<WorkloadFacts>;
+}
+
+export async function readCluster(
+  visit: Visit,
+  name: string | undefined,
+  closeLooks: CloseLooks,
+): Promise<SeenCluster> {
+  const { namespace } = visit.scope;
   // Portainer is slow to list releases, so nothing else waits for them.
   const releases = readReleases(visit);
-  const [running, ingresses = [], claims = [], nodes = []] = await Promise.all([
+  const [running, usual, warnings] = await Promise.all([
     readRunning(visit),
-    listKind<Ingress>(visit, INGRESSES),
-    listKind<Claim>(visit, CLAIMS),
-    visit.scope.namespace === undefined ? listKind<Node>(visit, NODES) : [],
+    listUsual(visit),
+    readEvents(visit, 'type=Warning'),
   ]);
-  const suspects = running.workloads.filter(
-    ({ verdict, pods }) =>
-      ['fault', 'warning'].includes(verdict.level) || verdict.state === 'Running' || pods.length > 0,
+  const { workloads, services } = running;
+  const subjects = [...workloads, ...(services ?? [])].map(({ subject }) => subject);
+  const named = new Set(name === undefined ? [] : bestFits(subjects, name));
+  const behind = new Set(services?.flatMap(({ subject, selected }) => (named.has(subject) ? selected : [])));
+  const asked = workloads.filter((each) => named.has(each.subject) || behind.has(each));
+  // The name may be that of a custom object, which only a close look finds.
+  const isClose = closeLooks.isSmall(visit) || closeLooks.isGiven(visit, subjects);
+  // The cluster's own parts log much that does no harm.
+  const isWorthReading = ({ subject }: WorkloadFacts): boolean =>
+    isClose && (namespace !== undefined || subject.namespace !== 'kube-system');
+  const well = (name === undefined ? workloads.filter(isWorthReading) : asked).filter(
+    ({ running: pod, readyPods }) => pod && readyPods.length > 0,
   );
-  const unbound = claims.filter(({ status }) => status?.phase !== 'Bound');
-  const [warnings, claimEvents, rollouts] = await Promise.all([
-    readEvents(
+  const hasWarning = ({ uid }: { uid?: string }): boolean => warnings.get(uid)?.some(isTelling) ?? false;
+  const hasUnbound = usual.some(
+    ({ resource, objects }) => resource === CLAIMS && objects?.some(({ status }) => status?.phase !== 'Bound'),
+  );
+  const [pointedTo, close, claimEvents, rollouts, logs] = await Promise.all([
+    listPointedTo(visit, running, usual),
+    isClose ? lookClosely(visit) : undefined,
+    hasUnbound ? readEvents(visit, `involvedObject.kind=${CLAIMS.kind}`) : undefined,
+    readRollouts(visit, asked.slice(0, MOST_ASKED)),
+    readLogs(visit, well),
+    concealSecrets(
       visit,
-      'type=Warning',
-      suspects.flatMap(({ object, jobs, pods }) => [object, ...jobs, ...pods.map(({ pod }) => pod)]),
+      workloads.filter(({ pods, readyPods }) => pods.length > 0 || readyPods.some(hasWarning)),
     ),
-    readEvents(visit, `involvedObject.kind=${CLAIMS.kind}`, unbound),
-    readRollouts(
-      visit,
-      suspects.filter(({ subject }) => name && nameFit(subject, name)),
-    ),
-    concealSecrets(visit, suspects),
   ]);
+  const ofServices: Listing = {
+    resource: SERVICES,
+    objects: close?.allServices ?? services?.map(({ object }) => object),
+  };
   return {
     ...running,
-    ingresses,
-    claims,
-    nodes,
+    asked: new Set(asked),
+    inventory: new Inventory([
+      ...usual,
+      ...pointedTo,
+      ...(close?.listings ?? []),
+      ofServices,
+      ...workloadListings(running),
+    ]),
+    custom: close?.custom ?? [],
     releases: await releases,
-    eventsOf: ({ metadata: { uid } }) => warnings.get(uid) ?? claimEvents.get(uid) ?? [],
+    namespace,
+    // A key that has only some namespaces lists no Service of the others.
+    seesServicesIn: (each) =>
+      each === namespace ||
+      (!visit.cluster.isConfined && (namespace === undefined || close?.allServices !== undefined)) ||
+      workloads.some(({ subject }) => subject.namespace === each),
+    eventsOf: ({ kind, metadata }) =>
+      claimEvents?.get(metadata.uid) ?? warnings.get(kind === NODES.kind ? metadata.name : metadata.uid) ?? [],
     rolloutOf: (workload) => rollouts.get(workload),
+    logOf: (workload) => logs.get(workload),
   };
 }
 
-async function readEvents(
-  visit: Visit,
-  fields: string,
-  about: readonly KubeObject[],
-): Promise<Map<string | undefined, EventFacts[]>> {
-  if (about.length === 0) return new Map();
-  const uids = new Set(about.map(({ metadata }) => metadata.uid));
+const workloadListings = ({ workloads, hasAllWorkloads }: Running): Listing[] =>
+  (hasAllWorkloads ? WORKLOADS : []).map((resource) => ({
+    resource,
+    objects: workloads.flatMap(({ object }) => (isKind(object, resource) ? object : [])),
+  }));
+
+export function clusterThings(cluster: SeenCluster): Thing[] {
+  const recent = new Map(Array.from(cluster.asked, (each) => [each.subject, recentOf(each, cluster)]));
+  return [
+    ...runningThings(cluster).map((thing) => ({ ...thing, recent: recent.get(thing.subject) })),
+    ...otherObjects(cluster).map((each) => ({
+      subject: subjectOf(each),
+      state: objectVerdict(each).state,
+      behind: isKind(each, INGRESSES) ? behindIngress(each, cluster) : undefined,
+    })),
+    ...cluster.releases.map((each) => ({ subject: releaseSubject(each), state: each.status })),
+  ];
+}
+
+/** By the uid of what they are about. The kubelet reports a node's under its name. */
+async function readEvents(visit: Visit, fields: string): Promise<Map<string | undefined, EventFacts[]>> {
   const read = visit.cluster.collect(EVENTS, { namespace: visit.scope.namespace, fields }, (event: KubeEvent) => {
-    const {
-      involvedObject: { uid },
-      reason = '',
-      message = '',
-    } = event;
-    return uids.has(uid)
-      ? { uid, reason, message: message.trim(), text: describeEvent(event), time: lastSeen(event) }
-      : undefined;
+    const { involvedObject: about, reason = '', message = '', firstTimestamp, eventTime } = event;
+    return {
+      key: about.kind === NODES.kind ? about.name : about.uid,
+      reason,
+      message: message.trim(),
+      text: describeEvent(event),
+      count: event.series?.count ?? event.count ?? 1,
+      first: Date.parse(firstTimestamp ?? eventTime ?? lastSeen(event)),
+      last: Date.parse(lastSeen(event)),
+      container: /\{(.+)\}/.exec(about.fieldPath ?? '')?.[1],
+    };
   });
   const events = (await visit.optional('events', read)) ?? [];
   return groupBy(
-    events.reverse().sort((a, b) => b.time.localeCompare(a.time)),
-    ({ uid }) => uid,
+    events.reverse().sort((a, b) => b.last - a.last),
+    ({ key }) => key,
   );
 }
 
 /** A probe's output or a termination message may repeat a secret of the pod. */
 async function concealSecrets(visit: Visit, suspects: readonly WorkloadFacts[]): Promise<void> {
-  const started = suspects.flatMap(({ pods }) => pods.find(({ verdict }) => verdict.restarts !== undefined)?.pod ?? []);
+  const started = suspects.flatMap(
+    ({ pods, running }) => pods.find(({ verdict }) => verdict.restarts !== undefined)?.pod ?? running ?? [],
+  );
   await pLimit(REQUESTS_AT_ONCE).map(started, (pod) =>
     visit.optional('Secrets to mask', concealPodSecrets(visit.ctx, visit.environment, pod)),
   );

@@ -74,7 +74,7 @@ const planFor = (ctx: Context, scope: Scope, name: string | undefined): Plan => 
 function noteShallowLook(ctx: Context, { closeLooks }: Plan): void {
   if (closeLooks.wasWithheld)
     ctx.note(
-      'Not checked, with so many hosts: the settings and logs of containers that look well. Name an environment for those.',
+      'Not checked, with so many hosts: the settings and logs of what looks well; on clusters also references, NetworkPolicies and custom kinds. Name an environment for those.',
     );
 }
 
@@ -96,6 +96,8 @@ async function examineAll(ctx: Context, { environment, namespace, name }: Questi
     ctx.refuse(`Nothing runs in a namespace named "${namespace.slice(0, 100)}".`, 'See the namespaces with k8s_list.');
   const findings = [...environmentFindings(scope, swept, Version), ...findingsIn(swept.found)];
   const rows = await findingRows(ctx, findings, environment || namespace ? DEPTHS.narrowed : DEPTHS.fleet);
+  if (rows.length === 0 && swept.found.length === 0)
+    ctx.toolError('Nothing could be read, so nothing was checked.', 'See what this key may see with environment_list.');
   return answer(
     rows,
     swept.complete / scope.environments.length,

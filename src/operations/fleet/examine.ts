@@ -2,19 +2,18 @@
 import { checkContainers } from '../../health/checks/docker.ts';
 import { troubleInCounts } from '../../health/checks/environment.ts';
 import { type Finding, labelOf, type Subject } from '../../health/checks/finding.ts';
-import { checkCluster, releaseSubject } from '../../health/checks/kubernetes.ts';
-import { subjectOf } from '../../health/checks/kubernetes-facts.ts';
+import { checkCluster } from '../../health/checks/kubernetes.ts';
 import { partiesOf } from '../../health/checks/parties.ts';
 import { withReach } from '../../health/checks/reach.ts';
 import { checkStacks } from '../../health/checks/stacks.ts';
 import { checkSwarm } from '../../health/checks/swarm.ts';
 import { platformOf } from '../../health/environment.ts';
-import { objectVerdict } from '../../health/kubernetes.ts';
 import { nodeName, nodeVerdict } from '../../health/service.ts';
 import { concealEnv } from '../../portainer/docker/containers.ts';
 import { listNodes } from '../../portainer/docker/swarm.ts';
 import type { CloseLooks } from './close-look.ts';
-import { readCluster } from './cluster.ts';
+import { clusterThings, readCluster } from './cluster.ts';
+import { noteLeads } from './cluster-recent.ts';
 import { type Engine, engineOfSnapshot, engineThings, readEngine } from './docker.ts';
 import { driftOn } from './drift.ts';
 import { readNeighbourhood, recentHistory } from './recent.ts';
@@ -22,7 +21,6 @@ import type { SnapshotReader } from './snapshot.ts';
 import { type FleetStacks, stackThing } from './stacks.ts';
 import { snapshotAge, type Visit } from './sweep.ts';
 import { bestFits, type Thing } from './thing.ts';
-import { runningThings } from './workloads.ts';
 
 export interface Examination {
   readonly things: readonly Thing[];
@@ -104,15 +102,9 @@ async function examineSnapshot(visit: Visit, { readSnapshot }: Plan): Promise<Ex
   };
 }
 
-async function examineCluster(visit: Visit, { name }: Plan): Promise<Examined> {
-  const cluster = await readCluster(visit, name);
-  const { ingresses, claims, nodes, releases } = cluster;
-  const others = [
-    ...[...ingresses, ...claims, ...nodes].map((each) => ({
-      subject: subjectOf(each),
-      state: objectVerdict(each).state,
-    })),
-    ...releases.map((each) => ({ subject: releaseSubject(each), state: each.status })),
-  ];
-  return { things: [...runningThings(cluster), ...others], findings: checkCluster(cluster) };
+async function examineCluster(visit: Visit, { name, closeLooks }: Plan): Promise<Examined> {
+  const cluster = await readCluster(visit, name, closeLooks);
+  const findings = checkCluster(cluster);
+  if (name === undefined && cluster.namespace !== undefined) noteLeads(visit, cluster, findings);
+  return { things: clusterThings(cluster), findings };
 }

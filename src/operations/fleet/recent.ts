@@ -109,7 +109,7 @@ function eventsText(events: readonly DockerEvent[] = []): string | false {
   return words.length > 0 && `events: ${words.join(', ')}`;
 }
 
-function errorsIn(log: readonly LoggedLine[]): string[] {
+export function errorsIn(log: readonly LoggedLine[]): string[] {
   // Lines that differ only in their numbers are one error.
   const alike = groupBy(log.filter(({ text }) => isAlarming(text)).reverse(), ({ text }) => text.replace(/\d+/g, ''));
   const errors = [...alike.values()]

@@ -4,14 +4,17 @@ import { groupBy } from '../../base/collections.ts';
 import type { Subject } from '../../health/checks/finding.ts';
 import {
   type PodFacts,
+  portsOf,
+  type ReadyPod,
+  type Running,
   type ServiceFacts,
-  type ServiceWithPorts,
   serviceState,
   subjectOf,
   type WorkloadFacts,
   workloadState,
 } from '../../health/checks/kubernetes-facts.ts';
 import {
+  conditionOf,
   containersOf,
   isPod,
   podTemplateOf,
@@ -20,17 +23,12 @@ import {
   workloadVerdict,
 } from '../../health/kubernetes.ts';
 import { LEVELS } from '../../health/verdict.ts';
-import type { Container, EndpointSlice, KubeObject, Pod, Resource, Workload } from '../../model/kubernetes.ts';
+import type { EndpointSlice, KubeObject, Pod, Resource, Service, Workload } from '../../model/kubernetes.ts';
 import { ENDPOINT_SLICES, PODS, SERVICES, WORKLOADS } from '../../model/kubernetes-kinds.ts';
 import { kindAndName, refOf, STACK_LABEL, selects, withoutManagedFields } from '../../model/kubernetes-objects.ts';
 import { newestFirst } from '../../portainer/kubernetes/pods.ts';
 import type { Visit } from './sweep.ts';
 import type { OpenPort, Thing } from './thing.ts';
-
-export interface Running {
-  readonly workloads: readonly WorkloadFacts[];
-  readonly services?: readonly ServiceFacts[];
-}
 
 /** Of a pod that runs well under a workload, only this much stays in memory. */
 interface SeenPod {
@@ -38,6 +36,7 @@ interface SeenPod {
   readonly owner: string;
   readonly images: readonly string[];
   readonly facts?: PodFacts;
+  readonly ready?: ReadyPod;
 }
 
 const KNOWN_OWNER = /^(deployment|statefulset|daemonset|job)\//;
@@ -56,38 +55,54 @@ export function listKind<T extends KubeObject>(visit: Visit, resource: Resource)
 
 export async function readRunning(visit: Visit): Promise<Running> {
   const { cluster, scope } = visit;
+  const oldest = new Map<string, Pod>();
   const [pods, objects, services, slices] = await Promise.all([
-    cluster.collect(PODS, { namespace: scope.namespace }, seePod),
+    cluster.collect(PODS, { namespace: scope.namespace }, (pod: Pod) => seePod(pod, oldest)),
     Promise.all(WORKLOADS.map((kind) => listKind<Workload>(visit, kind))),
-    listKind<ServiceWithPorts>(visit, SERVICES),
+    listKind<Service>(visit, SERVICES),
     listKind<EndpointSlice>(visit, ENDPOINT_SLICES),
   ]);
   const workloads = joinPods(
     objects.flatMap((each) => each ?? []),
     pods,
+    oldest,
   );
-  // Without every kind of workload, a Service would seem to select nothing.
+  const hasAllWorkloads = !objects.includes(undefined);
   return {
     workloads,
-    services: services && joinServices(services, objects.includes(undefined) ? undefined : slices, workloads),
+    hasAllWorkloads,
+    services: services && joinServices(services, hasAllWorkloads ? slices : undefined, workloads),
   };
 }
 
-function seePod(pod: Pod): SeenPod {
+const createdAt = ({ metadata }: Pod): number => Date.parse(metadata.creationTimestamp ?? '');
+
+/** `oldest` gets, for each owner, the pod that has run the longest. */
+function seePod(pod: Pod, oldest: Map<string, Pod>): SeenPod {
   const verdict = podVerdict(pod);
   const controller = workloadOf(pod);
   // A static pod belongs to its node.
   const owner = controller?.startsWith('node/') ? undefined : controller;
   const isQuiet = verdict.level === 'idle' || (verdict.level === 'ok' && !verdict.restarts);
+  const key = owner ? keyOf(pod, owner) : ownKey(pod);
+  const elder = oldest.get(key);
+  const isRunning = pod.status?.phase === 'Running' && !pod.metadata.deletionTimestamp;
+  if (isRunning && (!elder || createdAt(pod) < createdAt(elder))) oldest.set(key, withoutManagedFields(pod));
+  const readyAt = Date.parse(conditionOf(pod, 'Ready')?.lastTransitionTime ?? '');
   return {
     name: pod.metadata.name,
-    owner: owner ? keyOf(pod, owner) : ownKey(pod),
+    owner: key,
+    ready: verdict.level === 'ok' ? { uid: pod.metadata.uid, createdAt: createdAt(pod), readyAt } : undefined,
     images: pod.status?.phase === 'Running' ? imagesOf(pod.spec) : [],
     facts: isQuiet && KNOWN_OWNER.test(owner ?? '') ? undefined : { pod: withoutManagedFields(pod), verdict },
   };
 }
 
-function joinPods(objects: readonly Workload[], pods: readonly SeenPod[]): WorkloadFacts[] {
+function joinPods(
+  objects: readonly Workload[],
+  pods: readonly SeenPod[],
+  oldest: ReadonlyMap<string, Pod>,
+): WorkloadFacts[] {
   const byOwner = groupBy(pods, ({ owner }) => owner);
   const known = new Set(objects.map(ownKey));
   const parentKey = (object: Workload): string => keyOf(object, workloadOf(object) ?? '');
@@ -98,13 +113,18 @@ function joinPods(objects: readonly Workload[], pods: readonly SeenPod[]): Workl
     .map((object) => {
       const jobs = object.kind === 'Job' ? [object] : (runs.get(ownKey(object)) ?? []);
       const seen = (jobs.length > 0 ? jobs : [object]).flatMap((owner) => byOwner.get(ownKey(owner)) ?? []);
-      return workloadFacts(subjectOf(object), object, seen, jobs);
+      return {
+        ...workloadFacts(subjectOf(object), object, seen, jobs),
+        running: oldest.get(ownKey(jobs[0] ?? object)),
+      };
     });
   const others = [...byOwner].flatMap(([owner, seen]) => {
     const [, kind = '', name = ''] = owner.split('/');
     const rank = ({ verdict }: PodFacts): number => LEVELS.indexOf(verdict.level);
     const [best] = known.has(owner) ? [] : seen.flatMap(({ facts }) => facts ?? []).sort((a, b) => rank(b) - rank(a));
-    return best ? workloadFacts({ ...subjectOf(best.pod), kind, name }, best.pod, seen, []) : [];
+    return best
+      ? { ...workloadFacts({ ...subjectOf(best.pod), kind, name }, best.pod, seen, []), running: oldest.get(owner) }
+      : [];
   });
   return [...workloads, ...others];
 }
@@ -131,6 +151,7 @@ function workloadFacts(
     variables: containersOf(spec).flatMap(({ env = [] }) => env.map(({ name, value = '' }) => [name, value] as const)),
     images: [...new Set([...imagesOf(spec), ...seen.flatMap(({ images }) => images)])],
     pods,
+    readyPods: seen.flatMap(({ ready }) => ready ?? []),
     podCount: seen.length,
     jobs,
   };
@@ -140,7 +161,7 @@ const stackOf = ({ metadata }: KubeObject): string | undefined =>
   metadata.labels?.[STACK_LABEL] || metadata.annotations?.[HELM_RELEASE];
 
 function joinServices(
-  services: readonly ServiceWithPorts[],
+  services: readonly Service[],
   slices: readonly EndpointSlice[] | undefined,
   workloads: readonly WorkloadFacts[],
 ): ServiceFacts[] {
@@ -158,11 +179,13 @@ function joinServices(
     const ready = usable
       ?.flatMap(({ endpoints }) => endpoints ?? [])
       .filter(({ conditions }) => conditions?.ready !== false);
+    // Without a selector, someone else keeps its endpoints; an operator may leave its own empty.
+    const isLeftEmpty = type !== 'ExternalName' && !usable && !object.metadata.ownerReferences?.length;
     const neighbours = hasPods ? (byNamespace.get(object.metadata.namespace) ?? []) : [];
     return {
       subject: { ...subjectOf(object), stack: stackOf(object) },
       object,
-      readyEndpoints: hasPods && slices ? (ready?.length ?? 0) : undefined,
+      readyEndpoints: slices && (hasPods || isLeftEmpty) ? (ready?.length ?? 0) : undefined,
       selected: neighbours.filter(({ podLabels }) => selects({ matchLabels }, podLabels)),
     };
   });
@@ -174,16 +197,12 @@ export function runningThings({ workloads, services = [] }: Running): Thing[] {
 
 function workloadThing(workload: WorkloadFacts): Thing {
   const { subject, object, spec, images, podLabels, variables } = workload;
-  const containers: (Container & { ports?: { hostPort?: number; containerPort: number; protocol?: string }[] })[] =
-    containersOf(spec);
   const claims = isPod(object) ? [] : (object.spec.volumeClaimTemplates ?? []);
   return {
     subject,
     state: workloadState(workload),
     images,
-    ports: containers.flatMap(({ ports = [] }) =>
-      ports.flatMap((each) => published('hostPort', each.hostPort, each.protocol)),
-    ),
+    ports: portsOf(spec).flatMap((each) => published('hostPort', each.hostPort, each.protocol)),
     labels: { ...podLabels, ...object.metadata.labels },
     volumes: [
       ...(spec.volumes ?? []).flatMap(

@@ -53,6 +53,11 @@ export class Cluster {
     this.api = ctx.portainer.at(`/endpoints/${environment.Id}/kubernetes`, { environment: environment.Name });
   }
 
+  /** Whether a list of all namespaces has been refused, so that lists hold only those granted. */
+  get isConfined(): boolean {
+    return this.granted !== undefined;
+  }
+
   /** The path of one object, or of its subresource, such as "log". */
   path(resource: Resource, { name, namespace = 'default' }: Place, subresource?: string): string {
     const path = `${collectionPath(resource, namespace)}${route`/${name}`}${subresource ? `/${subresource}` : ''}`;

@@ -1,5 +1,6 @@
 // From a kind, as a manifest or a person writes it, to where the API keeps it.
 import pLimit from 'p-limit';
+import { groupBy } from '../../base/collections.ts';
 import { NotFound, refuse } from '../../base/errors.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import { nearest } from '../../base/names.ts';
@@ -67,16 +68,23 @@ async function discover(cluster: Cluster, root: string): Promise<Resource[]> {
 /** "deployments.apps": the name that no other kind has. */
 const fullName = ({ plural, apiVersion }: Resource): string => [plural, groupOf(apiVersion)].filter(Boolean).join('.');
 
+/** Discovery lists the preferred version of a kind first. */
+const preferred = (resources: readonly Resource[]): Resource[] =>
+  [...groupBy(resources, fullName).values()].flatMap(([first]) => first ?? []);
+
 /** Every kind that the cluster serves, each in its preferred version. */
 export function allResources(cluster: Cluster): Promise<Resource[]> {
-  const load = async (): Promise<Resource[]> => {
-    const unique = new Map<string, Resource>();
-    for (const resource of (await Promise.all(['/api', '/apis'].map((root) => discover(cluster, root)))).flat()) {
-      if (!unique.has(fullName(resource))) unique.set(fullName(resource), resource);
-    }
-    return [...unique.values()];
-  };
+  const load = async (): Promise<Resource[]> =>
+    preferred((await Promise.all(['/api', '/apis'].map((root) => discover(cluster, root)))).flat());
   return discovered.get(cluster.ctx, load, cluster.environment.Id);
+}
+
+// Kubernetes' own groups, less those that are installed as custom kinds.
+const OWN_GROUP = /^(\w*|(?!gateway\.|snapshot\.|autoscaling\.)[\w.]+\.k8s\.io)$/;
+
+/** The kinds that were added to the cluster, as they are now. */
+export async function customResources(cluster: Cluster): Promise<Resource[]> {
+  return preferred(await discover(cluster, '/apis')).filter(({ apiVersion }) => !OWN_GROUP.test(groupOf(apiVersion)));
 }
 
 function named(resources: readonly Resource[], wanted: string): Resource[] {

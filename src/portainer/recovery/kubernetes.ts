@@ -58,5 +58,5 @@ export const KUBERNETES_RULES: readonly Rule[] = [
   altering({ methods: ['POST'], path: new RegExp(`^(${API})/eviction$`) }, addressed, existence),
   altering({ methods: ['DELETE'], path: new RegExp(`^(${API})$`) }, addressed, existence),
   altering({ methods: ['PUT', 'PATCH'], path: new RegExp(`^(${API})$`) }, addressed, content),
-  altering({ methods: ['POST'], path: new RegExp(`^(${API}/(?:namespaces|configmaps))$`) }, created, existence),
+  altering({ methods: ['POST'], path: new RegExp(`^(${API}/(?:namespaces|configmaps|jobs))$`) }, created, existence),
 ];

@@ -112,7 +112,7 @@ async function read(cluster: Cluster, ref: Address): Promise<Reading> {
   return { ref, workload, culprit, outcome: hopeless || gaveUp ? 'failed' : isReady ? 'ok' : 'pending' };
 }
 
-function isHopeless({ level, state, restarts = 0 }: PodVerdict): boolean {
+export function isHopeless({ level, state, restarts = 0 }: PodVerdict): boolean {
   return level === 'fault' && (NEEDS_A_FIX.test(state) || restarts >= RESTARTS_TO_FAIL);
 }
 

@@ -113,7 +113,8 @@ export function swarmService(Name, states, { env = [], image = 'app:1', template
   };
 }
 
-const logText = (lines = []) => lines.map((line) => `2026-01-01T00:00:00.000000000Z ${line}\n`).join('');
+const logText = (lines = []) =>
+  lines.map((line) => `${line.time ?? '2026-01-01T00:00:00.000000000Z'} ${line.text ?? line}\n`).join('');
 
 /** A line each second, up to now. */
 const recentText = (lines) =>
@@ -227,7 +228,7 @@ export const event = (about, reason, message) =>
   });
 
 /** Serves `objects`, which maps a plural to its items or to a `reply()`. `logs` is by pod name. */
-export function clusterRoutes({ releases = [], logs = {}, ...objects }) {
+export function clusterRoutes({ releases = [], logs = {}, customKinds = [], ...objects }) {
   const stored = releases.map(({ name, status }) => object(name, {}, { labels: { name, status } }));
   const list = ({ params: { plural, namespace }, query }) => {
     const items = query.get('labelSelector')?.includes('owner=helm') ? stored : (objects[plural] ?? []);
@@ -235,17 +236,23 @@ export function clusterRoutes({ releases = [], logs = {}, ...objects }) {
       ? { items: items.filter(({ metadata }) => !namespace || metadata.namespace === namespace) }
       : items;
   };
+  const resources = customKinds.map((kind) => ({
+    resource: `${kind.toLowerCase()}s`,
+    responseKind: { kind },
+    scope: 'Namespaced',
+  }));
   const at = 'GET /endpoints/:id/kubernetes';
   return {
     [`${at}/helm`]: releases,
+    [`${at}/apis`]: { items: [{ metadata: { name: 'example.com' }, versions: [{ version: 'v1', resources }] }] },
     [`${at}/helm/:name`]: ({ params }) => ({ info: releases.find(({ name }) => name === params.name) }),
     [`${at}/api/v1/:plural`]: list,
-    [`${at}/apis/:group/v1/:plural`]: list,
+    [`${at}/apis/:group/:version/:plural`]: list,
     [`${at}/api/v1/namespaces/:namespace/:plural`]: list,
-    [`${at}/apis/:group/v1/namespaces/:namespace/:plural`]: list,
+    [`${at}/apis/:group/:version/namespaces/:namespace/:plural`]: list,
     [`${at}/api/v1/namespaces/:namespace/pods/:pod/log`]: ({ params }) => logText(logs[params.pod]),
     [`${at}/api/v1/namespaces/:namespace/:plural/:name`]: ({ params }) =>
-      objects[params.plural]?.find(({ metadata }) => metadata.name === params.name) ??
+      objects[params.plural]?.find?.(({ metadata }) => metadata.name === params.name) ??
       reply(404, { message: 'not found' }),
   };
 }

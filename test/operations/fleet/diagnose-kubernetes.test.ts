@@ -141,7 +141,7 @@ describe('diagnose on Kubernetes', () => {
       object(name, {
         spec: { rules: [{ http: { paths: [{ backend: { service: { name: target, port: { number } } } }] } }] },
       });
-    const claim = object('data', { spec: {}, status: { phase: 'Pending' } });
+    const claim = object('data', { spec: { storageClassName: 'fast' }, status: { phase: 'Pending' } });
     const conditions = ['Ready', 'DiskPressure'].map((type) => ({ type, status: 'True' }));
     const release = (name, status, description) => ({
       name,
@@ -175,10 +175,10 @@ describe('diagnose on Kubernetes', () => {
     assert.deepEqual(summary(found), {
       'node/node-7': 'node pressure: DiskPressure | it is short of disk space, and evicts pods',
       'service/typo': 'Service has no endpoints | its selector matches no pod',
-      'ingress/absent': 'Ingress leads to nothing | the Service nobody does not exist',
-      'ingress/port': 'Ingress leads to nothing | the Service web has no port 8080',
+      'ingress/absent': 'Ingress leads to nothing | the Service nobody does not exist in prod',
+      'ingress/port': 'Ingress leads to nothing | the Service web has no port 8080 (it has 80)',
       'ingress/empty': 'Ingress leads to nothing | it depends on service/typo: no endpoints',
-      'persistentvolumeclaim/data': 'claim not bound | its storage class does not exist',
+      'persistentvolumeclaim/data': 'claim not bound | the StorageClass fast does not exist (the cluster has none)',
       'release/shop': 'Helm release failed | its workloads or hooks did not become ready',
       'release/blog': 'Helm release stuck in pending-upgrade | an operation was interrupted, and blocks the next',
     });

@@ -1,5 +1,6 @@
 // Calls of every write tool against the seeded world, made from the published schemas. No tool is listed: a word means
 // the same in every tool, so a new tool that keeps to the vocabulary is called as it is.
+import { parse } from 'yaml';
 import { APP, CHARTS, deployment, FRESH_REPOSITORY, NEW_APP, PLAIN_FILE } from './seed.ts';
 
 const TOKEN = 'CANARY-new-token';
@@ -15,7 +16,7 @@ const WORDS = {
     if (tool.endsWith('_deploy')) return 'fresh';
     return args.action === 'start' || has('start') ? 'attic' : has(...GIT_WORDS) ? 'blog' : 'shop';
   },
-  workload: 'deployment/hello',
+  workload: ({ args }) => (args.action === 'run' ? 'cronjob/nightly' : 'deployment/hello'),
   environment: ({ args, has }) => (args.stack === 'board' || has('namespace') ? 'k8s' : 'local'),
   environments: ({ has }) => [has('namespace', 'add_namespaces', 'remove_namespaces') ? 'k8s' : 'local'],
   groups: ['office'],
@@ -343,6 +344,15 @@ const withProject = after(
   }),
   call('container_control', { container: ['hand-web-1'], action: 'start' }),
 );
+const reading = (name) => {
+  const reader = parse(deployment(name));
+  reader.spec.template.spec.containers[0].envFrom = [{ configMapRef: { name: 'shared' } }];
+  return JSON.stringify(reader);
+};
+const shared = '{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "shared"}, "data": {"A": "1"}}';
+const withConfigUsers = {
+  before: [call('k8s_apply', { namespace: 'apps', content: [shared, reading('one'), reading('two')].join('\n---\n') })],
+};
 const toCrash = [{ find: APP, replace: 'registry.test/crash:1' }];
 
 /** What no schema shows. `before` are calls to make first, and `fails` marks one whose clean answer is an error. */
@@ -371,6 +381,7 @@ const EXTRA_CALLS = [
     after(call('k8s_control', { action: 'set_env', workload: 'deployment/hello', set_env: ['STRAY=1'] })),
   ),
   call('k8s_control', { action: 'set_image', workload: 'deployment/hello', image: 'registry.test/missing:1' }, FAILS),
+  call('k8s_control', { action: 'restart', workload: 'configmap/shared' }, withConfigUsers),
   call(
     'stack_deploy',
     { stack: 'fresh', environment: 'local', content: `${PLAIN_FILE}    ports: ["9999:80"]\n` },

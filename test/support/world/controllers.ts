@@ -124,6 +124,7 @@ function bind(state, claim) {
 }
 
 export function reconcile(state) {
+  for (const job of objectsOf(state, 'Job')) job.status = { conditions: [condition('Complete', true)] };
   for (const claim of objectsOf(state, 'PersistentVolumeClaim')) if (!claim.spec?.volumeName) bind(state, claim);
   for (const pod of objectsOf(state, 'Pod')) if (!pod.status.containerStatuses) schedule(state, pod);
   for (const deployment of objectsOf(state, 'Deployment')) if (!deployment.spec.paused) rollOut(state, deployment);

@@ -164,6 +164,11 @@ function seedCluster({ send }) {
   for (const image of ['registry.test/app:0', APP])
     send('PATCH', path, deployment('hello', image), { 'content-type': 'application/apply-patch+yaml' });
   send('POST', `${KUBERNETES}/api/v1/namespaces/apps/configmaps`, { metadata: { name: 'spare' }, data: { a: 'b' } });
+  const template = { spec: { restartPolicy: 'Never', containers: [{ name: 'job', image: APP }] } };
+  send('POST', `${KUBERNETES}/apis/batch/v1/namespaces/apps/cronjobs`, {
+    metadata: { name: 'nightly' },
+    spec: { schedule: '0 3 * * *', jobTemplate: { spec: { template } } },
+  });
   const cordon = [{ spec: { unschedulable: true } }, { 'content-type': 'application/merge-patch+json' }];
   send('PATCH', `${KUBERNETES}/api/v1/nodes/kube-3`, ...cordon);
   for (const url of [CHARTS, 'https://charts.test/spare']) send('POST', '/users/1/helm/repositories', { url });

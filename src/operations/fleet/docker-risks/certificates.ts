@@ -1,10 +1,9 @@
-import { X509Certificate } from 'node:crypto';
 import { posix } from 'node:path';
-import type { Certificate } from '../../../health/checks/docker-risks.ts';
+import type { Certificate } from '../../../health/checks/certificates.ts';
 import type { Api } from '../../../portainer/api.ts';
+import { certificateIn } from '../pem.ts';
 
 const MOST_BYTES = 2 ** 21;
-const PEM = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/;
 
 export const mayHoldCertificates = (path: string): boolean =>
   /(^|[/._-])(certs?|certificates|ssl|tls|letsencrypt|pem|crt)($|[/._-])/i.test(path) &&
@@ -22,19 +21,8 @@ export async function certificatesAt(container: Api, path: string): Promise<Cert
   await container.request('GET', '/archive', { query: { path }, onData });
   if (size > MOST_BYTES) return undefined;
   const { unpackTar } = await import('modern-tar');
-  return (await unpackTar(Buffer.concat(chunks))).flatMap(({ header, data }) => {
-    const certificate = parse(PEM.exec(Buffer.from(data ?? []).toString())?.[0]);
-    const subject = /^CN=(.*)/m.exec(certificate?.subject ?? '')?.[1] ?? certificate?.subjectAltName ?? '';
-    // One that signs itself counts as an authority too, but is for a host.
-    if (!certificate || (certificate.ca && !certificate.subjectAltName && !/^[\w*.-]+$/.test(subject))) return [];
-    return { path: posix.join(posix.dirname(path), header.name), subject, endsAt: Date.parse(certificate.validTo) };
-  });
-}
-
-function parse(pem: string | undefined): X509Certificate | undefined {
-  try {
-    return pem ? new X509Certificate(pem) : undefined;
-  } catch {
-    return undefined;
-  }
+  return (await unpackTar(Buffer.concat(chunks))).flatMap(
+    ({ header, data }) =>
+      certificateIn(Buffer.from(data ?? []).toString(), posix.join(posix.dirname(path), header.name)) ?? [],
+  );
 }

@@ -31,6 +31,7 @@ import { objectLock } from '../../../toolkit/locks.ts';
 import { awaitRollouts, describeRollout } from '../../../toolkit/waiting/rollouts.ts';
 import { write } from '../../../toolkit/write.ts';
 import { noteOverwriters, yieldToHelm } from '../managers.ts';
+import { hasOtherData, holdsData, noteOldCopies } from '../users.ts';
 import { type Stored, storeObject } from './store.ts';
 import { unmetPaths } from './unmet.ts';
 
@@ -83,7 +84,12 @@ export async function applyManifest(cluster: Cluster, request: ApplyRequest): Pr
       refuseRejected(plans, request.prune);
       return plans;
     },
-    preview: (plans) => text(plans.map((plan) => report(cluster, plan, plan.foreseen, true)).join('\n')),
+    async preview(plans) {
+      // For a Secret, a preview that told a change from none would test a guess.
+      for (const { live } of plans)
+        if (live && holdsData(live)) await noteOldCopies(cluster, live, { isPreview: true });
+      return text(plans.map((plan) => report(cluster, plan, plan.foreseen, true)).join('\n'));
+    },
     apply: (plans) => applyAll(cluster, plans, request),
   });
 }
@@ -189,6 +195,7 @@ async function applyAll(cluster: Cluster, plans: readonly Planned[], request: Ap
     isKind(sent, NAMESPACES) || sent.kind === 'CustomResourceDefinition';
   const lines: string[] = [];
   const applied: Address[] = [];
+  const rewritten: KubeObject[] = [];
   for (const plan of plans.toSorted((a, b) => Number(isNeededFirst(b)) - Number(isNeededFirst(a)))) {
     try {
       const address = plan.address.resource ? plan.address : await awaitKind(cluster, plan.address);
@@ -197,6 +204,7 @@ async function applyAll(cluster: Cluster, plans: readonly Planned[], request: Ap
       if (address.resource) await yieldToHelm(cluster, address.resource, stored.after);
       lines.push(report(cluster, { ...plan, address }, stored));
       applied.push(address);
+      if (stored.before && hasOtherData(stored.before, stored.after)) rewritten.push(stored.after);
     } catch (error) {
       if (!isRejection(error))
         cluster.ctx.note(`Applied before that: ${some(applied.map(describeRef), 30) || 'nothing'}.`);
@@ -204,6 +212,7 @@ async function applyAll(cluster: Cluster, plans: readonly Planned[], request: Ap
     }
   }
   const rollouts = await awaitRollouts(cluster, applied, { limitMs: waitLimit(request.timeout_seconds) });
+  for (const each of rewritten) await noteOldCopies(cluster, each, { appliedToo: applied });
   const failed = applied.length < plans.length || rollouts.some(({ outcome }) => outcome === 'failed');
   return text([...lines, ...rollouts.map(describeRollout)].join('\n'), {
     failed,

@@ -22,6 +22,7 @@ import { existingObjects } from '../../../portainer/kubernetes/manifest.ts';
 import { concealPodSecrets, podsOf } from '../../../portainer/kubernetes/pods.ts';
 import { imagesOf, revisionsOf } from '../../../portainer/kubernetes/revisions.ts';
 import { autoscalerOf, deployerOf } from '../managers.ts';
+import { describeUser, holdsData, usersOf } from '../users.ts';
 
 const MOST_EVENTS = 10;
 const MOST_PODS = 10;
@@ -62,6 +63,7 @@ async function ownersOf(cluster: Cluster, { metadata }: KubeObject, room = MOST_
 async function relatedTo(cluster: Cluster, object: KubeObject): Promise<object> {
   if (isWorkload(object)) return aroundWorkload(cluster, object);
   if (isKind(object, SERVICES)) return behindService(cluster, object as Service);
+  if (holdsData(object)) return { used_by: (await usersOf(cluster, object)).map(describeUser) };
   if (isPod(object)) await concealPodSecrets(cluster.ctx, cluster.environment, object);
   return {};
 }

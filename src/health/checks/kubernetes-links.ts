@@ -1,0 +1,110 @@
+// How workloads reach each other: the hosts that one names, against the Services, ports and policies that exist.
+import { SERVICES } from '../../model/kubernetes-kinds.ts';
+import { selectorText } from '../../model/kubernetes-objects.ts';
+import { labelOf, type Subject } from './finding.ts';
+import { addressesInSpec, type Mention } from './kubernetes-addresses.ts';
+import { type ClusterFacts, findService, type ServiceFacts, type WorkloadFacts } from './kubernetes-facts.ts';
+import { podPort, whyNoDns, whyShutOut } from './kubernetes-network-policies.ts';
+
+export interface BrokenLink {
+  readonly problem: string;
+  readonly cause: string;
+  /** The Service that it names, and the workloads behind that. */
+  readonly involves?: readonly Subject[];
+  /** A bare name that nothing here resembles may be a host outside the cluster, or a setting that is not in use. */
+  readonly isDoubtful?: boolean;
+}
+
+const IN_CLUSTER = /^(?:[\w-]+\.)?([\w-]+)\.([\w-]+)\.svc(?:\.|$)/;
+
+/** The Service that a host name stands for, as seen from `home`. Undefined for a host outside the cluster. */
+export function serviceNamed(
+  host: string,
+  home: string | undefined,
+  { inventory }: ClusterFacts,
+): { name: string; namespace?: string; isExplicit: boolean } | undefined {
+  const [, name, namespace] = IN_CLUSTER.exec(host) ?? [];
+  if (name) return { name, namespace, isExplicit: true };
+  const [first = '', second, ...rest] = host.split('.');
+  if (second === undefined) return { name: first, namespace: home, isExplicit: false };
+  const isNamespace = rest.length === 0 && inventory.within(SERVICES, second).length > 0;
+  return isNamespace
+    ? { name: first, namespace: second, isExplicit: inventory.find(SERVICES, first, second) !== undefined }
+    : undefined;
+}
+
+function missingService(address: Mention, client: WorkloadFacts, cluster: ClusterFacts): BrokenLink | undefined {
+  const { inventory } = cluster;
+  const named = serviceNamed(address.host, client.subject.namespace, cluster);
+  const isAlias = client.spec.hostAliases?.some(({ hostnames }) => hostnames?.includes(address.host));
+  if (
+    !named ||
+    isAlias ||
+    !cluster.seesServicesIn(named.namespace) ||
+    !inventory.lacks(SERVICES, named.name, named.namespace)
+  )
+    return undefined;
+  const hint = inventory.likelyMeant(SERVICES, named.name, named.namespace);
+  return {
+    problem: 'names a missing Service',
+    cause: address.isHidden
+      ? `${address.origin} names a host that is no Service${hint ? ` (${hint})` : ''}`
+      : `${address.origin} names ${address.host}, and ${inventory.absence(SERVICES, named.name, named.namespace)}`,
+    isDoubtful: !named.isExplicit && !hint,
+  };
+}
+
+function closedService(
+  address: Mention,
+  client: WorkloadFacts,
+  service: ServiceFacts,
+  cluster: ClusterFacts,
+): BrokenLink | undefined {
+  const { type, clusterIP, ports = [] } = service.object.spec;
+  const target = labelOf(service.subject);
+  const used = ports.filter(({ port }) => address.port === undefined || port === address.port);
+  if (type === 'ExternalName' || service.selected.includes(client)) return undefined;
+  // A headless Service gives the pods' own addresses, on any port.
+  if (used.length === 0 && ports.length > 0 && clusterIP !== 'None') {
+    const given = address.isHidden ? 'another port' : `port ${address.port}`;
+    const has = ports
+      .map(({ port, targetPort = port }) => `${port}${targetPort === port ? '' : ` (to ${targetPort})`}`)
+      .join(', ');
+    return {
+      problem: 'wrong port of a Service',
+      cause: `${address.origin} names ${target} on ${given}, and it has only ${has}`,
+    };
+  }
+  const refusals = service.selected.flatMap((server) =>
+    used.map((port) => whyShutOut(client, server, podPort(server, port), cluster)),
+  );
+  const why = refusals.every(Boolean) ? refusals[0] : undefined;
+  const problem = `NetworkPolicy keeps it from ${target}`;
+  if (why)
+    return {
+      problem,
+      cause: `${why}; its own pods have ${selectorText({ matchLabels: client.podLabels }) || 'no labels'}`,
+    };
+  const noDns = address.host === clusterIP ? undefined : whyNoDns(client, cluster);
+  return noDns ? { problem, cause: noDns } : undefined;
+}
+
+export function serviceAt({ host }: Mention, client: WorkloadFacts, cluster: ClusterFacts): ServiceFacts | undefined {
+  if (/^[\d.]+$/.test(host)) return cluster.services?.find(({ object }) => object.spec.clusterIP === host);
+  const named = serviceNamed(host, client.subject.namespace, cluster);
+  return named && findService(cluster, named.name, named.namespace);
+}
+
+/** What is wrong with each of the addresses; by default, with those in its variables and commands. */
+export function brokenLinks(
+  client: WorkloadFacts,
+  cluster: ClusterFacts,
+  addresses: readonly Mention[] = addressesInSpec(client.spec),
+): BrokenLink[] {
+  return addresses.flatMap((address) => {
+    const service = serviceAt(address, client, cluster);
+    if (!service) return missingService(address, client, cluster) ?? [];
+    const link = closedService(address, client, service, cluster);
+    return link ? { ...link, involves: [service, ...service.selected].map(({ subject }) => subject) } : [];
+  });
+}

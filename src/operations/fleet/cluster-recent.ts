@@ -1,0 +1,105 @@
+// What workloads that look well have lately written, and what has lately happened to them.
+import pLimit from 'p-limit';
+import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
+import { isAlarming } from '../../health/checks/causes.ts';
+import { ago, type Evidence, type Finding, labelOf } from '../../health/checks/finding.ts';
+import { isTelling } from '../../health/checks/kubernetes-events.ts';
+import type { ClusterFacts, WorkloadFacts } from '../../health/checks/kubernetes-facts.ts';
+import { changedSources } from '../../health/checks/kubernetes-references.ts';
+import { isOlder, statusesOf } from '../../health/kubernetes.ts';
+import { selectorText } from '../../model/kubernetes-objects.ts';
+import { plural, some } from '../../output/format.ts';
+import { podLog } from '../../toolkit/logs/kubernetes.ts';
+import { type LogLine, maskLog, parseLog } from '../../toolkit/logs/lines.ts';
+import { inTime } from './cluster-objects.ts';
+import { errorsIn } from './recent.ts';
+import { DEPTHS, shortened } from './report.ts';
+import type { Visit } from './sweep.ts';
+
+const MOST_LOGS = 40;
+const MOST_CONTAINERS = 3;
+const LINES_READ = 200;
+const MOST_EVENTS = 3;
+
+/** The log of each workload's oldest pod, for as many as one call can afford. */
+export async function readLogs(
+  visit: Visit,
+  workloads: readonly WorkloadFacts[],
+): Promise<Map<WorkloadFacts, LogLine[]>> {
+  const read = new Map<WorkloadFacts, LogLine[][]>();
+  const readOne = async (workload: WorkloadFacts): Promise<void> => {
+    const { running: pod } = workload;
+    if (!pod) return;
+    const logs = pod.spec.containers
+      .slice(0, MOST_CONTAINERS)
+      .map(async ({ name: container }) =>
+        parseLog(await podLog(visit.cluster, pod, { container }).read({ tail: LINES_READ }), container),
+      );
+    await Promise.all(logs).then(
+      (all) => read.set(workload, all),
+      () => undefined,
+    );
+  };
+  await inTime(visit, () => pLimit(REQUESTS_AT_ONCE).map(workloads.slice(0, MOST_LOGS), readOne));
+  const unread = workloads.filter((each) => !read.has(each)).map(({ subject }) => labelOf(subject));
+  if (unread.length > 0) visit.unchecked.add(`the log of ${some(unread, 3)}`);
+  const policy = visit.ctx.policy();
+  const merged = (logs: LogLine[][]): LogLine[] =>
+    logs.flatMap((log) => maskLog(log, policy)).sort((a, b) => a.time.localeCompare(b.time));
+  return new Map(Array.from(read, ([workload, logs]) => [workload, merged(logs)]));
+}
+
+/** Its last change, restarts, warnings and errors. */
+export function recentOf(workload: WorkloadFacts, cluster: ClusterFacts): Evidence {
+  const { object, pods, readyPods, running, verdict, jobs } = workload;
+  const warnings = [object, ...readyPods.map((metadata) => ({ metadata }))]
+    .flatMap((each) => cluster.eventsOf(each).filter(isTelling))
+    .sort((a, b) => b.last - a.last);
+  const [restarted] = pods.flatMap(({ pod }) => statusesOf(pod)).filter(({ lastState }) => lastState?.terminated);
+  const { exitCode, reason, finishedAt } = restarted?.lastState?.terminated ?? {};
+  const changed = new Set(changedSources(workload, cluster).map(({ outline }) => outline));
+  const log = cluster.logOf(workload);
+  return [
+    cluster.rolloutOf(workload) ?? `created ${ago(object.metadata.creationTimestamp)}`,
+    verdict.reason,
+    verdict.state === 'ScaledToZero' && 'it is scaled to 0 replicas, so nothing of it runs',
+    object.kind === 'CronJob' &&
+      (jobs[0] ? `last run ${ago(jobs[0].metadata.creationTimestamp)}` : 'no run is on record'),
+    running && `oldest pod created ${ago(running.metadata.creationTimestamp)}`,
+    restarted &&
+      `${plural(restarted.restartCount, 'restart')}, the last ${ago(finishedAt)} (exit ${exitCode} ${reason})`,
+    ...[...changed].map(
+      ({ kind, metadata, changedAt }) => `its ${kind} ${metadata.name} changed ${ago(changedAt)}, after it started`,
+    ),
+    ...warnings.slice(0, MOST_EVENTS).map(({ text }) => `event: ${text}`),
+    warnings.length === 0 && 'no warning event',
+    ...(log ? errorsIn(log) : []),
+  ];
+}
+
+const LATELY_MS = 15 * 60_000;
+const MOST_NOTED = 3;
+
+/** For a call about a namespace: what is no fault by itself, and may yet be what the caller is after. */
+export function noteLeads({ ctx, environment }: Visit, cluster: ClusterFacts, findings: readonly Finding[]): void {
+  const faulty = new Set(findings.map(({ subject }) => subject));
+  const quiet = cluster.workloads.filter(({ subject }) => !faulty.has(subject));
+  const off = quiet.flatMap(({ subject, verdict, spec }) => {
+    const isUnplaced = subject.kind === 'daemonset' && verdict.state === 'ScaledToZero';
+    const how = isUnplaced
+      ? `on no node${spec.nodeSelector ? `; nodeSelector ${selectorText({ matchLabels: spec.nodeSelector })}` : ''}`
+      : { ScaledToZero: '0 replicas', Suspended: 'suspended' }[verdict.state];
+    return how ? `${labelOf(subject)} (${how})` : [];
+  });
+  if (off.length > 0) ctx.note(`Switched off on ${environment.Name}: ${some(off)}.`);
+  const erring = quiet.flatMap((workload) => {
+    const errors = (cluster.logOf(workload) ?? []).filter(
+      ({ time, text }) => !isOlder(time, LATELY_MS) && isAlarming(text),
+    );
+    return errors.length > 0 ? { subject: workload.subject, errors } : [];
+  });
+  for (const { subject, errors } of erring.sort((a, b) => b.errors.length - a.errors.length).slice(0, MOST_NOTED)) {
+    const said = errorsIn(errors).map((text) => shortened(text, ctx.policy(), DEPTHS.narrowed.longest));
+    ctx.note(`Lately, ${labelOf(subject)}: ${said.join('; ')}`);
+  }
+}
