@@ -32,6 +32,7 @@ import * as system from './modules/system.ts';
 import * as tags from './modules/tags.ts';
 import * as teams from './modules/teams.ts';
 import * as templates from './modules/templates.ts';
+import * as undo from './modules/undo.ts';
 import * as users from './modules/users.ts';
 import * as webhooks from './modules/webhooks.ts';
 import { vetChange } from './portainer/limits/requests.ts';
@@ -49,6 +50,7 @@ export const MODULES: readonly Module[] = [
   [system.register, 'BASE'],
   [fleet.register, 'BASE'],
   [changes.register, 'BASE'],
+  [undo.register, 'BASE'],
   [logs.register, 'BASE'],
   [guide.register, 'BASE'],
   [proxy.register, 'BASE'],

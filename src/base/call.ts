@@ -8,6 +8,8 @@ import type { Journal, Recorded, Tape } from './journal.ts';
 export interface Call {
   readonly tool: string;
   readonly effect: Effect;
+  /** As they were sent. */
+  readonly args?: Readonly<Record<string, unknown>>;
   readonly apiKey: string;
   readonly user?: string;
   /** False for a read tool and for a dry run: the client then sends nothing that changes state. */

@@ -137,9 +137,9 @@ export function register(server: ToolServer, ctx: Context): void {
       title: 'Delete object',
       description: 'Delete a Kubernetes object. Says what goes with it and what stays.',
       effect: 'delete',
-      input: { kind: required, name: required, ...where },
+      input: { kind: required, name: required, ...where, force: flag },
       unlisted: { timeout_seconds: count },
     },
-    async (args) => deleteObject(await locateTarget(ctx, args), args.timeout_seconds),
+    async (args) => deleteObject(await locateTarget(ctx, args), args),
   );
 }

@@ -2,6 +2,7 @@ import type { Effect } from '../base/call.ts';
 import { refuse } from '../base/errors.ts';
 import { nearest } from '../base/names.ts';
 import type { Context } from '../context.ts';
+import type { Result } from '../output/result.ts';
 import { type Arguments, argumentParser } from './arguments.ts';
 import { flag, view } from './inputs.ts';
 import { type Answer, type Caller, runTool } from './run.ts';
@@ -50,7 +51,10 @@ export class Registry implements ToolServer {
 
   /** A stand-in for modules that are switched off, so that calling their tools says how to switch them on. */
   switchedOff(reason: string): ToolServer {
-    return { registerTool: (name) => void this.#switchedOff.set(name, reason) };
+    return {
+      registerTool: (name) => void this.#switchedOff.set(name, reason),
+      invoke: (name) => this.#refuseUnknown(name),
+    };
   }
 
   effectOf(name: string): Effect | undefined {
@@ -75,13 +79,23 @@ export class Registry implements ToolServer {
 
   call(name: string, raw: Arguments, caller: Caller = {}): Promise<Answer> {
     return runTool(this.#ctx, this.#journals, caller, () => {
-      const tool = this.#tools.get(name) ?? this.#refuseUnknown(name);
-      const { definition } = tool;
-      const unlisted = { ...(definition.effect === 'read' && view), ...definition.unlisted };
-      tool.parse ??= argumentParser(name, publishedInput(definition), unlisted);
-      const { dry_run, ...args } = tool.parse(raw);
-      return { tool: name, definition, handler: tool.handler, raw, args, isDryRun: dry_run === true };
+      const { definition, handler, args: parsed } = this.#prepare(name, raw);
+      const { dry_run, ...args } = parsed;
+      return { tool: name, definition, handler, raw, args, isDryRun: dry_run === true };
     });
+  }
+
+  invoke(name: string, raw: Arguments): Promise<Result> {
+    const { handler, args } = this.#prepare(name, raw);
+    return handler(args);
+  }
+
+  #prepare(name: string, raw: Arguments): Tool & { args: Arguments } {
+    const tool = this.#tools.get(name) ?? this.#refuseUnknown(name);
+    const { definition } = tool;
+    const unlisted = { ...(definition.effect === 'read' && view), ...definition.unlisted };
+    tool.parse ??= argumentParser(name, publishedInput(definition), unlisted);
+    return { ...tool, args: tool.parse(raw) };
   }
 
   #refuseUnknown(name: string): never {

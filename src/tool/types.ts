@@ -50,4 +50,6 @@ export interface ToolServer {
     definition: ToolDefinition<Input, Unlisted>,
     handler: Handler<Input & Unlisted>,
   ): void;
+  /** Runs another tool's handler as a part of the current call. */
+  invoke(name: string, args: Readonly<Record<string, unknown>>): Promise<Result>;
 }

@@ -5,7 +5,7 @@ import type { Call } from '../base/call.ts';
 import { currentCall, currentSignal } from '../base/call.ts';
 import type { Context } from '../context.ts';
 import type { ContainerSummary, Service } from '../model/docker.ts';
-import { owningStack, SWARM_STACK } from '../model/docker-labels.ts';
+import { nodeOf, owningStack, SWARM_STACK } from '../model/docker-labels.ts';
 import type { Ref } from '../model/kubernetes.ts';
 import type { Environment } from '../model/portainer.ts';
 import { containerName } from '../portainer/docker/containers.ts';
@@ -51,9 +51,11 @@ export interface Lock {
   readonly kind: LockKind;
   readonly name: string;
   /** Absent for what belongs to Portainer as a whole. */
-  readonly environment?: Pick<Environment, 'Id' | 'Name'>;
   /** The write only needs it to hold still, so the limits on writes do not apply to it. */
   readonly isOnlyRead?: boolean;
+  readonly environment?: Environment;
+  /** What else it takes to find the thing: a container's node, or an object's apiVersion. */
+  readonly within?: string;
 }
 
 export const lock = (kind: LockKind, name: string, environment?: Environment): Lock => ({ kind, name, environment });
@@ -62,7 +64,7 @@ export const lock = (kind: LockKind, name: string, environment?: Environment): L
 export function containerLocks(environment: Environment, container: ContainerSummary): Lock[] {
   const stack = owningStack(container.Labels);
   return [
-    lock('container', containerName(container), environment),
+    { ...lock('container', containerName(container), environment), within: nodeOf(container) },
     ...(stack ? [lock('stack', stack, environment)] : []),
   ];
 }
@@ -72,8 +74,10 @@ export function serviceLocks(environment: Environment, { Spec }: Service): Lock[
   return [lock('service', Spec.Name, environment), ...(stack ? [lock('stack', stack, environment)] : [])];
 }
 
-export const objectLock = (environment: Environment, { kind, name, namespace = '' }: Ref): Lock =>
-  lock('object', `${kind}/${namespace}/${name}`, environment);
+export const objectLock = (environment: Environment, { apiVersion, kind, name, namespace = '' }: Ref): Lock => ({
+  ...lock('object', `${kind}/${namespace}/${name}`, environment),
+  within: apiVersion,
+});
 
 export const describeLock = ({ kind, name, environment }: Lock): string =>
   `${kind} ${name}${environment ? ` on ${environment.Name}` : ''}`;

@@ -5,6 +5,9 @@ import type { Result } from '../output/result.ts';
 import { text } from '../output/result.ts';
 import { maskedChanges } from '../secrets/diff.ts';
 import { assertStored } from './not-stored.ts';
+import { mergeBack, mergeOf, neverReturned } from './undo/merges.ts';
+import type { Merge as MergeMade } from './undo/record.ts';
+import { currentTrail, type WayBack } from './undo/trail.ts';
 import type { Target } from './write.ts';
 import { resourceIn, write } from './write.ts';
 
@@ -21,6 +24,8 @@ export interface Merge<Stored extends object> extends Target {
   readonly unlisted?: readonly string[];
   /** Words the answer for a thing that did not exist before. */
   readonly creates?: boolean;
+  /** By default, `undo` runs the same call again and gives it the state before. */
+  wayBack?(merge: MergeMade): WayBack | undefined;
 }
 
 /** A write to a plain stored object, which takes effect at once. */
@@ -36,18 +41,27 @@ export function mergingWrite<Stored extends object>(ctx: Context, steps: Merge<S
       ? text([heading, ...maskedChanges(listed(describe(from)), listed(to), ctx.policy(), alwaysSet)].join('\n'))
       : unchanged;
   const unchanged = text(`Nothing to change: ${resource} is already so.`);
+  const back = mergeBack(ctx, resource, describe);
+  let stored: Stored | undefined;
   return write(ctx, {
     locks,
     resource,
     check,
     read: steps.read,
-    plan: steps.merge,
+    plan: back ?? steps.merge,
+    wayBack(next, current) {
+      const merge = mergeOf(current, next, stored ?? next);
+      if (steps.wayBack) return steps.wayBack(merge);
+      if (alwaysSet.length > 0) return { cannot: neverReturned(alwaysSet.join(' or ')) };
+      return { steps: [{ replay: currentTrail().running, merges: [merge] }] };
+    },
     preview: (next, current) =>
       report(`Would ${steps.creates ? 'create' : 'change'} ${resource}:`, current, describe(next)),
     async apply(next, current) {
       if (alwaysSet.length === 0 && isDeepStrictEqual(next, current)) return unchanged;
       await steps.send(next, current);
-      const [before, wanted, now] = [describe(current), describe(next), describe(await steps.read())];
+      stored = await steps.read();
+      const [before, wanted, now] = [describe(current), describe(next), describe(stored)];
       const writeOnly = Object.fromEntries(alwaysSet.filter((key) => key in wanted).map((key) => [key, wanted[key]]));
       const changes = diff(current, { ...now, ...writeOnly });
       const readable = omit(wanted, ...alwaysSet);

@@ -9,6 +9,9 @@ import { checkLimits } from './limits.ts';
 import type { Lock } from './locks.ts';
 import { describeLock, isHeld, withLocks } from './locks.ts';
 
+import { wayBackOf, withWayBack } from './undo/keep.ts';
+import { cannotUndo, type WayBack } from './undo/trail.ts';
+
 export interface Target {
   /** Each thing that the write touches. Writes that share one take turns. */
   readonly locks: readonly Lock[];
@@ -27,6 +30,8 @@ export interface Write<State, Plan> extends Target {
   alsoLocks?(plan: Plan, state: State): readonly Lock[];
   /** The answer to `dry_run`. By default it only names the resource. */
   preview?(plan: Plan, state: State): Result | Promise<Result>;
+  /** How `undo` takes it back, if not by putting back the things that it locks. It is asked before and after `apply`. */
+  wayBack?(plan: Plan, state: State): WayBack | undefined;
   /** Sends the change, waits, reads again, and reports what is true now. It throws if that is a failure. */
   apply(plan: Plan, state: State): Promise<Result>;
 }
@@ -53,6 +58,8 @@ export async function write<State, Plan>(ctx: Context, steps: Write<State, Plan>
     const plan = await steps.plan(state);
     if (steps.alsoLocks) await checkLimits(ctx, [...steps.locks, ...steps.alsoLocks(plan, state)]);
     const preview = (await steps.preview?.(plan, state)) ?? text(`Would change ${resourceIn(steps)}.`);
+    const wayBack = wayBackOf(ctx, steps.locks, steps.wayBack?.(plan, state));
+    if (wayBack && 'cannot' in wayBack) cannotUndo(ctx, wayBack.cannot);
     ctx.note('Dry run: nothing was changed.');
     return preview;
   }
@@ -70,7 +77,8 @@ export async function write<State, Plan>(ctx: Context, steps: Write<State, Plan>
       call.touched ??= [];
       for (const { kind, name, environment } of locks)
         call.touched.push({ kind, name, environmentId: environment?.Id });
-      return applyAudited(ctx, steps, plan, state);
+      const wayBack = (): WayBack | undefined => steps.wayBack?.(plan, state);
+      return withWayBack(ctx, locks, wayBack, () => applyAudited(ctx, steps, plan, state));
     }).catch((error: unknown) => {
       if (!(error instanceof StartOver) || ++starts > MOST_STARTS) throw error;
       ctx.note(`Someone else changed ${resourceIn(steps)} just before, so this builds on their change.`);

@@ -13,6 +13,7 @@ import { foresee } from '../../portainer/limits/enforce.ts';
 import { findEnvironment } from '../../toolkit/environments.ts';
 import { checkLimits } from '../../toolkit/limits.ts';
 import { containerLocks } from '../../toolkit/locks.ts';
+import { NOTHING_TO_UNDO } from '../../toolkit/undo/trail.ts';
 import { write } from '../../toolkit/write.ts';
 import { describeCandidate, describeSkipped } from '../data/backups/choose.ts';
 import { download } from '../data/backups/download.ts';
@@ -49,6 +50,7 @@ export async function backUp(ctx: Context, request: BackupRequest): Promise<Resu
       );
       return order;
     },
+    wayBack: () => NOTHING_TO_UNDO,
     async preview(order) {
       const writers = await pausableWriters(ctx, environment, order.parts);
       const pause = writers.length > 0 ? `, with ${some(writers.map(containerName))} paused meanwhile` : '';

@@ -15,6 +15,7 @@ import { containerName, listContainers } from '../../portainer/docker/containers
 import { sendSpec } from '../../portainer/docker/swarm.ts';
 import { environmentById, findEnvironment, resolveEnvironment } from '../../toolkit/environments.ts';
 import { lock } from '../../toolkit/locks.ts';
+import { undoneBy } from '../../toolkit/undo/trail.ts';
 import { describeSettled } from '../../toolkit/waiting/containers.ts';
 import type { Converged } from '../../toolkit/waiting/services.ts';
 import { convergeServices, describeService } from '../../toolkit/waiting/services.ts';
@@ -47,7 +48,12 @@ export async function restoreBackup(ctx: Context, request: RestoreRequest): Prom
       ? await ownerOf(ctx, origin, given)
       : refuse('Nothing is named to restore.', 'Give backup, or one of stack, container and volume for its newest.'));
   const { environment } = subject;
+  let replaced: string | undefined;
   return write<Holdings, RestorePlan>(ctx, {
+    wayBack: ({ undo }) =>
+      undo
+        ? undoneBy('data_restore', { backup: replaced, environment: environment.Name })
+        : { cannot: 'what it replaces is not backed up' },
     locks: subject.locks,
     check: 'docker_list with kind "backups"',
     read: subject.read,
@@ -76,6 +82,7 @@ export async function restoreBackup(ctx: Context, request: RestoreRequest): Prom
     async apply(plan) {
       const stopping = toStop(plan, await listContainers(ctx, environment));
       const { undo, resume } = await replaceData(ctx, plan);
+      replaced = undo?.name;
       const containers = await resume();
       const services = await settleTasksOf(ctx, environment, stopping);
       const failed = [...containers, ...services].some(({ outcome }) => outcome === 'failed');

@@ -13,7 +13,7 @@ export async function ownWrites(ctx: Context, since?: number): Promise<LoggedWri
   return loggedWrites(await journalsOf(ctx).folderOf(currentCall().apiKey), since);
 }
 
-function subjectOf({ kind, name }: Touched): Subject {
+export function subjectOf({ kind, name }: Touched): Subject {
   const [last = '', namespace, objectKind = kind] = name.split('/').reverse();
   if (kind === 'release') return { kind, name: last, namespace, stack: last };
   if (kind === 'object') return { kind: objectKind.toLowerCase(), name: last, namespace: namespace || undefined };

@@ -15,7 +15,7 @@ import { route } from '../../portainer/route.ts';
 import { describeSettled, settleContainers } from '../../toolkit/waiting/containers.ts';
 import type { Blueprint } from './blueprint.ts';
 import { designOf, networkId } from './recreate.ts';
-import { hostChanges } from './settings.ts';
+import { LIMIT_KEYS } from './settings.ts';
 import type { ContainerUpdate, UpdatePlan } from './update-plan.ts';
 import { NOTHING_ASKED, settingChanges } from './update-plan.ts';
 
@@ -31,8 +31,11 @@ export async function changeInPlace(
   if (isDeepStrictEqual(blueprint, next)) return text(isCurrent || `Nothing to change on ${name}. ${NOTHING_ASKED}`);
   const engine = docker(ctx, environment, container);
   await moveNetworks(ctx, environment, container, blueprint.networks, next.networks);
-  if (!isDeepStrictEqual(blueprint.host, next.host)) {
-    const changes = hostChanges(blueprint.host, request);
+  const changed = LIMIT_KEYS.filter((key) => !isDeepStrictEqual(blueprint.host[key], next.host[key]));
+  if (changed.length > 0) {
+    // Docker checks a memory limit against the swap limit that comes with it.
+    const keys = changed.includes('Memory') ? [...changed, 'MemorySwap' as const] : changed;
+    const changes = Object.fromEntries(keys.map((key) => [key, next.host[key]]));
     await engine
       .post(
         route`/containers/${container.Id}/update`,
@@ -45,7 +48,7 @@ export async function changeInPlace(
   }
   // A lower memory limit can end a process at once.
   const settled =
-    request.memory && container.State.Running ? await settleContainers(ctx, environment, [container]) : [];
+    changed.includes('Memory') && container.State.Running ? await settleContainers(ctx, environment, [container]) : [];
   const now = await designOf(ctx, environment, await inspectContainer(ctx, environment, container));
   const failed = settled.some(({ outcome }) => outcome === 'failed');
   const lines = [...settingChanges(ctx, blueprint, now.blueprint, request), ...settled.map(describeSettled)];

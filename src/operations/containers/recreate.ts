@@ -120,7 +120,11 @@ async function withTag<T>(
 }
 
 /** Portainer makes every new container private to its creator. */
-async function copyOwners(ctx: Context, original: Container, created: Decorated): Promise<void> {
+export async function copyOwners(
+  ctx: Context,
+  original: Pick<Container, 'Id' | 'Name' | 'Portainer'>,
+  created: Decorated,
+): Promise<void> {
   const given = created.Portainer?.ResourceControl;
   const wanted: (ResourceControl & { ResourceId?: string }) | undefined = original.Portainer?.ResourceControl;
   if (!given) return;
@@ -132,7 +136,7 @@ async function copyOwners(ctx: Context, original: Container, created: Decorated)
   } catch (error) {
     if (!hasStatus(error, 403)) throw error;
     toolError(
-      `This user may not give the new container the same owners as ${original.Name.slice(1)}. ${messageOf(error)}`,
+      `This user may not give the new one the same owners as ${original.Name.slice(1)}. ${messageOf(error)}`,
       'Ask a Portainer administrator to make the change.',
     );
   }

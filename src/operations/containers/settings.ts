@@ -25,6 +25,9 @@ export interface Settings extends EnvChange {
 
 type Host = Container['HostConfig'];
 
+/** What Docker can change in a running container. */
+export const LIMIT_KEYS = ['Memory', 'MemorySwap', 'NanoCpus', 'CpuQuota', 'RestartPolicy'] as const;
+
 const LEAST_MEMORY = 6 * 2 ** 20;
 
 export function withSettings(current: Blueprint, settings: Settings, networks: readonly Network[]): Blueprint {

@@ -16,6 +16,8 @@ export interface ContainerUpdate extends Settings {
   readonly data?: 'restore';
   /** For a pilot, which means to differ from its stack for a while. */
   readonly despiteStack?: boolean;
+  /** For an undo: all that it is to be, in place of the settings. */
+  readonly design?: Design;
 }
 
 export interface UpdatePlan {

@@ -71,12 +71,15 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
         ctx.note(
           `Make the same change in the file of its project ${owningStack(summary.Labels)}, whose next deploy would undo it.`,
         );
-      const changesNetworks = request.add_networks?.length || request.remove_networks?.length;
+      const changesNetworks = request.design || request.add_networks?.length || request.remove_networks?.length;
       const current = await designOf(ctx, environment, container);
       const networks = changesNetworks ? await listNetworks(ctx, environment, container) : [];
-      const next = withSettings(current.blueprint, request, networks);
+      const next = request.design
+        ? inPlaceOf(current.blueprint, request.design.blueprint)
+        : withSettings(current.blueprint, request, networks);
       const mustRecreate =
         needsNewContainer(current.blueprint, next, request) ||
+        current.imageId !== (request.design ?? current).imageId ||
         wouldLoseMac(container, current.blueprint, next, networks);
       const mayRecreate = mustRecreate || Boolean(request.pull || request.image);
       const isCut = mayRecreate || !keepsNetworks(current.blueprint, next);
@@ -119,7 +122,7 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
       const swap = (): Promise<Result> => recreate(ctx, environment, plan, request, imageId);
       if (plan.restore) return onRestoredData(ctx, plan.restore, swap);
       if (isNewImage || request.backup) {
-        const wayBack = 'To go back with it, add data: "restore" to the earlier image.';
+        const wayBack = 'To go back with it, call undo with data: "restore".';
         const paused = await takePrecaution(ctx, precautionFor(environment, plan, request.backup), wayBack);
         const stays = ({ Id }: ContainerSummary): boolean =>
           Id !== plan.container.Id || !(isNewImage || plan.mustRecreate);
@@ -178,6 +181,12 @@ function needsNewContainer(current: Blueprint, next: Blueprint, request: Setting
   return liftsLimit || Boolean(request.set_env?.size) || !isDeepStrictEqual(current.config, next.config);
 }
 
+/** The container whose network it uses may have been recreated since, under another id. */
+const inPlaceOf = ({ host: { NetworkMode } }: Blueprint, earlier: Blueprint): Blueprint => ({
+  ...earlier,
+  host: { ...earlier.host, ...(NetworkMode?.startsWith('container:') && { NetworkMode }) },
+});
+
 const keepsNetworks = (current: Blueprint, next: Blueprint): boolean =>
   Object.entries(current.networks).every(([name, each]) => isDeepStrictEqual(each, next.networks[name]));
 
@@ -213,6 +222,7 @@ async function imageToRun(
   request: ContainerUpdate,
 ): Promise<string> {
   const { container, next } = plan;
+  if (request.design) return request.design.imageId;
   if (!request.image && !request.pull) return container.Image;
   const image = next.config.Image;
   const local = async (): Promise<string | undefined> => (await inspectImage(ctx, environment, image, container))?.Id;
@@ -238,9 +248,7 @@ async function recreate(
   const design = { name: current.name, blueprint: next, imageId };
   const settled = await replaceContainer(ctx, environment, container, design, inspected, role !== undefined);
   const isNewImage = imageId !== container.Image;
-  const oldName = container.Config.Image;
-  const wayBack =
-    oldName === next.config.Image ? `${shortImage(container.Image)}, until a cleanup removes it` : oldName;
+
   const lines = [
     `Recreated ${current.name} on ${environment.Name}${container.State.Running ? '' : ', and left it stopped as it was'}.`,
     ...settingChanges(ctx, current.blueprint, next, request),
@@ -255,7 +263,7 @@ async function recreate(
       role && `It is ${role}, and our connection works through the new one.`,
       LAYER_NOTE,
       isPodmanContainer(container) && PODMAN_NOTE,
-      isNewImage && `To go back, pass image: ${wayBack}.`,
+      isNewImage && 'To go back, call undo.',
     ],
   });
 }

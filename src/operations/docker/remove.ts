@@ -80,6 +80,7 @@ export async function removeObject(ctx: Context, request: Removal): Promise<Resu
       await refuseInUse(ctx, environment, entry, request);
       return entry;
     },
+    wayBack: () => (kind === 'node' ? { cannot: 'the node must join again' } : undefined),
     preview: (entry) => text(`Would remove the ${what}.`, { notes: [consequence(kind, entry)] }),
     async apply(entry) {
       if (tag) await engine.delete(`/images/${segments(tag)}`);
@@ -154,7 +155,7 @@ async function refuseBusyContainer(
 
 function consequence(kind: Removal['kind'], { raw }: Entry): string | undefined {
   if (kind === 'backup') return 'No rollback can use it any more. A downloaded file of it stays.';
-  if (kind === 'volume') return 'Its data cannot be brought back.';
+
   const volumes =
     kind === 'container' ? ((raw as ContainerSummary).Mounts ?? []).flatMap(({ Name }) => Name ?? []) : [];
   const shown = volumes.map(shortVolumeName);

@@ -15,6 +15,7 @@ import { ownSecrets } from '../../secrets/own.ts';
 import { resolveEnvironment } from '../../toolkit/environments.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { mergingWrite } from '../../toolkit/merging-write.ts';
+import { currentTrail, undoneBy } from '../../toolkit/undo/trail.ts';
 import { write } from '../../toolkit/write.ts';
 import { type LabelChange, mergeLabels, saveNode } from '../swarm/nodes.ts';
 import { rotateFile } from '../swarm/rotate.ts';
@@ -137,6 +138,14 @@ function create(ctx: Context, environment: Environment, kind: Creatable, request
         refuse(`"${name.slice(0, 100)}" cannot name a ${kind}.`, 'Use letters, digits, dots, dashes and underscores.');
       return creationBody(kind, request);
     },
+    wayBack: () =>
+      kind === 'volume'
+        ? { cannot: 'it may hold data by then; docker_remove takes it' }
+        : undoneBy(
+            'docker_remove',
+            { kind, name, node, environment: environment.Name },
+            kind === 'secret' ? undefined : currentTrail().running,
+          ),
     preview: () => text([`Would create the ${what}.`, ...settings].join('\n')),
     async apply(body) {
       // Portainer checks a new volume's name against this header, not the body.

@@ -1,5 +1,6 @@
 // What uses each of an environment's images, volumes, networks, secrets and configs.
 
+import { durableStep } from '../../base/durable.ts';
 import { canonicalImage, isImageId, parseImage } from '../../base/image-reference.ts';
 import type { Context } from '../../context.ts';
 import { isBackupVolume } from '../../model/backups.ts';
@@ -18,6 +19,7 @@ import type { Environment } from '../../model/portainer.ts';
 import { containerName, isUp, listContainers } from '../../portainer/docker/containers.ts';
 import { digestsOf, tagsOf } from '../../portainer/docker/objects.ts';
 import { listServices } from '../../portainer/docker/services.ts';
+import { imagesForUndo } from '../../toolkit/undo/record.ts';
 import { sourceOfRevision } from '../stacks/history/revisions.ts';
 import type { DeletedStack } from '../stacks/history/store.ts';
 import { stackHistory } from '../stacks/history/store.ts';
@@ -44,15 +46,16 @@ export const describeHolder = ({ kind, name }: Holder): string =>
 const HISTORY: Holder = { kind: 'rollback history' };
 
 export async function readUsage(ctx: Context, environment: Environment): Promise<Usage> {
-  const [containers, services, history] = await Promise.all([
+  const [containers, services, history, forUndo] = await Promise.all([
     listContainers(ctx, environment),
     listServices(ctx, environment),
     stackHistory(ctx).keptOn(environment.Id),
+    durableStep(`images for undo ${environment.Id}`, () => imagesForUndo(ctx.config, environment.Id)),
   ]);
   const present = new Set(
     [...containers.filter(isUp), ...services.map(({ Spec }) => Spec)].map(({ Labels }) => stackOf(Labels)),
   );
-  return new Usage(containers, services, await stoppedStackNeeds(ctx, environment, present), history);
+  return new Usage(containers, services, await stoppedStackNeeds(ctx, environment, present), history, forUndo);
 }
 
 /** Each method gives the holders of one thing. */
@@ -67,7 +70,9 @@ export class Usage {
     services: readonly Service[],
     stacks: readonly StackNeeds[],
     history: readonly DeletedStack[],
+    imagesForUndo: readonly string[],
   ) {
+    this.add(HISTORY, 'image', imagesForUndo.map(imageKey));
     for (const container of containers) this.addContainer(container);
     for (const { Spec, PreviousSpec } of services) {
       this.addService(Spec);

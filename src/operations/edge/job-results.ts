@@ -18,6 +18,7 @@ import { maskText } from '../../secrets/text.ts';
 import { environments } from '../../toolkit/nouns/built-in.ts';
 import { findById, findNoun, listNoun, lockOf, namer, pathOf, resourceOf } from '../../toolkit/nouns/noun.ts';
 import { pick } from '../../toolkit/pick.ts';
+import { NOTHING_TO_UNDO } from '../../toolkit/undo/trail.ts';
 import { write } from '../../toolkit/write.ts';
 import {
   deviceCount,
@@ -154,6 +155,7 @@ export async function collectLogs(ctx: Context, name: string, timeoutSeconds?: n
     check: edgeJobs.listTool,
     read,
     plan: (job) => jobDevices(job, edge),
+    wayBack: () => NOTHING_TO_UNDO,
     preview: (devices) => text(`Would ask ${deviceCount(devices)} for the log of ${resource}.`),
     async apply(devices, job) {
       await pLimit(REQUESTS_AT_ONCE).map(devices, (device) => ctx.portainer.post(logPath(job, device), {}));

@@ -53,7 +53,8 @@ export async function saveEdgeJob(ctx: Context, args: JobChanges): Promise<Resul
   const edge = await readEdgeDevices(ctx);
   return saveNoun<EdgeJob, JobBody>(ctx, edgeJobs, args, {
     blank: { Id: 0, Name: '', CronExpression: '', Recurring: true, EdgeGroups: [], Endpoints: [] },
-    load: (job) => ({
+    load: async (job) => ({
+      ...(args.script && (await ctx.portainer.get<Pick<JobBody, 'FileContent'>>(`${edgeJobs.path}/${job.Id}/file`))),
       Id: job.Id,
       Name: job.Name,
       CronExpression: job.CronExpression,
@@ -68,6 +69,7 @@ export async function saveEdgeJob(ctx: Context, args: JobChanges): Promise<Resul
       return next;
     },
     alwaysSet: args.script ? ['script'] : [],
+    whyNoUndo: () => false,
     describe: (job) => ({
       name: job.Name,
       schedule: job.CronExpression,

@@ -60,6 +60,15 @@ export async function saveGroup(ctx: Context, args: GroupChange): Promise<Result
       tags: tagNames(group.TagIds),
       environments: environmentNames(group.members),
     }),
+    whyNoUndo: ({ Id, Description }) =>
+      Id > 0 && args.description && !Description && 'Portainer cannot empty a description',
+    // An environment that leaves a group goes to Unassigned, which may not be where it came from.
+    alsoUndo: (before, after) =>
+      all
+        .filter(
+          ({ Id, GroupId }) => GroupId !== UNASSIGNED && after.members.includes(Id) && !before.members.includes(Id),
+        )
+        .map(({ Name, GroupId }) => ({ tool: 'environment_save', args: { name: Name, group: String(GroupId) } })),
     async create(next) {
       const { Id } = await ctx.portainer.post<EnvironmentGroup>(environmentGroups.path, fields(next));
       await move({ ...next, Id }, blank);

@@ -13,6 +13,7 @@ import { lock } from '../../toolkit/locks.ts';
 import { environments } from '../../toolkit/nouns/built-in.ts';
 import { pathOf } from '../../toolkit/nouns/noun.ts';
 import { pick } from '../../toolkit/pick.ts';
+import { NOTHING_TO_UNDO } from '../../toolkit/undo/trail.ts';
 import { write } from '../../toolkit/write.ts';
 import { environmentDescriber } from './rows.ts';
 
@@ -26,6 +27,7 @@ export function takeSnapshots(ctx: Context, wanted: string | undefined): Promise
     resource: `the snapshot of ${wanted ?? 'every environment'}`,
     check: environments.listTool,
     read: () => environments.list(ctx),
+    wayBack: () => NOTHING_TO_UNDO,
     plan(all) {
       const named = wanted ? [pick(all, wanted, environments)] : all;
       const asked = named.filter(canBeAsked);

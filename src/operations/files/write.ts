@@ -4,6 +4,9 @@ import { refuse, ToolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import { bytes } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
+import { maskedFileDiff } from '../../secrets/diff.ts';
+import { refuseOvertaken } from '../../toolkit/undo/states.ts';
+import { currentTrail } from '../../toolkit/undo/trail.ts';
 import { withDiff } from '../../toolkit/with-diff.ts';
 import { StartOver, write } from '../../toolkit/write.ts';
 import { onFirst } from './disks/disk.ts';
@@ -11,6 +14,7 @@ import { Visit } from './disks/visit.ts';
 import { FileHistory } from './history.ts';
 import { openPlace } from './places/open.ts';
 import { type Change, type Current, type FileWrite, lastingNote, planChange, readCurrent } from './plan.ts';
+import { documentOf } from './text/document.ts';
 
 export async function writeFile(ctx: Context, args: FileWrite): Promise<Result> {
   const hasText = args.content !== undefined || Boolean(args.edits?.length);
@@ -28,19 +32,33 @@ export async function writeFile(ctx: Context, args: FileWrite): Promise<Result> 
   const { container, volume, pod, workload, namespace } = args;
   const target = { environment: place.environment.Name, container, volume, pod, workload, namespace, path };
 
+  let revision: number | undefined;
   return write(ctx, {
     locks: place.locks,
     resource: `file ${path} in ${place.label}`,
     check: 'file_read',
     read: () => step('read file', () => readCurrent(place, path, args)),
-    plan: (current) => planChange(ctx, current, historyOf(current), args),
+    async plan(current) {
+      await refuseIfChanged(ctx, current);
+      return planChange(ctx, current, historyOf(current), args);
+    },
+    wayBack: ({ after, isSame }) => ({
+      steps: isSame
+        ? []
+        : [
+            {
+              call: { tool: 'file_write', args: { ...target, revision } },
+              left: { content: after?.toString('base64') },
+            },
+          ],
+    }),
     preview: (change, current) => answer(ctx, change, current, 'planned', [lastingNote(current.spot)]),
     async apply(change, current) {
       if (change.isSame) return answer(ctx, change, current, 'done', []);
       const { spot } = current;
       const history = historyOf(current);
       const earlier = { change: currentCall().journal?.id, target, content: current.content ?? null };
-      const revision = await durableStep('keep file', () => history.record(earlier));
+      revision = await durableStep('keep file', () => history.record(earlier));
       const wayBack = revision && `The earlier state is kept: file_write with revision: ${revision} puts it back.`;
       const replace = (): Promise<boolean> =>
         onFirst(place.disks(spot, 'write'), (disk) => disk.replace({ file: spot.entry, ...change }));
@@ -59,6 +77,18 @@ export async function writeFile(ctx: Context, args: FileWrite): Promise<Result> 
       ]);
     },
   });
+}
+
+/** An undo must find the file as the write left it. */
+async function refuseIfChanged(ctx: Context, { name, content }: Current): Promise<void> {
+  const { left } = currentTrail();
+  if (!left || left.content === content) return;
+  const [then, now] = [left.content, content].map((each) => documentOf(Buffer.from(String(each ?? ''), 'base64')).text);
+  const diff = await maskedFileDiff(then ?? '', now ?? '', ctx.policy());
+  refuseOvertaken(
+    `file ${name}`,
+    content === undefined ? ['it no longer exists'] : (diff || 'its bytes differ').split('\n'),
+  );
 }
 
 const VERBS = {

@@ -22,6 +22,7 @@ import { changeMembers } from '../../toolkit/nouns/members.ts';
 import { defineNoun, namer, pathOf } from '../../toolkit/nouns/noun.ts';
 import { type People, visiblePeople } from '../../toolkit/nouns/people.ts';
 import { type SaveArguments, saveNoun } from '../../toolkit/nouns/save.ts';
+import { neverReturned } from '../../toolkit/undo/merges.ts';
 import { intervalOf } from './polling.ts';
 
 const gitSources = defineNoun<GitSource>({
@@ -105,6 +106,7 @@ export async function saveGitSource(ctx: Context, args: SourceChanges): Promise<
       return next;
     },
     alwaysSet: args.git_token ? ['git_token'] : [],
+    whyNoUndo: () => (args.git_token || args.remove_login) && neverReturned('git_token'),
     describe: (source) => ({
       name: source.name,
       repository: source.url,

@@ -8,6 +8,7 @@ import { mergingWrite } from '../../toolkit/merging-write.ts';
 import { deleteNoun } from '../../toolkit/nouns/delete.ts';
 import { defineNoun, findNoun, lockOf } from '../../toolkit/nouns/noun.ts';
 import { type SaveArguments, saveNoun } from '../../toolkit/nouns/save.ts';
+import { undoneBy } from '../../toolkit/undo/trail.ts';
 
 export interface HelmRepository {
   /** The global repository, which is a setting, has none. */
@@ -95,6 +96,7 @@ async function moveRepository(ctx: Context, wanted: string, URL: string): Promis
     read: () => findNoun(ctx, helmRepositories, String(stored.Id)),
     merge: (current) => ({ ...current, URL }),
     describe: (repository) => ({ url: repository.URL }),
+    wayBack: ({ before }) => undoneBy('helm_repo_save', { name: URL, new_name: before.URL }),
     async send(next, current) {
       stored = await add(ctx, next);
       await remove(ctx, current);

@@ -43,6 +43,7 @@ export function uninstallRelease({ cluster, named }: LocatedRelease): Promise<Re
     check: 'helm_list',
     read: () => findRelease(cluster, named),
     plan: (current) => planUninstall(cluster, current ?? refuse(`${resource} is already gone.`, 'See helm_list.')),
+    wayBack: () => ({ cannot: "the release's history goes with it" }),
     preview: ({ lines }) => text([`Would uninstall ${resource}.`, ...lines].join('\n')),
     async apply({ going, lines }) {
       await helm(ctx, environment).delete(route`/${name}`, { ...BLOCKING, query: { namespace } });

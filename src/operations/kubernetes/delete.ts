@@ -39,7 +39,21 @@ type Lines = (string | false | undefined)[];
 
 const nameOf = ({ metadata }: KubeObject): string => metadata.name;
 
-export function deleteObject(located: Located, timeoutSeconds?: number): Promise<Result> {
+export interface Deletion {
+  readonly force?: boolean;
+  readonly timeout_seconds?: number;
+}
+
+/** Data or other objects go with it, which its own definition does not bring back. */
+export const holdsMore = (object: KubeObject): boolean =>
+  isKind(object, NAMESPACES, CLAIMS, VOLUMES, NODES) ||
+  object.kind === 'CustomResourceDefinition' ||
+  (isWorkload(object) && object.spec.persistentVolumeClaimRetentionPolicy?.whenDeleted === 'Delete');
+
+export function deleteObject(
+  located: Located,
+  { force = false, timeout_seconds: timeoutSeconds }: Deletion,
+): Promise<Result> {
   const { cluster, object } = located;
   const named = describeRef(refOf(object));
   const report = (...lines: Lines): Result => text(lines.filter(Boolean).join('\n'));
@@ -48,7 +62,8 @@ export function deleteObject(located: Located, timeoutSeconds?: number): Promise
     resource: `${named} on ${cluster.environment.Name}`,
     check: 'k8s_list',
     read: () => readAgain(located),
-    plan: async (current) => [...(await consequences(cluster, current)), comesBack(current)],
+    plan: async (current) => [...(await consequences(cluster, current, force)), comesBack(current)],
+    wayBack: (_, current) => (holdsMore(current) ? { cannot: 'what goes with it is not kept' } : undefined),
     preview: (lines) => report(`Would delete ${named}.`, ...lines),
     async apply(lines, current) {
       await rememberSecrets(cluster.ctx, cluster.environment.Id, [current]);
@@ -69,13 +84,14 @@ function comesBack(object: KubeObject): string | undefined {
   return isPod(object) ? 'No workload owns it, so nothing makes it again.' : undefined;
 }
 
-async function consequences(cluster: Cluster, object: KubeObject): Promise<Lines> {
+async function consequences(cluster: Cluster, object: KubeObject, force: boolean): Promise<Lines> {
   if (isKind(object, NAMESPACES)) return ofNamespace(cluster, object);
   guardLifeline([object], kubectl('delete', object));
   if (isWorkload(object)) {
     const pods = await podsOf(cluster, object);
     return [pods.length > 0 && `Goes: its ${plural(pods.length, 'pod')}.`, ...(await storageNotes(cluster, object))];
   }
+  if (isKind(object, SECRETS, CONFIG_MAPS) && !force) await refuseInUse(cluster, object);
   if (isKind(object, CLAIMS, SECRETS, CONFIG_MAPS, SERVICES)) return ofDependency(cluster, object);
   if (isKind(object, VOLUMES) && object.status?.phase === 'Bound') {
     refuse(
@@ -125,6 +141,23 @@ function uses(pod: Pod, object: KubeObject): boolean {
     return sourcesOf(pod.spec).some(({ resource, name }) => isKind(object, resource) && name === nameOf(object));
   const matchLabels = (object as Service).spec.selector;
   return matchLabels !== undefined && selects({ matchLabels }, pod.metadata.labels);
+}
+
+/** A workload that runs no pod just now, such as a CronJob, needs it all the same. */
+async function refuseInUse(cluster: Cluster, object: KubeObject): Promise<void> {
+  const { namespace } = object.metadata;
+  const lists = await Promise.all(
+    [...WORKLOADS, PODS].map((resource) => cluster.list<Workload | Pod>(resource, { namespace })),
+  );
+  const users = lists.flat().filter((each) => {
+    const spec = isPod(each) ? each.spec : podTemplateOf(each)?.spec;
+    return spec && !each.metadata.ownerReferences?.length && uses({ ...each, spec } as Pod, object);
+  });
+  if (users.length > 0)
+    refuse(
+      `${describeRef(refOf(object))} is in use by ${some(users.map(refOf).map(kindAndName))}. Nothing was deleted.`,
+      'Change or delete those first, or pass force.',
+    );
 }
 
 async function ofDependency(cluster: Cluster, object: KubeObject): Promise<Lines> {

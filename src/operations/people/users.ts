@@ -22,6 +22,7 @@ import {
   USER_ROLES,
 } from '../../toolkit/nouns/people.ts';
 import { type SaveArguments, saveNoun } from '../../toolkit/nouns/save.ts';
+import { neverReturned } from '../../toolkit/undo/merges.ts';
 import { type ApiKey, describeKeys, keyLabel, keysPath, listKeys, withoutKeys } from '../access/api-keys.ts';
 import { reachedNames, readEstate } from '../access/grants.ts';
 import { deletionWithEntries } from '../access/removal.ts';
@@ -49,6 +50,8 @@ export async function saveUser(ctx: Context, args: UserChange): Promise<Result> 
   return saveNoun<User, Account>(ctx, users, args, {
     blank: { Id: 0, Username: '', Role: STANDARD, memberships: [], keys: [] },
     alwaysSet: args.password ? ['password'] : [],
+    whyNoUndo: () =>
+      args.remove_api_keys?.length ? 'a revoked API key is gone' : args.password && neverReturned('password'),
     load: async (user) => ({
       ...user,
       memberships: (await listMemberships(ctx)).filter(({ UserID }) => UserID === user.Id),

@@ -6,6 +6,7 @@ import { MASK } from '../../secrets/mask.ts';
 import { registries } from '../../toolkit/nouns/built-in.ts';
 import { pathOf } from '../../toolkit/nouns/noun.ts';
 import { type SaveArguments, saveNoun } from '../../toolkit/nouns/save.ts';
+import { neverReturned } from '../../toolkit/undo/merges.ts';
 
 /** In Portainer's order, from 1. */
 export const REGISTRY_TYPES = ['quay', 'azure', 'custom', 'gitlab', 'proget', 'dockerhub', 'ecr', 'github'] as const;
@@ -48,6 +49,8 @@ export function saveRegistry(ctx: Context, args: RegistryChange): Promise<Result
   return saveNoun<Registry, Registry>(ctx, registries, args, {
     blank: { Id: 0, Name: '', Type, URL: USUAL_URLS[args.type ?? 'custom'] ?? '', Authentication: false },
     alwaysSet: args.password ? ['password'] : [],
+    whyNoUndo: ({ Authentication }) =>
+      (args.password || (args.anonymous && Authentication)) && neverReturned('password'),
     load: (registry) => ({ ...registry, Password: '' }),
     merge: (current, Name) => ({
       ...current,

@@ -13,6 +13,7 @@ import { bytes } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { hasStatus, LostReply } from '../../portainer/failure.ts';
 import { lock } from '../../toolkit/locks.ts';
+import { NOTHING_TO_UNDO } from '../../toolkit/undo/trail.ts';
 import { write } from '../../toolkit/write.ts';
 
 const TIME_LIMIT_MS = 30 * 60_000;
@@ -29,6 +30,7 @@ export function backUpToFile(ctx: Context, password: string | undefined): Promis
     resource: 'a backup',
     check: `a listing of ${directory}`,
     read: async () => undefined,
+    wayBack: () => NOTHING_TO_UNDO,
     plan: () =>
       join(
         directory,
@@ -159,6 +161,7 @@ export function backUpToS3(ctx: Context, password: string | undefined): Promise<
     resource: 'a backup',
     check: 'a listing of the bucket',
     read: () => readS3(ctx),
+    wayBack: () => NOTHING_TO_UNDO,
     plan([settings]) {
       if (!settings.bucketName)
         ctx.refuse('Portainer has no S3 bucket to back up to.', 'Set one up in Portainer, or leave out s3.');

@@ -10,6 +10,7 @@ import { readStored, type Stored, sourceOf } from '../../portainer/stacks/stored
 import { checkStackLimits } from '../../toolkit/limits.ts';
 import type { Lock } from '../../toolkit/locks.ts';
 import { lock } from '../../toolkit/locks.ts';
+import type { WayBack } from '../../toolkit/undo/trail.ts';
 import { write } from '../../toolkit/write.ts';
 import { Authorship, readAtRest } from './authorship.ts';
 import type { Located } from './find.ts';
@@ -31,6 +32,7 @@ export interface Session extends Stored {
 export interface Steps<Plan> {
   plan(session: Session): Plan | Promise<Plan>;
   alsoLocks?(plan: Plan, session: Session): readonly Lock[];
+  readonly wayBack?: WayBack;
   preview?(plan: Plan, session: Session): Result | Promise<Result>;
   apply(plan: Plan, session: Session): Promise<Result>;
 }
@@ -75,6 +77,7 @@ export async function changeStack<Plan>(
     locks: [lock('stack', stack.Name, environment)],
     alsoLocks: (plan, stored) => steps.alsoLocks?.(plan, open(stored)) ?? [],
     check: 'stack_inspect',
+    wayBack: () => steps.wayBack,
     async read() {
       const stored = await (mayWrite ? readAtRest(ctx, environment, stack) : readStored(ctx, stack, timeLeft()));
       if (stored.stack.EndpointId !== environment.Id || stored.stack.Name !== stack.Name)

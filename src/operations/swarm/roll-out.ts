@@ -53,7 +53,9 @@ export async function readService(ctx: Context, environment: Environment, id: st
 }
 
 export const changesTasks = (change: SpecChange): boolean =>
-  Boolean(change.image || change.pull || change.set_env?.size || change.unset_env?.length || change.edit) ||
+  Boolean(
+    change.spec || change.image || change.pull || change.set_env?.size || change.unset_env?.length || change.edit,
+  ) ||
   changesFiles(change) ||
   (change.memory ?? change.cpus) !== undefined;
 
@@ -90,7 +92,7 @@ export function rollOut(
   rolling: Rolling,
 ): Promise<Rolled> {
   // Sending the same spec would still replace the one that a rollback returns to.
-  const isSame = !change.action && isSameSpec(service.Spec, mergeSpec(service, change, rolling.pinned));
+  const isSame = !change.action && !change.spec && isSameSpec(service.Spec, mergeSpec(service, change, rolling.pinned));
   const work = (watchdog?: Watchdog): Promise<Rolled> =>
     roll(ctx, environment, service, change, { ...rolling, isSame, watchdog });
   return rolling.isLifeline && !isSame ? watchingServices(ctx, environment, [service], work) : work();
@@ -159,7 +161,7 @@ async function send(
       { query },
     );
   }
-  const reference = parseImage(image ?? '');
+  const reference = parseImage(image ?? request.spec?.TaskTemplate.ContainerSpec?.Image ?? '');
   const headers = reference && (await registryAuth(ctx, environment, reference));
   return sendSpec(ctx, environment, service.ID, (now) => withVolumesNamed(mergeSpec(now, request, image), kept), {
     headers,

@@ -36,15 +36,14 @@ export function rotateFile(ctx: Context, subject: Subject, content: string, chan
       return { model, labels };
     },
     alsoLocks: (_, { users }) => users.flatMap((service) => serviceLocks(environment, service)),
+    wayBack: () => ({ cannot: 'the old content is not kept' }),
     preview(_, { users }) {
       const restarts = `Would restart twice, one service at a time: ${some(
         users.map(({ Spec }) => Spec.Name),
         50,
       )}.`;
       const lines = [`Would replace the content of the ${kind} ${name} on ${environment.Name}.`];
-      return text([...lines, users.length > 0 ? restarts : 'No service uses it.'].join('\n'), {
-        notes: ['Once that has worked, the old content is gone for good.'],
-      });
+      return text([...lines, users.length > 0 ? restarts : 'No service uses it.'].join('\n'));
     },
     apply: ({ model, labels }, versions) => new Rotation(ctx, subject, versions, { model, labels, content }).run(),
   });

@@ -25,6 +25,8 @@ export interface ServiceUpdate extends EnvChange, FileChange {
   readonly cpus?: number;
   readonly action?: 'restart' | 'rollback';
   readonly data?: DataChoice;
+  /** For an undo: all that it is to be, in place of the settings. */
+  readonly spec?: ServiceSpec;
 }
 
 /** A request whose secrets and configs have been looked up. */
@@ -38,6 +40,11 @@ const imageOf = ({ TaskTemplate }: ServiceSpec): string => TaskTemplate.Containe
 export function mergeSpec(service: Service, request: SpecChange, image: string | undefined): ServiceSpec {
   const { Spec, PreviousSpec } = service;
   const { replicas, action, memory, cpus, edit = (container) => container } = request;
+  if (request.spec)
+    return {
+      ...request.spec,
+      TaskTemplate: { ...request.spec.TaskTemplate, ForceUpdate: Spec.TaskTemplate.ForceUpdate },
+    };
   if (action === 'rollback')
     return (
       PreviousSpec ??

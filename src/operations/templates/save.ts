@@ -15,6 +15,7 @@ import { checkFile } from '../../toolkit/check-file.ts';
 import { deleteNoun } from '../../toolkit/nouns/delete.ts';
 import { defineNoun, pathOf } from '../../toolkit/nouns/noun.ts';
 import { type SaveArguments, saveNoun } from '../../toolkit/nouns/save.ts';
+import { neverReturned } from '../../toolkit/undo/merges.ts';
 import { endWithDiff } from '../../toolkit/with-diff.ts';
 import { type GitArguments, openRepository } from '../git-sources/open.ts';
 import { readCustomTemplate, TEMPLATE_TYPES, templateFile, templateType } from './catalogue.ts';
@@ -62,11 +63,9 @@ export async function saveTemplate(ctx: Context, args: TemplateChanges): Promise
     },
     async load({ Id }) {
       const template = await readCustomTemplate(ctx, Id);
-      return {
-        template: template.stored,
-        content: await templateFile(ctx, template),
-        git: templateRepository(template),
-      };
+      const content = await templateFile(ctx, template);
+      before ||= content;
+      return { template: template.stored, content, git: templateRepository(template) };
     },
     async merge(current, Title) {
       const { lines, ...file } = await mergeFile(ctx, current, args);
@@ -81,6 +80,10 @@ export async function saveTemplate(ctx: Context, args: TemplateChanges): Promise
       ...(args.git_token ? ['git_token'] : []),
       ...(args.defaults?.keys() ?? []),
     ],
+    whyNoUndo: ({ template, git }) =>
+      args.git_token
+        ? neverReturned('git_token')
+        : template.Id > 0 && !git && args.repository && 'Portainer cannot take a template back out of git',
     // The line about the file gives way to its diff.
     unlisted: ['file'],
     describe: (stored) => ({ ...describe(stored), file: stored.content === before ? 'kept' : 'changed' }),

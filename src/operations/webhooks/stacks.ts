@@ -11,9 +11,12 @@ import { gitTarget, saveGitTarget, startsTimer } from '../stacks/redeploy/git-ta
 import { changeStack, type Session } from '../stacks/session.ts';
 import { makesUrl, newUrlLine, type WebhookRequest, withUrl } from './request.ts';
 
+const URL_NOT_KEPT = { cannot: 'its URL is not kept' };
+
 export async function saveStackWebhook(ctx: Context, name: string, request: WebhookRequest): Promise<Result> {
   if (request.registry) refuse("registry is for a service's webhook.", 'Leave it out.');
   return changeStack(ctx, await findStack(ctx, { ...request, stack: name }), {
+    wayBack: URL_NOT_KEPT,
     async plan(session) {
       const existed = Boolean(await tokenOf(session));
       if (!makesUrl(request, session.label, existed)) refuse('Nothing was asked.', 'For a new URL, pass rotate: true.');
@@ -31,6 +34,7 @@ export async function saveStackWebhook(ctx: Context, name: string, request: Webh
 
 export async function deleteStackWebhook(ctx: Context, name: string, environment?: string): Promise<Result> {
   return changeStack(ctx, await findStack(ctx, { stack: name, environment }), {
+    wayBack: URL_NOT_KEPT,
     plan: async (session) =>
       (await tokenOf(session)) || refuse(`The ${session.label} has no webhook.`, 'See webhook_list.'),
     preview: (_, { label }) => text(`Would delete the webhook of the ${label}.`),

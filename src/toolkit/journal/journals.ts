@@ -11,6 +11,8 @@ import { maskText } from '../../secrets/text.ts';
 import type { Arguments } from '../../tool/arguments.ts';
 import type { Registry } from '../../tool/registry.ts';
 import type { Answer, JournalSource } from '../../tool/types.ts';
+import { saveRecord } from '../undo/record.ts';
+import { currentTrail } from '../undo/trail.ts';
 import { Answers, claimUntold, type Ended, removeExpired } from './answers.ts';
 import { describeAsked } from './asked.ts';
 import { Entry, type Keeper } from './entry.ts';
@@ -187,9 +189,13 @@ export class Journals implements JournalSource {
     const { committed, resource, touched = [] } = currentCall();
     if (!committed || isSuspended || file?.isTakenOver() || this.ctx.config.historySize === 0) return;
     const asked = maskText(describeAsked(header.args), { ...this.ctx.policy(), expose: false });
+    const { steps, cannot } = currentTrail();
+    const undo = steps.length > 0 || (cannot === undefined ? undefined : { cannot });
+    const whose = { userId: await this.userId(apiKey), id, target: JSON.stringify(touched[0] ?? tool) };
+    if (undo === true) await saveRecord(this.ctx.config, whose, steps);
     await logWrite(await this.folderOf(apiKey), {
       ...{ format: JOURNAL_FORMAT, id, tool, startedAt: header.startedAt, endedAt: new Date().toISOString() },
-      ...{ isError, resource, asked, things: touched },
+      ...{ isError, resource, asked, undo, things: touched },
     });
   }
 

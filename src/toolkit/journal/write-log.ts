@@ -17,6 +17,8 @@ const loggedWrite = z.object({
   isError: z.boolean(),
   resource: z.string().optional(),
   asked: z.string(),
+  /** Whether it left something that `undo` can take back, or else why not. Absent where there is nothing to undo. */
+  undo: z.union([z.literal(true), z.object({ cannot: z.string() })]).optional(),
   /** What it touched, the target first. */
   things: z.array(z.object({ kind: z.string(), name: z.string(), environmentId: z.number().optional() })),
 });

@@ -34,6 +34,7 @@ export async function deleteNoun<T>(
       if (current === undefined) refuse(`${resource} is already gone.`, `See ${noun.listTool}.`);
       return (await steps.effects?.(current)) ?? [];
     },
+    wayBack: () => ({ cannot: '' }),
     preview: (effects) => report(`Would delete ${resource}.`, ...effects),
     async apply(effects, current = item) {
       await (steps.remove?.(current) ?? ctx.portainer.delete(pathOf(noun, current)));

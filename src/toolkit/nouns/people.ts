@@ -61,11 +61,13 @@ export async function storeMemberships(
   next: readonly Membership[],
   current: readonly Membership[],
 ): Promise<void> {
-  const storedRoles = new Map(current.map(({ Id, Role }) => [Id, Role]));
-  for (const { Id, ...body } of next) {
-    if (Id === undefined) await ctx.portainer.post(MEMBERSHIPS, body);
-    else if (storedRoles.get(Id) !== body.Role) await ctx.portainer.put(`${MEMBERSHIPS}/${Id}`, body);
-    storedRoles.delete(Id);
+  const keyOf = ({ UserID, TeamID }: Membership): string => `${UserID} ${TeamID}`;
+  const left = new Map(current.map((each) => [keyOf(each), each]));
+  for (const { Id: _, ...body } of next) {
+    const stored = left.get(keyOf(body));
+    if (!stored) await ctx.portainer.post(MEMBERSHIPS, body);
+    else if (stored.Role !== body.Role) await ctx.portainer.put(`${MEMBERSHIPS}/${stored.Id}`, body);
+    left.delete(keyOf(body));
   }
-  for (const id of storedRoles.keys()) await ctx.portainer.delete(`${MEMBERSHIPS}/${id}`);
+  for (const { Id } of left.values()) await ctx.portainer.delete(`${MEMBERSHIPS}/${Id}`);
 }

@@ -9,6 +9,9 @@ import { maskText } from '../../secrets/text.ts';
 import { lock } from '../locks.ts';
 import type { Merge } from '../merging-write.ts';
 import { mergingWrite } from '../merging-write.ts';
+import { mergeOf, neverReturned } from '../undo/merges.ts';
+import type { Step, ToolCall } from '../undo/record.ts';
+import { currentTrail } from '../undo/trail.ts';
 import { findById, findNoun, lockOf, type Noun, resourceOf } from './noun.ts';
 
 export interface SaveArguments {
@@ -19,6 +22,10 @@ export interface SaveArguments {
 
 /** `T` is an item of the list, and `Stored` all that a save reads and writes. */
 export interface Save<T, Stored extends object> extends Pick<Merge<Stored>, 'alwaysSet' | 'unlisted'> {
+  /** Why the state `before` cannot be had again. By default, anything in `alwaysSet` is such a reason. */
+  whyNoUndo?(before: Stored): string | false | undefined;
+  /** The calls that undo what the save does to other things. */
+  alsoUndo?(before: Stored, after: Stored): ToolCall[];
   /** What a new one is merged into. */
   readonly blank: Stored;
   /** Reads what the list leaves out, such as a file or members. */
@@ -51,6 +58,15 @@ function createNew<T, Stored extends object>(
   return mergingWrite<Stored>(ctx, {
     locks: [lock(noun.noun, name)],
     creates: true,
+    wayBack({ after }) {
+      const { running } = currentTrail();
+      const deletion = { tool: noun.listTool.replace(/_list$/, '_delete'), args: { name } };
+      // A password that was sent is not kept, so such a thing cannot be made a second time.
+      const again = whyNoUndo(steps, steps.blank) ? undefined : running;
+      // Steps are undone last first: a merge that changes nothing finds what others did since, and then the thing goes.
+      const check = { replay: { tool: running.tool, args: { name } }, merges: [mergeOf(after, after, after)] };
+      return { steps: [...otherSteps(steps, steps.blank, after), { call: deletion, again }, check] };
+    },
     check: noun.listTool,
     alwaysSet: steps.alwaysSet,
     unlisted: steps.unlisted,
@@ -105,8 +121,24 @@ async function changeExisting<T, Stored extends object>(
     },
     describe: steps.describe,
     send: steps.update,
+    wayBack(merge) {
+      const { tool, args: sent } = currentTrail().running;
+      const replay = { tool, args: { ...sent, name: noun.name(item), new_name: undefined } };
+      const cannot = whyNoUndo(steps, merge.before as Stored);
+      return cannot
+        ? { cannot }
+        : { steps: [...otherSteps(steps, merge.before, merge.after), { replay, merges: [merge] }] };
+    },
   });
 }
+
+function whyNoUndo<T, Stored extends object>(steps: Save<T, Stored>, before: Stored): string | false | undefined {
+  const { alwaysSet = [] } = steps;
+  return steps.whyNoUndo ? steps.whyNoUndo(before) : alwaysSet.length > 0 && neverReturned(alwaysSet.join(' or '));
+}
+
+const otherSteps = <T, Stored extends object>(steps: Save<T, Stored>, before: object, after: object): Step[] =>
+  (steps.alsoUndo?.(before as Stored, after as Stored) ?? []).map((call) => ({ call }));
 
 // Portainer allows some duplicates, and names that differ only in case; neither could be told apart by name later.
 function named<T>(noun: Noun<T>, items: readonly T[], name: string): T[] {

@@ -357,6 +357,13 @@ const toCrash = [{ find: APP, replace: 'registry.test/crash:1' }];
 
 /** What no schema shows. `before` are calls to make first, and `fails` marks one whose clean answer is an error. */
 const EXTRA_CALLS = [
+  ...[
+    call('container_update', { container: 'web', image: NEW_APP }),
+    call('docker_remove', { kind: 'container', name: 'idle', environment: 'local' }),
+    call('stack_update', { stack: 'shop', set_env: ['MODE=changed'] }),
+    call('k8s_delete', { kind: 'deployment', name: 'hello', namespace: 'apps' }),
+    call('tag_save', { name: 'fresh', create: true, add_environments: ['local'] }),
+  ].map((made) => call('undo', {}, after(made))),
   call('file_write', { container: 'idle', path: '/fresh.conf', content: 'listen 81' }),
   call(
     'file_write',

@@ -65,6 +65,7 @@ export function takeOver(ctx: Context, origin: Running, args: From): Promise<Res
       if (existing) await refuseTakenName(ctx, { environment, name });
       return planTakeover(ctx, environment, await readScene(ctx, environment, members, all), args);
     },
+    wayBack: () => ({ cannot: 'only by hand, on the host' }),
     preview(plan) {
       if ('stack' in plan) return text(`The ${stackLabel(name, environment)} has taken it over already.`);
       const file = markValues(maskFile(plan.source.file, ctx.policy())).text;

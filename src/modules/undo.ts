@@ -1,0 +1,24 @@
+import * as z from 'zod';
+import type { Context } from '../context.ts';
+import { DATA_CHOICES } from '../operations/data/decide.ts';
+import { REVERSALS } from '../operations/undo/reversals.ts';
+import { undo } from '../operations/undo/undo.ts';
+import { optional } from '../tool/inputs.ts';
+import type { ToolServer } from '../tool/types.ts';
+import { useReversals } from '../toolkit/undo/reversal.ts';
+
+export function register(server: ToolServer, ctx: Context): void {
+  useReversals(ctx, REVERSALS);
+  server.registerTool(
+    'undo',
+    {
+      title: 'Undo',
+      description: 'Take back your last write, your last to name, or the one with an id from changes.',
+      effect: 'write',
+      input: { id: optional, name: optional },
+      // The writes that it makes ask for these by name when they need them.
+      unlisted: { environment: optional, data: z.enum(['restore', ...DATA_CHOICES]).optional() },
+    },
+    (args) => undo(ctx, (tool, given) => server.invoke(tool, given), args),
+  );
+}
