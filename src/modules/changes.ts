@@ -1,6 +1,6 @@
 import type { Context } from '../context.ts';
-import { awaitChange } from '../operations/changes/await-write.ts';
-import { timeline } from '../operations/changes/timeline.ts';
+import { awaitChange } from '../operations/fleet/changes/await-write.ts';
+import { timeline } from '../operations/fleet/changes/timeline.ts';
 import { optional } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 

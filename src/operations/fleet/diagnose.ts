@@ -12,7 +12,7 @@ import { type Result, type Row, table } from '../../output/result.ts';
 import { HttpError } from '../../portainer/failure.ts';
 import { serverStatus } from '../../portainer/version.ts';
 import type { Found, Missed } from '../../toolkit/fan-out.ts';
-import { openWrites } from '../changes/open-writes.ts';
+import { openWrites } from './changes/open-writes.ts';
 import { CloseLooks } from './close-look.ts';
 import { type Examination, examine, type Plan } from './examine.ts';
 import { DEPTHS, findingRows, riskRows, shortened } from './report.ts';

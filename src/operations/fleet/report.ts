@@ -25,7 +25,7 @@ import type { Found } from '../../toolkit/fan-out.ts';
 import { containerLog, serviceLog } from '../../toolkit/logs/docker.ts';
 import { podLog } from '../../toolkit/logs/kubernetes.ts';
 import { type LogSource, lastLines } from '../../toolkit/logs/read.ts';
-import { changesBefore } from '../changes/before-fault.ts';
+import { changesBefore } from './changes/before-fault.ts';
 
 /** How much a report says of each finding. The narrower the question, the more. */
 export const DEPTHS = {

@@ -11,8 +11,8 @@ import { findEnvironment } from '../../toolkit/environments.ts';
 import type { LoggedWrite } from '../../toolkit/journal/write-log.ts';
 import { type Change, DAYS_UNDO_IS_KEPT, readRecord, type Step, type Thing } from '../../toolkit/undo/record.ts';
 import { keyOfThing } from '../../toolkit/undo/reversal.ts';
-import { openWrites } from '../changes/open-writes.ts';
-import { ownWrites, subjectOf } from '../changes/own-writes.ts';
+import { openWrites } from '../fleet/changes/open-writes.ts';
+import { ownWrites, subjectOf } from '../fleet/changes/own-writes.ts';
 import { EXACT, nameFit } from '../fleet/thing.ts';
 
 export interface Wanted {

@@ -1,16 +1,16 @@
 // changes without an id: one timeline across environments.
-import { currentCall } from '../../base/call.ts';
-import { includesText, isSameName, nearest } from '../../base/names.ts';
-import type { Context } from '../../context.ts';
-import type { Subject } from '../../health/checks/finding.ts';
-import { age, some } from '../../output/format.ts';
-import { type Result, type Row, table } from '../../output/result.ts';
-import { readActivity } from '../../portainer/activity.ts';
-import { parseSince } from '../../tool/inputs.ts';
-import { journalsOf } from '../../toolkit/journal/journals.ts';
-import { DAYS_WRITES_ARE_LOGGED } from '../../toolkit/journal/write-log.ts';
-import { coverage, type Scope, scopeOf, sweep } from '../fleet/sweep.ts';
-import { nameFit } from '../fleet/thing.ts';
+import { currentCall } from '../../../base/call.ts';
+import { includesText, isSameName, nearest } from '../../../base/names.ts';
+import type { Context } from '../../../context.ts';
+import type { Subject } from '../../../health/checks/finding.ts';
+import { age, some } from '../../../output/format.ts';
+import { type Result, type Row, table } from '../../../output/result.ts';
+import { readActivity } from '../../../portainer/activity.ts';
+import { parseSince } from '../../../tool/inputs.ts';
+import { journalsOf } from '../../../toolkit/journal/journals.ts';
+import { DAYS_WRITES_ARE_LOGGED } from '../../../toolkit/journal/write-log.ts';
+import { coverage, type Scope, scopeOf, sweep } from '../sweep.ts';
+import { nameFit } from '../thing.ts';
 import { type Change, momentOf } from './change.ts';
 import { describeChange, fold } from './fold.ts';
 import { changeReader, writesOn } from './gather.ts';

@@ -1,16 +1,16 @@
 // What Portainer's stack records tell, with what differs where our history has the state before.
 import pLimit from 'p-limit';
-import { groupBy } from '../../base/collections.ts';
-import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
-import type { Context } from '../../context.ts';
-import type { Subject } from '../../health/checks/finding.ts';
-import { deployError, type Stack } from '../../model/stacks.ts';
-import { concealVariables, listStacks, readFile } from '../../portainer/stacks/stored.ts';
-import { maskedChanges, maskedFileDiff } from '../../secrets/diff.ts';
-import type { Visit } from '../fleet/sweep.ts';
-import type { Revision, Snapshot } from '../stacks/history/format.ts';
-import { snapshotOf } from '../stacks/history/revisions.ts';
-import { stackHistory } from '../stacks/history/store.ts';
+import { groupBy } from '../../../base/collections.ts';
+import { REQUESTS_AT_ONCE } from '../../../base/limits.ts';
+import type { Context } from '../../../context.ts';
+import type { Subject } from '../../../health/checks/finding.ts';
+import { deployError, type Stack } from '../../../model/stacks.ts';
+import { concealVariables, listStacks, readFile } from '../../../portainer/stacks/stored.ts';
+import { maskedChanges, maskedFileDiff } from '../../../secrets/diff.ts';
+import type { Revision, Snapshot } from '../../stacks/history/format.ts';
+import { snapshotOf } from '../../stacks/history/revisions.ts';
+import { stackHistory } from '../../stacks/history/store.ts';
+import type { Visit } from '../sweep.ts';
 import { type Change, momentOf, type Seen } from './change.ts';
 
 const MOST_HISTORIES = 100;

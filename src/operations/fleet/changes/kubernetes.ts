@@ -1,19 +1,19 @@
 // What a cluster remembers: which client last wrote to an object and when, workloads' earlier templates, Helm's revisions.
 import pLimit from 'p-limit';
-import { groupBy } from '../../base/collections.ts';
-import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
-import type { Subject } from '../../health/checks/finding.ts';
-import { subjectOf } from '../../health/checks/kubernetes-facts.ts';
-import type { FieldSet, KubeEvent, KubeObject, Metadata, Resource, Workload } from '../../model/kubernetes.ts';
-import * as kinds from '../../model/kubernetes-kinds.ts';
-import { STACK_LABEL } from '../../model/kubernetes-objects.ts';
-import { some } from '../../output/format.ts';
-import { METADATA_ONLY } from '../../portainer/kubernetes/cluster.ts';
-import { concealObject } from '../../portainer/kubernetes/conceal.ts';
-import { lastSeen } from '../../portainer/kubernetes/events.ts';
-import { imagesOf, ROLLING_KINDS, revisionsOf } from '../../portainer/kubernetes/revisions.ts';
-import { maskedChanges } from '../../secrets/diff.ts';
-import type { Visit } from '../fleet/sweep.ts';
+import { groupBy } from '../../../base/collections.ts';
+import { REQUESTS_AT_ONCE } from '../../../base/limits.ts';
+import type { Subject } from '../../../health/checks/finding.ts';
+import { subjectOf } from '../../../health/checks/kubernetes-facts.ts';
+import type { FieldSet, KubeEvent, KubeObject, Metadata, Resource, Workload } from '../../../model/kubernetes.ts';
+import * as kinds from '../../../model/kubernetes-kinds.ts';
+import { STACK_LABEL } from '../../../model/kubernetes-objects.ts';
+import { some } from '../../../output/format.ts';
+import { METADATA_ONLY } from '../../../portainer/kubernetes/cluster.ts';
+import { concealObject } from '../../../portainer/kubernetes/conceal.ts';
+import { lastSeen } from '../../../portainer/kubernetes/events.ts';
+import { imagesOf, ROLLING_KINDS, revisionsOf } from '../../../portainer/kubernetes/revisions.ts';
+import { maskedChanges } from '../../../secrets/diff.ts';
+import type { Visit } from '../sweep.ts';
 import { type Change, momentOf, type Period, type Seen } from './change.ts';
 
 const MAIN_KINDS = [...kinds.WORKLOADS, kinds.SERVICES, kinds.INGRESSES, kinds.CONFIG_MAPS, kinds.SECRETS];

@@ -1,10 +1,10 @@
 // For diagnose: the last change to each thing that fails, or to what it needs.
-import { groupBy } from '../../base/collections.ts';
-import type { Context } from '../../context.ts';
-import { type Finding, labelOf, type Subject } from '../../health/checks/finding.ts';
-import { duration } from '../../output/format.ts';
-import type { Found } from '../../toolkit/fan-out.ts';
-import { Visit } from '../fleet/sweep.ts';
+import { groupBy } from '../../../base/collections.ts';
+import type { Context } from '../../../context.ts';
+import { type Finding, labelOf, type Subject } from '../../../health/checks/finding.ts';
+import { duration } from '../../../output/format.ts';
+import type { Found } from '../../../toolkit/fan-out.ts';
+import { Visit } from '../sweep.ts';
 import { describeChange, type Entry, fold } from './fold.ts';
 import { changeReader, writesOn } from './gather.ts';
 import { ownWrites } from './own-writes.ts';

@@ -1,10 +1,10 @@
 // Our own writes in the timeline, and which of the changes that others recorded they account for.
-import { currentCall } from '../../base/call.ts';
-import type { Context } from '../../context.ts';
-import type { Subject } from '../../health/checks/finding.ts';
-import { journalsOf } from '../../toolkit/journal/journals.ts';
-import { type LoggedWrite, loggedWrites } from '../../toolkit/journal/write-log.ts';
-import { MANAGER } from '../kubernetes/managers.ts';
+import { currentCall } from '../../../base/call.ts';
+import type { Context } from '../../../context.ts';
+import type { Subject } from '../../../health/checks/finding.ts';
+import { journalsOf } from '../../../toolkit/journal/journals.ts';
+import { type LoggedWrite, loggedWrites } from '../../../toolkit/journal/write-log.ts';
+import { MANAGER } from '../../kubernetes/managers.ts';
 import { type Change, momentOf } from './change.ts';
 
 type Touched = LoggedWrite['things'][number];

@@ -1,9 +1,9 @@
 // One environment's changes, from all sources, each told once.
-import type { Context } from '../../context.ts';
-import { platformOf } from '../../health/environment.ts';
-import type { LoggedWrite } from '../../toolkit/journal/write-log.ts';
-import { snapshotReader } from '../fleet/snapshot.ts';
-import type { Visit } from '../fleet/sweep.ts';
+import type { Context } from '../../../context.ts';
+import { platformOf } from '../../../health/environment.ts';
+import type { LoggedWrite } from '../../../toolkit/journal/write-log.ts';
+import { snapshotReader } from '../snapshot.ts';
+import type { Visit } from '../sweep.ts';
 import type { Change, Period, Seen } from './change.ts';
 import { dockerChanges } from './docker.ts';
 import { clusterChanges } from './kubernetes.ts';

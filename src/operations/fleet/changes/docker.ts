@@ -1,20 +1,20 @@
 // What a Docker host's own times tell. Its events reach back only minutes, so they merely add to that.
 import pLimit from 'p-limit';
-import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
-import type { Subject } from '../../health/checks/finding.ts';
-import { BACKUP_LABEL } from '../../model/backups.ts';
-import type { Container, ContainerSummary, Service } from '../../model/docker.ts';
-import { SWARM_SERVICE, serviceOf, stackOf } from '../../model/docker-labels.ts';
-import { isAnonymous } from '../../model/storage.ts';
-import { concealEnv, containerName, inspectContainer, listContainers } from '../../portainer/docker/containers.ts';
-import { listImages, listSwarmFiles, listVolumes, tagsOf } from '../../portainer/docker/objects.ts';
-import { listServices, nameInStack } from '../../portainer/docker/services.ts';
-import { orMissing } from '../../portainer/failure.ts';
-import { maskedChanges } from '../../secrets/diff.ts';
-import { HELPER_LABEL } from '../../toolkit/helper.ts';
-import { type DockerEvent, eventSubject, recentEvents } from '../docker/events.ts';
-import type { SnapshotReader } from '../fleet/snapshot.ts';
-import type { Visit } from '../fleet/sweep.ts';
+import { REQUESTS_AT_ONCE } from '../../../base/limits.ts';
+import type { Subject } from '../../../health/checks/finding.ts';
+import { BACKUP_LABEL } from '../../../model/backups.ts';
+import type { Container, ContainerSummary, Service } from '../../../model/docker.ts';
+import { SWARM_SERVICE, serviceOf, stackOf } from '../../../model/docker-labels.ts';
+import { isAnonymous } from '../../../model/storage.ts';
+import { concealEnv, containerName, inspectContainer, listContainers } from '../../../portainer/docker/containers.ts';
+import { listImages, listSwarmFiles, listVolumes, tagsOf } from '../../../portainer/docker/objects.ts';
+import { listServices, nameInStack } from '../../../portainer/docker/services.ts';
+import { orMissing } from '../../../portainer/failure.ts';
+import { maskedChanges } from '../../../secrets/diff.ts';
+import { HELPER_LABEL } from '../../../toolkit/helper.ts';
+import { type DockerEvent, eventSubject, recentEvents } from '../../docker/events.ts';
+import type { SnapshotReader } from '../snapshot.ts';
+import type { Visit } from '../sweep.ts';
 import { type Change, momentOf, type Period, type Seen } from './change.ts';
 
 const MOST_INSPECTED = 300;

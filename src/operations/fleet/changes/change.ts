@@ -1,4 +1,4 @@
-import type { Subject } from '../../health/checks/finding.ts';
+import type { Subject } from '../../../health/checks/finding.ts';
 
 /** One thing that happened to one subject. */
 export interface Change {

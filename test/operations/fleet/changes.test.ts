@@ -2,11 +2,11 @@ import assert from 'node:assert/strict';
 import { appendFileSync, copyFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
-import { describeAsked } from '../../src/toolkit/journal/asked.ts';
-import { loggedWrites, logWrite } from '../../src/toolkit/journal/write-log.ts';
-import { scratchDirectory } from '../support/client.ts';
-import { environment, reply, serve } from '../support/fake-portainer.ts';
-import { container, dockerRoutes, minutesAgo, NO_STACKS, object, secondsAgo, serveCluster } from './fleet/builders.ts';
+import { describeAsked } from '../../../src/toolkit/journal/asked.ts';
+import { loggedWrites, logWrite } from '../../../src/toolkit/journal/write-log.ts';
+import { scratchDirectory } from '../../support/client.ts';
+import { environment, reply, serve } from '../../support/fake-portainer.ts';
+import { container, dockerRoutes, minutesAgo, NO_STACKS, object, secondsAgo, serveCluster } from './builders.ts';
 
 const ME = { 'GET /users/me': { Id: 1, Role: 1 } };
 const DOCKER = 'GET /endpoints/:id/docker';

@@ -1,13 +1,13 @@
 // changes with an id: the answer of one write.
-import { currentCall, timeLeft } from '../../base/call.ts';
-import { refuse } from '../../base/errors.ts';
-import type { Context } from '../../context.ts';
-import { age } from '../../output/format.ts';
-import { type Result, text } from '../../output/result.ts';
-import { Cleared } from '../../secrets/mask.ts';
-import { DAYS_ANSWERS_ARE_KEPT } from '../../toolkit/journal/answers.ts';
-import { journalsOf } from '../../toolkit/journal/journals.ts';
-import type { LoggedWrite } from '../../toolkit/journal/write-log.ts';
+import { currentCall, timeLeft } from '../../../base/call.ts';
+import { refuse } from '../../../base/errors.ts';
+import type { Context } from '../../../context.ts';
+import { age } from '../../../output/format.ts';
+import { type Result, text } from '../../../output/result.ts';
+import { Cleared } from '../../../secrets/mask.ts';
+import { DAYS_ANSWERS_ARE_KEPT } from '../../../toolkit/journal/answers.ts';
+import { journalsOf } from '../../../toolkit/journal/journals.ts';
+import type { LoggedWrite } from '../../../toolkit/journal/write-log.ts';
 import { openWrites } from './open-writes.ts';
 import { ownWrites } from './own-writes.ts';
 

@@ -1,7 +1,7 @@
 // One act leaves many traces: a deploy makes containers, and a reboot starts them all. Each becomes one entry.
-import { groupBy } from '../../base/collections.ts';
-import { labelOf } from '../../health/checks/finding.ts';
-import { some } from '../../output/format.ts';
+import { groupBy } from '../../../base/collections.ts';
+import { labelOf } from '../../../health/checks/finding.ts';
+import { some } from '../../../output/format.ts';
 import type { Change } from './change.ts';
 
 export interface Entry extends Change {

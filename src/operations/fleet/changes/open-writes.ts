@@ -1,9 +1,9 @@
 // Writes that have not ended: those that go on, and those that were cut off.
-import { currentCall } from '../../base/call.ts';
-import type { Context } from '../../context.ts';
-import { isOrphan, type JournalFile, listFiles } from '../../toolkit/journal/files.ts';
-import { readEntry } from '../../toolkit/journal/format.ts';
-import { journalsOf } from '../../toolkit/journal/journals.ts';
+import { currentCall } from '../../../base/call.ts';
+import type { Context } from '../../../context.ts';
+import { isOrphan, type JournalFile, listFiles } from '../../../toolkit/journal/files.ts';
+import { readEntry } from '../../../toolkit/journal/format.ts';
+import { journalsOf } from '../../../toolkit/journal/journals.ts';
 
 export interface Open {
   readonly id: string;
