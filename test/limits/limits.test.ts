@@ -110,6 +110,29 @@ test('something protected is backed up, unless that would pause it', async () =>
   assert.ok(!running.changes.some((each) => /pause|volumes\/create/.test(each)));
 });
 
+test('a file is read outside the scope with no command, and in what is protected too', async () => {
+  const file = { container: 'web', path: '/config/web.conf' };
+  const outside = await (await limited('other'))('file_read', file);
+  assert.deepEqual(outside.changes, []);
+  for (const { all, isError } of [outside, await (await limited(undefined, 'web'))('file_read', file)]) {
+    assert.ok(!isError, all);
+    assert.match(all, /listen 80/);
+  }
+});
+
+test('a toolbox is not started beside what is protected', async () => {
+  const call = await limited(undefined, 'web');
+  assertRefused(await call('exec', { container: 'web', toolbox: true, command: 'id' }), /container web/);
+});
+
+test('a dry run outside the scope shows its plan, and runs no helper', async () => {
+  const update = { stack: 'shop', images: ['db=registry.test/db:2'], dry_run: true };
+  const { all, isError, changes } = await (await limited('other'))('stack_update', update);
+  assert.ok(!isError, all);
+  assert.deepEqual(changes, []);
+  assert.match(all, /db:2.*The real call would be refused/s);
+});
+
 test('a session in a pod is refused before its socket opens', async () => {
   const args = { workload: 'deployment/hello', namespace: 'apps', command: 'id' };
   assertRefused(await (await limited('k8s/default'))('exec', args), /namespace apps on k8s is outside/);

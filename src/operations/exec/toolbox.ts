@@ -11,7 +11,9 @@ import { containerName, inspectContainer, listContainers, networkOwner } from '.
 import { hasStatus } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
 import { waiting, withHelper } from '../../toolkit/helper.ts';
+import { checkLimits } from '../../toolkit/limits.ts';
 import { locateContainer } from '../../toolkit/locate.ts';
+import { containerLocks } from '../../toolkit/locks.ts';
 import type { PodTarget } from '../kubernetes/locate.ts';
 import { describeContainer } from './choose-pod.ts';
 import { type ContainerTarget, runInContainer } from './container.ts';
@@ -31,6 +33,7 @@ export async function besideContainer(
   work: Work,
 ): Promise<Executed> {
   const { environment, value: summary } = await locateContainer(ctx, wanted.environment, wanted.container);
+  await checkLimits(ctx, containerLocks(environment, summary));
   const [container, all] = await Promise.all([
     inspectForShowing(ctx, environment, summary),
     listContainers(ctx, environment),

@@ -93,7 +93,7 @@ function checkReleaseLimits(
   const change = plan.to
     ? { path: prefix + route`/${name}/rollback`, query: { namespace, revision: plan.to.version } }
     : { path: prefix, body: plan.payload };
-  return foresee(ctx, () => requestTouches(ctx, { method: 'POST', ...change }));
+  return foresee(ctx, () => requestTouches(ctx, { method: 'POST', ...change })).catch(renderFailure);
 }
 
 /** An upgrade is applied in the way that the newest revision was, and a rollback in the way that its target was. */
@@ -111,13 +111,14 @@ function helmFailure(error: unknown, next: string, reason?: string): never {
   return toolError(`Helm failed: ${withoutDumps(reason || String(error.body.details ?? error.reason))}.`, next);
 }
 
+const renderFailure = (error: unknown): never =>
+  helmFailure(error, 'The release was not changed. See charts and their versions with helm_list.');
+
 async function render({ ctx, environment }: Cluster, payload: Payload): Promise<Release | undefined> {
   if (!(await hasFullHelm(ctx))) return undefined;
   const release = await helm(ctx, environment)
     .post<Release>('', payload, { query: { dryRun: true } })
-    .catch((error: unknown) =>
-      helmFailure(error, 'The release was not changed. See charts and their versions with helm_list.'),
-    );
+    .catch(renderFailure);
   concealRelease(ctx, release);
   return release;
 }

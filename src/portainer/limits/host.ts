@@ -72,8 +72,14 @@ export class Host {
   async container(reference: string): Promise<Thing[]> {
     const name = reference.replace(/^\//, '');
     const found = await this.look<Container>(route`/containers/${name}/json`);
-    if (!found) return named('container', name);
-    return [...containerNames(found.Name, found.Config.Labels), ...(await this.volumes(volumesOf(found)))];
+    if (found) return [...containerNames(found.Name, found.Config.Labels), ...(await this.volumes(volumesOf(found)))];
+    // An agent inspects on one node of a Swarm, and lists those of all.
+    const elsewhere = (await this.containers()).filter((each) => containerName(each) === name || each.Id === name);
+    return [
+      ...named('container', name),
+      ...elsewhere.flatMap(ownNames),
+      ...(await this.volumes(elsewhere.flatMap(volumesOf))),
+    ];
   }
 
   async volumes(names: readonly string[]): Promise<Thing[]> {

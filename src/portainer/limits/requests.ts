@@ -1,6 +1,6 @@
 // What a request touches, by Portainer's own routing. A route that is not here could act anywhere.
 
-import { currentCall } from '../../base/call.ts';
+import { currentCall, isLooking } from '../../base/call.ts';
 import { isRecord } from '../../base/json.ts';
 import type { Context } from '../../context.ts';
 import { route } from '../route.ts';
@@ -92,8 +92,12 @@ const ROUTES: readonly Route<Context>[] = [
   [new RegExp(`^/(edge_groups|(${RECORDS})(/.+)?)$`), () => [PORTAINER]],
 ];
 
+const COMMAND = /\/(containers|pods)\/[^/]+\/exec$|\/docker\/exec\/[^/]+\/start$/;
+
 export async function requestTouches(ctx: Context, change: Change): Promise<Touch[]> {
-  return follow(ROUTES, ctx, asSent(change)) ?? [UNKNOWN];
+  const touches = (await follow(ROUTES, ctx, asSent(change))) ?? [UNKNOWN];
+  // What is protected may be read, also by a fixed command of ours that only looks.
+  return isLooking() && COMMAND.test(change.path) ? touches.map((touch) => ({ ...touch, things: [] })) : touches;
 }
 
 /** Refuses a change that the limits forbid. */

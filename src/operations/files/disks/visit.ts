@@ -1,5 +1,6 @@
 import { lookingAtFiles, uncancelled } from '../../../base/call.ts';
 import type { Context } from '../../../context.ts';
+import { OverLimit } from '../../../portainer/limits/enforce.ts';
 import { Unserved } from './disk.ts';
 
 /** A helper ends by itself after this, should we die before we remove it. */
@@ -19,7 +20,15 @@ export class Visit {
         'This needs a command or a helper on the host, and a read-only server runs neither.',
         'Read a file of a Docker container, or a ConfigMap with k8s_inspect.',
       );
-    return isChange ? work() : lookingAtFiles(work);
+    if (isChange) return work();
+    // Outside the write scope the server is read-only too, and the archive route may still serve.
+    return lookingAtFiles(work).catch((error: unknown) => {
+      if (!(error instanceof OverLimit)) throw error;
+      throw new Unserved(
+        `This needs a command or a helper there. ${error.problem}`,
+        'Read a file of a Docker container, or a ConfigMap with k8s_inspect.',
+      );
+    });
   }
 
   once<T>(key: string, open: () => Promise<T>): Promise<T> {
