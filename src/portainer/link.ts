@@ -119,7 +119,9 @@ export class Link {
     const answered = this.answered.get(call) ?? new Set();
     this.answered.set(call, answered);
     if (reply.status < 400) answered.add(request.environment);
-    const source = reply.status < 400 ? 'answer' : sourceOf(reply);
+    // The reply to a HEAD has no body to tell its sender by, and a gateway seldom fails with 500.
+    const source =
+      reply.status < 400 || (request.method === 'HEAD' && reply.status === 500) ? 'answer' : sourceOf(reply);
     if (source === 'environment') return answered.has(request.environment) || !request.environment;
     if (source !== 'no route' || !call.journal?.hasBegun) return source === 'gateway';
     // Traefik words its own 404 as Portainer does, and sends it while Portainer restarts.

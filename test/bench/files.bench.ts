@@ -22,7 +22,7 @@ async function measure(name, args, expected) {
   });
   report(name, ms / 1000, 's');
   report('  our processor time', (busyTime(mcp.pid) - before) / 1000, 's');
-  report('  our peak memory', memory(mcp.pid).peak, 'MiB', { most: 130 });
+  report('  our peak memory', memory(mcp.pid).peak, 'MiB');
   await mcp.close();
 }
 

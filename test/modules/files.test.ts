@@ -43,6 +43,7 @@ test('a read-only server sends nothing but reads for a file', async () => {
 test('whole content needs the revision that was read, and keeps the hidden value', async () => {
   const { server, files } = await start();
   const { text, all } = await server.call('file_read', at());
+  assert.doesNotMatch((await server.call('file_read', at({ limit: 1 }))).all, /base_revision/);
   const [content, base_revision] = [text.replace('80', '81'), /base_revision: (\w+)/.exec(all)[1]];
   assert.match((await server.call('file_write', at({ content }))).text, /needs base_revision/);
   assert.match(
@@ -64,6 +65,15 @@ test('a dry run answers a right guess at a value as it does a wrong one', async 
   const part = async (value) =>
     (await server.call('file_write', at({ content: `http://a:${value}@b`, dry_run: true }))).all;
   assert.equal(await part('456789abcd'), await part('456789abce'));
+});
+
+test('a .env file shows its names only, and a name can be mended', async () => {
+  const { server, files } = await start();
+  files['.env'] = 'TZ=UTC\nUSRES=bob CANARY\nexport MOTTO="CANARY\nCANARY"\n';
+  const path = '/config/.env';
+  assert.match((await server.call('file_read', at({ path }))).text, /^TZ=UTC\nUSRES=\[REDACTED\]\n/);
+  await server.call('file_write', { ...edit('USRES', 'USERS'), path });
+  assert.equal(files['.env'], 'TZ=UTC\nUSERS=bob CANARY\nexport MOTTO="CANARY\nCANARY"\n');
 });
 
 test('an edit builds on a change that comes between its read and its write', async () => {

@@ -55,13 +55,14 @@ function hostOf(ctx: Context, args: Exec): Host {
 
 /** What the runtime prints, in place of the command's output, when it could not start it. */
 function startFailure({ stdout, stderr, exitCode }: Executed): string | undefined {
-  return exitCode === 0 ? undefined : /^(OCI runtime exec failed|unable to find user).*/.exec(stdout + stderr)?.[0];
+  const refusal = /^(OCI runtime exec failed|unable to find user|Error: .*OCI runtime attempted to invoke).*/;
+  return exitCode === 0 ? undefined : refusal.exec(stdout + stderr)?.[0];
 }
 
 async function runCommand(run: Run, command: string | string[]): Promise<Executed> {
   if (typeof command !== 'string') return run(command);
   const outcome = await run(['sh', '-c', command]);
-  if (!startFailure(outcome)?.includes('"sh"')) return outcome;
+  if (!/["`]sh["`]/.test(startFailure(outcome) ?? '')) return outcome;
   // Some images have no shell, and plain words need none.
   if (/^[\w@%+=:,./ -]+$/.test(command)) return run(command.trim().split(/ +/));
   return toolError(

@@ -45,7 +45,6 @@ export async function besideContainer(
   const { Dns, DnsSearch, ExtraHosts } = holder.HostConfig;
   const hostConfig = { NetworkMode: network, ...(!isShareable(holder) && { Dns, DnsSearch, ExtraHosts }) };
   const beside = { container: summary, shares: 'volumes', hostConfig } as const;
-  ctx.note(whereItIs(name, holder));
   return withHelper(
     ctx,
     environment,
@@ -58,6 +57,7 @@ export async function besideContainer(
           ctx.note(`The toolbox could not join the network ${each}: ${error.reason}.`);
         });
       await helper.start();
+      ctx.note(whereItIs(name, holder));
       const target = `a toolbox beside ${name} on ${environment.Name}`;
       const outcome = await work((argv) =>
         runInContainer(ctx, { engine, id, target, user: wanted.user }, argv, seconds * 1000),

@@ -16,6 +16,7 @@ import type { Place, Spot } from './places/place.ts';
 import { glanceAt, isDocument, refuseMissing } from './read.ts';
 import { bytesWith, documentOf, LARGEST_DOCUMENT, revisionOf } from './text/document.ts';
 import { edited } from './text/edit.ts';
+import { policyOfFile } from './text/policy.ts';
 import { WITHHELD_WORDS, withheldByContent, withheldByPlace } from './withheld.ts';
 
 export interface FileWrite extends FileTarget {
@@ -87,8 +88,10 @@ export async function planChange(
   const { content, edits = [], revision } = args;
   const before = fromBase64(current.content);
   const document = documentOf(before ?? NO_BYTES);
-  const policy = ctx.policy();
-  const masked = maskFile(document.text, policy);
+  const policyFor = policyOfFile(ctx.policy(), [current.asked, current.spot.entry.path]);
+  const masked = maskFile(document.text, policyFor(document.text));
+  const diffTo = (text: string, sent?: string): Promise<string> =>
+    maskedFileDiff(document.text, text, policyFor(`${document.text}\n${text}`), sent);
   if (before) {
     const now = { label: `file ${current.name}`, revision: revisionOf(current.spot.entry, masked), tool: 'file_read' };
     checkBase(args, () => now);
@@ -103,16 +106,16 @@ export async function planChange(
     return {
       before,
       after,
-      diff: isShown ? await maskedFileDiff(document.text, documentOf(after ?? NO_BYTES).text, policy) : '',
+      diff: isShown ? await diffTo(documentOf(after ?? NO_BYTES).text) : '',
     };
   }
   if (!before) refuseMasks('content', content);
-  const { sent, text } = edited(document.text, content, edits, policy);
+  const { sent, text } = edited(document.text, content, edits, policyFor);
   // Only the masked text decides this, since "no change" would confirm a guess at a value.
   if (before && sent === masked) return { before, after: before, diff: '', isSame: true };
   const after = before || edits.length > 0 ? await bytesWith(document, text) : Buffer.from(content ?? '');
   if (after.length > LARGEST_DOCUMENT) refuseLarge('The new file would be too large');
-  return { before, after, diff: before ? await maskedFileDiff(document.text, text, policy, sent) : '' };
+  return { before, after, diff: before ? await diffTo(text, sent) : '' };
 }
 
 async function earlierContent(history: FileHistory, revision: number, name: string): Promise<Buffer | undefined> {

@@ -15,6 +15,7 @@ import type { Place, Spot } from './places/place.ts';
 import { documentOf, LARGEST_DOCUMENT, revisionOf, traitsOf } from './text/document.ts';
 import { END_BYTES, type Excerpt, excerptOfLarge, shortened } from './text/large.ts';
 import { holdsAny } from './text/lines.ts';
+import { policyOfFile } from './text/policy.ts';
 import { WITHHELD_WORDS, type Withheld, withheldByContent, withheldByPlace } from './withheld.ts';
 
 export interface FileRead extends FileTarget {
@@ -43,7 +44,7 @@ export function readPath(ctx: Context, args: FileRead): Promise<Result> {
     const { withheld, start } = await glanceAt(place, spot, path);
     if (withheld) return text(`${name} is ${WITHHELD_WORDS[withheld]}, so it is not shown: ${factsOf(spot)}.`);
     return isDocument(spot, start)
-      ? showDocument(ctx, spot, name, start, args)
+      ? showDocument(ctx, spot, { name, path }, start, args)
       : showLarge(ctx, place, spot, name, args);
   });
 }
@@ -108,9 +109,15 @@ async function showFolder(ctx: Context, place: Place, spot: Spot, name: string, 
   });
 }
 
-function showDocument(ctx: Context, spot: Spot, name: string, content: Buffer, args: FileRead): Result {
+function showDocument(
+  ctx: Context,
+  spot: Spot,
+  { name, path }: { name: string; path: string },
+  content: Buffer,
+  args: FileRead,
+): Result {
   const document = documentOf(content);
-  const masked = maskFile(document.text, ctx.policy());
+  const masked = maskFile(document.text, policyOfFile(ctx.policy(), [path, spot.entry.path])(document.text));
   const window = windowOf(args, args.search ? USUAL_LIMIT : Number.POSITIVE_INFINITY, Number.POSITIVE_INFINITY);
   const { words, offset, limit, isFromEnd } = window;
   const all = (masked ? masked.replace(/\n$/, '').split('\n') : []).map((line, index) => ({
@@ -119,7 +126,10 @@ function showDocument(ctx: Context, spot: Spot, name: string, content: Buffer, a
   }));
   const picked = words ? all.filter((line) => holdsAny(line.text, words)) : all;
   const lines = isFromEnd ? picked.slice(-limit) : picked.slice(offset, offset + limit);
-  const about = `${name}: ${factsOf(spot, traitsOf(document))}. base_revision: ${revisionOf(spot.entry, masked)}`;
+  // Content that is made from a part of the file would lose the rest.
+  const isWhole = !words && lines.length === all.length && masked.length <= roomIn(ctx);
+  const revision = isWhole ? ` base_revision: ${revisionOf(spot.entry, masked)}` : '';
+  const about = `${name}: ${factsOf(spot, traitsOf(document))}.${revision}`;
   return showLines(ctx, { lines, total: picked.length }, window, [about], masked);
 }
 
@@ -161,10 +171,11 @@ function showLines(
   });
 }
 
+const roomIn = ({ config: { maxResponseChars: most } }: Context): number =>
+  most - Math.min(ROOM_FOR_NOTES, most * 0.75);
+
 function fitting(ctx: Context, lines: readonly string[], { isFromEnd }: Window): string[] {
-  const most = ctx.config.maxResponseChars;
-  const room = most - Math.min(ROOM_FOR_NOTES, most * 0.75);
-  const count = countFitting(isFromEnd ? lines.toReversed() : lines, (line) => line.length, room) || 1;
+  const count = countFitting(isFromEnd ? lines.toReversed() : lines, (line) => line.length, roomIn(ctx) + 1) || 1;
   return isFromEnd ? lines.slice(-count) : lines.slice(0, count);
 }
 

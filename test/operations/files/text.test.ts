@@ -16,7 +16,7 @@ const edit = (stored, ...pairs) =>
     stored,
     undefined,
     pairs.map(([find, replace]) => ({ find, replace })),
-    policy,
+    () => policy,
   ).text;
 
 const SAVED_AS = {
@@ -39,7 +39,7 @@ for (const [name, saved] of Object.entries(SAVED_AS))
     assert.doesNotMatch(masked, /CANARY|\r|\uFEFF/);
     assert.deepEqual(await bytesWith(document, edit(document.text, ['tpyo', 'typo'])), saved('typo'));
     const content = masked.replace('tpyo', 'typo').replaceAll('\n', '\r\n');
-    assert.deepEqual(await bytesWith(document, edited(document.text, content, [], policy).text), saved('typo'));
+    assert.deepEqual(await bytesWith(document, edited(document.text, content, [], () => policy).text), saved('typo'));
   });
 
 test("new lines end as the file's do, and what cannot be kept is refused", async () => {

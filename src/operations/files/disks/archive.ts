@@ -9,6 +9,7 @@ import type { Context } from '../../../context.ts';
 import { isWithin } from '../../../model/storage.ts';
 import type { Api } from '../../../portainer/api.ts';
 import { getFile, type PathStat, putFiles, statPath, walkArchive } from '../../../portainer/docker/archive.ts';
+import { hasStatus } from '../../../portainer/failure.ts';
 import { splitter } from '../text/lines.ts';
 import { type Disk, type Entry, MOST_LINKS, missing, type Replacement, SCAN_SECONDS, Unserved } from './disk.ts';
 import { Page } from './page.ts';
@@ -29,6 +30,12 @@ const tooSlow = (): Unserved =>
     `Docker's archive did not get that far within ${SCAN_SECONDS} s.`,
     'Start the container, or ask for an earlier part.',
   );
+
+/** Docker fails for a container with a broken mount, and Podman for a bound file of one that is stopped. */
+function unserved(error: unknown): never {
+  if (!hasStatus(error, 500)) throw error;
+  throw new Unserved(`The engine's archive route failed: ${error.reason}.`, '');
+}
 
 export class ArchiveDisk implements Disk {
   private readonly stats = new Map<string, Promise<PathStat | undefined>>();
@@ -163,7 +170,7 @@ export class ArchiveDisk implements Disk {
   }
 
   private async stat(path: string): Promise<PathStat | undefined> {
-    if (!this.stats.has(path)) this.stats.set(path, statPath(this.container, path));
+    if (!this.stats.has(path)) this.stats.set(path, statPath(this.container, path).catch(unserved));
     const stat = await this.stats.get(path);
     this.hidesOwners ||= stat?.isPodman === true;
     return stat;
@@ -175,12 +182,12 @@ export class ArchiveDisk implements Disk {
   }
 
   private async whole(file: Entry): Promise<Buffer | undefined> {
-    const found = await getFile(this.container, this.pathOf(file));
+    const found = await getFile(this.container, this.pathOf(file)).catch(unserved);
     return found && Buffer.from(found.content);
   }
 
   private stream(file: Entry, take: (chunk: Buffer) => boolean): Promise<boolean> {
-    return walkArchive(this.container, this.pathOf(file), { limitMs: SCAN_MS }, () => take);
+    return walkArchive(this.container, this.pathOf(file), { limitMs: SCAN_MS }, () => take).catch(unserved);
   }
 
   private entryOf(

@@ -62,8 +62,12 @@ export const MOST_LINKS = 40;
 /** This way does not lead to the file. Nothing was passed on, and another way may. */
 export class Unserved extends ToolError {}
 
-export const isUnserved = (error: unknown): error is ToolError =>
-  error instanceof Unserved || error instanceof NoHelper;
+const isUnserved = (error: unknown): error is ToolError => error instanceof Unserved || error instanceof NoHelper;
+
+export function orUnserved(error: unknown): undefined {
+  if (!isUnserved(error)) throw error;
+  return undefined;
+}
 
 /** The result of the first disk that serves. */
 export async function onFirst<T>(disks: readonly Disk[], work: (disk: Disk) => Promise<T>): Promise<T> {
@@ -77,5 +81,5 @@ export async function onFirst<T>(disks: readonly Disk[], work: (disk: Disk) => P
     }
   }
   const said = (part: 'problem' | 'next'): string => [...new Set(causes.map((cause) => cause[part]))].join(' ').trim();
-  throw new ToolError(said('problem'), said('next') || 'See its state with diagnose.');
+  throw new Unserved(said('problem'), said('next') || 'See its state with diagnose.');
 }

@@ -41,9 +41,11 @@ at=$root$real
 if [ -e "\${at:-/}" ]; then stat -L -c '${FACTS}' "\${at:-/}" || exit; else echo; fi
 printf %s "$real"`;
 
+/** Only dd seeks in busybox. */
 export const READ = `# read
 ${READABLE}
-if [ "$2" = 0 ]; then head -c "$3" "$1"; else tail -c "+$(($2 + 1))" "$1" | head -c "$3"; fi`;
+[ "$2" != 0 ] || exec head -c "$3" "$1"
+dd if="$1" bs=65536 skip=$(($2 / 65536)) 2> /dev/null | tail -c "+$(($2 % 65536 + 1))" | head -c "$3"`;
 
 const IN_TIME = `case $? in 0 | 1 | 141) ;; 124 | 143) exit ${STATUS.timedOut} ;; *) exit 1 ;; esac`;
 

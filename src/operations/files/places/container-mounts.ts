@@ -19,7 +19,11 @@ import type { Mounted } from './place.ts';
 const SWARM_TASK = 'com.docker.swarm.task.id';
 const KERNEL_FOLDERS = ['/proc', '/sys', '/dev'];
 
-export const identityOf = ({ kind, name, subpath = '' }: Storage): string => posix.join(`${kind}:`, name, subpath);
+/** A volume can also be bound by its folder on the host. */
+export function identityOf({ kind, name, subpath = '' }: Storage): string {
+  const [, volume, rest = ''] = (kind === 'folder' && /\/volumes\/([^/]+)\/_data(\/.*)?$/.exec(name)) || [];
+  return volume ? posix.join('volume:', volume, rest) : posix.join(`${kind}:`, name, subpath);
+}
 
 /** What any of these containers mounts as a secret. It is one by whichever path it is reached. */
 export function secretStorage(containers: readonly ContainerSummary[]): string[] {

@@ -13,7 +13,7 @@ import { route } from '../../../portainer/route.ts';
 import { locateContainer } from '../../../toolkit/locate.ts';
 import { containerLocks } from '../../../toolkit/locks.ts';
 import { ArchiveDisk } from '../disks/archive.ts';
-import { type Disk, onFirst } from '../disks/disk.ts';
+import { type Disk, type Entry, onFirst, orUnserved } from '../disks/disk.ts';
 import { containerShell, helperShell } from '../disks/docker-shells.ts';
 import { shellDisk } from '../disks/shell.ts';
 import type { Visit } from '../disks/visit.ts';
@@ -64,6 +64,20 @@ export async function containerPlace(
     return [...inside, ...throughProcess];
   };
 
+  const throughMount = (mount: Mounted | undefined, isWritable: boolean): Disk[] =>
+    mount?.storage
+      ? [
+          storageDisk(ctx, visit, environment, {
+            storage: mount.storage,
+            base: mount.path.replace(/^\/$/, ''),
+            isWritable,
+          }),
+        ]
+      : [];
+  const stored = declared.filter(({ storage }) => storage);
+  const disksTo = (path: string): Disk[] => [archive, ...throughMount(mountAt(stored, path), false)];
+  const find = (path: string): Promise<Entry> => onFirst(disksTo(path), (disk) => disk.find(path));
+
   return {
     label,
     environment,
@@ -72,13 +86,13 @@ export async function containerPlace(
     reload: reloadAdvice(container),
     async locate(path) {
       archive.forget();
-      let entry = await archive.find(path);
-      const mounts = await followMounts(declared, entry.path, (each) => archive.find(each));
+      let entry = await find(path);
+      const mounts = await followMounts(declared, entry.path, find);
       const secrets = mounts.filter((each) => each.kind === 'secret' || isSecretPath(each.path));
       const sources = mounts.filter(({ kind }) => kind !== 'secret');
       const isUnseen = isLiveOnly(mountAt(sources, entry.path)) && !isSecretPath(entry.path);
       if (isUnseen) entry = await onFirst(live(entry.path), (disk) => disk.find(path));
-      await concealSecretFiles(ctx, archive, secrets, container);
+      for (const { path: secret } of secrets) await concealSecretFile(ctx, disksTo(secret), secret, container);
       const identity = identityAt(mounts, entry.path) ?? `container:${container.Id}${entry.path}`;
       const hidden = [...secretStorage(all), ...secrets.flatMap((each) => identityAt(mounts, each.path) ?? [])];
       const isSecret = mountAt(secrets, entry.path) !== undefined || hidden.some((each) => isWithin(identity, each));
@@ -87,10 +101,7 @@ export async function containerPlace(
     disks({ entry, mount }, purpose) {
       if (isLiveOnly(mount)) return live(entry.path);
       const isWritable = purpose === 'write';
-      const base = mount?.path.replace(/^\/$/, '');
-      const helper = mount?.storage
-        ? [storageDisk(ctx, visit, environment, { storage: mount.storage, base, isWritable })]
-        : throughProcess;
+      const helper = mount?.storage ? throughMount(mount, isWritable) : throughProcess;
       if (!isWritable) return [...(purpose === 'glance' ? [archive.briefly] : []), ...inside, ...helper, archive];
       if (!mount?.storage) return [...inside, ...helper, archive];
       // A helper comes first, since it does not end when the container crashes. The archive cannot replace a mount.
@@ -107,19 +118,21 @@ export async function containerPlace(
 /** Docker's archive shows an empty folder or file in its place. */
 const isLiveOnly = (mount: Mounted | undefined): boolean => mount?.kind === 'memory' || mount?.kind === 'config';
 
-/** Their values may also stand in a config, a log or a hard link. */
-async function concealSecretFiles(
+/** Its value may also stand in a config, a log or a hard link. One that cannot be read does not stop the call. */
+async function concealSecretFile(
   ctx: Context,
-  archive: Disk,
-  secrets: readonly Mounted[],
+  disks: readonly Disk[],
+  path: string,
   { Name, Config }: Container,
 ): Promise<void> {
-  for (const { path } of secrets) {
-    const file = await archive.find(path);
-    if (file.kind !== 'file' || file.size === 0 || file.size > LARGEST_SECRET) continue;
-    const value = (await archive.read(file, 0, file.size)).toString().trim();
-    ctx.conceal(secretValues([[posix.basename(path), value]], [Name, Config.Image], true));
-  }
+  const read = async (disk: Disk): Promise<Buffer | undefined> => {
+    const file = await disk.find(path);
+    return file.kind === 'file' && file.size > 0 && file.size <= LARGEST_SECRET
+      ? disk.read(file, 0, file.size)
+      : undefined;
+  };
+  const value = await onFirst(disks, read).catch(orUnserved);
+  if (value) ctx.conceal(secretValues([[posix.basename(path), value.toString().trim()]], [Name, Config.Image], true));
 }
 
 function refuseUnwritable({ entry, mount }: Spot, { HostConfig }: Container, label: string): void {

@@ -4,7 +4,7 @@ import { posix } from 'node:path';
 import type { Environment } from '../../../model/portainer.ts';
 import { isWithin, type Storage } from '../../../model/storage.ts';
 import type { Lock } from '../../../toolkit/locks.ts';
-import type { Disk, Entry } from '../disks/disk.ts';
+import { type Disk, type Entry, orUnserved } from '../disks/disk.ts';
 
 /** A file or folder that comes from somewhere else than the image. */
 export interface Mounted {
@@ -74,6 +74,8 @@ export function followMounts<T extends Mounted>(
   const isInDoubt = ({ path, kind }: Mounted): boolean =>
     !isWithin(real, path) && (kind === 'secret' || names.includes(posix.basename(path)));
   return Promise.all(
-    mounts.map(async (each) => (isInDoubt(each) ? { ...each, path: (await find(each.path)).path } : each)),
+    mounts.map(async (each) =>
+      isInDoubt(each) ? { ...each, path: (await find(each.path).catch(orUnserved))?.path ?? each.path } : each,
+    ),
   );
 }

@@ -4,6 +4,7 @@ import type { Context } from '../../../context.ts';
 import { containersOf } from '../../../health/kubernetes.ts';
 import type { Pod, Volume, VolumeMount } from '../../../model/kubernetes.ts';
 import { refOf } from '../../../model/kubernetes-objects.ts';
+import { isSystemPath } from '../../../model/storage.ts';
 import { some } from '../../../output/format.ts';
 import { objectLock } from '../../../toolkit/locks.ts';
 import { describeContainer, isRunningIn } from '../../exec/choose-pod.ts';
@@ -69,6 +70,16 @@ export async function podPlace(ctx: Context, visit: Visit, target: PodTarget): P
       };
     },
     disks: ({ entry }, purpose) => disksFor(entry.path, purpose === 'write'),
+    async forWriting(spot) {
+      const { mount, entry } = spot;
+      const host = pod.spec.volumes?.find((each) => each.name === mountAt(volumes, entry.path)?.from?.name)?.hostPath;
+      if (mount?.isReadOnly && host && isSystemPath({ kind: 'folder', name: host.path }))
+        refuse(
+          `${entry.path} belongs to the node's own system, which the pod may only read.`,
+          'Change it on the node.',
+        );
+      return spot;
+    },
   };
 }
 

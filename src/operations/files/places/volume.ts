@@ -6,7 +6,7 @@ import { isBackupVolume } from '../../../model/backups.ts';
 import type { ContainerSummary, Volume } from '../../../model/docker.ts';
 import { nodeOf } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
-import { describeStorage, isWithin, type Storage } from '../../../model/storage.ts';
+import { describeStorage, isWithin, type Storage, storageMounts } from '../../../model/storage.ts';
 import { some } from '../../../output/format.ts';
 import { inspectForShowing } from '../../../portainer/docker/conceal.ts';
 import { containerName, listContainers } from '../../../portainer/docker/containers.ts';
@@ -50,7 +50,9 @@ export async function volumePlace(
   const storage: Storage = { kind: 'volume', name: volume.Name, node: nodeOf(volume) };
   const all = await listContainers(ctx, environment);
   const users = all.filter(
-    (each) => nodeOf(each) === storage.node && each.Mounts?.some(({ Name }) => Name === volume.Name),
+    (each) =>
+      nodeOf(each) === storage.node &&
+      storageMounts(each.Mounts).some((mount) => isWithin(identityOf(mount), identityOf(storage))),
   );
   const viewed = await Promise.all(users.map((user) => viewOf(ctx, environment, user, identityOf(storage))));
   const hidden = [...secretStorage(all), ...viewed.flatMap(({ secrets }) => secrets)];
@@ -69,7 +71,12 @@ export async function volumePlace(
     async locate(path) {
       const entry = await onFirst([helper(false), ...borrowed], (disk) => disk.find(path));
       const identity = posix.join(identityOf(storage), entry.path);
-      return { entry, mount, identity, isSecret: hidden.some((each) => isWithin(identity, each)) };
+      // A volume may stand for a folder of the host.
+      const names = [
+        identity,
+        identityOf({ kind: 'folder', name: volume.Options?.device ?? '-', subpath: entry.path }),
+      ];
+      return { entry, mount, identity, isSecret: hidden.some((each) => names.some((name) => isWithin(name, each))) };
     },
     disks: (_spot, purpose) => (purpose === 'write' ? [helper(true)] : [helper(false), ...borrowed]),
     async forWriting(spot) {

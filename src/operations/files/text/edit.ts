@@ -6,6 +6,7 @@ import { maskedParts, maskFile, restoreFile } from '../../../secrets/file.ts';
 import { containsMask, MASK, type Policy, plainMasks } from '../../../secrets/mask.ts';
 import { splice } from '../../../secrets/parts.ts';
 import { asPlain } from './document.ts';
+import type { PolicyFor } from './policy.ts';
 
 /** A mask at `start` of the masked text. Where quoting differs, it is the whole value around one. */
 interface Hidden {
@@ -26,7 +27,13 @@ const SHORTEST_TRACED = 4;
  * Edits leave each mask in its place, so they may change the rest of its line, or the block around it. Masks in whole
  * content, and those that an edit moves, are known by their keys.
  */
-export function edited(stored: string, content: string | undefined, edits: readonly Edit[], policy: Policy): Edited {
+export function edited(
+  stored: string,
+  content: string | undefined,
+  edits: readonly Edit[],
+  policyFor: PolicyFor,
+): Edited {
+  const policy = policyFor(stored);
   const masked = maskFile(stored, policy);
   const all = hiddenIn(stored, masked, policy);
   let sent = content === undefined ? masked : plainMasks(asPlain(content));
@@ -40,7 +47,7 @@ export function edited(stored: string, content: string | undefined, edits: reado
   }
   const real = hidden?.map(({ start, shown, real }) => ({ start, end: start + shown.length, shown: real }));
   const text = real ? splice(sent, real) : restoreFile(sent, stored, policy);
-  refuseUncovering(all ?? [], sent, text, policy);
+  refuseUncovering(all ?? [], sent, text, policyFor(text));
   return { sent, text };
 }
 
