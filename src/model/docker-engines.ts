@@ -49,6 +49,10 @@ export function lastingMac(container: Container, network: string): string | unde
 export const hidesMacWhenStopped = (container: Container, network: string): boolean =>
   takesAllNetworksAtOnce(container) && !tellsFixedMac(container, network);
 
+/** Podman answers 500, not 404, for a container that goes while it is being read. */
+export const hasVanished = (path: string, reason: string): boolean =>
+  /\/docker\/containers\/[^/]+\/json$/.test(path) && /no such container$|has already been removed$/.test(reason);
+
 const PORT_CLASHES = [
   // Docker 28 adds the container's side: 0.0.0.0:8080:172.19.0.2:80/tcp.
   /failed to bind host port for (?:\[[^\]]*\]|[\d.]*):(\d+)[:/].*address already in use/,

@@ -2,6 +2,7 @@
 
 import { messageOf, ToolError } from '../base/errors.ts';
 import { isRecord, tryParseJson } from '../base/json.ts';
+import { hasVanished } from '../model/docker-engines.ts';
 import type { Reply } from './exchange.ts';
 import { describeProxy, type ForwardProxy } from './forward-proxy.ts';
 
@@ -65,7 +66,7 @@ export function replyFailure(reply: Reply, sent: Sent): HttpError {
   const body = tryParseJson(text);
   const reason = (isRecord(body) ? reasonIn(body) : text).trim().slice(0, 1500);
   if (status === 404 && body === undefined) return new NoSuchRoute(status, reason, body, missingRouteAdvice(sent));
-  return new HttpError(status, reason, body, advise(reply, reason, sent));
+  return new HttpError(hasVanished(sent.path, reason) ? 404 : status, reason, body, advise(reply, reason, sent));
 }
 
 function reasonIn({ message, details, err }: Record<string, unknown>): string {

@@ -164,41 +164,49 @@ describe('other engines', { ...live, concurrency: 3 }, () => {
     const stack = dataStack(t, mcp, swarm, 'spread');
     await stack.ok('stack_deploy', { type: 'swarm', content: fileOf(db('deploy: {mode: global}', image)) });
     await mcp.ok('service_update', { environment: swarm.Name, service: `${stack.name}_db`, set_env: ['A=2'] });
-    assert.equal((await stack.ok('logs', {})).text.match(/ready 2/g).length >= 1, true);
+    assert.match((await stack.ok('logs', {})).text, /ready 2/);
     const { rows } = await mcp.ok('container_list', { environment: swarm.Name, stack: stack.name, state: 'running' });
     assert.deepEqual(rows.map(({ node }) => node).sort(), nodes.map((each) => onNode(each).node).sort());
     await stack.ok('stack_delete', {});
   });
 
-  it('Swarm: a stack migrates to another Swarm, and back with its data', {
-    skip: needsNodes.skip || needsSwarm.skip,
-  }, async (t) => {
-    const here = dataStack(t, mcp, socket, 'migrate');
-    const there = dataStack(t, mcp, swarm, here.name);
-    const task = (host) =>
-      eventually(async () => {
-        const running = await dockerApi(host)('GET', '/containers/json');
-        const { Id, Portainer } = running.find(({ Names }) => Names[0].startsWith(`/${here.name}_db`));
-        return [{ ...host, node: Portainer?.Agent?.NodeName }, Id];
-      });
-    const content = fileOf(db('volumes: ["data:/data"]'), VOLUMES);
-    await here.ok('stack_deploy', { type: 'swarm', content });
-    await shell(...(await task(socket)), 'echo old > /data/planted');
-    const move = { action: 'migrate', target_environment: swarm.Name };
-    await here.fails('stack_control', { ...move, data: 'copy' }, /any node/);
-    await here.ok('stack_control', { ...move, data: 'leave' });
-    assert.deepEqual([Object.keys(await here.services()), Object.keys(await there.services())], [[], ['db']]);
-    assert.equal((await there.record()).SwarmId, (await dockerApi(swarm)('GET', '/swarm')).ID);
-    const [host, id] = await task(swarm);
-    t.after(() => eventually(() => dockerApi(host)('DELETE', `/volumes/${here.name}_data?force=true`)));
-    await shell(host, id, 'echo precious > /data/planted');
-    await eventually(() => dockerApi(socket)('DELETE', `/volumes/${here.name}_data`));
-    await there.ok('stack_control', { action: 'migrate', target_environment: socket.Name, data: 'copy' });
-    assert.equal(await shell(...(await task(socket)), 'cat /data/planted'), 'precious');
-    assert.deepEqual(await there.services(), {});
-    await here.ok('stack_delete', {});
-    await eventually(() => dockerApi(socket)('DELETE', `/volumes/${here.name}_data`));
-  });
+  for (const kind of ['plain', 'git'])
+    it(`Swarm: a ${kind} stack migrates to another Swarm, and back with its data`, {
+      skip: needsNodes.skip || needsSwarm.skip,
+    }, async (t) => {
+      const here = dataStack(t, mcp, socket, 'migrate');
+      const there = dataStack(t, mcp, swarm, here.name);
+      const task = (host) =>
+        eventually(async () => {
+          const running = await dockerApi(host)('GET', '/containers/json');
+          const { Id, Portainer } = running.find(({ Names }) => Names[0].startsWith(`/${here.name}_db`));
+          return [{ ...host, node: Portainer?.Agent?.NodeName }, Id];
+        });
+      const content = fileOf(
+        [db('volumes: ["data:/data"]'), db('deploy: {mode: global}').replace('db:', 'each:')],
+        VOLUMES,
+      );
+      if (kind === 'git') await here.fromGit({ 'docker-compose.yml': content }, { type: 'swarm' });
+      else await here.ok('stack_deploy', { type: 'swarm', content });
+      await shell(...(await task(socket)), 'echo old > /data/planted');
+      const move = { action: 'migrate', target_environment: swarm.Name };
+      await here.fails('stack_control', { ...move, data: 'copy' }, /any node/);
+      await here.ok('stack_control', { ...move, data: 'leave' });
+      assert.deepEqual(
+        [Object.keys(await here.services()), Object.keys(await there.services()).sort()],
+        [[], ['db', 'each']],
+      );
+      assert.equal((await there.record()).SwarmId, (await dockerApi(swarm)('GET', '/swarm')).ID);
+      const [host, id] = await task(swarm);
+      t.after(() => eventually(() => dockerApi(host)('DELETE', `/volumes/${here.name}_data?force=true`)));
+      await shell(host, id, 'echo precious > /data/planted');
+      await eventually(() => dockerApi(socket)('DELETE', `/volumes/${here.name}_data`));
+      await there.ok('stack_control', { action: 'migrate', target_environment: socket.Name, data: 'copy' });
+      assert.equal(await shell(...(await task(socket)), 'cat /data/planted'), 'precious');
+      assert.deepEqual(await there.services(), {});
+      await here.ok('stack_delete', {});
+      await eventually(() => dockerApi(socket)('DELETE', `/volumes/${here.name}_data`));
+    });
 
   it('Docker: fixed MAC addresses stay', { skip: !(dockerVersion >= 25) && 'Docker is older than 25' }, async (t) => {
     const container = uniqueName('mac');

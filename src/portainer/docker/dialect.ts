@@ -84,6 +84,9 @@ export function completeSummary(summary: ContainerSummary, { State, HostConfig }
   return { ...summary, Status: summary.Status + suffix, HostConfig: { NetworkMode: HostConfig.NetworkMode } };
 }
 
+export const isSubnetTaken = (error: unknown): boolean =>
+  hasStatus(error, 403, 500) && /overlap|subnet \S+ is already used/i.test(error.reason);
+
 const MOST_LISTINGS = 5;
 
 /** With containerd's store, a listing of images fails when any of them is removed meanwhile. */

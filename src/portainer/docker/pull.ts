@@ -169,5 +169,6 @@ function pullAdvice(reason: string, { registry }: ImageReference, hadCredentials
 /** Points the name at the image `id`. A digest or an id cannot be moved, and is left alone. */
 export async function tagImage(engine: Api, id: string, image: string): Promise<void> {
   const { name, tag, digest } = parseImage(image) ?? {};
-  if (name && !digest) await engine.post(route`/images/${id}/tag`, {}, { query: { repo: name, tag } });
+  // Podman's answer is not JSON.
+  if (name && !digest) await engine.request('POST', route`/images/${id}/tag`, { body: {}, query: { repo: name, tag } });
 }

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { after, before, describe, it } from 'node:test';
+import { parseSize } from '../../../src/base/sizes.ts';
 import { bytes } from '../../../src/output/format.ts';
 import {
   api,
@@ -73,17 +74,21 @@ describe('a whole Docker host', hostWide, () => {
         const { text } = await mcp.ok('cleanup', { environment, ...choice });
         const freed = earlier - (await size());
         assert.match(text, new RegExp(`\\(${freed} bytes\\)`));
-        return bytes(freed);
+        return freed;
+      };
+      // The containerd store does not tell the size of a packed layer.
+      const isEstimate = JSON.stringify((await docker('GET', '/info')).DriverStatus).includes('containerd');
+      const assertShown = (pattern, freed) => {
+        const [, shown] = pattern.exec(notes);
+        if (isEstimate) assert.ok(Math.abs(parseSize(shown) / freed - 1) < 0.05, `${shown} shown, ${freed} freed`);
+        else assert.equal(shown, bytes(freed));
       };
       await mcp.ok('cleanup', { environment, include: ['images'], dry_run: true });
       await has(dangling);
-      assert.match(notes, new RegExp(`frees ${await freedBy({})} by default`));
+      assertShown(/frees (\S+) by default/, await freedBy({}));
       await isGone(has(dangling));
       await has(image('moving'));
-      assert.match(
-        notes,
-        new RegExp(`adds: images ${await freedBy({ include: ['images'], volumes: [`${name}_named`] })},`),
-      );
+      assertShown(/adds: images (\S+),/, await freedBy({ include: ['images'], volumes: [`${name}_named`] }));
       for (const tag of ['moving', 'v1', 'v2']) await isGone(has(image(tag)));
       await isGone(docker('GET', `/volumes/${name}_named`));
       for (const kept of [image('stack'), `${name}-built:1`]) await has(kept);

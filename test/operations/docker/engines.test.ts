@@ -3,7 +3,9 @@ import { describe, test } from 'node:test';
 import { clashingPort } from '../../../src/model/docker-engines.ts';
 import { blueprintOf } from '../../../src/operations/containers/blueprint.ts';
 import { creationOf } from '../../../src/operations/containers/recreate.ts';
+import { createNetworkAgain } from '../../../src/operations/stacks/runtime/rebuild.ts';
 import { archiveOf } from '../../../src/portainer/docker/archive.ts';
+import { HttpError } from '../../../src/portainer/failure.ts';
 import { DOCKER } from '../../support/docker-routes.ts';
 import { container, fakeEngine, idOf, shaOf } from '../../support/fake-engine.ts';
 import { environment, reply, serve } from '../../support/fake-portainer.ts';
@@ -140,6 +142,13 @@ describe('Podman', () => {
     );
   });
 
+  test('a container that goes while it is read counts as gone', async (t) => {
+    const vanished = reply(500, { message: 'no container with ID abc found in database: no such container' });
+    const job = made('job', { State: { Status: 'created' } });
+    const { mcp } = await serve(t, podman([job], { [`GET ${DOCKER}/containers/:id/json`]: vanished }));
+    assert.equal((await mcp.ok('container_list')).rows.length, 1);
+  });
+
   test('a secret does not count as unused', async (t) => {
     const secrets = { [`GET ${DOCKER}/secrets`]: [{ ID: 'abc', Spec: { Name: 'key' } }] };
     const { mcp } = await serve(t, podman([], secrets));
@@ -207,6 +216,18 @@ test("a port clash names the host's port in every engine's words", () => {
     'cannot listen on the TCP port: listen tcp4 :8080: bind: address already in use',
   ])
     assert.equal(clashingPort(error), '8080', error);
+});
+
+test('a network that is put back takes another subnet if its own is gone, unless an address is fixed', async () => {
+  const network = { Name: 'shop', IPAM: { Config: [{ Subnet: '172.19.0.0/16' }] } };
+  const taken = new HttpError(403, 'invalid pool request: Pool overlaps with other one', {}, ['', '']);
+  const engine = { post: async (_, body) => (body.IPAM.Config.length > 0 ? Promise.reject(taken) : body) };
+  const on = (shop) => [container('db', { NetworkSettings: { Networks: { shop } } })];
+  assert.deepEqual(await createNetworkAgain(engine, network, on({ IPAMConfig: {} })), {
+    Name: 'shop',
+    IPAM: { Config: [] },
+  });
+  await assert.rejects(createNetworkAgain(engine, network, on({ IPAMConfig: { IPv4Address: '172.19.0.5' } })), taken);
 });
 
 describe("containerd's image store", () => {

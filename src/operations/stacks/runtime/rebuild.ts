@@ -11,6 +11,7 @@ import type { Api } from '../../../portainer/api.ts';
 import type { ArchivedFile } from '../../../portainer/docker/archive.ts';
 import { getFile, putFiles } from '../../../portainer/docker/archive.ts';
 import { containerName } from '../../../portainer/docker/containers.ts';
+import { isSubnetTaken } from '../../../portainer/docker/dialect.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
 import { followStack } from '../../../portainer/docker/objects.ts';
 import { route } from '../../../portainer/route.ts';
@@ -64,7 +65,7 @@ export async function rebuild(
   await project.remove(({ Id }) => remade.has(Id) || !(byId.has(Id) || isStandIn(Id)));
   const remaining = new Set((await networksOf(project)).map(({ Name }) => Name));
   for (const network of built.networks.filter(({ Name }) => !remaining.has(Name)))
-    await followStack(ctx, await docker(ctx, environment).post<Decorated>('/networks/create', network));
+    await followStack(ctx, await createNetworkAgain(docker(ctx, environment), network, built.containers));
 
   const make = async (id: string): Promise<void> => {
     const container = byId.get(id);
@@ -78,6 +79,23 @@ export async function rebuild(
   for (const id of byId.keys()) await make(id);
   const running = new Set(built.containers.filter(({ State }) => State.Running).map(({ Id }) => ids.get(Id) ?? Id));
   await project.control('start', ({ Id }) => running.has(Id));
+}
+
+/** Docker may have given its subnet to another network meanwhile. Any other will do, unless an address is fixed. */
+export async function createNetworkAgain(
+  engine: Api,
+  network: Network,
+  containers: readonly Container[],
+): Promise<Decorated> {
+  try {
+    return await engine.post('/networks/create', network);
+  } catch (error) {
+    const isFixed = containers.some(({ NetworkSettings }) =>
+      Object.values(NetworkSettings?.Networks?.[network.Name]?.IPAMConfig ?? {}).some(Boolean),
+    );
+    if (isFixed || !isSubnetTaken(error)) throw error;
+    return engine.post('/networks/create', { ...network, IPAM: { ...network.IPAM, Config: [] } });
+  }
 }
 
 /** By the id of an old container, the one that stays in its place: our helper made it, or we need it to go on. */
