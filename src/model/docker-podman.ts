@@ -63,6 +63,9 @@ export function hostOnDocker(host: Host): Host {
   const { Annotations, Ulimits, SecurityOpt, CpuQuota, Memory, MemorySwappiness, UsernsMode } = host;
   return {
     ...host,
+    PidMode: host.PidMode === 'private' ? undefined : host.PidMode,
+    UTSMode: host.UTSMode === 'private' ? undefined : host.UTSMode,
+    Devices: host.Devices?.map((device) => ({ ...device, CgroupPermissions: device.CgroupPermissions || 'rwm' })),
     Annotations: Object.fromEntries(Object.entries(Annotations ?? {}).filter(([key]) => !OWN_ANNOTATION.test(key))),
     Ulimits: Ulimits?.map((limit) => ({ ...limit, Name: limit.Name.replace(/^RLIMIT_/, '').toLowerCase() })),
     SecurityOpt: SecurityOpt?.flatMap((option) => option.split(/,(?=label=)/)),

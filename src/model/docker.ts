@@ -118,7 +118,7 @@ export interface Container extends Decorated {
     CapAdd?: string[] | null;
     CapDrop?: string[] | null;
     ReadonlyRootfs?: boolean;
-    Devices?: { PathOnHost: string; PathInContainer: string }[] | null;
+    Devices?: { PathOnHost: string; PathInContainer: string; CgroupPermissions?: string }[] | null;
     Links?: string[] | null;
     ExtraHosts?: string[] | null;
     LogConfig?: { Type: string; Config?: Labels | null };

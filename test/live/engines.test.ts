@@ -76,7 +76,12 @@ describe('other engines', { ...live, concurrency: 3 }, () => {
         assert.match(await listed(kind), new RegExp(`${name}.*${node ?? ''}`, 's'));
 
       await ok('container_update', { container, memory: '64m', cpus: 0.5, add_networks: [name] });
+      // A setting must not bring along the image that has since taken the tag.
+      const { Image: running } = await inspect(host, name);
+      await docker('POST', `/images/${IMAGE}/tag?repo=${image.replace(/:1$/, '')}&tag=1`, {});
       await ok('container_update', { container, set_env: ['A=2'] });
+      assert.equal((await inspect(host, name)).Image, running);
+      await docker('POST', `/images/${running}/tag?repo=${image.replace(/:1$/, '')}&tag=1`, {});
       await ok('container_control', { container, action: 'restart' });
       const { HostConfig, NetworkSettings } = await inspect(host, name);
       assert.deepEqual(
@@ -155,6 +160,15 @@ describe('other engines', { ...live, concurrency: 3 }, () => {
       { environment: podman.Name, container, set_env: ['A=2'] },
       /hides any fixed IP/,
     );
+  });
+
+  it('Podman: a container becomes a stack, with its data', needsPodman, async (t) => {
+    const [stack, from] = [dataStack(t, mcp, podman, 'taken'), uniqueName('plain')];
+    await runContainer(t, podman, from, { Volumes: { '/data': {} } });
+    await shell(podman, from, 'echo precious > /data/planted');
+    await stack.ok('stack_deploy', { from });
+    await dockerApi(podman)('DELETE', `/containers/${from}-before-${stack.name}`);
+    await stack.assertPlanted(from);
   });
 
   it('Swarm: a pull reaches every node, and a service runs on each', needsNodes, async (t) => {

@@ -19,7 +19,12 @@ export function blueprintOf(container: Container, image: Image | undefined): Blu
   const attached = hasOwnNetwork(container.HostConfig) ? Object.entries(container.NetworkSettings?.Networks ?? {}) : [];
   return {
     config: ownConfig(container, image?.Config ?? {}),
-    host: { ...container.HostConfig, ...mountsOf(container) },
+    // Podman reports "oci", which names no runtime.
+    host: {
+      ...container.HostConfig,
+      ...mountsOf(container),
+      ...(isPodmanContainer(container) && { Runtime: undefined }),
+    },
     networks: Object.fromEntries(attached.map(([name, each]) => [name, ownAttachment(container, name, each)])),
   };
 }

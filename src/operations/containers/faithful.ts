@@ -24,7 +24,7 @@ const UNCOPYABLE: Record<Uncopyable, readonly [reason: string, next: string]> = 
 };
 
 export const PODMAN_NOTE =
-  'Podman does not report sysctls, --tz, log and pasta options, or secrets outside /run/secrets: a new container lacks any that it had. Addresses on its own networks are kept, as fixed ones.';
+  'Podman does not report sysctls, device permissions, --tz, log and pasta options, or secrets outside /run/secrets: a new container lacks any that it had. Addresses on its own networks are kept, as fixed ones.';
 
 /** `next` is what would be created. `restated` are the networks whose addresses the caller has given anew. */
 export async function refuseUnfaithful(
@@ -42,7 +42,8 @@ export async function refuseUnfaithful(
     if (part) stop(...UNCOPYABLE[part]);
     const variables = (next.config.Env ?? []).map(splitEnv).filter(([, value]) => value === HIDDEN_SECRET);
     const secrets = [...variables.map(([key]) => key), ...(await mountedSecrets(ctx, environment, container))];
-    if (secrets.length > 0) stop(`uses Podman secrets (${some(secrets)}), which cannot be passed on`, ON_THE_HOST);
+    if (secrets.length > 0)
+      stop(`uses Podman secrets (${some([...new Set(secrets)])}), which cannot be passed on`, ON_THE_HOST);
   }
   if (container.State.Running) return;
   const hidden = (await hiddenAddresses(ctx, environment, container, next)).filter(
@@ -51,7 +52,7 @@ export async function refuseUnfaithful(
   if (hidden.length > 0)
     stop(
       `is stopped, and the engine then hides any fixed IP or MAC address that it has on ${some(hidden)}`,
-      'Start it first. Or name each in add_networks, as name=address for a fixed IP address; it then gets a new MAC address.',
+      "Start it first. Or name each in container_update's add_networks, as name=address for a fixed IP address; it then gets a new MAC address.",
     );
 }
 

@@ -94,11 +94,15 @@ describe('Podman', () => {
   });
 
   test('an address is kept, unless any container may get it after a boot', async (t) => {
+    const MacAddress = '02:00:00:00:00:01';
     for (const [IPAddress, kept] of [['10.88.0.3'], ['10.88.0.50', { IPv4Address: '10.88.0.50' }]]) {
-      const app = made('app', { NetworkSettings: { Networks: { podman: { IPAddress } } } });
+      const app = made('app', {
+        NetworkSettings: { Bridge: '', Networks: { podman: { IPAddress, MacAddress, GwPriority: 0 } } },
+      });
       const { mcp, portainer } = await serve(t, podman([app]));
       await mcp.ok('container_update', { container: 'app', set_env: ['A=1'] });
-      assert.deepEqual(created(portainer).NetworkingConfig.EndpointsConfig.podman.IPAMConfig, kept);
+      const endpoint = created(portainer).NetworkingConfig.EndpointsConfig.podman;
+      assert.deepEqual([endpoint.IPAMConfig, endpoint.MacAddress], [kept, MacAddress]);
     }
   });
 

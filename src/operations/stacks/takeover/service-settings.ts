@@ -51,7 +51,7 @@ export function plainSettings(config: Fields, host: Fields, original: Original, 
     cgroup: unless('CgroupnsMode', defaults.CgroupVersion === '2' ? 'private' : 'host'),
     runtime: unless('Runtime', defaults.DefaultRuntime),
     isolation: unless('Isolation', 'default'),
-    ...limits(host, HostConfig),
+    ...limits(host, original.blueprint.host),
     ...devices(host),
   };
 }

@@ -5,6 +5,7 @@ import { canonicalImage } from '../../../base/image-reference.ts';
 import { servicesOf } from '../../../compose/services.ts';
 import type { Context } from '../../../context.ts';
 import type { ContainerSummary } from '../../../model/docker.ts';
+import { isPodmanContainer } from '../../../model/docker-engines.ts';
 import { COMPOSE_SERVICE } from '../../../model/docker-labels.ts';
 import { some } from '../../../output/format.ts';
 import type { Result } from '../../../output/result.ts';
@@ -17,6 +18,7 @@ import type { Settled } from '../../../toolkit/waiting/containers.ts';
 import { describeSettled, settleContainers } from '../../../toolkit/waiting/containers.ts';
 import { withDiff } from '../../../toolkit/with-diff.ts';
 import { write } from '../../../toolkit/write.ts';
+import { PODMAN_NOTE, refuseUnfaithful } from '../../containers/faithful.ts';
 import { carry } from '../../data/carry.ts';
 import type { Launched } from '../lifecycle/create.ts';
 import { recordLaunch, refuseTakenName, stackAt } from '../lifecycle/create.ts';
@@ -63,7 +65,12 @@ export function takeOver(ctx: Context, origin: Running, args: From): Promise<Res
       if (existing && members.length > 0 && members.every(isDone)) return readRepeated(ctx, existing, args);
       await refuseManaged(ctx, origin, members);
       if (existing) await refuseTakenName(ctx, { environment, name });
-      return planTakeover(ctx, environment, await readScene(ctx, environment, members, all), args);
+      const scene = await readScene(ctx, environment, members, all);
+      for (const { container, blueprint } of scene.originals.filter((each) => isPodmanContainer(each.container))) {
+        await refuseUnfaithful(ctx, environment, container, blueprint);
+        ctx.note(PODMAN_NOTE);
+      }
+      return planTakeover(ctx, environment, scene, args);
     },
     wayBack: () => ({ cannot: 'only by hand, on the host' }),
     preview(plan) {
