@@ -1,6 +1,5 @@
 // Owners of stacks, templates and Docker objects. Portainer calls these resource controls, and has no route that lists them.
 
-import { isDeepStrictEqual } from 'node:util';
 import { refuse } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import { platformOf } from '../../health/environment.ts';
@@ -10,8 +9,7 @@ import type { Environment, ResourceControl } from '../../model/portainer.ts';
 import { some } from '../../output/format.ts';
 import { containerName, listContainers } from '../../portainer/docker/containers.ts';
 import { docker } from '../../portainer/docker/engine.ts';
-import { followStack } from '../../portainer/docker/objects.ts';
-import { hasStatus, orMissing } from '../../portainer/failure.ts';
+import { orMissing } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
 import { locateContainer } from '../../toolkit/locate.ts';
 import { findProjects, hasStackNamed, type Located, type Project, pickStack, stacksIn } from '../stacks/find.ts';
@@ -123,24 +121,6 @@ function dockerOwned(ctx: Context, environment: Environment, kind: string, objec
     resourceId: id,
     readControl: async () => (await docker(ctx, environment, object).get<Decorated>(path)).Portainer?.ResourceControl,
   };
-}
-
-/** Gives a new Docker object the owners of the one that it replaces. Portainer makes it private to its creator. */
-export async function copyOwners(
-  ctx: Context,
-  environment: Environment,
-  kind: string,
-  old: DockerObject,
-  created: DockerObject,
-): Promise<void> {
-  const control: Control | undefined = old.Portainer?.ResourceControl;
-  if (!control || control.Type === STACK) return followStack(ctx, created);
-  const [entries, target] = [entriesIn(control), guarded(ctx, dockerOwned(ctx, environment, kind, created))];
-  if (isDeepStrictEqual(entries, target.entries)) return;
-  await target.send(entries, target.entries).catch((error: unknown) => {
-    if (!hasStatus(error, 403)) throw error;
-    ctx.note(`The ${kind} is now private to this key's user: only an administrator may give it its earlier owners.`);
-  });
 }
 
 const ownedContainer = (ctx: Context, environment: Environment, container: ContainerSummary): Owned =>

@@ -1,18 +1,15 @@
 // Creating a container like an existing one. Portainer's own route for this drops anonymous volumes.
 
-import { isDeepStrictEqual } from 'node:util';
-import { messageOf, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import type { Container, Decorated } from '../../model/docker.ts';
 import { isPodmanContainer, takesAllNetworksAtOnce } from '../../model/docker-engines.ts';
 import { asOnDocker, PODMAN_NETWORK } from '../../model/docker-podman.ts';
-import type { Environment, ResourceControl } from '../../model/portainer.ts';
-import { ownersOf } from '../../model/portainer.ts';
+import type { Environment } from '../../model/portainer.ts';
 import type { Api } from '../../portainer/api.ts';
 import { containerCount } from '../../portainer/docker/dialect.ts';
 import { docker } from '../../portainer/docker/engine.ts';
+import { copyOwners } from '../../portainer/docker/owners.ts';
 import { inspectImage, tagImage } from '../../portainer/docker/pull.ts';
-import { hasStatus, orMissing } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
 import { type Blueprint, blueprintOf, hasOwnNetwork } from './blueprint.ts';
 import { assertSettingsTook } from './faithful.ts';
@@ -58,7 +55,7 @@ export async function createLike(
     }
     if (isPodmanContainer(original))
       assertSettingsTook(blueprint, await engine.get<Container>(route`/containers/${created.Id}/json`));
-    await copyOwners(ctx, original, created);
+    await copyOwners(ctx, { ...original, kind: 'container', name: original.Name.slice(1) }, created);
     return created.Id;
   } catch (error) {
     await engine.delete(route`/containers/${created.Id}`).catch(() => {});
@@ -116,28 +113,5 @@ async function withTag<T>(
     return await work();
   } finally {
     if (holderId) await tagImage(engine, holderId, image);
-  }
-}
-
-/** Portainer makes every new container private to its creator. */
-export async function copyOwners(
-  ctx: Context,
-  original: Pick<Container, 'Id' | 'Name' | 'Portainer'>,
-  created: Decorated,
-): Promise<void> {
-  const given = created.Portainer?.ResourceControl;
-  const wanted: (ResourceControl & { ResourceId?: string }) | undefined = original.Portainer?.ResourceControl;
-  if (!given) return;
-  const path = route`/resource_controls/${given.Id}`;
-  const isInherited = wanted?.ResourceId !== original.Id;
-  try {
-    if (!wanted || isInherited) await orMissing(ctx.portainer.delete(path), 403);
-    else if (!isDeepStrictEqual(ownersOf(wanted), ownersOf(given))) await ctx.portainer.put(path, ownersOf(wanted));
-  } catch (error) {
-    if (!hasStatus(error, 403)) throw error;
-    toolError(
-      `This user may not give the new one the same owners as ${original.Name.slice(1)}. ${messageOf(error)}`,
-      'Ask a Portainer administrator to make the change.',
-    );
   }
 }

@@ -7,11 +7,11 @@ import type { Environment } from '../../model/portainer.ts';
 import { type Result, text } from '../../output/result.ts';
 import { docker } from '../../portainer/docker/engine.ts';
 import { listVolumes } from '../../portainer/docker/objects.ts';
+import { copyOwners } from '../../portainer/docker/owners.ts';
 import { registryAuth } from '../../portainer/docker/pull.ts';
 import { serviceLocks } from '../../toolkit/locks.ts';
 import { convergeServices, describeService } from '../../toolkit/waiting/services.ts';
 import { write } from '../../toolkit/write.ts';
-import { copyOwners } from '../containers/recreate.ts';
 
 export function bringBackService(ctx: Context, environment: Environment, earlier: Service): Promise<Result> {
   const { ID, Spec, Portainer } = earlier;
@@ -36,7 +36,7 @@ export function bringBackService(ctx: Context, environment: Environment, earlier
       const reference = parseImage(Image);
       const headers = reference && (await registryAuth(ctx, environment, reference));
       const made = await docker(ctx, environment).post<Decorated>('/services/create', Spec, { headers });
-      await copyOwners(ctx, { Id: ID, Name: `/${Spec.Name}`, Portainer }, made);
+      await copyOwners(ctx, { Id: ID, kind: 'service', name: Spec.Name, Portainer }, made);
       const now = await convergeServices(ctx, environment, (each) => each.Spec.Name === Spec.Name);
       return text(
         [`Made the service ${Spec.Name} again on ${environment.Name}.`, ...now.map(describeService)].join('\n'),

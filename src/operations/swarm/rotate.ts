@@ -8,13 +8,13 @@ import { STANDS_IN_FOR } from '../../model/docker-labels.ts';
 import { some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { docker } from '../../portainer/docker/engine.ts';
+import { copyOwners } from '../../portainer/docker/owners.ts';
 import { judgeServices, sendSpec } from '../../portainer/docker/swarm.ts';
 import { LostReply, orMissing } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
 import { lock, serviceLocks } from '../../toolkit/locks.ts';
 import { describeService } from '../../toolkit/waiting/services.ts';
 import { write } from '../../toolkit/write.ts';
-import { copyOwners } from '../access/ownership.ts';
 import { type LabelChange, mergeLabels } from './nodes.ts';
 import { planRollOut, readService, rollOut } from './roll-out.ts';
 import { checkRotation, readVersions, type Subject, usesAny, type Versions } from './rotation-plan.ts';
@@ -117,17 +117,18 @@ class Rotation {
       Labels,
       Data: Buffer.from(content).toString('base64'),
     });
-    const created = await engine.get<SwarmFile>(route`/${kind}s/${Name}`);
-    await copyOwners(this.ctx, environment, kind, model, created);
-    return created;
+    return engine.get<SwarmFile>(route`/${kind}s/${Name}`);
   }
 
   private async remove({ ID }: SwarmFile): Promise<void> {
     await orMissing(docker(this.ctx, this.subject.environment).delete(route`/${this.subject.kind}s/${ID}`));
   }
 
+  /** Gives `to` the owners and the users of `from`. */
   private async moveAll(from: readonly SwarmFile[], to: SwarmFile): Promise<void> {
-    const { kind } = this.subject;
+    const { kind, name } = this.subject;
+    const { model } = this.wanted;
+    await copyOwners(this.ctx, { ...model, Id: model.ID, kind, name }, to);
     const edit: ContainerEdit = (container) => {
       const uses = usesOf(container, kind).map((use) =>
         from.some(({ ID }) => ID === use.id) ? { ...use, id: to.ID, name: to.Spec.Name } : use,

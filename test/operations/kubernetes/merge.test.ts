@@ -47,7 +47,9 @@ describe('merging a manifest into a stored object', () => {
       { name: 'dns', port: 53, protocol: 'UDP' },
     ];
     const ports = (port) => merged('Service', { ports: [http, dns] }, { ports: [port] }).spec.ports;
-    assert.deepEqual(ports({ name: 'http', port: 81 }), [{ name: 'http', port: 81, nodePort: 30080 }, dns]);
+    assert.deepEqual(ports({ name: 'http', port: 81 }), [{ ...http, port: 81 }, dns]);
+    const whole = { selector: { app: 'a' }, ports: [{ name: 'web', port: 90 }] };
+    assert.deepEqual(merged('Service', { ports: [http] }, whole).spec.ports, [{ ...whole.ports[0], nodePort: 30080 }]);
     assert.deepEqual(ports({ name: 'tcp', port: 53 }), [http, dns, { name: 'tcp', port: 53 }]);
   });
 

@@ -40,8 +40,10 @@ const secretsOf = (state, namespace, name) =>
     (each) => isRevision(each) && (!name || each.metadata.labels.name === name),
   );
 
+/** The world in the journal's fixture holds plain JSON. */
 function releaseIn({ metadata, data }) {
-  const release = JSON.parse(gunzipSync(Buffer.from(atob(data.release), 'base64')));
+  const stored = atob(data.release);
+  const release = JSON.parse(stored.startsWith('{') ? stored : gunzipSync(Buffer.from(stored, 'base64')));
   return { ...release, info: { status: metadata.labels.status, last_deployed: metadata.creationTimestamp } };
 }
 

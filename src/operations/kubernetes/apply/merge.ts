@@ -136,7 +136,7 @@ class Merge {
     const pairs = this.pair(sent, stored, keys, path);
     const merged = sent.map((item, index) => {
       const old = stored[pairs[index] ?? -1];
-      const isMoved = identity(old, keys) !== identity(item, keys);
+      const isMoved = this.isWholeService() && identity(old, keys) !== identity(item, keys);
       return this.value(item, isMoved ? withoutDefaultTarget(old) : old, placeOf(old ?? item));
     });
     const [taken, named] = [new Set(pairs), new Set(sent.map((item) => identity(item, keys)))];
@@ -153,14 +153,17 @@ class Merge {
     return [...left, ...placed].sort(([a], [b]) => a - b).map(([, item]) => item);
   }
 
+  private isWholeService(): boolean {
+    return this.live.kind === 'Service' && own(this.sent.spec, 'selector') != null;
+  }
+
   /** Where each sent item is stored. */
   private pair(sent: unknown[], stored: unknown[], keys: Keys, path: readonly string[]): (number | undefined)[] {
     const places = groupBy(stored.keys(), (at) => identity(stored[at], keys));
     const pairs = sent.map((item) => places.get(identity(item, keys))?.shift());
     if (path.at(-1) !== 'ports') return pairs;
-    const isService = this.live.kind === 'Service';
-    const isOnly = isService && sent.length === 1 && stored.length === 1;
-    const isWhole = isService && own(this.sent.spec, 'selector') != null;
+    const isOnly = this.live.kind === 'Service' && sent.length === 1 && stored.length === 1;
+    const isWhole = this.isWholeService();
     const free = new Set([...places.values()].flat());
     // Names decide first, so that a likeness takes no port that another has by name.
     for (const mayGuess of [false, true]) {
@@ -181,7 +184,7 @@ function isWholeSelector(sent: Record<string, unknown>, { path }: Place): boolea
   return /^(s|\w+S)elector$/.test(path.at(-1) ?? '') && !hasNull(sent) && !hasNull(sent.matchLabels);
 }
 
-/** A target that only repeats the port's number follows it to the new one. */
+/** In a whole Service, a target that only repeats the port's number follows it to the new one. */
 function withoutDefaultTarget(port: unknown): unknown {
   return isRecord(port) && port.targetPort === port.port ? { ...port, targetPort: undefined } : port;
 }

@@ -33,7 +33,7 @@ export function isRenumbered(sent: unknown, stored: unknown, isOnly: boolean, is
     identity(port, [own(port, 'targetPort') ? 'targetPort' : 'port', 'protocol']);
   const [name, storedName] = [own(sent, 'name'), own(stored, 'name')];
   if (name && name === storedName) return true;
-  if (isOnly && !name) return true;
+  if (isOnly && (!name || isWholeService)) return true;
   return isWholeService && (!storedName || target(sent) === target(stored));
 }
 
