@@ -27,6 +27,7 @@ import * as proxy from './modules/proxy.ts';
 import * as registries from './modules/registries.ts';
 import * as settings from './modules/settings.ts';
 import * as stacks from './modules/stacks.ts';
+import * as stats from './modules/stats.ts';
 import * as swarm from './modules/swarm.ts';
 import * as system from './modules/system.ts';
 import * as tags from './modules/tags.ts';
@@ -57,6 +58,7 @@ export const MODULES: readonly Module[] = [
   [exec.register, 'EXEC'],
   [files.register, 'FILES'],
   [containers.register, 'DOCKER'],
+  [stats.register, 'DOCKER', 'KUBERNETES'],
   [docker.register, 'DOCKER'],
   [swarm.register, 'DOCKER'],
   [data.register, 'DOCKER'],

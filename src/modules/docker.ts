@@ -1,6 +1,5 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
-import { containerStats, SORTS } from '../operations/containers/stats.ts';
 import { cleanUp, diskUsage } from '../operations/docker/cleanup.ts';
 import { INCLUDES } from '../operations/docker/cleanup-plan.ts';
 import { listObjects } from '../operations/docker/list.ts';
@@ -24,24 +23,6 @@ const KINDS = [
 ] as const;
 
 export function register(server: ToolServer, ctx: Context): void {
-  server.registerTool(
-    'container_stats',
-    {
-      title: 'Container stats',
-      description:
-        'Memory, CPU, network and disk use of running containers, highest first, against the host. On a cluster: against requests and nodes.',
-      effect: 'read',
-      input: {
-        environment: optional,
-        namespace: optional,
-        container: optional,
-        stack: optional,
-        sort: z.enum(SORTS).optional().describe('Also shows only that'),
-      },
-    },
-    (args) => containerStats(ctx, args),
-  );
-
   server.registerTool(
     'docker_list',
     {

@@ -2,8 +2,9 @@
 // list, of which two have failed, and one stack. Every reply takes 50 ms. Each figure is one first call of a new server.
 import assert from 'node:assert/strict';
 import { setTimeout as delay } from 'node:timers/promises';
+import { clusterRoutes, NO_STACKS } from '../operations/fleet/builders.ts';
 import { startBundle } from '../support/client.ts';
-import { fakePortainer, fixture, fixtureBytes, reply } from '../support/fake-portainer.ts';
+import { environment, fakePortainer, fixture, fixtureBytes, reply } from '../support/fake-portainer.ts';
 import { memory, report, timed, tokens } from './measure.ts';
 
 const LATENCY_MS = 50;
@@ -25,6 +26,8 @@ const file = bytes({
   StackFileContent: 'services:\n  web:\n    image: app:1\n    environment:\n      TZ: ${TZ:-UTC}\n',
 });
 
+const pageOf = (all, query) => all.slice(query.get('start') - 1).slice(0, query.get('limit'));
+
 async function run(count, hanging, tool, args) {
   const environments = Array.from({ length: count }, (_, index) => ({
     ...agent,
@@ -32,7 +35,7 @@ async function run(count, hanging, tool, args) {
     Name: `site-${index + 1}`,
   }));
   const routes = {
-    'GET /endpoints': ({ query }) => environments.slice(query.get('start') - 1).slice(0, query.get('limit')),
+    'GET /endpoints': ({ query }) => pageOf(environments, query),
     'GET /stacks': () => environments.map(({ Id }) => ({ Id, Name: 'shop', Type: 2, EndpointId: Id, Status: 1 })),
     'GET /stacks/:stack/file': () => file,
     'GET /users/me': () => ({ Id: 1, Role: 1 }),
@@ -78,3 +81,24 @@ for (const [tool, args] of [
 const byVariable = await run(200, 0, 'fleet_search', { query: 'PATH', limit: 2 });
 report('fleet_search by variable name, 200 environments', byVariable.seconds, 's');
 report('fleet_search by variable name, 200 environments, peak memory', byVariable.peak, 'MiB');
+
+// The same number of clusters, each with the recorded pods and Deployments, of which five have failed.
+const cluster = clusterRoutes(
+  Object.fromEntries(['pods', 'deployments'].map((kind) => [kind, fixture(`k8s-1.34/${kind}.json`).items])),
+);
+const clusters = Array.from({ length: 200 }, (_, index) => environment(index + 1, `site-${index + 1}`, { Type: 6 }));
+const routes = Object.entries({
+  ...NO_STACKS,
+  ...cluster,
+  'GET /endpoints': ({ query }) => pageOf(clusters, query),
+}).map(([key, answer]) => [
+  key,
+  (request) => delay(LATENCY_MS).then(() => (typeof answer === 'function' ? answer(request) : answer)),
+]);
+const portainer = await fakePortainer(Object.fromEntries(routes));
+const mcp = await startBundle({ PORTAINER_URL: portainer.url });
+const ms = await timed(async () => assert.match((await mcp.ok('diagnose')).text, /site-1, .*deployment\/crash\t/));
+report('diagnose, 200 clusters', ms / 1000, 's', { most: 3 });
+report('diagnose, 200 clusters, requests', portainer.requests.length, 'requests');
+await mcp.close();
+portainer.close();

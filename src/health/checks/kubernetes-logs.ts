@@ -16,9 +16,11 @@ type Reading = (lines: readonly string[], workload: WorkloadFacts, cluster: Clus
 const DENIAL =
   /User \\?"system:serviceaccount:([\w-]+):([\w.-]+)\\?" cannot (\w+) resource \\?"([\w/.-]+)\\?"(?: in API group \\?"[\w.-]*\\?" (in the namespace \\?"[\w-]+|at the cluster scope))?/;
 const NO_ANSWER = /timed? ?out|no response|connection\b.{0,60}fail|waiting for|can't find|NXDOMAIN|upstream/i;
-const MISSING_PATH = /no such file|ENOENT|not found|does not exist|can(no|')t (find|open)/i;
+const MISSING_PATH = /no such file|ENOENT|(file|directory).{0,200}(not found|does not exist)|can(no|')t open/i;
 const NO_PERMISSION = /permission denied|EACCES|operation not permitted/i;
 const ANY_PATH = /(?<![\w:/.])\/[\w.-]+(?:\/[\w.-]+)*/g;
+
+const isNoAnswer = (line: string): boolean => CANNOT_CONNECT.test(line) || NO_ANSWER.test(line);
 
 function grantsOf(account: string, namespace: string, { inventory }: ClusterFacts): string | undefined {
   if (!inventory.isRead(ROLE_BINDINGS)) return undefined;
@@ -49,7 +51,7 @@ const deniedByRbac: Reading = (lines, _, cluster) => {
 };
 
 const unreachablePeer: Reading = (lines, workload, cluster) => {
-  const complaints = lines.filter((line) => CANNOT_CONNECT.test(line) || NO_ANSWER.test(line));
+  const complaints = lines.filter(isNoAnswer);
   if (complaints.length === 0) return undefined;
   const logged = addressesInLog(complaints);
   const words = new Set(complaints.flatMap((line) => line.toLowerCase().split(/[^\w.-]+/)));
@@ -106,11 +108,13 @@ const wrongMount: Reading = (lines, { spec, running }) => {
 /** The cause, where the log and the cluster together say more than the log alone. */
 export const causeInLog: Reading = (lines, workload, cluster) => {
   const newestFirst = lines.toReversed();
-  for (const read of [deniedByRbac, unreachablePeer, wrongMount]) {
-    const cause = read(newestFirst, workload, cluster);
-    if (cause) return cause;
-  }
-  return undefined;
+  // What came before the last line with a known meaning may be long over.
+  const latest = newestFirst.slice(0, newestFirst.findIndex(programCause) + 1 || undefined);
+  return (
+    deniedByRbac(newestFirst, workload, cluster) ??
+    unreachablePeer(latest.some(isNoAnswer) ? newestFirst : [], workload, cluster) ??
+    wrongMount(latest, workload, cluster)
+  );
 };
 
 const REPEATED = 3;
@@ -119,7 +123,7 @@ const REPEATED = 3;
 export const failingInLog: Check<WorkloadFacts, ClusterFacts> = (workload, cluster) => {
   const { subject, running } = workload;
   const log = cluster.logOf(workload) ?? [];
-  const denials = log.filter(({ text }) => DENIAL.test(text));
+  const denials = log.filter(({ text }) => DENIAL.exec(text)?.[2] === (running?.spec.serviceAccountName ?? 'default'));
   const isDenied = denials.length > 0 && log.slice(-REPEATED).some((line) => denials.includes(line));
   const complaint = isDenied
     ? { text: denials.at(-1)?.text ?? '', count: denials.length, at: Date.parse(denials.at(-1)?.time ?? '') }

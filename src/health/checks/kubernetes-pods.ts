@@ -2,7 +2,7 @@
 
 import type { ContainerStatus } from '../../model/kubernetes.ts';
 import { CONFIG_MAPS, SECRETS } from '../../model/kubernetes-kinds.ts';
-import type { DataOutline } from '../../model/kubernetes-sources.ts';
+import { type DataOutline, sourcesOf } from '../../model/kubernetes-sources.ts';
 import { plural } from '../../output/format.ts';
 import { CRASH_LOOP_RESTARTS } from '../container.ts';
 import { containersOf, isOlder, statusesOf } from '../kubernetes.ts';
@@ -133,6 +133,19 @@ const refusedAsRoot: PodCheck = (facts) => {
   };
 };
 
+const notText: PodCheck = (facts) => {
+  const { reason = '', container } = facts.verdict;
+  const secrets = sourcesOf(facts.pod.spec).filter(
+    (each) => each.resource === SECRETS && each.way === 'variables' && each.container === container,
+  );
+  if (secrets.length === 0 || !/invalid UTF-8|nul byte/i.test(reason)) return undefined;
+  return {
+    problem: 'a variable is not text',
+    evidence: [which(facts), reason],
+    cause: `a value in the Secret ${[...new Set(secrets.map(({ name }) => name))].join(' or ')} is binary, as when plain text is put under data without base64`,
+  };
+};
+
 const crash: PodCheck = (facts, events) => {
   const { pod, verdict } = facts;
   const status = statusOf(facts);
@@ -245,6 +258,7 @@ const POD_CHECKS = [
   imagePull,
   missingConfig,
   refusedAsRoot,
+  notText,
   crash,
   failingProbe,
   slowInit,

@@ -57,11 +57,7 @@ const listing = async (visit: Visit, resource: Resource): Promise<Listing> => ({
 });
 
 export function listUsual(visit: Visit): Promise<Listing[]> {
-  const own = [INGRESSES, CLAIMS, AUTOSCALERS, BUDGETS, ...(isWhole(visit) ? [NODES, NAMESPACES] : [])];
-  return Promise.all([
-    ...own.map((each) => listing(visit, each)),
-    ...(isWhole(visit) ? [] : [hint(visit, NAMESPACES)]),
-  ]);
+  return Promise.all([INGRESSES, CLAIMS, ...(isWhole(visit) ? [NODES] : [])].map((each) => listing(visit, each)));
 }
 
 /** The kinds that matter only once something points to them. */
@@ -130,7 +126,8 @@ export async function lookClosely(visit: Visit): Promise<CloseLook> {
     Promise.all([
       Promise.all([
         ...[SECRETS, CONFIG_MAPS, SERVICE_ACCOUNTS].map((each) => list(each, outlineOf, METADATA_ONLY)),
-        ...[NETWORK_POLICIES, ROLES, ROLE_BINDINGS, ...(isWhole(visit) ? WEBHOOKS : [])].map((each) =>
+        ...(isWhole(visit) ? [] : [hint(visit, NAMESPACES)]),
+...[AUTOSCALERS, BUDGETS, NETWORK_POLICIES, ROLES, ROLE_BINDINGS, ...(isWhole(visit) ? [NAMESPACES, ...WEBHOOKS] : [])].map((each) =>
           list(each, withoutManagedFields),
         ),
       ]),

@@ -74,7 +74,7 @@ const planFor = (ctx: Context, scope: Scope, name: string | undefined): Plan => 
 function noteShallowLook(ctx: Context, { closeLooks }: Plan): void {
   if (closeLooks.wasWithheld)
     ctx.note(
-      'Not checked, with so many hosts: the settings and logs of what looks well; on clusters also references, NetworkPolicies and custom kinds. Name an environment for those.',
+      'Not checked, with so many hosts: the settings and logs of what looks well; on clusters also references, policies, autoscalers, namespaces and custom kinds. Name an environment for those.',
     );
 }
 

@@ -331,6 +331,11 @@ describe('diagnose on Kubernetes, of what runs', () => {
         waiter,
         app('denied', { ready: 0, state: crashing() }),
         app('login', { ready: 0, state: crashing() }),
+        app('garbled', {
+          ready: 0,
+          main: { envFrom: [{ secretRef: { name: 'db', optional: true } }] },
+          state: waiting('CreateContainerError', 'string field contains invalid UTF-8'),
+        }),
         app('root', {
           ready: 0,
           state: waiting('CreateContainerConfigError', 'container has runAsNonRoot and image will run as root'),
@@ -365,6 +370,8 @@ describe('diagnose on Kubernetes, of what runs', () => {
         'init container does not finish | its command names queue, and the Service queue does not exist in prod',
       'deployment/denied':
         'crash loop | RBAC does not let its service account agent list pods in the namespace prod; in prod it has only the Role reader (get on pods)',
+      'deployment/garbled':
+        'a variable is not text | a value in the Secret db is binary, as when plain text is put under data without base64',
       'deployment/login': 'crash loop | its credentials are rejected',
       'deployment/root':
         'may not run as root | runAsNonRoot is set, and it would run as root; set another runAsUser, or use an image that does',
@@ -486,6 +493,6 @@ describe('diagnose on Kubernetes, of what runs', () => {
     const clusters = Array.from({ length: 12 }, (_, index) => environment(index + 1, `k${index}`, { Type: 5 }));
     const { mcp, portainer } = await serveCluster(t, running(app('web')), { 'GET /endpoints': clusters });
     assert.match((await mcp.ok('diagnose')).notes, /Not checked, with so many.*custom kinds/);
-    assert.ok(portainer.requests.filter(({ path }) => path.startsWith('/endpoints/1/')).length <= 16);
+    assert.ok(portainer.requests.filter(({ path }) => path.startsWith('/endpoints/1/')).length <= 13);
   });
 });

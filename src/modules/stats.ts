@@ -1,0 +1,25 @@
+import * as z from 'zod';
+import type { Context } from '../context.ts';
+import { containerStats, SORTS } from '../operations/containers/stats.ts';
+import { optional } from '../tool/inputs.ts';
+import type { ToolServer } from '../tool/types.ts';
+
+export function register(server: ToolServer, ctx: Context): void {
+  server.registerTool(
+    'container_stats',
+    {
+      title: 'Container stats',
+      description:
+        'Memory, CPU, network and disk use of running containers, highest first, against the host. On a cluster: against requests and nodes.',
+      effect: 'read',
+      input: {
+        environment: optional,
+        namespace: optional,
+        container: optional,
+        stack: optional,
+        sort: z.enum(SORTS).optional().describe('Also shows only that'),
+      },
+    },
+    (args) => containerStats(ctx, args),
+  );
+}
