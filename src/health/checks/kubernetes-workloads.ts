@@ -170,7 +170,9 @@ const stalled: WorkloadCheck = (workload, cluster) => {
         pods[0] && `pod ${pods[0].verdict.state}, created ${ago(pods[0].pod.metadata.creationTimestamp)}`,
         pods[0]?.verdict.reason,
       ],
-      cause: workload.spec.readinessGates?.length ? 'it may wait for the controller behind its readiness gate' : 'it may still be starting',
+      cause: workload.spec.readinessGates?.length
+        ? 'it may wait for the controller behind its readiness gate'
+        : 'it may still be starting',
     });
   return findingOf(workload, cluster, {
     problem: verdict.state === 'Terminating' ? 'deletion stuck' : 'rollout stuck',

@@ -127,9 +127,14 @@ export async function lookClosely(visit: Visit): Promise<CloseLook> {
       Promise.all([
         ...[SECRETS, CONFIG_MAPS, SERVICE_ACCOUNTS].map((each) => list(each, outlineOf, METADATA_ONLY)),
         ...(isWhole(visit) ? [] : [hint(visit, NAMESPACES)]),
-...[AUTOSCALERS, BUDGETS, NETWORK_POLICIES, ROLES, ROLE_BINDINGS, ...(isWhole(visit) ? [NAMESPACES, ...WEBHOOKS] : [])].map((each) =>
-          list(each, withoutManagedFields),
-        ),
+        ...[
+          AUTOSCALERS,
+          BUDGETS,
+          NETWORK_POLICIES,
+          ROLES,
+          ROLE_BINDINGS,
+          ...(isWhole(visit) ? [NAMESPACES, ...WEBHOOKS] : []),
+        ].map((each) => list(each, withoutManagedFields)),
       ]),
       listCustom(),
       isWhole(visit)
