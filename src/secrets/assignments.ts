@@ -21,8 +21,12 @@ const BRACKET = /\\{0,3}["']?\]?[ \t]{0,80}(?:=>|[=:])[ \t]{0,80}(?=\[(?!REDACTE
 const DEFINE = /["'], {0,40}(?=["'])/y;
 /** The rest of {"name":"DB_PASSWORD","value":…}, which Kubernetes quotes in its errors. */
 const PAIRED_VALUE = /\\{0,3}",\s{0,80}\\{0,3}"[vV]alue\\{0,3}": ?/y;
+/** Erlang's {name, <<"value">>}. */
+const TUPLE = /, {0,40}(?:<<)?(?=")/y;
 const SPACES = /[ \t]{1,80}(?:is:? )?/y;
 const AUTH_SCHEME = /(?:Bearer|Basic|Token|Digest|Negotiate|ApiKey|Bot) +/iy;
+/** Many a service has a scheme of its own. */
+const ANY_SCHEME = /[A-Z][\w-]{2,30} +(?=[\w+/=.:-]{0,60}\d)(?=[\w+/=.:-]{12})/y;
 const BEARER = /Bearer +/y;
 const QUOTE = /\\{0,3}["'`]/y;
 /** Ends at a space, or where the next field of compact JSON or of a connection string starts. */
@@ -33,6 +37,7 @@ const APP_PASSWORD = /[a-z]{4}(?: [a-z]{4}){3}(?=[\r\n]|$)/y;
 /** A whole line of `env`, or of a file that is read like one. */
 const PASSPHRASE = /[^\s[]+(?: [A-Za-z\d!?]+){1,24}(?=[\r\n]|$)/y;
 const LINE_START = /(?<=^|\n)/y;
+const LAST_QUOTED = /(["'])[^"'\n]{1,300}\1;?(?=\r?\n|$)/y;
 const LINE = /[^\r\n]*/y;
 /** Up to a comment or the next assignment. */
 const MORE_WORDS = /(?: [^\s#;=]+(?![^\s#;]| =)){0,20}/y;
@@ -107,6 +112,8 @@ function candidateOf(text: string, name: Name): Span | undefined {
   if (paired !== undefined) return delimitedAt(text, name.end + paired.length);
   if (comma !== undefined && defined) return delimitedAt(text, name.end + comma.length);
   if (comma !== undefined) return name.text.startsWith('--') ? argumentAt(text, name.end + comma.length) : undefined;
+  const inTuple = text[name.start - 1] === '{' ? matchAt(TUPLE, text, name.end) : undefined;
+  if (inTuple !== undefined) return delimitedAt(text, name.end + inTuple.length);
   const spaces = matchAt(SPACES, text, name.end);
   if (spaces === undefined) return undefined;
   return directiveValue(text, name, name.end + spaces.length) ?? spacedValue(text, name, name.end + spaces.length);
@@ -122,7 +129,8 @@ function assignedValue(text: string, name: Name, separator: string): Span | unde
   // `password= user=bob` sets none.
   if (separator === '= ' && matchAt(NEXT_KEY, text, name.end + 1)) return undefined;
   const opening = name.end + separator.length;
-  const scheme = matchAt(/authorization$/i.test(name.text) ? AUTH_SCHEME : BEARER, text, opening) ?? '';
+  const schemes = /authorization$/i.test(name.text) ? [AUTH_SCHEME, ANY_SCHEME] : [BEARER];
+  const scheme = schemes.map((each) => matchAt(each, text, opening)).find(Boolean) ?? '';
   const at = opening + scheme.length;
   const delimited = delimitedAt(text, at);
   if (delimited)
@@ -190,7 +198,9 @@ function directiveValue(text: string, name: Name, at: number): Span | undefined 
   if (quote && matchAt(/[ \t]{0,80}(?:$|[\r\n;#])/y, text, span[1] + quote.length) === undefined) return undefined;
   // After a plain word it may be a sentence, such as "Token refreshed", and after any name a row of a table.
   const isDirective = /[a-z][_A-Z-]/.test(name.text) || /^\s/.test(text.charAt(name.start - 1).replace('\n', ''));
-  return isOpaque(value) || (isDirective && (name.secrecy === 'password' || name.text.includes('_')))
+  const isSetting =
+    name.text === 'password' && !/(?:ed|ing|ion|s|mismatch|reset|change|prompt|policy|[.:!?])$/.test(value);
+  return isOpaque(value) || isSetting || (isDirective && (name.secrecy === 'password' || name.text.includes('_')))
     ? span
     : undefined;
 }
@@ -201,12 +211,25 @@ function spacedValue(text: string, name: Name, at: number): Span | undefined {
     const span = argumentAt(text, at);
     return span && !/^(?:or|and|is|to|for|flag|option|must|via)$/.test(text.slice(...span)) ? span : undefined;
   }
-  if (name.secrecy !== 'password' || name.text.endsWith('.') || text[name.start - 1] === '/') return undefined;
+  // After `secret` or `key`, quotes hold a name as often as not.
+  const isQuoted = matchAt(QUOTE, text, at) !== undefined && /(?:psk|[a-z][_-]?(?:key|token))$/i.test(name.text);
+  if (
+    (name.secrecy !== 'password' && !(isQuoted && matchAt(LAST_QUOTED, text, at))) ||
+    name.text.endsWith('.') ||
+    text[name.start - 1] === '/'
+  )
+    return undefined;
   const delimited = delimitedAt(text, at);
   if (delimited) return /^\s/.test(text.charAt(delimited[0])) ? undefined : delimited;
   const word = wordAt(text, at);
   const value = text.slice(...word).replaceAll(MASK, '');
-  return looksRandom(value) && !/^[([<]|^[a-z_]+=|^\w+=[^=]|:$/.test(value) ? word : undefined;
+  // A keyword of a configuration line, such as HAProxy's insecure-password.
+  const isKeyword =
+    /^[a-z]+[_-]password$/.test(name.text) &&
+    text[name.start - 1] === ' ' &&
+    matchAt(LINE, text, word[1]) === '' &&
+    !PROSE.test(value);
+  return (isKeyword || looksRandom(value)) && !/^[([<]|^[a-z_]+=|^\w+=[^=]|:$/.test(value) ? word : undefined;
 }
 
 function argumentAt(text: string, at: number): Span | undefined {

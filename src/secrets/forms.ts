@@ -20,6 +20,7 @@ const TOKEN = anyOf(
     // Password hashes, as in a proxy's basic-auth label. Compose doubles each dollar.
     /\$\$?(?:apr1|2[abxy]|argon2i?d?|[1567]|g?y|scrypt|pbkdf2[\w-]{0,8}|BALLOON-SHA256)\$[\w./$=,+-]{20,}/,
     /(?:\{(?:S?SHA(?:256|512)?|S?MD5|CRYPT|PBKDF2[\w-]{0,8})\}|\b(?:pbkdf2[_:]sha\d{1,3}[$:]|SCRAM-SHA-256\$))[\w./$=+:-]{8,}/,
+    /-pbkdf2-[\da-f]{40},[\da-f]{32}/,
     // A Telegram bot's token.
     /\b\d{8,10}:AA[\w-]{30,}/,
     // A bcrypt hash in base64, as Caddy takes it.

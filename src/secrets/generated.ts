@@ -22,9 +22,9 @@ const HEX = /^(?:0x)?(?:[\da-f]+|[\dA-F]+)$/;
 const UUID = /^[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}$/i;
 /** Swarm's ids and ULIDs. */
 const KNOWN_ID = /^(?:[\da-z]{25}|0[\dA-HJKMNP-TV-Z]{25})$/;
-/** A trace header, an SSH or age public key, a certificate in DER, a package's integrity, and a picture. */
+/** A trace header, an SSH or age public key, a certificate in DER, a package's integrity, a picture, and a typed id. */
 const PUBLIC_FORM =
-  /^(?:00-[\da-f]{32}-|AAAA(?:B3Nza|C3Nza|E2Vj)|age1[a-z\d]{58}$|MII[\w+/]{3}CC[\w+/]{3}gAwIBAg|MIIBIjANBg|MFkwEwYH|sha\d{1,3}-|iVBORw0K)/;
+  /^(?:00-[\da-f]{32}-|AAAA(?:B3Nza|C3Nza|E2Vj)|age1[a-z\d]{58}$|MII[\w+/]{3}CC[\w+/]{3}gAwIBAg|MIIBIjANBg|MFkwEwYH|sha\d{1,3}-|iVBORw0K|(?:cus|ch|pi|sub|evt|req|msg|usr|org)_[A-Za-z\d]+$)/;
 const FILE_ROOT = /^\/(?:var|tmp|usr|etc|proc|sys|run|dev|home|opt|mnt|srv|data|config|lib|nix|root|volume\d)\//;
 const EXTENSION_OR_DOMAIN = /\.[a-z][a-z\d]{1,11}(?![\w-])/y;
 /** As md5sum prints it. */
@@ -35,7 +35,7 @@ const ID_WORD = new Set(
   fingerprint thumbprint serial trace traceid traceparent span spanid request requestid req correlation ray txid tx name
   names hostname host pubkey cert certificate certificates crt ca bundle subject issuer continue cursor image layer
   container containers volume volumes network networks node nodes task tasks pod pods service services sandbox job jobs
-  build tag ref branch boundary nonce mirror file files path items users assets videos images blobs chunk block`.split(
+  build tag ref branch boundary accept nonce mirror file files path items users assets videos images blobs chunk block static`.split(
     /\s+/,
   ),
 );
@@ -46,7 +46,7 @@ const namesPublicThing = remembered((name) => {
 });
 
 /** The word before a place on its line, and what stands between them. */
-const LEAD = /(?<=(?:^|[^\w.-])([\w.-]{0,80}[A-Za-z\d])((?: is| was)?[ \t"'\\=:>[(<#/_,-]{1,12}))/y;
+const LEAD = /(?<=(?:^|[^\w.-])([\w.-]{0,80}[A-Za-z\d])((?: is| was|: W(?=\/))?[ \t"'\\=:>[(<#/_,-]{1,12}))/y;
 const LINE_START = /(?<=(?:^|\n)[ \t]{0,80})/y;
 const LINE_END = /[ \t]{0,80}(?:$|[\r\n])/y;
 

@@ -9,7 +9,7 @@ export const NAME_HINT =
 const words = (list: string): Set<string> => new Set(list.split(/\s+/));
 
 const PASSWORD_WORD =
-  /(?:password|passwd|passphrase|passcode)$|^(?:db|require|root|admin|user|store|key|smtp|bind|auth|ftp|vnc|web|mail|sql|mysql)?(?:pass|pwd?)(?:hash)?$/;
+  /(?:password|passwd|passphrase|passcode)$|^(?!(?:by|com|encom|over|under|sur|tres|multi|low|high|band|ask|proxy)pass$|(?:old|get)pwd?$)[a-z]{0,12}(?:pass|pwd?)(?:hash)?$/;
 const SECRET_WORD =
   /(?:secret|token|passwordsalt|(?:api|access|secret|private|auth|master|license|app|preshared|encryption|signing|pass|stream)key)$|^(?:credentials?|creds|mnemonic|r[ow]community6?|salt|pepper|authorization|cookie|psk|jwt|masterauth|j?sessionid|dockerconfigjson|hmacencoded)$/;
 /** Endings that leave the meaning alone: SECRET_KEY_BASE, client-key-data. */
@@ -19,7 +19,7 @@ const ABOUT_ENDING = words(`file files path dir name names ref id ids url uri en
   ttl expiry expires expiration lifetime timeout age days hours minutes seconds interval at time date length len size
   count limit min max policy enabled enable disabled required reset changed set stdin header prefix format algorithm
   encryption authentication provider source store issuer audience user username login command cmd helper version
-  rounds strength complexity error status field env namespace location domain secure class selector label mount`);
+  rounds strength complexity error status field env namespace location domain secure class selector label mount maps`);
 /** Words that make the next one ordinary: public_key, proxy_pass, next_token, existingSecret. */
 const ORDINARY_KEY = words(`public pub primary foreign unique sort cache partition topology label host row group
   object index idempotency map shard lookup tag by the gpg config annotation selector taint password`);
@@ -56,6 +56,7 @@ function classify(name: string): Secrecy {
   if (name.length > 200 || !NAME_HINT.test(name) || name === 'PWD' || name === 'OLDPWD') return undefined;
   // Whoever has a webhook's address can call it.
   if (/webhook[_.-]?(?:ur[li]s?)?$/i.test(name)) return 'weak';
+  if (/secret[_-]id$/i.test(name)) return 'weak';
   if (/api_?hash$|snmp.*community$|community_?string$|^plex_?claim$|seed_?phrase$/i.test(name)) return 'secret';
   const parts = wordsOf(name);
   while (parts.length > 1 && NEUTRAL_ENDING.has(parts.at(-1) ?? '')) parts.pop();
@@ -101,16 +102,22 @@ export function isSecretPair(name: string, value: string): boolean {
   const secrecy = secrecyOf(name);
   if (secrecy === undefined) return DNS_PROVIDER.test(value) && /(?:acme_|tls\.)dns$/.test(name);
   if (isHarmless(value)) return false;
+  // A line of nsswitch.conf.
+  if (name === 'passwd' && /^(?:files|compat)\b/.test(value)) return false;
   // A count of tests or of a model's tokens, and a working directory.
   if (/^(?:pass|token)$/.test(name) ? /^\d{1,3}(?: |$)/.test(value) : name === 'pwd' && /^\/[a-z/]*$/.test(value))
     return false;
-  return secrecy !== 'weak' || isOpaque(value) || (/auth$/i.test(name) && /^[\w.@-]+:(?!\d+$|\/)\S{4,}$/.test(value));
+  return (
+    secrecy !== 'weak' ||
+    isOpaque(value) ||
+    (/auth$/i.test(name) && /^(?:[\w.@-]+:(?!\d+$|\/)|neo4j\/)\S{4,}$/.test(value))
+  );
 }
 
 const STATUS_WORD = words(`true false yes no on off null nil none undefined empty set unset changed unchanged added
   removed kept stored missing required optional enabled disabled invalid expired include omit same-origin`);
 const PLACEHOLDER =
-  /^(?:\$\$?[A-Z_][A-Z0-9_]*|\$\$?\{\w+(?::?\?[^}]*)?\}|\$\$?\([^()]*\)|\$?\{\{[^{}]*\}\}|\*+|<[a-z ]+>|%[sv]|\[REDACTED\uE000?\])$/;
+  /^(?:\$\$?[A-Z_][A-Z0-9_]*|\$\$?\{\w+(?::?\?[^}]*)?\}|\$\$?\([^()]*\)|\$?\{\{[^{}]*\}\}|\*+|<[a-z ]+>|%[sv]|\[FILTERED\]|\[REDACTED\uE000?\])$/;
 /** How configuration files and code read a value from elsewhere: nginx, Caddy, Python, Symfony, Home Assistant, PHP. */
 const LOOKUP =
   /^(?:\$[a-z]+_[a-z_]+;?|\$(?:password|token|secret);?|\{(?:\$|env\.|file\.)[\w./]+\}|%\(\w+\)s|%env\([\w:]+\)%|!(?:secret|env_var) [\w.-]+|(?:process\.env\.|os\.environ\/)\w+[,;]?|[$a-zA-Z_][\w.]{2,40}[([]["'][A-Z][A-Z\d_]+(?:["'](?:, ?(?:''|""|null))?[)\]]?[,;]?)?)$/;

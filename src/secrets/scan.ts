@@ -92,7 +92,7 @@ class Scanner {
   constructor(private readonly text: string) {}
 
   document(root: Node | null): boolean {
-    if (root === null || isScalar(root)) return root === null || root.source === '';
+    if (root === null || isScalar(root)) return root === null || (root.source === '' && !root.anchor && !root.tag);
     this.node(root, { path: resourceOf(root), name: '', mode: 'text', inFlow: false, depth: 0 });
     return !this.isTemplate;
   }

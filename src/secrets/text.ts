@@ -5,6 +5,7 @@ import { maskLedSecrets, maskPortainerTokens, maskTokens } from './forms.ts';
 import { maskGenerated } from './generated.ts';
 import { removeFingerprinted, removeValues } from './known-values.ts';
 import { maskBlocks, maskOutline } from './lines.ts';
+import { maskLogins } from './logins.ts';
 import { maskMarkup } from './markup.ts';
 import { MASK, type Policy } from './mask.ts';
 import { isSecretName } from './names.ts';
@@ -43,7 +44,7 @@ function maskWith(maskStructure: typeof maskBlocks, text: string, policy: Policy
   masked = maskStructure(maskEchoes(masked, policy), policy);
   masked = removeKnown(masked, policy);
   masked = maskTokens(maskUrls(maskNotifiers(maskPrivateKeys(maskPortainerTokens(masked)))));
-  if (SEPARATOR.test(masked)) masked = maskAssignments(maskMarkup(maskLedSecrets(masked)), policy);
+  if (SEPARATOR.test(masked)) masked = maskAssignments(maskMarkup(maskLogins(maskLedSecrets(masked))), policy);
   return maskGenerated(masked, key);
 }
 

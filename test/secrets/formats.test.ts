@@ -26,6 +26,21 @@ test("nine in ten of the samples' ordinary lines stay", () => {
   assert.ok(changed.length <= samples.ordinary.length / 10, changed.join('\n'));
 });
 
+test('so it is with the formats of other programs', () => {
+  // Model-labelled. Each secret is a text, and the part of it that must go.
+  const { secret, ordinary }: { secret: Record<string, string[]>; ordinary: string[] } = JSON.parse(
+    read('masking-formats.json'),
+  );
+  for (const [name, [text = '', value = '']] of Object.entries(secret)) {
+    assert.ok(text.includes(value) && !(maskText(text, hidden) + maskFile(text, hidden)).includes(value), name);
+    assert.equal(restoreFile(`${maskFile(text, hidden)}\n`, text, hidden), `${text}\n`, name);
+  }
+  assert.deepEqual(
+    ordinary.map((line) => maskText(line, hidden)),
+    ordinary,
+  );
+});
+
 test('a generated string goes, with no name to tell', () => {
   const [lower, digits] = ['abcdefghijklmnopqrstuvwxyz', '0123456789'];
   const base62 = lower + lower.toUpperCase() + digits;
