@@ -155,6 +155,10 @@ function maskScalar(spot: Spot, argument: Argument | undefined, policy: Policy, 
   if (argument?.masked === MASK) return MASK;
   if (value.includes('\n') || value.startsWith('{"'))
     return splice(value, partsOf(value, { policy, depth: depth + 1 }));
+  // A sentence with a colon reads as a key and its value.
+  const lead = `${spot.name}: `;
+  const sentence = !spot.isKey && spot.name.includes(' ') ? maskText(lead + value, policy) : '';
+  if (sentence.startsWith(lead) && sentence !== lead + value) return sentence.slice(lead.length);
   return argument?.masked ?? maskEntry(value, policy, spot.isKey ? 'name' : spot.name);
 }
 
