@@ -53,6 +53,9 @@ export const hidesMacWhenStopped = (container: Container, network: string): bool
 export const hasVanished = (path: string, reason: string): boolean =>
   /\/docker\/containers\/[^/]+\/json$/.test(path) && /no such container$|has already been removed$/.test(reason);
 
+/** Docker 28 gives a removed overlay's subnet to the next at once. A node refuses tasks until it has let go of the old. */
+export const isSubnetStillHeld = (taskError = ''): boolean => taskError.includes('Pool overlaps');
+
 const PORT_CLASHES = [
   // Docker 28 adds the container's side: 0.0.0.0:8080:172.19.0.2:80/tcp.
   /failed to bind host port for (?:\[[^\]]*\]|[\d.]*):(\d+)[:/].*address already in use/,

@@ -44,6 +44,61 @@ describe('other engines', { ...live, concurrency: 3 }, () => {
     return image;
   }
 
+  // One at a time, since a network that one removes holds up the tasks of the next.
+  describe('stacks on several nodes', { concurrency: 1 }, () => {
+    for (const kind of ['plain', 'git'])
+      it(`Swarm: a ${kind} stack migrates to another Swarm, and back with its data`, {
+        skip: needsNodes.skip || needsSwarm.skip,
+      }, async (t) => {
+        const here = dataStack(t, mcp, socket, 'migrate');
+        const there = dataStack(t, mcp, swarm, here.name);
+        const task = (host) =>
+          eventually(async () => {
+            const running = await dockerApi(host)('GET', '/containers/json');
+            const { Id, Portainer } = running.find(({ Names }) => Names[0].startsWith(`/${here.name}_db`));
+            return [{ ...host, node: Portainer?.Agent?.NodeName }, Id];
+          });
+        const content = fileOf(
+          [db('volumes: ["data:/data"]'), db('deploy: {mode: global}').replace('db:', 'each:')],
+          VOLUMES,
+        );
+        if (kind === 'git') await here.fromGit({ 'docker-compose.yml': content }, { type: 'swarm' });
+        else await here.ok('stack_deploy', { type: 'swarm', content });
+        await shell(...(await task(socket)), 'echo old > /data/planted');
+        const move = { action: 'migrate', target_environment: swarm.Name };
+        await here.fails('stack_control', { ...move, data: 'copy' }, /any node/);
+        await here.ok('stack_control', { ...move, data: 'leave' });
+        assert.deepEqual(
+          [Object.keys(await here.services()), Object.keys(await there.services()).sort()],
+          [[], ['db', 'each']],
+        );
+        assert.equal((await there.record()).SwarmId, (await dockerApi(swarm)('GET', '/swarm')).ID);
+        const [host, id] = await task(swarm);
+        t.after(() => eventually(() => dockerApi(host)('DELETE', `/volumes/${here.name}_data?force=true`)));
+        await shell(host, id, 'echo precious > /data/planted');
+        await eventually(() => dockerApi(socket)('DELETE', `/volumes/${here.name}_data`));
+        await there.ok('stack_control', { action: 'migrate', target_environment: socket.Name, data: 'copy' });
+        assert.equal(await shell(...(await task(socket)), 'cat /data/planted'), 'precious');
+        assert.deepEqual(await there.services(), {});
+        await here.ok('stack_delete', {});
+        await eventually(() => dockerApi(socket)('DELETE', `/volumes/${here.name}_data`));
+      });
+
+    it('Swarm: a pull reaches every node, and a service runs on each', needsNodes, async (t) => {
+      const image = await freshImage(t, nodes.map(onNode));
+      await mcp.ok('docker_save', { environment: swarm.Name, kind: 'image', name: image });
+      for (const each of nodes) await dockerApi(onNode(each))('GET', `/images/${image}/json`);
+      const stack = dataStack(t, mcp, swarm, 'spread');
+      await stack.ok('stack_deploy', { type: 'swarm', content: fileOf(db('deploy: {mode: global}', image)) });
+      await mcp.ok('service_update', { environment: swarm.Name, service: `${stack.name}_db`, set_env: ['A=2'] });
+      assert.match((await stack.ok('logs', {})).text, /ready 2/);
+      for (const action of ['stop', 'start']) await stack.ok('stack_control', { action });
+      const { rows } = await mcp.ok('container_list', { environment: swarm.Name, stack: stack.name, state: 'running' });
+      assert.deepEqual(rows.map(({ node }) => node).sort(), nodes.map((each) => onNode(each).node).sort());
+      await stack.ok('stack_delete', {});
+    });
+  });
+
   for (const host of [podman, ...nodes.map(onNode)].filter(Boolean)) {
     it(`every tool for containers and objects works on ${host.node ?? host.Name}`, async (t) => {
       const [docker, name, { node }] = [dockerApi(host), uniqueName('engine'), host];
@@ -102,7 +157,7 @@ describe('other engines', { ...live, concurrency: 3 }, () => {
       assert.ok(unused.includes(name), unused.join());
       assert.match((await ok('cleanup', { volumes: [name], dry_run: true })).text, new RegExp(`1 volume.*${name}`));
       for (const kind of ['volume', 'network']) await ok('docker_remove', { kind, name });
-      await ok('docker_remove', { kind: 'image', name: image });
+      await ok('docker_remove', { kind: 'image', name: image, force: true });
       for (const path of [`/volumes/${name}`, `/networks/${name}`, `/images/${image}/json`])
         await isGone(docker('GET', path));
     });
@@ -170,57 +225,6 @@ describe('other engines', { ...live, concurrency: 3 }, () => {
     await dockerApi(podman)('DELETE', `/containers/${from}-before-${stack.name}`);
     await stack.assertPlanted(from);
   });
-
-  it('Swarm: a pull reaches every node, and a service runs on each', needsNodes, async (t) => {
-    const image = await freshImage(t, nodes.map(onNode));
-    await mcp.ok('docker_save', { environment: swarm.Name, kind: 'image', name: image });
-    for (const each of nodes) await dockerApi(onNode(each))('GET', `/images/${image}/json`);
-    const stack = dataStack(t, mcp, swarm, 'spread');
-    await stack.ok('stack_deploy', { type: 'swarm', content: fileOf(db('deploy: {mode: global}', image)) });
-    await mcp.ok('service_update', { environment: swarm.Name, service: `${stack.name}_db`, set_env: ['A=2'] });
-    assert.match((await stack.ok('logs', {})).text, /ready 2/);
-    const { rows } = await mcp.ok('container_list', { environment: swarm.Name, stack: stack.name, state: 'running' });
-    assert.deepEqual(rows.map(({ node }) => node).sort(), nodes.map((each) => onNode(each).node).sort());
-    await stack.ok('stack_delete', {});
-  });
-
-  for (const kind of ['plain', 'git'])
-    it(`Swarm: a ${kind} stack migrates to another Swarm, and back with its data`, {
-      skip: needsNodes.skip || needsSwarm.skip,
-    }, async (t) => {
-      const here = dataStack(t, mcp, socket, 'migrate');
-      const there = dataStack(t, mcp, swarm, here.name);
-      const task = (host) =>
-        eventually(async () => {
-          const running = await dockerApi(host)('GET', '/containers/json');
-          const { Id, Portainer } = running.find(({ Names }) => Names[0].startsWith(`/${here.name}_db`));
-          return [{ ...host, node: Portainer?.Agent?.NodeName }, Id];
-        });
-      const content = fileOf(
-        [db('volumes: ["data:/data"]'), db('deploy: {mode: global}').replace('db:', 'each:')],
-        VOLUMES,
-      );
-      if (kind === 'git') await here.fromGit({ 'docker-compose.yml': content }, { type: 'swarm' });
-      else await here.ok('stack_deploy', { type: 'swarm', content });
-      await shell(...(await task(socket)), 'echo old > /data/planted');
-      const move = { action: 'migrate', target_environment: swarm.Name };
-      await here.fails('stack_control', { ...move, data: 'copy' }, /any node/);
-      await here.ok('stack_control', { ...move, data: 'leave' });
-      assert.deepEqual(
-        [Object.keys(await here.services()), Object.keys(await there.services()).sort()],
-        [[], ['db', 'each']],
-      );
-      assert.equal((await there.record()).SwarmId, (await dockerApi(swarm)('GET', '/swarm')).ID);
-      const [host, id] = await task(swarm);
-      t.after(() => eventually(() => dockerApi(host)('DELETE', `/volumes/${here.name}_data?force=true`)));
-      await shell(host, id, 'echo precious > /data/planted');
-      await eventually(() => dockerApi(socket)('DELETE', `/volumes/${here.name}_data`));
-      await there.ok('stack_control', { action: 'migrate', target_environment: socket.Name, data: 'copy' });
-      assert.equal(await shell(...(await task(socket)), 'cat /data/planted'), 'precious');
-      assert.deepEqual(await there.services(), {});
-      await here.ok('stack_delete', {});
-      await eventually(() => dockerApi(socket)('DELETE', `/volumes/${here.name}_data`));
-    });
 
   it('Docker: fixed MAC addresses stay', { skip: !(dockerVersion >= 25) && 'Docker is older than 25' }, async (t) => {
     const container = uniqueName('mac');

@@ -7,6 +7,7 @@ import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { Context } from '../../context.ts';
 import { isRunning, isUpToDate } from '../../health/service.ts';
 import type { Service } from '../../model/docker.ts';
+import { isSubnetStillHeld } from '../../model/docker-engines.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { concealEnv } from '../../portainer/docker/containers.ts';
 import type { JudgedService } from '../../portainer/docker/swarm.ts';
@@ -55,6 +56,7 @@ export async function convergeServices(
   });
 }
 
+const SUBNET_RELEASE_MS = 25_000;
 const RUNNING = { level: 'ok', state: 'running', reason: undefined } as const;
 
 class Watch {
@@ -82,7 +84,8 @@ class Watch {
     }
     // The scheduler reports "no suitable node" for a moment while an old task still holds a port.
     this.faultSince = level === 'fault' ? (this.faultSince ?? now) : undefined;
-    return this.faultSince !== undefined && now - this.faultSince >= STEADY_MS ? 'failed' : 'pending';
+    const patience = isSubnetStillHeld(verdict.reason) ? SUBNET_RELEASE_MS : STEADY_MS;
+    return this.faultSince !== undefined && now - this.faultSince >= patience ? 'failed' : 'pending';
   }
 }
 

@@ -9,6 +9,7 @@ import { HttpError } from '../../../src/portainer/failure.ts';
 import { DOCKER } from '../../support/docker-routes.ts';
 import { container, fakeEngine, idOf, shaOf } from '../../support/fake-engine.ts';
 import { environment, reply, serve } from '../../support/fake-portainer.ts';
+import { quickly } from '../../support/quick-time.ts';
 
 const MIB = 2 ** 20;
 const plain = (value) => JSON.parse(JSON.stringify(value));
@@ -303,6 +304,39 @@ describe('a Swarm behind the agent', () => {
       ['on-a', 'on-b', 'shop'],
     );
     assert.deepEqual([rows[1].node, /node lost/.test(notes)], ['b', true]);
+  });
+
+  test('a task that waits for the subnet of a removed network is no failure', async (t) => {
+    const Spec = {
+      Name: 'web',
+      TaskTemplate: { ContainerSpec: { Image: 'app:1' } },
+      Mode: { Replicated: { Replicas: 0 } },
+    };
+    const service = { ID: 'web', Version: { Index: 1 }, Spec };
+    let looks = 0;
+    const status = () =>
+      looks++ < 15
+        ? { State: 'rejected', Err: 'invalid pool request: Pool overlaps with other one' }
+        : { State: 'running' };
+    const task = () => ({
+      ID: 't',
+      ServiceID: 'web',
+      Slot: 1,
+      DesiredState: 'running',
+      Spec: Spec.TaskTemplate,
+      Status: status(),
+    });
+    const { mcp } = await serve(t, {
+      ...fakeEngine([]),
+      [`GET ${DOCKER}/services`]: [service],
+      [`GET ${DOCKER}/services/web`]: service,
+      [`GET ${DOCKER}/tasks`]: () => (service.Spec === Spec ? [] : [task()]),
+      [`POST ${DOCKER}/services/web/update`]: ({ body }) => Object.assign(service, { Spec: body }),
+    });
+    assert.match(
+      (await quickly(() => mcp.ok('service_update', { service: 'web', replicas: 1 }))).text,
+      /1 of 1 running/,
+    );
   });
 
   test('a pull that fails on one node says which have the image', async (t) => {
