@@ -35,7 +35,9 @@ export async function changeInPlace(
   if (changed.length > 0) {
     // Docker checks a memory limit against the swap limit that comes with it.
     const keys = changed.includes('Memory') ? [...changed, 'MemorySwap' as const] : changed;
-    const changes = Object.fromEntries(keys.map((key) => [key, next.host[key]]));
+    // It takes a policy without a name, which means none, for no change.
+    const host = { ...next.host, RestartPolicy: { ...next.host.RestartPolicy, Name: next.host.RestartPolicy?.Name || 'no' } };
+    const changes = Object.fromEntries(keys.map((key) => [key, host[key]]));
     await engine
       .post(
         route`/containers/${container.Id}/update`,

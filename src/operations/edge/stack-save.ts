@@ -157,7 +157,7 @@ async function watchRollout(
     notes: [
       pending > 0 && 'The rollout goes on: do not repeat this. Follow it with edge_stack_list.',
       failed > 0 &&
-        'The change is saved, and nothing is undone by itself. Save a correction or the earlier lines, or retry with redeploy: true.',
+        'The change is saved, and nothing is undone by itself. Save a correction, call undo, or retry with redeploy: true.',
     ],
   });
 }

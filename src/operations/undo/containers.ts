@@ -97,7 +97,7 @@ async function restore({ ctx, invoke, data }: Undoing, { thing, before, now, env
   if (!now) return bringBack(ctx, environment, earlier);
   return updateContainer(ctx, {
     ...{ ...where, container: (now.source as Container).Id, despiteStack: true },
-    ...(data === 'restore' && { data, image: earlier.Config.Image }),
+    ...(data === 'restore' && { data, image: earlier.Image }),
     design: await designOf(ctx, environment, earlier),
   });
 }

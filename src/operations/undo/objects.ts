@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import { refuse } from '../../base/errors.ts';
 import { isRecord } from '../../base/json.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { KubeObject, Ref } from '../../model/kubernetes.ts';
@@ -7,7 +8,7 @@ import { contentOf, describeRef, refOf, STACK_LABEL } from '../../model/kubernet
 import type { Result } from '../../output/result.ts';
 import { kubernetes } from '../../portainer/kubernetes/cluster.ts';
 import { concealObject } from '../../portainer/kubernetes/conceal.ts';
-import { addressesOf, getAt } from '../../portainer/kubernetes/manifest.ts';
+import { addressesOf, existingObjects, getAt } from '../../portainer/kubernetes/manifest.ts';
 import { own } from '../../secrets/restore.ts';
 import type { State, Thing } from '../../toolkit/undo/record.ts';
 import type { Present, Reversal } from '../../toolkit/undo/reversal.ts';
@@ -52,6 +53,12 @@ export const objects: Reversal = {
   async putBack({ ctx }, changes) {
     const cluster = kubernetes(ctx, (changes[0] as Present).environment);
     const earlier = changes.flatMap((each) => (each.before ? [objectBefore(each)] : []));
+    const gone = changes.flatMap(({ thing, before, now }) => (before && !now ? refOfThing(thing) : []));
+    for (const each of await existingObjects(cluster, gone))
+      refuse(
+        `${describeRef(refOf(each))} is still terminating, or is a controller's now.`,
+        'See it with k8s_inspect, and call again once it is gone.',
+      );
     const results: Result[] = [];
     if (earlier.length > 0)
       results.push(

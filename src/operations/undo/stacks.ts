@@ -35,6 +35,8 @@ async function stateOf(ctx: Context, listed: Stack): Promise<State> {
 }
 
 export const stacks: Reversal = {
+  // A rollback may tie an image to its digest, and name an anonymous volume.
+  isSpeltAnew: true,
   async read(ctx, environment, things) {
     const all = (await listStacks(ctx)).filter(({ EndpointId }) => EndpointId === environment?.Id);
     return Promise.all(

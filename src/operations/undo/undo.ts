@@ -7,7 +7,7 @@ import type { Environment } from '../../model/portainer.ts';
 import { joinResults } from '../../output/join.ts';
 import { type Result, text } from '../../output/result.ts';
 import { knownEnvironments } from '../../portainer/environments.ts';
-import type { Change, Step, Thing, ToolCall } from '../../toolkit/undo/record.ts';
+import type { Change, State, Step, Thing, ToolCall } from '../../toolkit/undo/record.ts';
 import { keyOfThing, reversalOf, type Undoing } from '../../toolkit/undo/reversal.ts';
 import { differences, readStates, refuseOvertaken } from '../../toolkit/undo/states.ts';
 import { currentTrail } from '../../toolkit/undo/trail.ts';
@@ -111,6 +111,15 @@ async function putBack(undoing: Undoing, all: readonly Environment[], changes: r
     const reversal =
       reversalOf(ctx, kind) ?? refuse(`This release cannot put back a ${kind}.`, 'Use the one that made the change.');
     results.push(...(await reversal.putBack(undoing, present)));
+    if (!currentCall().mayWrite || reversal.isSpeltAnew || results.some(({ failed }) => failed)) continue;
+    const stuck = (await readStates(ctx, things, environments)).flatMap((now, index) => stillAsLeft(ctx, own[index] as Change, now));
+    if (stuck.length > 0) results.push(text(['This did not go back:', ...stuck].join('\n'), { failed: true }));
   }
   return results;
+}
+
+function stillAsLeft(ctx: Context, { before, after }: Change, now: State | null): string[] {
+  if (!before || !after || !now) return [];
+  const made = new Set(differences(ctx, before, after));
+  return differences(ctx, before, now).filter((line) => made.has(line));
 }

@@ -20,6 +20,8 @@ export interface Present extends Change {
 }
 
 export interface Reversal {
+  /** What goes back may be written otherwise than it was, so its own writes are the judge of the outcome. */
+  readonly isSpeltAnew?: boolean;
   /** Each of these things, which are in one environment or, like edge stacks, in none. Null for one that does not exist. */
   read(ctx: Context, environment: Environment, things: readonly Thing[]): Promise<(State | null)[]>;
   /** The part of a change that cannot be put back, if any. `args` are those of the write. */
