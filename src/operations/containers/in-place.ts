@@ -36,7 +36,10 @@ export async function changeInPlace(
     // Docker checks a memory limit against the swap limit that comes with it.
     const keys = changed.includes('Memory') ? [...changed, 'MemorySwap' as const] : changed;
     // It takes a policy without a name, which means none, for no change.
-    const host = { ...next.host, RestartPolicy: { ...next.host.RestartPolicy, Name: next.host.RestartPolicy?.Name || 'no' } };
+    const host = {
+      ...next.host,
+      RestartPolicy: { ...next.host.RestartPolicy, Name: next.host.RestartPolicy?.Name || 'no' },
+    };
     const changes = Object.fromEntries(keys.map((key) => [key, host[key]]));
     await engine
       .post(

@@ -112,7 +112,9 @@ async function putBack(undoing: Undoing, all: readonly Environment[], changes: r
       reversalOf(ctx, kind) ?? refuse(`This release cannot put back a ${kind}.`, 'Use the one that made the change.');
     results.push(...(await reversal.putBack(undoing, present)));
     if (!currentCall().mayWrite || reversal.isSpeltAnew || results.some(({ failed }) => failed)) continue;
-    const stuck = (await readStates(ctx, things, environments)).flatMap((now, index) => stillAsLeft(ctx, own[index] as Change, now));
+    const stuck = (await readStates(ctx, things, environments)).flatMap((now, index) =>
+      stillAsLeft(ctx, own[index] as Change, now),
+    );
     if (stuck.length > 0) results.push(text(['This did not go back:', ...stuck].join('\n'), { failed: true }));
   }
   return results;
