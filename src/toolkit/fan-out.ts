@@ -30,7 +30,7 @@ export interface Survey<T> {
 }
 
 const ENVIRONMENTS_AT_ONCE = 64;
-const ENVIRONMENT_LIMIT_MS = 8000;
+export const ENVIRONMENT_LIMIT_MS = 8000;
 const MOST_TUNNELS_WOKEN = 5;
 
 export interface FanOutOptions {

@@ -71,7 +71,9 @@ const bareName = (host: string): string => host.replace(/^tasks\./, '').toLowerC
 /** Those that answer when `client` asks for `host`, or would if they ran. */
 export function answering(client: Party, host: string, around: Neighbourhood): Party[] {
   const { named, at } = indexOf(around);
-  if (isIp(host)) return at(host);
+  // Each node of a Swarm gives out the same addresses on its own networks.
+  const isNear = (party: Party): number => Number(sharedNetworks(client, party).length > 0);
+  if (isIp(host)) return at(host).sort((a, b) => isNear(b) - isNear(a));
   const name = bareName(host);
   const isFound = (party: Party): boolean =>
     sharedNetworks(client, party).some((network) =>

@@ -13,6 +13,8 @@ import { containerSettings, serviceSettings } from '../stacks/running.ts';
 import { makerOf } from '../stacks/takeover/original.ts';
 import type { Visit } from './sweep.ts';
 
+const IMAGES_WITHIN_MS = 8000;
+
 type Facts = NonNullable<StackFacts['members']>[number];
 
 /** `isClose` is whether containers that look well were inspected. Swarm's list holds all that is needed of a service. */
@@ -34,7 +36,9 @@ export async function driftOn(visit: Visit, stacks: readonly StackFacts[], isClo
     if (!images.has(whole.Image))
       images.set(
         whole.Image,
-        limit(() => inspectImage(ctx, environment, whole.Image, whole)).catch(() => undefined),
+        visit
+          .inSpareTime(IMAGES_WITHIN_MS, () => limit(() => inspectImage(ctx, environment, whole.Image, whole)))
+          .catch(() => undefined),
       );
     const image = await images.get(whole.Image);
     // Without the image, what a container has from it would pass for a change.

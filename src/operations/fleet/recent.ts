@@ -1,6 +1,5 @@
 // What containers and services have lately written, and what has lately happened to them.
 import pLimit from 'p-limit';
-import { within } from '../../base/call.ts';
 import { groupBy } from '../../base/collections.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import { addressesIn } from '../../health/checks/addresses.ts';
@@ -18,7 +17,8 @@ import type { Visit } from './sweep.ts';
 
 const MOST_LOGS = 80;
 const LINES_READ = 120;
-const LOGS_WITHIN_MS = 3000;
+const LOGS_WITHIN_MS = 8000;
+const EVENTS_WITHIN_MS = 3000;
 const DAY_MS = 86_400_000;
 const MOST_ERRORS = 3;
 const MOST_EVENTS = 6;
@@ -46,7 +46,7 @@ export async function readNeighbourhood(
     .map((party) => ({ party, rank: rank(party) }));
   const wanted = ranked.sort((a, b) => a.rank - b.rank).map(({ party }) => party);
   const read = new Map<Party, LogLine[]>();
-  await within(visit.scope.isNamed ? 2 * LOGS_WITHIN_MS : LOGS_WITHIN_MS, () =>
+  await visit.inSpareTime(LOGS_WITHIN_MS, () =>
     pLimit(REQUESTS_AT_ONCE).map(wanted.slice(0, MOST_LOGS), async (party) => {
       const log = await logSource(ctx, environment, party.log)
         .read({ tail: LINES_READ })
@@ -74,7 +74,9 @@ export async function recentHistory(
 ): Promise<Map<Subject, Evidence>> {
   const asked = parties.filter(({ subject }) => isAsked(subject));
   if (asked.length === 0) return new Map();
-  const read = within(LOGS_WITHIN_MS, () => recentEvents(visit.ctx, visit.environment, Date.now() - DAY_MS));
+  const read = visit.inSpareTime(EVENTS_WITHIN_MS, () =>
+    recentEvents(visit.ctx, visit.environment, Date.now() - DAY_MS),
+  );
   const events = await read.catch(() => undefined);
   if (!events) visit.unchecked.add("Docker's events");
   const eventsOf = groupBy(events ?? [], eventSubject);

@@ -1,5 +1,6 @@
 // Visits every environment in scope, and keeps account of all that could not be seen.
 
+import { timeLeft, within } from '../../base/call.ts';
 import { refuse } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import { environmentVerdict, isEdge, platformOf } from '../../health/environment.ts';
@@ -8,7 +9,14 @@ import { age, plural, some } from '../../output/format.ts';
 import { fetchEnvironments } from '../../portainer/environments.ts';
 import { type Cluster, kubernetes } from '../../portainer/kubernetes/cluster.ts';
 import { environmentNaming, whyUnreachable } from '../../toolkit/environments.ts';
-import { describeMissed, type Found, fanOut, type Missed, shortReason } from '../../toolkit/fan-out.ts';
+import {
+  describeMissed,
+  ENVIRONMENT_LIMIT_MS,
+  type Found,
+  fanOut,
+  type Missed,
+  shortReason,
+} from '../../toolkit/fan-out.ts';
 import { pick } from '../../toolkit/pick.ts';
 
 export interface Scope {
@@ -43,14 +51,21 @@ export class Visit {
   readonly isLive: boolean;
   /** For a Kubernetes environment. It remembers which namespaces the key may see. */
   readonly cluster: Cluster;
+  readonly #endsAt: number;
 
   constructor(
     readonly ctx: Context,
     readonly environment: Environment,
     readonly scope: Scope,
   ) {
+    this.#endsAt = Date.now() + Math.min(scope.isNamed ? NAMED_LIMIT_MS : ENVIRONMENT_LIMIT_MS, timeLeft());
     this.cluster = kubernetes(ctx, environment);
     this.isLive = !isEdge(environment) || (scope.isNamed && !whyUnreachable(environment));
+  }
+
+  /** For what only adds to the answer: it gets half of the time that is left, so that a slow host does not pass for down. */
+  inSpareTime<T>(mostMs: number, work: () => Promise<T>): Promise<T> {
+    return within(Math.min(mostMs, (this.#endsAt - Date.now()) / 2), work);
   }
 
   /** A read that the rest can do without. If it fails, `what` is reported as unknown. */

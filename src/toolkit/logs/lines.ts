@@ -27,7 +27,7 @@ export function parseLog(bytes: Buffer, source: string): LogLine[] {
   return inTimeOrder(streams.flatMap((stream) => parseStream(stream, source)));
 }
 
-const BATCH_BYTES = 2 ** 18;
+const BATCH_BYTES = 100_000;
 
 /** The same for a log that arrives in chunks. `onLines` gets whole lines, a batch at a time. */
 export function lineReader(

@@ -1,5 +1,5 @@
 // Searches a log as it arrives, so that memory depends on what is shown and not on what is read.
-import type { Policy } from '../../secrets/mask.ts';
+import { MASK, type Policy } from '../../secrets/mask.ts';
 import { inTimeOrder, type LogLine, lineReader, maskLog } from './lines.ts';
 import type { LogSource, LogWindow } from './read.ts';
 
@@ -42,17 +42,52 @@ export async function searchSource(
   let overlap: LogLine[] = [];
   const reader = lineReader(source.label, (batch) => {
     const lines = [...overlap, ...batch];
-    matcher.take(maskLog(lines, policy).slice(overlap.length));
-    let room = OVERLAP_CHARACTERS;
-    const tooFarBack = lines.findLastIndex(({ text }) => {
-      room -= text.length + 1;
-      return room < 0;
-    });
-    overlap = lines.slice(tooFarBack + 1);
+    matcher.take(maskedAround(lines, wanted, overlap.length, policy));
+    overlap = lines.slice(leadIn(lines, lines.length));
   });
   await source.read({ ...window, onData: reader.take });
   reader.end();
   return matcher.result();
+}
+
+/** Where masking must start in order to mask the line at `index` rightly. */
+function leadIn(lines: readonly LogLine[], index: number): number {
+  let [start, room] = [index, OVERLAP_CHARACTERS];
+  while (start > 0 && room > 0) room -= (lines[--start]?.text.length ?? 0) + 1;
+  return start;
+}
+
+const wordsOf = (search: string): string[] => search.toLowerCase().split('|').filter(Boolean);
+
+function holdsAny({ text }: LogLine, words: readonly string[]): boolean {
+  const folded = text.toLowerCase();
+  return words.some((word) => folded.includes(word));
+}
+
+/** The lines after the first `skipped`. Masking is slow, so a line that can be neither a match nor near one is emptied instead. */
+function maskedAround(
+  lines: readonly LogLine[],
+  { search, context }: LogSearch,
+  skipped: number,
+  policy: Policy,
+): LogLine[] {
+  const words = wordsOf(search);
+  const mayMatchMask = words.some((word) => MASK.toLowerCase().includes(word) || /[[\]]/.test(word));
+  const hits = lines.flatMap((line, index) =>
+    index >= skipped && (mayMatchMask || holdsAny(line, words)) ? index : [],
+  );
+  const runs: { from: number; to: number }[] = [];
+  // A match in the batch before or after has its neighbours here.
+  for (const index of [skipped - 1, ...hits, lines.length]) {
+    const [first, to, last] = [Math.max(0, index - context), index + context + 1, runs.at(-1)];
+    const from = last && first <= last.to ? first : leadIn(lines, first);
+    if (last && from <= last.to) last.to = to;
+    else runs.push({ from, to });
+  }
+  const result = lines.map((line) => ({ ...line, text: '' }));
+  for (const { from, to } of runs)
+    for (const [at, line] of maskLog(lines.slice(from, to), policy).entries()) result[from + at] = line;
+  return result.slice(skipped);
 }
 
 /** A slice of a string keeps the whole of its batch alive. */
@@ -73,7 +108,7 @@ class Matcher {
   #scanned = 0;
 
   constructor(private readonly wanted: LogSearch) {
-    this.#words = wanted.search.toLowerCase().split('|').filter(Boolean);
+    this.#words = wordsOf(wanted.search);
   }
 
   take(lines: readonly LogLine[]): void {
@@ -83,8 +118,7 @@ class Matcher {
       const isNear = ({ index }: Placed): boolean => line.index - index <= context;
       this.#open = this.#open.filter((match) => isNear(match.line));
       this.#before = this.#before.filter(isNear);
-      const folded = line.text.toLowerCase();
-      if (this.#words.some((word) => folded.includes(word))) this.#match(line);
+      if (holdsAny(line, this.#words)) this.#match(line);
       else {
         for (const match of this.#open) Object.assign(match, { isCopied: false }).near.push(line);
         this.#before.push(line);

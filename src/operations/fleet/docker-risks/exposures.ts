@@ -1,6 +1,5 @@
 // Reads what bears on the risks of a host's containers and services.
 import pLimit from 'p-limit';
-import { within } from '../../../base/call.ts';
 import { groupBy } from '../../../base/collections.ts';
 import { REQUESTS_AT_ONCE } from '../../../base/limits.ts';
 import type { Certificate } from '../../../health/checks/certificates.ts';
@@ -22,7 +21,7 @@ import type { Visit } from '../sweep.ts';
 import { certificatesAt, mayHoldCertificates } from './certificates.ts';
 import { measureLog } from './log-size.ts';
 
-const INSIDE_WITHIN_MS = { fleet: 4000, named: 15_000 };
+const INSIDE_WITHIN_MS = 15_000;
 const ADDED = 1;
 
 const isEndless = (log: Container['HostConfig']['LogConfig']): boolean =>
@@ -97,7 +96,7 @@ export async function readExposures(
   });
   const limit = pLimit(REQUESTS_AT_ONCE);
   const unread = new Set<string>();
-  const exposures = await within(INSIDE_WITHIN_MS[visit.scope.isNamed ? 'named' : 'fleet'], () =>
+  const exposures = await visit.inSpareTime(INSIDE_WITHIN_MS, () =>
     limit.map(listed, async ({ exposure, container }) =>
       container && looksInside(exposure.subject)
         ? { ...exposure, ...(await inside(visit, exposure, container, unread)) }

@@ -17,6 +17,7 @@ type Advice = Pick<Finding, 'first' | 'next'>;
 
 /** Each costs a few requests. Past this many, the fix is the takeover alone. */
 const MOST_GENERATED = 12;
+const FILE_WITHIN_MS = 8000;
 
 export class Fixes {
   readonly #generated = new Map<string, Promise<StackSource | undefined>>();
@@ -95,7 +96,11 @@ export class Fixes {
     if (!this.#generated.has(name) && this.#generated.size < MOST_GENERATED)
       this.#generated.set(
         name,
-        generate(all.flatMap(({ subject, summary }) => (subject.name === name ? summary : []))).catch(() => undefined),
+        this.visit
+          .inSpareTime(FILE_WITHIN_MS, () =>
+            generate(all.flatMap(({ subject, summary }) => (subject.name === name ? summary : []))),
+          )
+          .catch(() => undefined),
       );
     return this.#generated.get(name);
   }
