@@ -153,7 +153,7 @@ async function showLarge(ctx: Context, place: Place, spot: Spot, name: string, a
 /** `whole` is printed as it is where every line is shown, so that its last line break is too. */
 function showLines(
   ctx: Context,
-  { lines, total }: Excerpt,
+  { lines, total, isTimedOut }: Excerpt,
   window: Window,
   notes: (string | false | undefined)[],
   whole?: string,
@@ -165,10 +165,13 @@ function showLines(
   const shown = fitting(ctx, printed, window);
   const none = words ? 'No line matches.' : total === 0 ? 'The file is empty.' : 'There are no such lines.';
   const body = whole && !words && shown.length === total ? whole : shown.join('\n');
-  return text(shown.length > 0 ? markValues(body) : new Cleared(none), {
-    whenCut: 'Use search to see a part of a long line.',
-    notes: [...notes, pageNote(words ? 'Matches' : 'Lines', window, shown.length, total)],
-  });
+  return text(
+    shown.length > 0 ? markValues(body) : new Cleared(isTimedOut ? 'Nothing was found in the time allowed.' : none),
+    {
+      whenCut: 'Use search to see a part of a long line.',
+      notes: [...notes, pageNote(words ? 'Matches' : 'Lines', window, shown.length, total)],
+    },
+  );
 }
 
 const roomIn = ({ config: { maxResponseChars: most } }: Context): number =>

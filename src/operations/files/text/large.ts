@@ -51,8 +51,9 @@ class Masker {
     return this.isOpen;
   };
 
-  end(): void {
-    this.pass(0);
+  /** Of a scan that was cut short, the last lines lack what follows them, and are dropped. */
+  end(isCutShort = false): void {
+    this.pass(isCutShort ? Math.min(AROUND / 2, this.held.length) : 0);
     this.held = [];
   }
 
@@ -103,7 +104,7 @@ async function fromStart(disk: Disk, file: Entry, { words, offset, limit }: Wind
   const from = Math.max(1, offset + 1 - AROUND);
   const wanted = words ? { words, around: AROUND } : { from, count: offset + limit + AROUND + 1 - from };
   const isInTime = await disk.scan(file, wanted, masker.add);
-  if (isInTime) masker.end();
+  masker.end(!isInTime);
   const isComplete = isInTime && seen <= offset + limit && (words !== undefined || lines.length > 0);
   return { lines, total: isComplete ? seen : undefined, isTimedOut: !isInTime };
 }
