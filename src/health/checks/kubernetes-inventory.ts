@@ -64,9 +64,14 @@ export class Inventory {
   }
 
   /** "the Secret db does not exist in shop (there is db-v2)". Of a cluster-wide kind, it names those that do. */
-  absence(resource: Resource, name: string, namespace?: string): string {
+  absence(
+    resource: Resource,
+    name: string,
+    namespace?: string,
+    meant = this.likelyMeant(resource, name, namespace),
+  ): string {
     const all = this.isRead(resource) && `the cluster has ${some(namesOf(this.all(resource)), MOST_NAMED) || 'none'}`;
-    const hint = resource.namespaced ? this.likelyMeant(resource, name, namespace) : all;
+    const hint = resource.namespaced ? meant : all;
     return `the ${resource.kind} ${name} does not exist${resource.namespaced ? ` in ${namespace}` : ''}${hint ? ` (${hint})` : ''}`;
   }
 }

@@ -1,9 +1,17 @@
 // How workloads reach each other: the hosts that one names, against the Services, ports and policies that exist.
 import { SERVICES } from '../../model/kubernetes-kinds.ts';
 import { selectorText } from '../../model/kubernetes-objects.ts';
+import { isIp } from './addresses.ts';
 import { labelOf, type Subject } from './finding.ts';
 import { addressesInSpec, type Mention } from './kubernetes-addresses.ts';
-import { type ClusterFacts, findService, type ServiceFacts, type WorkloadFacts } from './kubernetes-facts.ts';
+import {
+  type ClusterFacts,
+  findService,
+  type ServiceFacts,
+  servicesOf,
+  type WorkloadFacts,
+  workloadsIn,
+} from './kubernetes-facts.ts';
 import { podPort, whyNoDns, whyShutOut } from './kubernetes-network-policies.ts';
 
 export interface BrokenLink {
@@ -44,12 +52,17 @@ function missingService(address: Mention, client: WorkloadFacts, cluster: Cluste
     !inventory.lacks(SERVICES, named.name, named.namespace)
   )
     return undefined;
-  const hint = inventory.likelyMeant(SERVICES, named.name, named.namespace);
+  const namesake = workloadsIn(cluster, named.namespace).find(
+    (each) => each !== client && each.subject.name === named.name && servicesOf(cluster, each).length === 0,
+  );
+  const hint = namesake
+    ? `${labelOf(namesake.subject)} has no Service`
+    : inventory.likelyMeant(SERVICES, named.name, named.namespace);
   return {
     problem: 'names a missing Service',
     cause: address.isHidden
       ? `${address.origin} names a host that is no Service${hint ? ` (${hint})` : ''}`
-      : `${address.origin} names ${address.host}, and ${inventory.absence(SERVICES, named.name, named.namespace)}`,
+      : `${address.origin} names ${address.host}, and ${inventory.absence(SERVICES, named.name, named.namespace, hint)}`,
     isDoubtful: !named.isExplicit && !hint,
   };
 }
@@ -89,8 +102,23 @@ function closedService(
   return noDns ? { problem, cause: noDns } : undefined;
 }
 
+/** Whatever it names, inside the cluster or out, it must first look up. */
+function unresolvable(
+  { host, origin, isHidden }: Mention,
+  client: WorkloadFacts,
+  cluster: ClusterFacts,
+): BrokenLink | undefined {
+  const why = isIp(host) ? undefined : whyNoDns(client, cluster);
+  if (!why) return undefined;
+  return {
+    problem: 'NetworkPolicy keeps it from DNS',
+    cause: `${origin} names ${isHidden ? 'a host' : host}, and ${why}`,
+    isDoubtful: isHidden,
+  };
+}
+
 export function serviceAt({ host }: Mention, client: WorkloadFacts, cluster: ClusterFacts): ServiceFacts | undefined {
-  if (/^[\d.]+$/.test(host)) return cluster.services?.find(({ object }) => object.spec.clusterIP === host);
+  if (isIp(host)) return cluster.services?.find(({ object }) => object.spec.clusterIP === host);
   const named = serviceNamed(host, client.subject.namespace, cluster);
   return named && findService(cluster, named.name, named.namespace);
 }
@@ -103,7 +131,8 @@ export function brokenLinks(
 ): BrokenLink[] {
   return addresses.flatMap((address) => {
     const service = serviceAt(address, client, cluster);
-    if (!service) return missingService(address, client, cluster) ?? [];
+    if (!service)
+      return [unresolvable(address, client, cluster) ?? [], missingService(address, client, cluster) ?? []].flat();
     const link = closedService(address, client, service, cluster);
     return link ? { ...link, involves: [service, ...service.selected].map(({ subject }) => subject) } : [];
   });

@@ -18,7 +18,9 @@ import type { Visit } from './sweep.ts';
 
 const MOST_LOGS = 40;
 const MOST_CONTAINERS = 3;
-const LINES_READ = 200;
+const FEWEST_LINES = 200;
+const MOST_LINES = 3000;
+const LINES_IN_ALL = 8000;
 const MOST_EVENTS = 3;
 
 /** The log of each workload's oldest pod, for as many as one call can afford. */
@@ -27,13 +29,18 @@ export async function readLogs(
   workloads: readonly WorkloadFacts[],
 ): Promise<Map<WorkloadFacts, LogLine[]>> {
   const read = new Map<WorkloadFacts, LogLine[][]>();
+  // The fewer logs there are, the further back each is read.
+  const tail = Math.min(
+    MOST_LINES,
+    Math.max(FEWEST_LINES, Math.floor(LINES_IN_ALL / (workloads.length * visit.scope.environments.length))),
+  );
   const readOne = async (workload: WorkloadFacts): Promise<void> => {
     const { running: pod } = workload;
     if (!pod) return;
     const logs = pod.spec.containers
       .slice(0, MOST_CONTAINERS)
       .map(async ({ name: container }) =>
-        parseLog(await podLog(visit.cluster, pod, { container }).read({ tail: LINES_READ }), container),
+        parseLog(await podLog(visit.cluster, pod, { container }).read({ tail }), container),
       );
     await Promise.all(logs).then(
       (all) => read.set(workload, all),
@@ -77,7 +84,7 @@ export function recentOf(workload: WorkloadFacts, cluster: ClusterFacts): Eviden
   ];
 }
 
-const LATELY_MS = 15 * 60_000;
+const LATELY_MS = 3_600_000;
 const MOST_NOTED = 3;
 
 /** For a call about a namespace: what is no fault by itself, and may yet be what the caller is after. */

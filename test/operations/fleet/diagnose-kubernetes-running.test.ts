@@ -179,9 +179,12 @@ describe('diagnose on Kubernetes, of what runs', () => {
         app('outsider', { main: { command: ['sh', '-c', 'wget http://api/health'] } }),
         app('blind', calling('DB_HOST', 'database')),
         app('chatty'),
+        app('walled', { main: { command: ['curl', 'https://pay.example.com/'] } }),
+        app('early', calling('ADMIN_URL', 'http://admin')),
       ),
       ...served(service('database'), service('api'), service('lonely')),
       networkpolicies: [
+        policy('wall', 'walled', { policyTypes: ['Egress'] }),
         policy('api-in', 'api', from('admin')),
         policy('lonely-in', 'lonely', from('nobody')),
         policy('blind-out', 'blind', { policyTypes: ['Egress'], egress: [{ to: [{ podSelector: {} }] }] }),
@@ -198,6 +201,10 @@ describe('diagnose on Kubernetes, of what runs', () => {
         'NetworkPolicy keeps it from service/api | the NetworkPolicy api-in lets deployment/api be reached by only pods with app=admin in its namespace; its own pods have app=outsider',
       'deployment/blind':
         'NetworkPolicy keeps it from service/database | the NetworkPolicy blind-out lets deployment/blind reach only pods in its namespace, which leaves out DNS on port 53',
+      'deployment/walled':
+        'NetworkPolicy keeps it from DNS | its command names pay.example.com, and the NetworkPolicy wall lets deployment/walled reach nothing, which leaves out DNS on port 53',
+      'deployment/early':
+        'names a missing Service | its variable ADMIN_URL names a host that is no Service (deployment/admin has no Service)',
       'deployment/chatty':
         'runs, but keeps logging errors | its log names cache, and the Service cache does not exist in prod',
       'service/lonely':
