@@ -9,7 +9,7 @@ import { PROXY_KINDS } from './routes.ts';
 /** Docker counts a published port as exposed, so only what the program itself says can tell. */
 const deadPort: Check<Party, Neighbourhood> = (party, around) => {
   const published = party.published.filter(({ protocol }) => protocol === 'tcp');
-  if (!party.isUp || published.length === 0 || housemates(party, around).length > 1) return undefined;
+  if (!party.isUp || !party.isKnown || published.length === 0 || housemates(party, around).length > 1) return undefined;
   const announced = announcedBy(party, around);
   const isServed = (port: number): boolean => announced.some((each) => each.port === port) || mentions(party, port);
   // A port that it neither declares nor is started with may be that of an inner program.

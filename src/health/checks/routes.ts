@@ -63,6 +63,9 @@ const nginxProxy: ProxyKind = {
 
 export const PROXY_KINDS = [traefik, caddy, nginxProxy];
 
+export const hasRouteLabels = (labels: Labels | null | undefined): boolean =>
+  Object.keys(labels ?? {}).some((key) => /^(traefik|caddy)/i.test(key));
+
 /** The sites that labels give a container, by which a person may ask about it. */
 export function sitesOf(labels: Labels | null | undefined): string[] {
   return Object.entries(labels ?? {}).flatMap(([key, value]) => {

@@ -1,10 +1,13 @@
 // One environment's findings: reads it as its platform needs, and runs the checks.
+
+import { addressesIn } from '../../health/checks/addresses.ts';
 import { checkContainers } from '../../health/checks/docker.ts';
 import { troubleInCounts } from '../../health/checks/environment.ts';
 import { type Finding, labelOf, type Subject } from '../../health/checks/finding.ts';
 import { checkCluster } from '../../health/checks/kubernetes.ts';
 import { partiesOf } from '../../health/checks/parties.ts';
 import { withReach } from '../../health/checks/reach.ts';
+import { hasRouteLabels } from '../../health/checks/routes.ts';
 import { checkStacks } from '../../health/checks/stacks.ts';
 import { checkSwarm } from '../../health/checks/swarm.ts';
 import { platformOf } from '../../health/environment.ts';
@@ -61,9 +64,9 @@ async function examineDocker(visit: Visit, { name, closeLooks }: Plan): Promise<
   for (const { service, verdict } of services)
     if (verdict.reason) concealEnv(ctx, service.Spec.Name, service.Spec.TaskTemplate.ContainerSpec);
   const { things, findings } = examineContainers(engine);
-  const parties = partiesOf(engine);
-  const subjects = parties.map(({ subject }) => subject);
+  const subjects = things.map(({ subject }) => subject);
   const isClose = closeLooks.isGiven(visit, subjects);
+  const parties = isClose || things.some(namesOthers) ? partiesOf(engine) : [];
   const asked = new Set(name === undefined ? [] : bestFits(subjects, name));
   const isAsked = (subject: Subject): boolean => asked.has(subject);
   const around = isClose ? await readNeighbourhood(visit, parties, isAsked) : { parties, logs: new Map() };
@@ -78,6 +81,10 @@ async function examineDocker(visit: Visit, { name, closeLooks }: Plan): Promise<
     findings: withReach([...findings, ...checkSwarm({ services, nodes, containers: taskContainers })], around),
   };
 }
+
+/** Without a close look, only routes and the variables at hand can show a call that fails. */
+const namesOthers = ({ labels, variables = [] }: Thing): boolean =>
+  hasRouteLabels(labels) || addressesIn(variables).length > 0;
 
 function examineContainers(engine: Engine): Examination {
   const holderOf = (port: number): string | undefined => {
