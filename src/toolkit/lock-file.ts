@@ -2,9 +2,10 @@
 import { mkdir, readdir, rmdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { currentCall, sleep } from '../base/call.ts';
+import { shortHash } from '../base/hash.ts';
 import type { Config } from '../config.ts';
 import type { Context } from '../context.ts';
-import { HEARTBEAT_MS, shortHash, unwritable } from './journal/files.ts';
+import { HEARTBEAT_MS, unwritable } from './journal/files.ts';
 import { journalsOf } from './journal/journals.ts';
 
 // The lock of a process that died goes first to whoever finishes its write.

@@ -124,6 +124,7 @@ describe('undo', { ...live, concurrency: 3 }, () => {
   test('a Swarm service goes back, and comes back once removed', needsSwarm, async (t) => {
     const name = uniqueName('undo');
     await runService(t, name, { Env: ['TOKEN=CANARY-first-token'] });
+    t.after(() => dockerApi(socket)('DELETE', `/services/${name}`).catch(() => {}));
     const target = { environment: socket.Name };
     const env = async () => (await dockerApi(socket)('GET', `/services/${name}`)).Spec.TaskTemplate.ContainerSpec.Env;
     await mcp.ok('service_update', { ...target, service: name, set_env: ['TOKEN=CANARY-second-token'] });

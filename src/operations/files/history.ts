@@ -4,9 +4,9 @@ import { mkdir, readdir, readFile, rm, rmdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod';
 import { messageOf, refuse } from '../../base/errors.ts';
+import { shortHash } from '../../base/hash.ts';
 import { tryParseJson } from '../../base/json.ts';
 import type { Config } from '../../config.ts';
-import { shortHash } from '../../toolkit/journal/files.ts';
 
 const FORMAT_VERSION = 1;
 export const DAYS_FILES_ARE_KEPT = 30;

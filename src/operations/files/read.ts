@@ -9,12 +9,12 @@ import { markValues, maskFile } from '../../secrets/file.ts';
 import { Cleared } from '../../secrets/mask.ts';
 import { factsOf, LISTING_HEADER, listingRow, nameOf } from './describe.ts';
 import { onFirst, SCAN_SECONDS, type Window } from './disks/disk.ts';
+import { holdsAny } from './disks/lines.ts';
 import { Visit } from './disks/visit.ts';
 import { type FileTarget, openPlace } from './places/open.ts';
 import type { Place, Spot } from './places/place.ts';
 import { documentOf, LARGEST_DOCUMENT, revisionOf, traitsOf } from './text/document.ts';
 import { END_BYTES, type Excerpt, excerptOfLarge, shortened } from './text/large.ts';
-import { holdsAny } from './text/lines.ts';
 import { policyOfFile } from './text/policy.ts';
 import { WITHHELD_WORDS, type Withheld, withheldByContent, withheldByPlace } from './withheld.ts';
 

@@ -3,11 +3,11 @@
 //   <user>/<id>.<tool>.json            the answer of one that ended after its caller had stopped waiting
 //   <user>/<id>.<tool>.untold.json     the same, for one that nobody knows to ask about
 //   <user>/<day>.log                   a line for each write that changed something
-import { createHash } from 'node:crypto';
 import { readdir, stat } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { messageOf, Refusal } from '../../base/errors.ts';
+import { shortHash } from '../../base/hash.ts';
 import type { Config } from '../../config.ts';
 
 export interface JournalFile {
@@ -23,9 +23,6 @@ export interface JournalFile {
 export const NO_OWNER = 'free';
 export const HEARTBEAT_MS = 1000;
 const SILENT_FOR_MS = 10_000;
-
-export const shortHash = (text: string, length = 16): string =>
-  createHash('sha256').update(text).digest('hex').slice(0, length);
 
 const thisHost = (): string => shortHash(hostname(), 8);
 export const thisOwner = (): string => `${thisHost()}-${process.pid}`;

@@ -2,9 +2,9 @@
 import { mkdir, readdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod';
+import { shortHash } from '../../base/hash.ts';
 import { tryParseJson } from '../../base/json.ts';
 import type { Config } from '../../config.ts';
-import { shortHash } from '../journal/files.ts';
 
 export const UNDO_FORMAT = 1;
 export const DAYS_UNDO_IS_KEPT = 30;

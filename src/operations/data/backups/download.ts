@@ -5,6 +5,7 @@ import { mkdir, open, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { durableStep } from '../../../base/durable.ts';
 import { messageOf, ToolError, toolError } from '../../../base/errors.ts';
+import { shortHash } from '../../../base/hash.ts';
 import type { Context } from '../../../context.ts';
 import type { Backup } from '../../../model/backups.ts';
 import { volumeOf } from '../../../model/backups.ts';
@@ -13,7 +14,6 @@ import { bytes } from '../../../output/format.ts';
 import { currentUser } from '../../../portainer/version.ts';
 import type { Helper } from '../../../toolkit/helper.ts';
 import { withHelper } from '../../../toolkit/helper.ts';
-import { shortHash } from '../../../toolkit/journal/files.ts';
 import { AWAIT_PACKING, pack } from '../pack.ts';
 
 import { checkArchive, TOP } from './archive-file.ts';

@@ -10,8 +10,8 @@ import { isWithin } from '../../../model/storage.ts';
 import type { Api } from '../../../portainer/api.ts';
 import { getFile, type PathStat, putFiles, statPath, walkArchive } from '../../../portainer/docker/archive.ts';
 import { hasStatus } from '../../../portainer/failure.ts';
-import { splitter } from '../text/lines.ts';
 import { type Disk, type Entry, MOST_LINKS, missing, type Replacement, SCAN_SECONDS, Unserved } from './disk.ts';
+import { splitter } from './lines.ts';
 import { Page } from './page.ts';
 import { refuseCircle, refuseLinkOut } from './shell.ts';
 

@@ -1,6 +1,7 @@
 // Shells on a Docker host: a container's own, and those of helpers.
 
 import { currentCall } from '../../../base/call.ts';
+import { shortHash } from '../../../base/hash.ts';
 import type { Context } from '../../../context.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import type { Api } from '../../../portainer/api.ts';
@@ -8,7 +9,6 @@ import { frameReader } from '../../../portainer/docker/frames.ts';
 import { hasStatus } from '../../../portainer/failure.ts';
 import { route } from '../../../portainer/route.ts';
 import { type HelperJob, type OpenHelper, openHelper, waiting } from '../../../toolkit/helper.ts';
-import { shortHash } from '../../../toolkit/journal/files.ts';
 import { Unserved } from './disk.ts';
 import type { Command, Shell } from './shell.ts';
 import { VISIT_SECONDS, type Visit } from './visit.ts';

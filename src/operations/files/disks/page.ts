@@ -1,7 +1,7 @@
 import type { Policy } from '../../../secrets/mask.ts';
 import { maskText } from '../../../secrets/text.ts';
-import { holdsAny } from '../text/lines.ts';
 import type { Entry, Listing, Window } from './disk.ts';
+import { holdsAny } from './lines.ts';
 
 const SPARE_ROOM = 2000;
 

@@ -5,8 +5,8 @@ import { refuse, toolError } from '../../../base/errors.ts';
 import type { Context } from '../../../context.ts';
 import type { Frame } from '../../../portainer/docker/frames.ts';
 import { resumable } from '../../../portainer/link.ts';
-import { splitter } from '../text/lines.ts';
 import { type Disk, type Entry, missing, type Replacement, Unserved } from './disk.ts';
+import { splitter } from './lines.ts';
 import { Page } from './page.ts';
 import { BEGUN, DESCRIBE, FIND, framed, MATCHES, NAMES, RANGE, READ, REPLACE, STATUS } from './scripts.ts';
 

@@ -5,7 +5,7 @@ import { withoutControls } from '../../../output/plain.ts';
 import type { Policy } from '../../../secrets/mask.ts';
 import { maskLines } from '../../../secrets/text.ts';
 import type { Disk, Entry, Window } from '../disks/disk.ts';
-import { holdsAny, LONGEST_LINE, splitter } from './lines.ts';
+import { holdsAny, LONGEST_LINE, splitter } from '../disks/lines.ts';
 
 export interface NumberedLine {
   /** Unknown near the end of a large file. */
