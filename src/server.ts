@@ -4,6 +4,7 @@ import type { LogSink } from './log.ts';
 import * as access from './modules/access.ts';
 import * as activity from './modules/activity.ts';
 import * as backup from './modules/backup.ts';
+import * as bulk from './modules/bulk.ts';
 import * as changes from './modules/changes.ts';
 import * as containers from './modules/containers.ts';
 import * as data from './modules/data.ts';
@@ -62,6 +63,7 @@ export const MODULES: readonly Module[] = [
   [docker.register, 'DOCKER'],
   [swarm.register, 'DOCKER'],
   [data.register, 'DOCKER'],
+  [bulk.register, 'DOCKER'],
   [stacks.register, ...DEPLOYING],
   [templates.register, ...DEPLOYING, 'ADMIN'],
   [templates.registerAdmin, 'ADMIN'],

@@ -14,6 +14,8 @@ export interface Call {
   readonly user?: string;
   /** False for a read tool and for a dry run: the client then sends nothing that changes state. */
   readonly mayWrite: boolean;
+  /** A dry run that decides whether the write is made, so it refuses all that the write would. */
+  readonly isRehearsal?: boolean;
   /** When the answer is due, in epoch milliseconds. */
   readonly dueAt: number;
   /** Absent for a read tool. */
@@ -71,6 +73,24 @@ export const currentTape = (): Tape | undefined => scopes.getStore()?.tape;
 
 export function onTape<T>(tape: Tape | undefined, work: () => T): T {
   return scopes.run({ ...currentScope(), tape }, work);
+}
+
+/**
+ * Runs `work` as a call of its own that shares all but `own` with this one. Its records go under `name`, and its cached
+ * reads are its own, so that parts which ran side by side are each replayed as they ran.
+ */
+export function asPart<T>(name: string, own: Partial<Call>, work: () => T): T {
+  const { call: whole, tape: shared, ...scope } = currentScope();
+  const holderOf = (key: PropertyKey): object => (key in own ? own : whole);
+  const call = new Proxy(whole, {
+    get: (_, key) => Reflect.get(holderOf(key), key),
+    set: (_, key, value) => Reflect.set(holderOf(key), key, value),
+  });
+  const tape: Tape | undefined = shared && {
+    recall: (key) => shared.recall(`${name}: ${key}`),
+    record: (recorded) => shared.record({ ...recorded, key: `${name}: ${recorded.key}` }),
+  };
+  return scopes.run({ ...scope, call, tape }, work);
 }
 
 /** For the write path alone: lets `work` send changes. */

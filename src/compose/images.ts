@@ -72,7 +72,7 @@ function refuseImageless(source: StackSource, service: string): never {
 }
 
 /** A bare tag, such as 2, v2.1.0, latest or :edge, is one of the service's own repository. */
-function withRepository(image: string, current: string): string {
+export function withRepository(image: string, current: string): string {
   const tag = /^(?::(\w[\w.-]*)|(v?\d[\w.-]*|latest|stable))$/.exec(image);
   const isTag = tag && current && !isImageId(image) && !isImageId(current);
   return isTag ? `${current.replace(/(:[\w.-]+)?(@.*)?$/, '')}:${tag[1] ?? tag[2]}` : image;

@@ -14,7 +14,7 @@ const EFFECTS = {
     stack_list stack_inspect template_list git_source_list k8s_list k8s_inspect helm_list environment_group_list
     tag_list user_list team_list access_list registry_list webhook_list helm_repo_list settings_inspect
     activity_list edge_list edge_group_list edge_stack_list edge_job_list`,
-  write: `undo exec file_write container_control container_update docker_save service_update data_backup data_restore stack_deploy stack_update stack_control
+  write: `undo exec file_write container_control container_update docker_save service_update data_backup data_restore bulk_update stack_deploy stack_update stack_control
     stack_rollback template_save git_source_save k8s_apply k8s_control helm_deploy environment_save
     environment_snapshot environment_group_save tag_save user_save team_save access_save registry_save
     webhook_save helm_repo_save settings_save backup edge_group_save edge_stack_save edge_job_save proxy_write`,

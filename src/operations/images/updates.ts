@@ -4,7 +4,7 @@ import { canonicalImage, type ImageReference, isImageId, parseImage, shortImage 
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import { includesText, isSameName } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
-import type { ImageSummary } from '../../model/docker.ts';
+import type { ContainerSummary, ImageSummary, Service } from '../../model/docker.ts';
 import { owningStack, SWARM_SERVICE, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { some, tally } from '../../output/format.ts';
@@ -12,7 +12,7 @@ import { type Result, table } from '../../output/result.ts';
 import { containerName, inspectContainer, isUp, listContainers } from '../../portainer/docker/containers.ts';
 import { digestsOf, listImages, tagsOf } from '../../portainer/docker/objects.ts';
 import { originOf } from '../../portainer/docker/origin.ts';
-import { Registries } from '../../portainer/docker/registry.ts';
+import { type Lookup, Registries } from '../../portainer/docker/registry.ts';
 import { listServices } from '../../portainer/docker/services.ts';
 import { orMissing } from '../../portainer/failure.ts';
 import { portainerRole, SERVER } from '../../toolkit/lifeline/docker.ts';
@@ -27,8 +27,10 @@ export interface UpdateCheck {
 }
 
 /** One container or service, and the image that it runs. */
-interface Running {
+export interface Running {
   readonly user: string;
+  readonly container?: ContainerSummary;
+  readonly service?: Service;
   readonly stack?: string;
   /** As it was asked for, with the digest that Swarm pins. */
   readonly image: string;
@@ -42,12 +44,14 @@ interface Running {
   readonly isPortainer: boolean;
 }
 
-interface Status {
+export interface Status {
   readonly status: 'outdated' | 'unknown' | 'current';
   readonly newer_tags?: readonly string[];
   readonly reason?: string;
   /** A pull would replace what was made on the host. */
   readonly isLocal?: boolean;
+  /** What its registry says of the tag, where that was asked and the image came from there. */
+  readonly remote?: Lookup;
 }
 
 export async function imageUpdates(
@@ -65,7 +69,7 @@ export async function imageUpdates(
   );
   ctx.progress('asking registries');
   const judged = await Promise.all(
-    wanted.map(async (each) => ({ ...each, ...(await statusOf(ctx, registries, each.environment, each)) })),
+    wanted.map(async (each) => ({ ...each, ...(await withNewerTags(ctx, registries, each.environment, each)) })),
   );
   const alike = groupBy(
     judged,
@@ -103,29 +107,32 @@ export async function imageUpdates(
       rows.length > 0 &&
         `${tally(rows.map(({ status }) => status))}. Status compares each tag with the same tag in its registry, so current does not mean newest.`,
       hasWork &&
-        'Update one at a time: stack_update, container_update or service_update, with pull: true or the newer tag.',
+        'bulk_update updates all that is outdated, or with images moves to a newer tag. For one, use stack_update, container_update or service_update.',
       hasWork && own.length > 0 && `Portainer itself can be updated only on the host: ${some([...new Set(own)])}.`,
     ],
   });
 }
 
-async function runningImages(ctx: Context, environment: Environment): Promise<Running[]> {
-  const [containers, services, images] = await Promise.all([
-    listContainers(ctx, environment),
-    listServices(ctx, environment),
-    listImages(ctx, environment),
-  ]);
+export type HostLists = readonly [readonly ContainerSummary[], readonly Service[], readonly ImageSummary[]];
+
+export const readHost = (ctx: Context, environment: Environment): Promise<HostLists> =>
+  Promise.all([listContainers(ctx, environment), listServices(ctx, environment), listImages(ctx, environment)]);
+
+export async function runningImages(ctx: Context, environment: Environment, lists?: HostLists): Promise<Running[]> {
+  const [containers, services, images] = lists ?? (await readHost(ctx, environment));
   const byId = new Map(images.map((image) => [image.Id, image]));
   const byTag = new Map(images.flatMap((image) => tagsOf(image).map((tag) => [canonicalImage(tag), image])));
   const byDigest = new Map(images.flatMap((image) => digestsOf(image).map((each) => [each.split('@')[1], image])));
   // A service pinned to a digest speaks for its tasks, also those on nodes that we cannot see.
-  const pinned = services.flatMap(({ Spec }): Running[] => {
+  const pinned = services.flatMap((service): Running[] => {
+    const { Spec } = service;
     const image = Spec.TaskTemplate.ContainerSpec?.Image ?? '';
     const digest = parseImage(image)?.digest;
     if (!digest || Spec.Mode?.Replicated?.Replicas === 0) return [];
     return [
       {
         user: Spec.Name,
+        service,
         stack: stackOf(Spec.Labels),
         image,
         digests: [digest],
@@ -149,6 +156,7 @@ async function runningImages(ctx: Context, environment: Environment): Promise<Ru
     );
     return {
       user: containerName(container),
+      container,
       stack: owningStack(Labels),
       image,
       digests: digests.map((each) => each.slice(each.indexOf('@') + 1)),
@@ -162,7 +170,7 @@ async function runningImages(ctx: Context, environment: Environment): Promise<Ru
   return [...pinned, ...running];
 }
 
-async function statusOf(
+export async function statusOf(
   ctx: Context,
   registries: Registries,
   environment: Environment,
@@ -190,7 +198,19 @@ async function statusOf(
     : { status: isCurrent ? 'current' : 'outdated' };
   if (origin === 'unknown')
     return { status: 'unknown', reason: status.reason ?? 'its registry has another, but it may be built on the host' };
-  if (!isVersionTag(reference.tag) || remote.problem === 'private') return status;
+  return { ...status, remote };
+}
+
+async function withNewerTags(
+  ctx: Context,
+  registries: Registries,
+  environment: Environment,
+  running: Running,
+): Promise<Status> {
+  const status = await statusOf(ctx, registries, environment, running);
+  const reference = parseImage(running.image);
+  if (!reference?.tag || !isVersionTag(reference.tag) || !status.remote || status.remote.problem === 'private')
+    return status;
   const later = await laterVersions(registries, environment, reference, reference.tag);
   return { ...status, newer_tags: later.tags, reason: status.reason ?? later.gap };
 }

@@ -48,8 +48,26 @@ export function chooseWrite(ctx: Context, wanted: Wanted): Promise<{ write: Logg
         `What the ${describeWrite(write)} replaced is no longer kept: only the last ${ctx.config.historySize} writes to one thing are, for ${DAYS_UNDO_IS_KEPT} days.`,
         'Make the change back with the tool that made it.',
       );
-    return { write, steps };
+    return write.tool === 'bulk_update' && wanted.id === undefined
+      ? partOf(ctx, write, steps, wanted)
+      : { write, steps };
   });
+}
+
+/** The updates of a bulk_update stand alone, so a name or an environment means only its own. */
+async function partOf(
+  ctx: Context,
+  write: LoggedWrite,
+  all: Step[],
+  { name, environment }: Wanted,
+): Promise<{ write: LoggedWrite; steps: Step[] }> {
+  if (name === undefined && environment === undefined) return { write, steps: all };
+  const place = environment === undefined ? undefined : (await findEnvironment(ctx, environment)).Id;
+  const fits = ({ thing }: Change): boolean =>
+    (place === undefined || thing.environmentId === place) &&
+    (name === undefined || nameFit(subjectOf(thing), name) === EXACT);
+  const steps = all.filter((step) => 'changes' in step && step.changes.some(fits));
+  return { write: { ...write, resource: [name, environment].filter(Boolean).join(' on ') }, steps };
 }
 
 /** What the caller's last undo of this thing made of it. */

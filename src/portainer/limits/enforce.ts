@@ -70,6 +70,6 @@ export async function enforce(ctx: Context, find: Touches): Promise<void> {
 /** For a plan: refuses now what the client would refuse later. A dry run goes on, and says so. */
 export async function foresee(ctx: Context, find: Touches): Promise<void> {
   const breach = await breachOf(ctx, find);
-  if (breach && currentCall().mayWrite) throw breach;
+  if (breach && (currentCall().mayWrite || currentCall().isRehearsal)) throw breach;
   if (breach) ctx.note(`The real call would be refused. ${breach.problem}`);
 }

@@ -121,3 +121,11 @@ export async function imagesForUndo(config: Config, environmentId: number): Prom
         if (thing.environmentId === environmentId && before?.imageId) ids.push(before.imageId);
   return ids;
 }
+
+/** The changes of anybody's undo that took a container off its image, newest first. */
+export async function imageUndos(config: Config): Promise<Change[]> {
+  const changes: Change[] = [];
+  for (const file of await recordFiles(config))
+    for (const each of (await readSteps(file)) ?? []) if ('changes' in each) changes.push(...each.changes);
+  return changes.filter(({ aim, before, after }) => aim && before && after && before.imageId !== after.imageId);
+}

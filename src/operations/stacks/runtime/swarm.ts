@@ -27,7 +27,7 @@ import { instanceFrom, type ServiceState, settleLimit, steadyAmong, withAbsent }
 /** The image as the file names it. The spec's own may carry a digest that Swarm added. */
 const IMAGE_LABEL = 'com.docker.stack.image';
 const imageOf = ({ Spec }: Service): string => Spec.TaskTemplate.ContainerSpec?.Image ?? '';
-const referenceOf = (service: Service): string => service.Spec.Labels?.[IMAGE_LABEL] ?? imageOf(service);
+export const referenceOf = (service: Service): string => service.Spec.Labels?.[IMAGE_LABEL] ?? imageOf(service);
 
 /** A deploy without a pull drops the image's platforms from the spec, which restarts nothing. */
 function instanceOf({ ID, Spec: { TaskTemplate } }: Service): string {
