@@ -28,12 +28,12 @@ export const PROMPTS: readonly Prompt[] = [
     title: 'Update safely',
     description: 'Update outdated images one stack at a time, with a way back.',
     argument: { name: 'except', description: 'What to leave alone, such as "the databases".' },
-    needs: ['image_updates', 'stack_update', 'stack_rollback'],
-    text: (except) => `Update what is outdated, except ${named(except, 'Portainer and its agents')}.
-1. Call image_updates, and show me the plan and the exclusions. Leave Portainer and its agents alone, and ask before a new major version.
-2. Once I agree, update one stack at a time with stack_update (pull for the outdated services, images for a new tag), and standalone containers with container_update. A project that was started outside Portainer first needs stack_deploy with from.
-3. Stop at the first failure and show me the evidence. Ask before stack_rollback, and whether the data should go back too (data: "restore").
-4. End with the result for each.`,
+    needs: ['bulk_update', 'undo'],
+    text: (except) => `Update what is outdated${except ? `, except ${JSON.stringify(except)}` : ''}.
+1. Call bulk_update with dry_run${except ? ', and with those stacks, services or images in exclude' : ''}. Show me the plan, and what is left out and why.
+2. Once I agree, make the same call without dry_run. If it is still running, wait for it with changes.
+3. Show me the result for each, and the evidence of a failure. Ask before undo (with name, for only that one), and whether the data should go back too (data: "restore").
+4. It keeps each tag. If I want newer versions, image_updates lists them and images moves to them; ask before a new major version.`,
   },
   {
     name: 'clean_up',

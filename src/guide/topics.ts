@@ -29,6 +29,11 @@ file_write takes edits, each matching the masked text once, or content with the 
 A file from a ConfigMap, a Swarm config or a stack's configs is changed there: k8s_apply, docker_save, stack_update.
 exec with toolbox: true runs curl, nslookup or du beside any container, with its network and volumes. Does it answer? curl -si localhost:PORT`,
 
+  updates: `bulk_update gives each running stack and container the newest build of its tag, one at a time, and stops at the first failure. dry_run is the plan. undo takes it all back; with name, only that one.
+exclude takes stacks, services, containers and images: ["postgres", "media/sonarr"]. stacks narrows it to those stacks and containers.
+images ["nginx=1.27"] moves all that runs nginx to that tag; image_updates lists newer tags. set_env changes a variable wherever it is set, and adds it nowhere.
+A build that was rolled back is skipped, until stack_update or container_update with pull takes it.`,
+
   edge: `An edge device polls Portainer; Portainer cannot call it. Its Status is meaningless: it is 1 before the first check-in and stays so.
 Heartbeat is the truth: the last check-in is within two intervals plus 20 s. So a dead device looks up for about half a minute.
 LastCheckInDate 0 means never connected: an install that was not finished, not an outage.

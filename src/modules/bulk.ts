@@ -8,7 +8,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'bulk_update',
     {
       title: 'Update many',
-      description: 'Update all outdated stacks and containers, or change images (old=new) or set_env wherever used.',
+      description: 'Update all that is outdated, or images (old=new) or set_env wherever used.',
       effect: 'write',
       input: { environment: optional, stacks: names, exclude: names, images: assignments, set_env: variables },
     },

@@ -9,6 +9,7 @@ import type { Context } from '../../context.ts';
 import { typeOf } from '../../model/stacks.ts';
 import { some } from '../../output/format.ts';
 import { Registries } from '../../portainer/docker/registry.ts';
+import { HttpError } from '../../portainer/failure.ts';
 import { canPreview, fetchFile, repositoryOf, shortReference } from '../../portainer/stacks/git.ts';
 import { listStacks, readStored, type Stored, sourceOf } from '../../portainer/stacks/stored.ts';
 import { surveyDocker } from '../../toolkit/locate.ts';
@@ -30,7 +31,9 @@ export async function makePlan(ctx: Context, request: BulkRequest): Promise<Plan
     const wanted = newImages(units, request.images, excluded);
     wished = units.map((unit) => imageWishes(unit, wanted));
   } else if (names.length > 0) {
-    wished = await pLimit(REQUESTS_AT_ONCE).map(units, (unit) => variableWishes(ctx, unit, names));
+    wished = await pLimit(REQUESTS_AT_ONCE).map(units, (unit) =>
+      variableWishes(ctx, unit, names).catch((error: unknown) => unreadable(unit, error)),
+    );
     refuseUnset(names, wished);
   } else {
     const images = found.flatMap(({ value }) => value.lists[2]);
@@ -46,6 +49,11 @@ export async function makePlan(ctx: Context, request: BulkRequest): Promise<Plan
     omissions: parts.flatMap(({ omissions }) => omissions),
     current: parts.reduce((sum, { current }) => sum + current, 0),
   };
+}
+
+function unreadable({ members }: Unit, error: unknown): Wishes {
+  if (!(error instanceof HttpError)) throw error;
+  return { wishes: members.map((member) => ({ member, obstacle: `its variables cannot be read: ${error.reason}` })) };
 }
 
 function refuseUnset(names: readonly string[], wished: readonly Wishes[]): void {
@@ -78,8 +86,9 @@ async function planUnit(
   const block = (why: (wish: Wish) => string | undefined): void => {
     wishes = wishes.map((wish) => ({ ...wish, obstacle: wish.obstacle ?? why(wish) }));
   };
-  const spared = wishes.filter(({ obstacle }) => obstacle && obstacle !== STOPPED).map(({ member }) => member);
-  if (variables && spared.length > 0) block(() => `the change would reach ${some(spared.map(({ name }) => name))} too`);
+  const held = wishes.filter(({ obstacle }) => obstacle && obstacle !== STOPPED).map(({ member }) => member);
+  if (variables && held.length > 0) block(() => `the change would reach ${some(held.map(({ name }) => name))} too`);
+  const spared = [...held, ...members.filter((member) => excluded.has(member))];
   let git: Checkout | undefined;
   if (stack && wishes.some(({ obstacle }) => !obstacle)) {
     try {
@@ -91,11 +100,12 @@ async function planUnit(
       block(() => error.problem);
     }
     // A new commit may change any service, also one that is to be spared.
-    const mayMove = isNamed && spared.length === 0 && !members.some((member) => excluded.has(member));
+    const mayMove = isNamed && spared.length === 0;
     if (git && git.file !== 'same' && !mayMove) block(() => newCommit(git as Checkout));
   }
   const moves = wishes.flatMap(({ member, move, obstacle }) => (obstacle ? [] : { service: member.name, ...move }));
-  const left = wishes.filter(({ obstacle }) => obstacle && !(obstacle === STOPPED && isUp && !all[0]?.move?.image));
+  // A finished job in a running stack is worth a row only if a new image was named for it.
+  const left = wishes.filter(({ obstacle, move }) => obstacle && !(obstacle === STOPPED && isUp && !move));
   return {
     updates: moves.length > 0 ? [{ subject, moves, variables, git }] : [],
     omissions: left.map(({ member, obstacle = '' }) => ({ subject, service: member.name, reason: obstacle })),

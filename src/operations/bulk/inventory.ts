@@ -10,7 +10,8 @@ import type { Environment } from '../../model/portainer.ts';
 import { type Stack, typeOf } from '../../model/stacks.ts';
 import { containerName } from '../../portainer/docker/containers.ts';
 import { nameInStack } from '../../portainer/docker/services.ts';
-import { readStored, type Stored, sourceOf } from '../../portainer/stacks/stored.ts';
+import { orMissing } from '../../portainer/failure.ts';
+import { readStored, sourceOf } from '../../portainer/stacks/stored.ts';
 import { portainerRole } from '../../toolkit/lifeline/docker.ts';
 import { type HostLists, type Running, readHost, runningImages } from '../images/updates.ts';
 import { referenceOf } from '../stacks/runtime/swarm.ts';
@@ -64,7 +65,7 @@ export async function unitsOf(
   const recorded = await pLimit(REQUESTS_AT_ONCE).map(own, async (stack): Promise<Unit> => {
     const group = groups.get(`project ${stack.Name}`);
     groups.delete(`project ${stack.Name}`);
-    const members = group ? membersOf(group) : declaredIn(await readStored(ctx, stack, 0));
+    const members = group ? membersOf(group) : await declaredIn(ctx, stack);
     return { subject: { ...place, kind: 'stack', name: stack.Name }, environment, stack, members };
   });
   const others = [...groups.values()].map((group): Unit => {
@@ -99,5 +100,8 @@ function membersOf(group: readonly Owned[]): Member[] {
   }));
 }
 
-const declaredIn = (stored: Stored): Member[] =>
-  servicesOf(sourceOf(stored)).map(({ name, image = '' }) => ({ name, image, aliases: [] }));
+/** One stopped stack whose file is lost must not hide its environment. */
+async function declaredIn(ctx: Context, stack: Stack): Promise<Member[]> {
+  const stored = await orMissing(readStored(ctx, stack, 0), 403, 404, 500);
+  return (stored ? servicesOf(sourceOf(stored)) : []).map(({ name, image = '' }) => ({ name, image, aliases: [] }));
+}

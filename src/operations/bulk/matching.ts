@@ -32,7 +32,7 @@ const unitsNamed = (units: readonly Unit[], name: string): Unit[] =>
 const namesIn = (units: readonly Unit[]): string[] =>
   units.flatMap(({ subject, members }) => [
     subject.name,
-    ...members.flatMap(({ name, image }) => [name, parseImage(image)?.name ?? name]),
+    ...members.flatMap(({ name, image }) => [name, parseImage(image)?.name.split('/').at(-1) ?? name]),
   ]);
 
 function refuseUnmatched(argument: string, name: string, what: string, known: readonly string[]): never {

@@ -4,6 +4,7 @@ import type { Context } from '../../context.ts';
 import { plural, some, tally } from '../../output/format.ts';
 import { type Result, type Row, table } from '../../output/result.ts';
 import { Cleared } from '../../secrets/mask.ts';
+import { currentTrail } from '../../toolkit/undo/trail.ts';
 import { keyOf, type Omission, type Plan, type Subject, type Update } from './plan.ts';
 import { hasNoWayBack, type Outcome } from './run.ts';
 
@@ -74,7 +75,7 @@ export function report(ctx: Context, plan: Plan, outcomes: readonly Outcome[], i
         'It stopped there. Fix that one, take it back with undo and its name, or put it in exclude; then call again for the rest.',
       lasting.length > 0 &&
         `This cannot be undone${canUndo ? ' in full' : ''}: the images of a git stack (${some(lasting)}) go back only by a commit.`,
-      !isDryRun && canUndo && 'undo takes it all back; with name, only that one.',
+      currentTrail().steps.length > 0 && 'undo takes it all back; with name, only that one.',
       ...notesOf([...failures, ...having('planned', 'updated')]),
     ],
   });

@@ -92,7 +92,7 @@ function imageObstacle(member: Member, name: string, image: string): string | un
   if (member.image.includes('@')) return PINNED;
   const [has, gets] = [parseImage(member.image), parseImage(image)];
   if (namesTag(name) || !has?.tag || !gets?.tag || has.name !== gets.name) return undefined;
-  const remedy = `to change it too, give ${has.name}:${has.tag}=${gets.tag}`;
+  const remedy = `to change it, put ${has.name}:${has.tag} before the =`;
   if (variantOf(has.tag) !== variantOf(gets.tag)) return `it runs another variant; ${remedy}`;
   const { sure, doubtful } = newerTags(gets.tag, [has.tag]);
   return sure.length > 0 || doubtful ? `it runs a newer version; ${remedy}` : undefined;

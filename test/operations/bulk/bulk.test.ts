@@ -169,7 +169,7 @@ test('a name that matches nothing, or too much, is refused', async () => {
   stack('shop', { web: 'shop' });
   await refused({ exclude: ['postgress'] }, /"postgress" in exclude matches no.*Nearest: .*postgres/);
   await refused({ stacks: ['medi'] }, /"medi" in stacks matches no.*Nearest: media/);
-  await refused({ images: ['nginx=2'] }, /"nginx" in images matches no/);
+  await refused({ images: ['redis=2'] }, /"redis" in images matches no/);
   await refused({ images: ['web=2'] }, /matches different images: registry.test\/shop, registry.test\/wiki/);
   await refused({ images: ['wiki=2', 'wiki/web=3'] }, /both match web/);
   await refused({ images: ['wiki=Not An Image'] }, /not an image reference/);
@@ -204,17 +204,17 @@ test('a crash ten seconds after the start is a failure too', async () => {
 
 test('images moves each user of an image, but no other variant and nothing backwards', async () => {
   const { ok, stack, run, find } = await fleet();
-  stack('site', { front: 'nginx:1.25', api: 'api' });
-  stack('slim', { front: 'nginx:1.25-alpine' });
-  run('proxy', image('nginx:1.26'), {}, 'other');
-  run('ahead', image('nginx:1.28'), {}, 'other');
+  stack('site', { front: 'redis:1.25', api: 'api' });
+  stack('slim', { front: 'redis:1.25-alpine' });
+  run('proxy', image('redis:1.26'), {}, 'other');
+  run('ahead', image('redis:1.28'), {}, 'other');
   const tags = () =>
     [find('site-front-1'), find('slim-front-1'), find('proxy', 'other'), find('ahead', 'other')]
       .map(({ Config }) => Config.Image.split(':')[1])
       .join(' ');
-  assert.match((await ok('bulk_update', { images: ['nginx=1.27'] })).text, /another variant.*\n.*a newer version/);
+  assert.match((await ok('bulk_update', { images: ['redis=1.27'] })).text, /another variant.*\n.*a newer version/);
   assert.equal(tags(), '1.27 1.25-alpine 1.27 1.28');
-  await ok('bulk_update', { images: ['nginx:1.28=1.27', 'nginx:1.25-alpine=1.27-alpine'] });
+  await ok('bulk_update', { images: ['redis:1.28=1.27', 'redis:1.25-alpine=1.27-alpine'] });
   assert.equal(tags(), '1.27 1.27-alpine 1.27 1.27');
 });
 

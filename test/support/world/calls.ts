@@ -31,6 +31,8 @@ const WORDS = {
   image: NEW_APP,
   images: [`web=${NEW_APP}`],
   services: ['web'],
+  stacks: ['shop', 'sidecar'],
+  exclude: ['db'],
   set_env: ['MODE=changed'],
   unset_env: ['EXTRA'],
   edits: [{ find: 'colour: blue', replace: 'colour: green' }],
@@ -131,6 +133,7 @@ const NOUNS = {
     always: ({ tool, has }) => (tool.endsWith('_deploy') && !has('template', ...GIT_WORDS) ? ['content'] : []),
   },
   data: { always: ({ has }) => (has('container', 'volume') ? [] : ['stack']) },
+  bulk: { always: ['stacks'] },
   template: { name: 'starter', type: 'swarm', toCreate: ['content'] },
   git_source: { name: 'spare', toCreate: ['repository'] },
   k8s: {

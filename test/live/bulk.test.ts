@@ -1,0 +1,39 @@
+import assert from 'node:assert/strict';
+import { describe, test } from 'node:test';
+import { live, REGISTRY, runContainer, socket, startLive, uniqueName } from '../support/live.ts';
+import { inspect, needsRegistry, publishImage, removeImagesAfter } from '../support/live-docker.ts';
+import { composeFile, service, testStack } from '../support/stacks.ts';
+
+describe('bulk_update', live, () => {
+  test('it stops at a late crash, and skips that build once it is rolled back', needsRegistry, async (t) => {
+    const mcp = await startLive();
+    t.after(() => mcp.close());
+    const [word, stack, alone] = [uniqueName('bulk'), testStack(t, socket, 'bulk'), uniqueName('solo')];
+    const [app, tool] = ['app', 'tool'].map((name) => `${REGISTRY}/${word}/${name}:1`);
+    const first = [await publishImage(t, app), await publishImage(t, tool)];
+    const content = composeFile(service('app', { image: app, command: 'null' }), service('db', { image: tool }));
+    await mcp.ok('stack_deploy', { ...stack.target, content });
+    await runContainer(t, socket, alone, { Image: tool });
+    removeImagesAfter(t, socket, word);
+    const running = async () => {
+      const { app, db } = await stack.containers();
+      return [app.Image, db.Image, (await inspect(socket, alone)).Image];
+    };
+    const crashing = await publishImage(t, app, { Cmd: ['sh', '-c', 'sleep 9; echo out of luck; exit 1'] });
+    const next = await publishImage(t, tool, { Labels: { 'org.opencontainers.image.version': '1.1' } });
+    const args = { environment: socket.Name, stacks: [stack.name, alone], exclude: [`${stack.name}/db`] };
+
+    const stopped = await mcp.call('bulk_update', args);
+    assert.ok(stopped.isError, stopped.text);
+    assert.match(`${stopped.text}\n${stopped.notes}`, /failed.*not started.*db: excluded.*out of luck/s);
+    assert.deepEqual(await running(), [crashing, first[1], first[1]]);
+
+    await mcp.ok('stack_rollback', { ...stack.target, services: ['app'] });
+    assert.match((await mcp.ok('bulk_update', args)).text, /updated.*-> 1\.1 .*app: the newest build.*rolled back/s);
+    assert.deepEqual(await running(), [first[0], first[1], next]);
+
+    await mcp.ok('undo', {});
+    assert.doesNotMatch((await mcp.ok('bulk_update', { ...args, dry_run: true })).text, /planned/);
+    assert.deepEqual(await running(), [first[0], first[1], first[1]]);
+  });
+});
