@@ -1,6 +1,6 @@
 // Secrets that can no longer be read, and that a workload may still print: a Swarm secret's content, and what a
-// Kubernetes Secret held before we changed it. Only salted fingerprints are kept. They apply to the output of what
-// mounts that very secret, so nobody can test a guess against one that they could not have read.
+// Kubernetes Secret or a stack's variables held before we changed them. Only salted fingerprints are kept. They apply
+// to the output of what uses that very secret, so nobody can test a guess against one that they could not have read.
 import { createHash, randomBytes } from 'node:crypto';
 import { access, mkdir, readFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
@@ -11,9 +11,10 @@ import type { Context } from '../context.ts';
 import { fingerprintEntry } from '../secrets/concealed.ts';
 import { withFingerprints } from '../secrets/known-values.ts';
 
-/** A Swarm secret by its id, or a Secret by its environment, namespace and name. */
+/** A Swarm secret or a stack by its id, or a Secret by its environment, namespace and name. */
 export type SecretPlace =
   | readonly [platform: 'swarm', id: string]
+  | readonly [platform: 'stack', id: number]
   | readonly [platform: 'kubernetes', environment: number, namespace: string, name: string];
 
 const MOST_FOR_ONE_SECRET = 2000;
@@ -48,8 +49,11 @@ export async function remember(ctx: Context, place: SecretPlace, values: readonl
   }
 }
 
+export const rememberedEntries = async (ctx: Context, place: SecretPlace): Promise<string[]> =>
+  (await read(ctx, place)).map(fingerprintEntry);
+
 export async function concealRemembered(ctx: Context, places: readonly SecretPlace[]): Promise<void> {
-  for (const place of places) ctx.conceal((await read(ctx, place)).map(fingerprintEntry));
+  for (const place of places) ctx.conceal(await rememberedEntries(ctx, place));
 }
 
 export const remembersAny = (ctx: Context, platform: SecretPlace[0]): Promise<boolean> =>

@@ -69,6 +69,9 @@ describe('secrets on Docker', {
       ['docker_proxy', { path: `/containers/${id}/logs`, query_params: 'stdout=1' }],
       ...['env', 'set', 'export -p', 'cat /proc/self/environ', 'ps'].map((command) => ['exec', { container, command }]),
     ]);
+    await ok('exec', { container, command: 'env > /tmp/saved.env' });
+    await readAll(ok, [['file_read', { container, path: '/tmp/saved.env' }]]);
+    await ok('changes', { name: container });
     await ok('diagnose', { name: container });
     await ok('fleet_search', { query: 'caddy.tls.dns' });
     assert.match((await ok('exec', { container, command: 'env' })).text, /^DB_HOST=\[REDACTED\]$/m);
@@ -110,11 +113,26 @@ describe('secrets on Docker', {
     ]);
     await readAll(mcp.ok, [['portainer_proxy', { path: `/stacks/${(await stack.listed()).Id}` }]]);
     await withoutPhrase('diagnose', { name: stack.name });
+    await withoutPhrase('changes', { name: stack.name });
     await withoutPhrase('fleet_search', { query: 'route' });
     for (const name of ['BAD', 'PHRASE']) {
       const edits = [{ find: '    init: true\n', replace: `    init: true\n    ports: ["\${${name}}:80"]\n` }];
       assert.doesNotMatch((await mcp.fails('stack_update', { ...stack.target, edits }, /port/)).all, /correcthorse/);
     }
+  });
+
+  it("a Swarm stack's variable in its command, before and after it is replaced", needsSwarm, async (t) => {
+    const stack = testStack(t, socket, 'secrets');
+    const content = `services:\n  web:\n    image: ${IMAGE}\n    init: true\n    stop_grace_period: 1s\n    command: [sh, -c, 'echo "route $$0"; sleep 600', '\${ROUTE}']\n`;
+    await mcp.ok('stack_deploy', { ...stack.target, type: 'swarm', content, set_env: ['ROUTE=CANARY-before'] });
+    await mcp.ok('stack_update', { ...stack.target, set_env: ['ROUTE=CANARY-after'] });
+    const name = `${stack.name}_web`;
+    await readAll(ok, [
+      ['logs', { service: name }],
+      ...['services', 'tasks'].map((kind) => ['docker_list', { kind, name, detail: 'full' }]),
+      ['docker_proxy', { path: `/services/${name}` }],
+    ]);
+    assert.match((await ok('changes', { name: stack.name })).text, /set_env ROUTE/);
   });
 
   it('a Swarm secret that an earlier server created', needsSwarm, async (t) => {
@@ -190,6 +208,9 @@ describe('secrets on Kubernetes', inCluster, () => {
     await space.ok('k8s_apply', { content: manifest(secret('new')) });
     await readAll(space.ok, outputs);
     assert.match((await space.ok('logs', { pod })).text, /using \[REDACTED\] at \[REDACTED\]/);
+    await space.ok('exec', { pod, command: 'env > /tmp/saved.env' });
+    await readAll(space.ok, [['file_read', { pod, path: '/tmp/saved.env' }]]);
+    await space.ok('changes', {});
     await space.ok('diagnose', { namespace: undefined, name: pod });
   });
 

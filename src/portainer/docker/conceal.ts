@@ -11,12 +11,12 @@ import type { Environment } from '../../model/portainer.ts';
 import { type Stack, typeOf } from '../../model/stacks.ts';
 import { variableEntries } from '../../secrets/own.ts';
 import { orMissing } from '../failure.ts';
-import { concealRemembered, remembersAny } from '../remembered.ts';
+import { concealRemembered, rememberedEntries, remembersAny } from '../remembered.ts';
 import { listStacks } from '../stacks/stored.ts';
 import { concealEnv, inspectContainer } from './containers.ts';
 import { docker } from './engine.ts';
 
-const NESTED = /^(?:Config|Spec|TaskTemplate|ContainerSpec|Healthcheck|Actor)$/;
+const NESTED = /^(?:Config|(?:Previous)?Spec|TaskTemplate|ContainerSpec|Healthcheck|Actor)$/;
 const COMMAND = /^(?:Command|Cmd|Args|Entrypoint|Test|Action)$/;
 
 interface Traits {
@@ -58,14 +58,16 @@ export async function stackVariableEntries(
   const stacks = stacksInCall.get(currentCall()) ?? orMissing(listStacks(ctx), 403, 404);
   stacksInCall.set(currentCall(), stacks);
   const byStack = groupBy(members, ({ stack }) => stack?.toLowerCase());
-  return ((await stacks) ?? []).flatMap((stack) => {
+  const entries = ((await stacks) ?? []).map(async (stack) => {
     const own = stack.EndpointId === environment.Id ? byStack.get(stack.Name.toLowerCase()) : undefined;
     if (!own) return [];
     const values = variableValues({ type: typeOf(stack), variables: stack.Env ?? [] });
     const commands = own.flatMap((each) => each.commands).join('\n');
     const publicWords = [stack.Name, ...own.flatMap((each) => each.publicWords)];
-    return variableEntries([...values], publicWords, (_, value) => commands.includes(value));
+    const earlier = await rememberedEntries(ctx, ['stack', stack.Id]);
+    return [...variableEntries([...values], publicWords, (_, value) => commands.includes(value)), ...earlier];
   });
+  return (await Promise.all(entries)).flat();
 }
 
 /** Hides the variables of a service's tasks, and the secrets that we created for them. Its log holds earlier tasks' too. */

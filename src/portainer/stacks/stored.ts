@@ -7,8 +7,9 @@ import { referencedNames } from '../../compose/interpolation.ts';
 import { type StackSource, variableValues } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
 import { isFromGit, STATUS, type Stack, typeOf } from '../../model/stacks.ts';
+import { concealedOf } from '../../secrets/concealed.ts';
 import { maskFile } from '../../secrets/file.ts';
-import { STRICT } from '../../secrets/mask.ts';
+import { type Policy, STRICT } from '../../secrets/mask.ts';
 import { variableEntries } from '../../secrets/own.ts';
 import { pairsOf } from '../../secrets/parts.ts';
 import { passwordEntries } from '../../secrets/plain.ts';
@@ -17,6 +18,7 @@ import { orMissing } from '../failure.ts';
 import { withPolling } from '../git-sources.ts';
 import { rememberSecrets } from '../kubernetes/conceal.ts';
 import { renderedObjects } from '../kubernetes/manifest.ts';
+import { remember } from '../remembered.ts';
 import { route } from '../route.ts';
 import { DEPLOY_LIMIT_MS } from './deploying.ts';
 
@@ -55,10 +57,17 @@ export async function readFile(ctx: Context, stack: Stack): Promise<string> {
 export async function readStored(ctx: Context, known: Pick<Stack, 'Id'>, limitMs: number): Promise<Stored> {
   const stack = await withPolling(ctx, await awaitDeploy(ctx, known, limitMs));
   const stored = { stack, content: await readFile(ctx, stack) };
-  concealVariables(ctx, stack.Name, sourceOf(stored));
-  if (typeOf(stack) === 'kubernetes' && currentCall().mayWrite)
-    await rememberSecrets(ctx, stack.EndpointId, renderedObjects(stored.content), stack.Namespace);
+  const entries = entriesOf(stack.Name, sourceOf(stored), ctx.policy());
+  ctx.conceal(entries);
+  if (currentCall().mayWrite) await rememberEarlier(ctx, stored, concealedOf({ concealed: entries }).values);
   return stored;
+}
+
+/** Pods, and a Swarm's earlier tasks, go on showing values that a write replaces. */
+async function rememberEarlier(ctx: Context, { stack, content }: Stored, values: readonly string[]): Promise<void> {
+  const type = typeOf(stack);
+  if (type === 'swarm') await remember(ctx, ['stack', stack.Id], values);
+  if (type === 'kubernetes') await rememberSecrets(ctx, stack.EndpointId, renderedObjects(content), stack.Namespace);
 }
 
 /** A variable in one of these names something. In any other field, a command or an error may repeat it. */
@@ -66,6 +75,10 @@ const NAMING_FIELD =
   /(?:^|\.)(?:image|(?:container_|host)?name|user|volumes|networks|network_mode|labels|profiles)(?:\.|$)/;
 
 export function concealVariables(ctx: Context, name: string, source: StackSource): void {
+  ctx.conceal(entriesOf(name, source, ctx.policy()));
+}
+
+function entriesOf(name: string, source: StackSource, { plain }: Policy): string[] {
   const images = source.file.match(/^[ \t-]*image:.*/gm) ?? [];
   let repeated: Set<string> | undefined;
   const isRepeated = (variable: string): boolean => {
@@ -76,8 +89,8 @@ export function concealVariables(ctx: Context, name: string, source: StackSource
     );
     return repeated.has(variable);
   };
-  ctx.conceal(variableEntries([...variableValues(source)], [name, images.join('\n')], isRepeated));
-  if (ctx.policy().plain) ctx.conceal(passwordEntries(pairsOf(scanYaml(source.file) ?? [])));
+  const passwords = plain ? passwordEntries(pairsOf(scanYaml(source.file) ?? [])) : [];
+  return [...variableEntries([...variableValues(source)], [name, images.join('\n')], isRepeated), ...passwords];
 }
 
 /** Portainer names further files from the repository's root. */

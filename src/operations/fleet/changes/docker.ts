@@ -6,6 +6,7 @@ import { BACKUP_LABEL } from '../../../model/backups.ts';
 import type { Container, ContainerSummary, Service } from '../../../model/docker.ts';
 import { SWARM_SERVICE, serviceOf, stackOf } from '../../../model/docker-labels.ts';
 import { isAnonymous } from '../../../model/storage.ts';
+import { concealStackVariables } from '../../../portainer/docker/conceal.ts';
 import { concealEnv, containerName, inspectContainer, listContainers } from '../../../portainer/docker/containers.ts';
 import { listImages, listSwarmFiles, listVolumes, tagsOf } from '../../../portainer/docker/objects.ts';
 import { listServices, nameInStack } from '../../../portainer/docker/services.ts';
@@ -32,6 +33,11 @@ export async function dockerChanges(visit: Visit, period: Period, readSnapshot: 
   // A task's container comes and goes with its service.
   const containers = all.filter(({ Labels }) => !Labels?.[HELPER_LABEL] && !Labels?.[SWARM_SERVICE]);
   const inspected = isClose ? await inspectAll(visit, containers) : [];
+  await concealStackVariables(
+    ctx,
+    environment,
+    services.filter(({ PreviousSpec }) => PreviousSpec),
+  );
   return {
     subjects: [...containers.map(containerSubject), ...services.map(serviceSubject)],
     changes: [
