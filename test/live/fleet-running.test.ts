@@ -256,6 +256,7 @@ describe('diagnose of what runs on Docker', { ...live, concurrency: 2 }, () => {
       HostConfig: { Binds: ['/var/run/docker.sock:/var/run/docker.sock'] },
     });
     t.after(() => mcp.call('stack_delete', { environment, stack: name }));
+    t.after(() => docker('DELETE', `/containers/${name}-before-${name}?force=true`).catch(() => {}));
     const find = async (problem) => (await risksOf(name)).find((row) => problem.test(row.problem));
     assert.equal((await find(/outside any volume/)).evidence, '/data/app.db');
     await followNext(mcp, await find(/restart policy/));

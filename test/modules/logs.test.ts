@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { splitFrames } from '../../src/portainer/docker/frames.ts';
 import { parseLog } from '../../src/toolkit/logs/lines.ts';
+import { pod, serveCluster } from '../operations/fleet/builders.ts';
 import { DOCKER, frame, homelab, recordedDocker } from '../support/docker-routes.ts';
 import { fixture, serve } from '../support/fake-portainer.ts';
 import { seeded } from '../support/random.ts';
@@ -144,4 +145,11 @@ test('a search with no target covers the environment, in batches that split neit
   );
   assert.match(notes, /3 matches in 7806 lines of 3 logs/);
   await mcp.fails('logs', {}, /pass search/);
+});
+
+test("a search with no target covers a cluster's pods", async (t) => {
+  const { mcp } = await serveCluster(t, { pods: [pod('a'), pod('b')], logs: { a: ['fine'], b: ['a needle'] } });
+  const { text, notes } = await mcp.ok('logs', { search: 'needle' });
+  assert.equal(withoutTimes(text), 'prod/b | a needle');
+  assert.match(notes, /1 match in 2 lines of 2 logs/);
 });
