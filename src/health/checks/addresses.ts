@@ -72,6 +72,7 @@ const LOGGED = [
   String.raw`(?:lookup|ENOTFOUND|EAI_AGAIN|bad address|host name|resolve host:|resolve|server host|UnknownHostException:|getaddrinfo for) ["']?${HOST}(?::(\d+))?(?=["':,]|\s*$| on | failed| \(| at )`,
   String.raw`\b${HOST} could not be resolved`,
   String.raw`(?:server at|server on|connect to|host=) ?["']?${HOST}["']?(?: \([^)]{1,50}\))?,? port[ =](\d+)`,
+  String.raw`\bhost: ${HOST},? port: (\d+)`,
   String.raw`(?:server on|remote host) [("']${HOST}(?::(\d+))?`,
   String.raw`" 50[234] .{0,300}"\w+://${HOST}:(\d+)"`,
   String.raw`(?:tcp|ECONNREFUSED|ETIMEDOUT|EHOSTUNREACH|to|at|reach|upstream|for) ["'\x60]?(?:\w+://(?:[^@\s]{0,200}@)?)?${HOST}(?<!\.(?:go|js|ts|py|rb|rs|php|java|cc?)):(\d{2,5})\b`,

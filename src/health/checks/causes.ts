@@ -126,14 +126,14 @@ function peerToBlame({ peers = [] }: Finding, said: readonly string[]): Peer | u
 }
 
 /** The likely cause, given the log lines that tell most, and the peer that is to blame, if any. */
-export function explain(finding: Finding, log: readonly string[]): { cause: string; blamed?: Peer } {
+export function explain(finding: Finding, log: readonly string[], wholeLog = log): { cause: string; blamed?: Peer } {
   if (finding.cause) return { cause: finding.cause };
   const said = [finding.output ?? [], log.toReversed()].flat();
   // Whoever turned a login down was reached, whatever the program makes of it afterwards.
   const rejection = said.find((text) => LOGIN_REJECTED.test(text));
   const blamed = peerToBlame(finding, rejection ? [] : said);
   if (blamed) return { cause: `it depends on ${labelOf(blamed.subject)}: ${blamed.state}`, blamed };
-  const settled = rejection ? undefined : finding.causeInLog?.(log);
+  const settled = rejection ? undefined : finding.causeInLog?.(wholeLog);
   if (settled) return { cause: settled };
   const causes = (rejection ? [rejection] : said).flatMap((text) => programCause(text) ?? []);
   return { cause: causes.find((each) => each !== UNREACHED) ?? causes[0] ?? finding.guess ?? 'unknown' };

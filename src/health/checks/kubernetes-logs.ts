@@ -3,6 +3,7 @@ import { ROLE_BINDINGS, ROLES } from '../../model/kubernetes-kinds.ts';
 import type { Role, RoleBinding } from '../../model/kubernetes-policies.ts';
 import { plural, some } from '../../output/format.ts';
 import { containersOf } from '../kubernetes.ts';
+import { addressText } from './addresses.ts';
 import { CANNOT_CONNECT, programCause } from './causes.ts';
 import { complaintsIn } from './complaints.ts';
 import { ago, type Check, labelOf } from './finding.ts';
@@ -16,6 +17,7 @@ type Reading = (lines: readonly string[], workload: WorkloadFacts, cluster: Clus
 const DENIAL =
   /User \\?"system:serviceaccount:([\w-]+):([\w.-]+)\\?" cannot (\w+) resource \\?"([\w/.-]+)\\?"(?: in API group \\?"[\w.-]*\\?" (in the namespace \\?"[\w-]+|at the cluster scope))?/;
 const NO_ANSWER = /timed? ?out|no response|connection\b.{0,60}fail|waiting for|can't find|NXDOMAIN|upstream/i;
+const ATTEMPT = /\b(connecting|connection|connect|dialing) (to|at)\b|\bhost: \S+ port: \d/i;
 const MISSING_PATH = /no such file|ENOENT|(file|directory).{0,200}(not found|does not exist)|can(no|')t open/i;
 const NO_PERMISSION = /permission denied|EACCES|operation not permitted/i;
 const ANY_PATH = /(?<![\w:/.])\/[\w.-]+(?:\/[\w.-]+)*/g;
@@ -53,7 +55,9 @@ const deniedByRbac: Reading = (lines, _, cluster) => {
 const unreachablePeer: Reading = (lines, workload, cluster) => {
   const complaints = lines.filter(isNoAnswer);
   if (complaints.length === 0) return undefined;
-  const logged = addressesInLog(complaints);
+  const named = addressesInLog(complaints);
+  // Many a program names its target only as it sets out.
+  const logged = named.length > 0 ? named : addressesInLog(lines.filter((line) => ATTEMPT.test(line))).slice(0, 1);
   const words = new Set(complaints.flatMap((line) => line.toLowerCase().split(/[^\w.-]+/)));
   const written = addressesInSpec(workload.spec);
   // The log has shown such a host, so it is hidden no longer.
@@ -70,7 +74,11 @@ const unreachablePeer: Reading = (lines, workload, cluster) => {
     .find((each) => each?.readyEndpoints === 0 && !each.selected.includes(workload));
   const [behind] = empty?.selected ?? [];
   if (behind) return `it depends on ${labelOf(behind.subject)}: ${workloadState(behind)}`;
-  return empty ? `it depends on ${labelOf(empty.subject)}: no endpoints` : whyNoDns(workload, cluster);
+  if (empty) return `it depends on ${labelOf(empty.subject)}: no endpoints`;
+  return (
+    whyNoDns(workload, cluster) ??
+    (named.length === 0 && logged[0] ? `it cannot reach ${addressText(logged[0])}` : undefined)
+  );
 };
 
 const wrongMount: Reading = (lines, { spec, running }) => {

@@ -50,6 +50,11 @@ export async function readLogs(
   await inTime(visit, () => pLimit(REQUESTS_AT_ONCE).map(workloads.slice(0, MOST_LOGS), readOne));
   const unread = workloads.filter((each) => !read.has(each)).map(({ subject }) => labelOf(subject));
   if (unread.length > 0) visit.unchecked.add(`the log of ${some(unread, 3)}`);
+  const cut = [...read].flatMap(([{ subject }, logs]) =>
+    logs.some((log) => log.length >= tail) ? labelOf(subject) : [],
+  );
+  if (cut.length > 0)
+    visit.unchecked.add(`the log of ${some(cut, 3)} before its last ${tail} lines; logs with search reads on`);
   const policy = visit.ctx.policy();
   const merged = (logs: LogLine[][]): LogLine[] =>
     logs.flatMap((log) => maskLog(log, policy)).sort((a, b) => a.time.localeCompare(b.time));

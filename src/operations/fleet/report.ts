@@ -122,7 +122,7 @@ function toRow(entry: Entry, log: readonly string[] = [], depth: Depth, policy: 
   const { subject } = finding;
   const shorten = (text: string): string => shortened(text, policy, depth.longest);
   const say = (evidence: Evidence): string => evidence.flatMap((text) => (text ? shorten(text) : [])).join('; ');
-  const { cause, blamed } = explain(finding, tellingLines(log, LINES_FOR_CAUSE));
+  const { cause, blamed } = explain(finding, tellingLines(log, LINES_FOR_CAUSE), log);
   const environments = [...new Set(alike.map((each) => each.environment.Name))];
   const isEnvironment = subject.kind === 'environment';
   const isMany = isEnvironment && alike.length > 1;

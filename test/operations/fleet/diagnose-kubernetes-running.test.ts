@@ -159,13 +159,14 @@ describe('diagnose on Kubernetes, of what runs', () => {
 
   it('names what is switched off or logs errors in a namespace that shows no fault', async (t) => {
     const { deployments, pods } = running(app('web'));
-    const logs = { 'web-1': [{ time: minutesAgo(2), text: 'ERROR card declined' }] };
+    const logs = { 'web-1': [...Array(3000).fill('ok'), { time: minutesAgo(2), text: 'ERROR card declined' }] };
     const { mcp } = await serveCluster(t, {
       deployments: [...deployments, deployment('off', { wanted: 0 })],
       pods,
       logs,
     });
     const { notes } = await mcp.ok('diagnose', { namespace: 'prod' });
+    assert.match(notes, /Not checked: k8s \(the log of deployment\/web before its last 3000 lines/);
     assert.match(notes, /Switched off on k8s: deployment\/off \(0 replicas\)/);
     assert.match(notes, /deployment\/web: .*ERROR card declined/);
   });
@@ -338,6 +339,7 @@ describe('diagnose on Kubernetes, of what runs', () => {
         waiter,
         app('denied', { ready: 0, state: crashing() }),
         app('login', { ready: 0, state: crashing() }),
+        app('terse', { ready: 0, state: crashing() }),
         app('garbled', {
           ready: 0,
           main: { envFrom: [{ secretRef: { name: 'db', optional: true } }] },
@@ -364,6 +366,10 @@ describe('diagnose on Kubernetes, of what runs', () => {
           'pods is forbidden: User "system:serviceaccount:prod:agent" cannot list resource "pods" in API group "" in the namespace "prod"',
           'permission denied',
         ],
+        'terse-1': [
+          'Connecting to db.example.com:3333',
+          ...[1, 2, 3].map((n) => `attempt ${n} failed: Connection refused`),
+        ],
         'login-1': ['connection to server at "db" failed: FATAL: password authentication failed for user "app"'],
       },
     });
@@ -379,6 +385,7 @@ describe('diagnose on Kubernetes, of what runs', () => {
         'crash loop | RBAC does not let its service account agent list pods in the namespace prod; in prod it has only the Role reader (get on pods)',
       'deployment/garbled':
         'a variable is not text | a value in the Secret db is binary, as when plain text is put under data without base64',
+      'deployment/terse': 'crash loop | it cannot reach db.example.com:3333',
       'deployment/login': 'crash loop | its credentials are rejected',
       'deployment/root':
         'may not run as root | runAsNonRoot is set, and it would run as root; set another runAsUser, or use an image that does',
