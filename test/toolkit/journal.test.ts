@@ -222,7 +222,7 @@ describe('the process', { concurrency: true }, () => {
     await assert.rejects(mcp.call(...UPDATE));
     await eventually(() => assert.deepEqual(unfinishedIn(mcp.stateDir), []));
     assertUpdated(world);
-    const kept = filesIn(mcp.stateDir).filter((path) => path.endsWith('.json'));
+    const kept = filesIn(join(mcp.stateDir, 'journal')).filter((path) => statSync(path).isFile());
     assert.doesNotMatch(kept.map((path) => readFileSync(path, 'utf8')).join(), /CANARY|ptr_/);
   });
 
