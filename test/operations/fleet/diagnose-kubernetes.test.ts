@@ -191,6 +191,8 @@ describe('diagnose on Kubernetes', () => {
     ];
     const checkout = deployment('checkout', { wanted: 3, ready: 0, env, image: 'checkout:2' });
     const pods = [1, 2, 3].map((number) => pod(`checkout-${number}`, 'Deployment/checkout', { ...crashing(), env }));
+    // The newest pod stands for its replicas.
+    pods[0].metadata.creationTimestamp = minutesAgo(29);
     const revision = (number) => object(`checkout-r${number}`, deployment('', { image: `checkout:${number}` }), {});
     const replicasets = [1, 2].map(revision).map((set, index) => ({
       ...set,
