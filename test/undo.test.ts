@@ -60,8 +60,14 @@ function assertView(wanted, message) {
   assert.ok(lines.length === 0, [message, ...lines.slice(0, 8)].join('\n'));
 }
 
-async function undo(args) {
+/** Docker lifts a limit only in a new container, which an undo asks about. */
+async function tryUndo(args) {
   const answer = await server.call('undo', args);
+  return /Docker cannot take that back/.test(answer.text) ? server.call('undo', { ...args, data: 'discard' }) : answer;
+}
+
+async function undo(args) {
+  const answer = await tryUndo(args);
   assert.ok(!answer.isError, answer.all);
   return answer;
 }
@@ -78,7 +84,7 @@ async function check({ tool, args, before = [], fails }) {
     if (!preview.isError) assert.match(preview.all, CANNOT);
     return assert.match((await server.call('undo')).text, /cannot be undone/);
   }
-  const looked = await server.call('undo', { dry_run: true });
+  const looked = await tryUndo({ dry_run: true });
   if (answer.isError && looked.isError) return;
   assert.ok(!looked.isError, looked.all);
   assertView(second, 'after a dry run');
@@ -96,6 +102,34 @@ for (const name of new Set(calls.map(({ tool }) => tool)))
       await check(call).catch((error) => faults.push(`${JSON.stringify(call.args)}: ${error.message}`));
     assert.ok(faults.length === 0, faults.join('\n'));
   });
+
+test('a limit that was set in place is not lifted at the cost of the container', async () => {
+  startAfresh();
+  await server.call('container_update', { container: 'web', cpus: 0.5 });
+  const limited = JSON.stringify(server.world.state.hosts);
+  assert.match((await server.call('undo')).text, /would lack the files outside the volumes of web.*discard/s);
+  assert.equal(JSON.stringify(server.world.state.hosts), limited);
+});
+
+test('a deploy says what was set by hand in a container that it replaces', async () => {
+  startAfresh();
+  const { Id } = Object.values(server.world.state.hosts)[0].containers.find(({ Name }) => Name === '/shop-web-1');
+  const path = `/containers/${Id}/update`;
+  await server.call('proxy_write', {
+    api: 'docker',
+    environment: 'local',
+    method: 'POST',
+    path,
+    body: { Memory: 2 ** 27, MemorySwap: 2 ** 28 },
+  });
+  const change = { stack: 'shop', set_env: ['MODE=changed'] };
+  assert.match(
+    (await server.call('stack_update', { ...change, dry_run: true })).all,
+    /goes with the old container of web \(limits: /,
+  );
+  assert.match((await server.call('stack_update', change)).all, /went with the old container of web \(limits: /);
+  assert.doesNotMatch((await server.call('undo')).all, /outside the file/);
+});
 
 const lastId = async () => (await server.call('changes', { select: '[?id].id | [0]' })).text.replaceAll('"', '');
 

@@ -13,7 +13,7 @@ export function register(server: ToolServer, ctx: Context): void {
     {
       title: 'Diagnose',
       description:
-        'What is broken and why: worst first, with evidence, cause and next call. Start here. No arguments: the whole fleet. name (stack, container, service, workload) goes deeper.',
+        'What is broken or differs from its stack file, and why: worst first, with evidence, cause and next call. Start here. No arguments: the whole fleet. name (stack, container, service, workload) goes deeper.',
       effect: 'read',
       input: { ...where, name: optional, risks: flag.describe('Instead: what is exposed or will hurt later') },
     },

@@ -9,7 +9,7 @@ export const NAME_HINT =
 const words = (list: string): Set<string> => new Set(list.split(/\s+/));
 
 const PASSWORD_WORD =
-  /(?:password|passwd|passphrase|passcode)$|^(?!(?:by|com|encom|over|under|sur|tres|multi|low|high|band|ask|proxy)pass$|(?:old|get)pwd?$)[a-z]{0,12}(?:pass|pwd?)(?:hash)?$/;
+  /(?:password|passwort|passwd|passphrase|passcode)$|^(?!(?:by|com|encom|over|under|sur|tres|multi|low|high|band|ask|proxy)pass$|(?:old|get)pwd?$)[a-z]{0,12}(?:pass|pwd?)(?:hash)?$/;
 const SECRET_WORD =
   /(?:secret|token|passwordsalt|(?:api|access|secret|private|auth|master|license|app|preshared|encryption|signing|pass|stream)key)$|^(?:credentials?|creds|mnemonic|r[ow]community6?|salt|pepper|authorization|cookie|psk|jwt|masterauth|j?sessionid|dockerconfigjson|hmacencoded)$/;
 /** Endings that leave the meaning alone: SECRET_KEY_BASE, client-key-data. */

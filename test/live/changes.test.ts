@@ -145,7 +145,7 @@ describe('changes', { ...live, concurrency: 3 }, () => {
     const rows = told(await timeline({ namespace }));
     assert.match(
       rows[0],
-      /^deployment\/web \| rolled out revision 2: web.image: \S+:1 → \S+:2; web.env.TOKEN: changed \| pipeline$/,
+      /^deployment\/web \| new revision 2: web.image: \S+:1 → \S+:2; web.env.TOKEN: changed \| pipeline$/,
     );
     assert.equal(rows[1], 'configmap/settings | changed: data.b | kubectl-edit');
     assert.match(rows.slice(2).join(), /^(?=.*deployment\/web)(?=.*configmap\/settings)[^|]* \| created \| first$/);
@@ -157,8 +157,8 @@ describe('changes', { ...live, concurrency: 3 }, () => {
     await mcp.ok('k8s_control', { action: 'restart', workload: 'deployment/web', namespace });
     const [restarted, scaled, back, forth] = told(await timeline({ namespace, name: 'web' }));
     assert.equal(restarted, 'deployment/web | k8s_control: action restart | you');
-    assert.match(forth, /rolled out revision 2: \S+web:2/);
+    assert.match(forth, /new revision 2: \S+web:2/);
     assert.equal(scaled, 'deployment/web | k8s_control: action scale; replicas 1 | you');
-    assert.match(back, /rolled out revision 3: web.image: \S+:2 → \S+:1.* \| kubectl-rollout$/);
+    assert.match(back, /new revision 3: web.image: \S+:2 → \S+:1.* \| kubectl-rollout$/);
   });
 });

@@ -18,6 +18,8 @@ export interface ContainerUpdate extends Settings {
   readonly despiteStack?: boolean;
   /** For an undo: all that it is to be, in place of the settings. */
   readonly design?: Design;
+  /** For the undo of a change that was made in place. */
+  readonly keepsContainer?: boolean;
 }
 
 export interface UpdatePlan {

@@ -81,6 +81,11 @@ export async function updateContainer(ctx: Context, request: ContainerUpdate): P
         needsNewContainer(current.blueprint, next, request) ||
         current.imageId !== (request.design ?? current).imageId ||
         wouldLoseMac(container, current.blueprint, next, networks);
+      if (mustRecreate && request.keepsContainer)
+        refuse(
+          `Docker cannot take that back in a running container, and a new one would lack the files outside the volumes of ${name}. Nothing was changed.`,
+          'Raise the limit with container_update, or call undo with data: "discard" to recreate it.',
+        );
       const mayRecreate = mustRecreate || Boolean(request.pull || request.image);
       const isCut = mayRecreate || !keepsNetworks(current.blueprint, next);
       const lifeline = isCut ? await lifelineOf(ctx, environment, summary, all) : undefined;

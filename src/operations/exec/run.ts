@@ -3,6 +3,7 @@ import { refuse, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import type { Result } from '../../output/result.ts';
 import { text } from '../../output/result.ts';
+import { maskListedLines } from '../../secrets/listed-lines.ts';
 import { write } from '../../toolkit/write.ts';
 import type { PodTarget } from '../kubernetes/locate.ts';
 import { execInContainer } from './container.ts';
@@ -29,7 +30,7 @@ export function execCommand(ctx: Context, args: Exec): Promise<Result> {
     read: async () => undefined,
     plan: () => hostOf(ctx, args),
     apply: async (host) =>
-      report(await host((run) => durableOnce('exec', () => runCommand(run, args.command), cutOff)), args),
+      report(ctx, await host((run) => durableOnce('exec', () => runCommand(run, args.command), cutOff)), args),
   });
 }
 
@@ -71,7 +72,11 @@ async function runCommand(run: Run, command: string | string[]): Promise<Execute
   );
 }
 
-function report(outcome: Executed, { toolbox, timeout_seconds: seconds = DEFAULT_SECONDS }: Exec): Result {
+function report(
+  ctx: Context,
+  outcome: Executed,
+  { toolbox, timeout_seconds: seconds = DEFAULT_SECONDS }: Exec,
+): Result {
   const { target, stdout, stderr, exitCode, timedOut, wasEnded } = outcome;
   const failure = startFailure(outcome);
   if (failure)
@@ -86,7 +91,7 @@ function report(outcome: Executed, { toolbox, timeout_seconds: seconds = DEFAULT
   const streams = Object.entries({ stdout, stderr })
     .filter(([, output]) => output)
     .sort(([, a], [, b]) => a.length - b.length)
-    .map(([name, output]) => `--- ${name}\n${output.replace(/\r?\n$/, '')}`);
+    .map(([name, output]) => `--- ${name}\n${maskListedLines(output.replace(/\r?\n$/, ''), ctx.policy())}`);
   return text([head, ...(streams.length > 0 ? streams : ['No output.'])].join('\n'), {
     failed: timedOut,
     whenCut: 'Narrow it with grep, head or tail.',

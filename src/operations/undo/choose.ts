@@ -24,7 +24,14 @@ export interface Wanted {
 export const describeWrite = ({ tool, resource, asked, endedAt }: LoggedWrite): string =>
   `${tool}${resource ? ` of ${resource}` : ''} (${[asked, `${age(endedAt)} ago`].filter(Boolean).join('; ')})`;
 
-export function chooseWrite(ctx: Context, wanted: Wanted): Promise<{ write: LoggedWrite; steps: Step[] }> {
+interface Chosen {
+  readonly write: LoggedWrite;
+  readonly steps: Step[];
+  /** The one that an undo with its id could take back next. */
+  readonly earlier?: LoggedWrite;
+}
+
+export function chooseWrite(ctx: Context, wanted: Wanted): Promise<Chosen> {
   if (ctx.config.historySize === 0)
     refuse('No history is kept, as PORTAINER_MCP_HISTORY is 0.', 'Make the change back with the tool that made it.');
   return durableStep('the write to undo', async () => {
@@ -50,7 +57,7 @@ export function chooseWrite(ctx: Context, wanted: Wanted): Promise<{ write: Logg
       );
     return write.tool === 'bulk_update' && wanted.id === undefined
       ? partOf(ctx, write, steps, wanted)
-      : { write, steps };
+      : { write, steps, earlier: write.tool === 'undo' ? undefined : earlier.find(({ undo }) => undo === true) };
   });
 }
 
@@ -100,7 +107,8 @@ async function candidates(ctx: Context, { id, name, environment }: Wanted): Prom
     name === undefined
       ? place === undefined || thingsOf(write).length > 0
       : subjectsOf(write).some((each) => nameFit({ ...each, namespace: undefined }, name) === EXACT);
-  const fitting = all.filter(fits);
+  // Whoever names a thing means its last change, and a restart is none.
+  const fitting = all.filter((write) => fits(write) && (name === undefined || write.undo));
   if (fitting.length > 0) return fitting;
   const near =
     name === undefined
@@ -110,7 +118,7 @@ async function candidates(ctx: Context, { id, name, environment }: Wanted): Prom
           all.flatMap(subjectsOf).map((each) => each.name),
         );
   return refuse(
-    `No write of yours${name === undefined ? '' : ` to "${name.slice(0, 100)}"`} is on record.${near.length > 0 ? ` Nearest: ${near.join(', ')}.` : ''}`,
+    `No change of yours${name === undefined ? '' : ` to "${name.slice(0, 100)}"`} is on record.${near.length > 0 ? ` Nearest: ${near.join(', ')}.` : ''}`,
     'Only writes made through this server can be undone. See what others did with changes.',
   );
 }

@@ -85,7 +85,10 @@ export const containers: Reversal = {
   },
 };
 
-async function restore({ ctx, invoke, data }: Undoing, { thing, before, now, environment }: Present): Promise<Result> {
+async function restore(
+  { ctx, invoke, data }: Undoing,
+  { thing, before, after, now, environment }: Present,
+): Promise<Result> {
   const where = { environment: environment.Name };
   if (!before)
     return invoke({
@@ -98,6 +101,7 @@ async function restore({ ctx, invoke, data }: Undoing, { thing, before, now, env
   return updateContainer(ctx, {
     ...{ ...where, container: (now.source as Container).Id, despiteStack: true },
     ...(data === 'restore' && { data, image: earlier.Image }),
+    keepsContainer: earlier.Id === (after?.source as Container | undefined)?.Id && data !== 'discard',
     design: await designOf(ctx, environment, earlier),
   });
 }

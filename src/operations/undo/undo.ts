@@ -16,7 +16,7 @@ import { chooseWrite, describeWrite, lastUndoOf, type Wanted } from './choose.ts
 type Invoke = (tool: string, args: ToolCall['args']) => Promise<Result>;
 
 export async function undo(ctx: Context, run: Invoke, request: Wanted & { readonly data?: string }): Promise<Result> {
-  const { write, steps } = await chooseWrite(ctx, { ...request, id: request.id?.trim().toLowerCase() });
+  const { write, steps, earlier } = await chooseWrite(ctx, { ...request, id: request.id?.trim().toLowerCase() });
   const [call, trail, environments] = [currentCall(), currentTrail(), await knownEnvironments(ctx)];
   call.resource = write.resource;
   const changes = steps.flatMap((step) => ('changes' in step ? step.changes : []));
@@ -46,7 +46,13 @@ export async function undo(ctx: Context, run: Invoke, request: Wanted & { readon
   if (results.length === 0)
     refuse(`The ${describeWrite(write)} left nothing to undo.`, 'See your writes with changes.');
   const verb = !call.mayWrite ? 'Would undo' : results.some(({ failed }) => failed) ? 'Did not fully undo' : 'Undid';
-  return joinResults(ctx.policy(), [text(`${verb} the ${describeWrite(write)}.`), ...results]);
+  const further =
+    earlier &&
+    `Another undo makes this change again. To go further back, pass id=${earlier.id}: the ${describeWrite(earlier)}.`;
+  return joinResults(ctx.policy(), [
+    text(`${verb} the ${describeWrite(write)}.`, { notes: [call.mayWrite && further] }),
+    ...results,
+  ]);
 }
 
 function environmentOf(all: readonly Environment[], { kind, name, environmentId }: Thing): Environment | undefined {

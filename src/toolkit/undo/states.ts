@@ -43,6 +43,6 @@ export function refuseOvertaken(what: string, lines: readonly string[]): void {
       ...lines.slice(0, MOST_DIFFERENCES),
       '',
     ].join('\n'),
-    'See changes with its name. Undo later writes of yours first, or make the change back with the tool that made it.',
+    'If later writes of yours did that, undo those first. Otherwise make the change back with the tool that made it.',
   );
 }

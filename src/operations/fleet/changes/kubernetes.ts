@@ -172,7 +172,7 @@ async function withRollouts(
     const details = earlier
       ? maskedChanges(earlier.template, template, ctx.policy()).map(shortPath)
       : [imagesOf(template)];
-    return [{ at, subject, nature: 'altered', what: `rolled out revision ${number}`, details, by: write?.by }];
+    return [{ at, subject, nature: 'altered', what: `new revision ${number}`, details, by: write?.by }];
   });
   return [...rollouts, ...changes.filter((each) => !explained.has(each))];
 }

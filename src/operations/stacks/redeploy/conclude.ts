@@ -15,6 +15,7 @@ import { droppedObjects } from '../runtime/kubernetes.ts';
 import { outcome } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import type { Session } from '../session.ts';
+import { byHandNote } from './by-hand.ts';
 import type { Deployed } from './deployer.ts';
 import { keepOverwritten } from './other-writers.ts';
 import type { Redeploy } from './plan.ts';
@@ -47,6 +48,7 @@ export async function conclude(
     notes: [
       ...plan.data.notes,
       ...plan.notes,
+      byHandNote(plan.byHand, (name) => earlier.get(name)?.instance !== now.get(name)?.instance, 'went'),
       !plan.removesDropped && leftovers(session, sourceOf(stored), after),
       unhooked.length > 0 && `The container webhook of ${some(unhooked)} went with its old container: create it again.`,
       failure &&

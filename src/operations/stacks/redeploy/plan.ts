@@ -17,6 +17,7 @@ import type { Pins } from '../history/revisions.ts';
 import { ComposeProject, composeService } from '../runtime/compose-project.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import type { Session } from '../session.ts';
+import { type ByHand, changedByHand } from './by-hand.ts';
 import type { GitTarget } from './git-target.ts';
 import { refuseCuttingProxy, withProxiesRecreated } from './own-proxy.ts';
 import type { StackData } from './stack-data.ts';
@@ -51,6 +52,7 @@ export interface Redeploy extends Target {
   readonly before: readonly ServiceState[];
   readonly recreate?: readonly string[];
   readonly data: StackData;
+  readonly byHand?: ByHand;
   /** The services with a container webhook, which Business Edition ties to the container's id. */
   readonly hooked?: readonly string[];
   /** The services that our own connection goes through. */
@@ -68,7 +70,8 @@ export async function planRedeploy(
   const { ctx, environment, stack, runtime } = session;
   concealVariables(ctx, stack.Name, target.source);
   await checkStackLimits(ctx, placeOf(stack), seenOf(target));
-  const [hooked, proxies] = await Promise.all([
+  const [byHand, hooked, proxies] = await Promise.all([
+    target.source.type === 'compose' ? changedByHand(session) : undefined,
     target.source.type === 'compose' ? withWebhooks(session, before) : [],
     target.source.type === 'kubernetes' ? ([] as string[]) : guardStack(ctx, environment, stack.Name, 'recreate'),
     target.git?.isSeen !== false && runtime.check(target.git?.seen ?? target.source),
@@ -85,13 +88,14 @@ export async function planRedeploy(
     clones: Boolean(target.git),
     forced,
   });
-  if (proxies.length === 0) return { ...target, before, hooked, recreate, data };
+  if (proxies.length === 0) return { ...target, before, byHand, hooked, recreate, data };
   refuseCuttingProxy(session, proxies, source, data);
   const stale = [...recreate, ...withOtherFiles(session.source, source)].filter((name) => proxies.includes(name));
   return {
     ...target,
     source: withProxiesRecreated(session, target.source, stale),
     before,
+    byHand,
     hooked,
     recreate,
     data,

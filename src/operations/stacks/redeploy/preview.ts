@@ -14,6 +14,7 @@ import { whatToWrite } from '../runtime/reattach.ts';
 import { keptReplicas, scaledSince } from '../runtime/replicas.ts';
 import type { Session } from '../session.ts';
 import { previewBackup } from './backup.ts';
+import { byHandNote } from './by-hand.ts';
 import type { Redeploy } from './plan.ts';
 import { seenOf } from './plan.ts';
 
@@ -41,6 +42,7 @@ export async function previewRedeploy(plan: Redeploy, session: Session): Promise
         await previewBackup(plan, session),
         plan.restore?.undo && 'The data that it replaces is backed up first.',
         attachmentsPreview(plan, source),
+        Object.keys(plan.byHand ?? {}).length > 0 && byHandNote(plan.byHand, mayBeRecreated(plan, source), 'goes'),
         plan.proxies &&
           `${some(plan.proxies)} is ${PROXY}: a helper on the host puts it back unless we get through again.`,
         ...keptReplicas(scaledSince(plan.before, source, plan.source)),
@@ -52,9 +54,8 @@ export async function previewRedeploy(plan: Redeploy, session: Session): Promise
   );
 }
 
-function attachmentsPreview(plan: Redeploy, stored: StackSource): string | undefined {
+function mayBeRecreated(plan: Redeploy, stored: StackSource): (service: string) => boolean {
   const source = seenOf(plan);
-  if (plan.data.attachments.length === 0) return undefined;
   const absent = plan.before.flatMap(({ name, instance }) => (instance ? [] : name));
   const changing = withTied(source, [
     ...changedServices(stored, source),
@@ -62,7 +63,14 @@ function attachmentsPreview(plan: Redeploy, stored: StackSource): string | undef
     ...(plan.recreate ?? []),
     ...absent,
   ]);
-  const kept = plan.data.attachments.filter(({ service }) => plan.git || plan.pull || changing.has(service));
+  return (service) => Boolean(plan.git || plan.pull) || changing.has(service);
+}
+
+function attachmentsPreview(plan: Redeploy, stored: StackSource): string | undefined {
+  const source = seenOf(plan);
+  if (plan.data.attachments.length === 0) return undefined;
+  const isRecreated = mayBeRecreated(plan, stored);
+  const kept = plan.data.attachments.filter(({ service }) => isRecreated(service));
   if (kept.length === 0) return undefined;
   const paths = some(kept.map(({ service, mount }) => `${mount.path} of ${service}`));
   return source.isFileFixed
