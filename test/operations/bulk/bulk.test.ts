@@ -286,6 +286,8 @@ test('environments go side by side after the first, and are finished after a kil
   for (const cut of cuts.slice(1)) {
     server.world = restore(cut, server.stateDir);
     await server.resume();
+    const [, id] = /was cut off.*changes id=(\w+)/.exec((await server.call('guide')).all);
+    await ok('changes', { id });
     assert.equal(builds(all), '2 2 2 2 2');
   }
   await ok('undo');
