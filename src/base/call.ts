@@ -16,6 +16,8 @@ export interface Call {
   readonly mayWrite: boolean;
   /** A dry run that decides whether the write is made, so it refuses all that the write would. */
   readonly isRehearsal?: boolean;
+  /** Set within `asPart`. */
+  readonly part?: string;
   /** When the answer is due, in epoch milliseconds. */
   readonly dueAt: number;
   /** Absent for a read tool. */
@@ -76,10 +78,11 @@ export function onTape<T>(tape: Tape | undefined, work: () => T): T {
 }
 
 /**
- * Runs `work` as a call of its own that shares all but `own` with this one. Its records go under `name`, and its cached
+ * Runs `work` as a call of its own that shares all but `differences`. Its records go under `name`, and its cached
  * reads are its own, so that parts which ran side by side are each replayed as they ran.
  */
-export function asPart<T>(name: string, own: Partial<Call>, work: () => T): T {
+export function asPart<T>(name: string, differences: Partial<Call>, work: () => T): T {
+  const own = { ...differences, part: name };
   const { call: whole, tape: shared, ...scope } = currentScope();
   const holderOf = (key: PropertyKey): object => (key in own ? own : whole);
   const call = new Proxy(whole, {
@@ -88,7 +91,7 @@ export function asPart<T>(name: string, own: Partial<Call>, work: () => T): T {
   });
   const tape: Tape | undefined = shared && {
     recall: (key) => shared.recall(`${name}: ${key}`),
-    record: (recorded) => shared.record({ ...recorded, key: `${name}: ${recorded.key}` }),
+    record: (recorded) => shared.record({ ...recorded, part: name, key: `${name}: ${recorded.key}` }),
   };
   return scopes.run({ ...scope, call, tape }, work);
 }

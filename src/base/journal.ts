@@ -5,6 +5,8 @@ import type { ToolError } from './errors.ts';
 export interface Recorded {
   /** What was asked. Records with one key are handed back in their order. */
   readonly key: string;
+  /** The part of the call that it belongs to, if the call has parts. */
+  readonly part?: string;
   readonly value?: unknown;
   readonly error?: Pick<ToolError, 'problem' | 'next'>;
   /** What it added to the call's notes and secrets. */

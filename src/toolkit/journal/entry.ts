@@ -30,7 +30,7 @@ export class Entry implements CallJournal {
   /** Whether another run is to follow. */
   isSuspended = false;
   private readonly earlier: Map<string, Recorded[]>;
-  private unreplayedChanges: number;
+  private readonly unreplayedChanges: Set<Recorded>;
   private unwritten: Recorded[] = [];
   private storing?: Promise<void>;
   private stopped?: ToolError;
@@ -49,12 +49,12 @@ export class Entry implements CallJournal {
     this.hasBegun = this.isResumed = resumed !== undefined;
     this.hasChanged = records.some(({ change }) => change === 'made');
     this.earlier = groupBy(records.toReversed(), ({ key }) => key);
-    this.unreplayedChanges = records.filter(({ change }) => change === 'intended').length;
+    this.unreplayedChanges = new Set(records.filter(({ change }) => change === 'intended'));
   }
 
   recall(key: string): Recorded | undefined {
     const found = this.earlier.get(key)?.pop();
-    if (found?.change === 'intended') this.unreplayedChanges--;
+    if (found) this.unreplayedChanges.delete(found);
     return found;
   }
 
@@ -84,9 +84,13 @@ export class Entry implements CallJournal {
   /** Nothing new is sent until all that was sent before has been passed again. */
   private async awaitReplay(): Promise<void> {
     // Steps that ran side by side may reach their ends one after the other.
-    const left = async (): Promise<number> => this.unreplayedChanges;
-    await onTape(undefined, () => poll(left, (count) => count === 0, REPLAY_LIMIT_MS));
-    this.conclude();
+    const { part } = currentCall();
+    // Another part stands alone, and may be waiting for a lock.
+    const isBehind = async (): Promise<boolean> =>
+      [...this.unreplayedChanges].some((each) => each.part === undefined || each.part === part);
+    const hasStrayed = await onTape(undefined, () => poll(isBehind, (behind) => !behind, REPLAY_LIMIT_MS));
+    this.assertActive();
+    if (hasStrayed) this.conclude();
     if (currentCall().committed) return;
     // They tell of what was about to be done.
     currentCall().notes.clear();
@@ -131,7 +135,7 @@ export class Entry implements CallJournal {
 
   conclude(): void {
     this.assertActive();
-    if (this.unreplayedChanges > 0)
+    if (this.unreplayedChanges.size > 0)
       this.stop(
         'It was cut off half-way, and could not be taken up again: this version or these settings take other steps.',
         `Look at what it left with diagnose and ${currentCall().check ?? 'a read of the same target'}.`,

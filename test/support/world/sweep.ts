@@ -28,11 +28,17 @@ const keptIn = (folder) =>
 
 /** The world and the state folder, as a power cut would leave them. Locks are folders. */
 export function snapshot(world, stateDir) {
-  const files = keptIn(stateDir).map((each) => {
-    const path = join(each.parentPath, each.name);
-    return [relative(stateDir, path), each.isFile() ? readFileSync(path) : undefined];
-  });
-  return { state: JSON.stringify(world.state), files };
+  try {
+    const files = keptIn(stateDir).map((each) => {
+      const path = join(each.parentPath, each.name);
+      return [relative(stateDir, path), each.isFile() ? readFileSync(path) : undefined];
+    });
+    return { state: JSON.stringify(world.state), files };
+  } catch (error) {
+    // A write that runs beside this one has just renamed a file.
+    if (error.code === 'ENOENT') return snapshot(world, stateDir);
+    throw error;
+  }
 }
 
 export function restore({ state, files }, stateDir) {
