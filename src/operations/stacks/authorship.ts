@@ -1,8 +1,8 @@
 // Portainer has no version check for stacks, and people and other servers write too. So a write compares what it finds
 // with what it has sent, before each deploy and before its answer.
 import { isDeepStrictEqual } from 'node:util';
-import { poll, sleep } from '../../base/call.ts';
-import { durableStep } from '../../base/durable.ts';
+import { currentCall, poll, sleep } from '../../base/call.ts';
+import { durableStep, durableValue } from '../../base/durable.ts';
 import { ToolError } from '../../base/errors.ts';
 import type { StackSource } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
@@ -91,7 +91,13 @@ export class Authorship {
   /** Has `send` deploy `source`, unless that would replace someone else's change. Returns why Portainer failed. */
   async deploy(source: StackSource, send: () => Promise<string | undefined>): Promise<string | undefined> {
     await this.read();
-    if (this.isOvertaken) throw new ToolError('someone else changed the stack meanwhile', 'See stack_inspect.');
+    if (this.isOvertaken) {
+      // A replay has changed something from its start, so it must be told what was so at this point.
+      const hasBegun = durableValue('changed before the deploy', () => String(currentCall().committed)) === 'true';
+      throw hasBegun
+        ? new ToolError('someone else changed the stack meanwhile', 'See stack_inspect.')
+        : new StartOver();
+    }
     this.sent.push(source);
     const sending = send();
     const [failure, theirs] = await Promise.all([

@@ -12,6 +12,7 @@ import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
 import { isSwarmTaskFailure } from '../../../portainer/stacks/requests.ts';
 import { readStored, type Stored, sourceOf } from '../../../portainer/stacks/stored.ts';
 import type { Watchdog } from '../../../toolkit/lifeline/watchdog.ts';
+import { StartOver } from '../../../toolkit/write.ts';
 import type { Replaced } from '../../data/backups/replace.ts';
 import { replaceData } from '../../data/backups/replace.ts';
 import { keptAside } from '../../data/backups/restore-plan.ts';
@@ -92,7 +93,7 @@ async function deploy(
   { base, pulled, deployer, watchdog }: Prepared,
 ): Promise<Result> {
   const deployed = await deployer.deploy(pulled).catch(async (error: unknown): Promise<Deployed> => {
-    if (!(error instanceof ToolError)) throw error;
+    if (!(error instanceof ToolError) || error instanceof StartOver) throw error;
     // Services may have been stopped or removed for a request that Portainer then turned down.
     const [stored, now] = await Promise.all([
       readStored(session.ctx, session.stack, DEPLOY_LIMIT_MS),
