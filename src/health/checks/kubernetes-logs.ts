@@ -130,7 +130,7 @@ const REPEATED = 3;
 /** It runs and is ready, yet keeps logging a failure whose meaning is known. Other errors are everyday noise. */
 export const failingInLog: Check<WorkloadFacts, ClusterFacts> = (workload, cluster) => {
   const { subject, running } = workload;
-  const log = cluster.logOf(workload) ?? [];
+  const log = cluster.logOf(workload)?.filter(({ isApart }) => !isApart) ?? [];
   const denials = log.filter(({ text }) => DENIAL.exec(text)?.[2] === (running?.spec.serviceAccountName ?? 'default'));
   const isDenied = denials.length > 0 && log.slice(-REPEATED).some((line) => denials.includes(line));
   const complaint = isDenied

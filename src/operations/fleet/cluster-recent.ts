@@ -6,11 +6,14 @@ import { ago, type Evidence, type Finding, labelOf } from '../../health/checks/f
 import { isTelling } from '../../health/checks/kubernetes-events.ts';
 import type { ClusterFacts, WorkloadFacts } from '../../health/checks/kubernetes-facts.ts';
 import { changedSources } from '../../health/checks/kubernetes-references.ts';
+import type { LoggedLine } from '../../health/checks/obstacles.ts';
 import { isOlder, statusesOf } from '../../health/kubernetes.ts';
 import { selectorText } from '../../model/kubernetes-objects.ts';
 import { plural, some } from '../../output/format.ts';
 import { podLog } from '../../toolkit/logs/kubernetes.ts';
 import { type LogLine, maskLog, parseLog } from '../../toolkit/logs/lines.ts';
+import { MOST_LINES_IN_ALL } from '../../toolkit/logs/read.ts';
+import { type Searched, searchSource } from '../../toolkit/logs/search.ts';
 import { inTime } from './cluster-objects.ts';
 import { errorsIn } from './recent.ts';
 import { DEPTHS, shortened } from './report.ts';
@@ -22,12 +25,15 @@ const FEWEST_LINES = 200;
 const MOST_LINES = 3000;
 const LINES_IN_ALL = 8000;
 const MOST_EVENTS = 3;
+/** With no more workloads than this, a log that was cut is searched for earlier errors. */
+const MOST_SEARCHED = 5;
+const ERRORS = { search: 'error|fatal|critical|panic|exception', context: 0, most: 50 };
 
 /** The log of each workload's oldest pod, for as many as one call can afford. */
 export async function readLogs(
   visit: Visit,
   workloads: readonly WorkloadFacts[],
-): Promise<Map<WorkloadFacts, LogLine[]>> {
+): Promise<Map<WorkloadFacts, LoggedLine[]>> {
   const read = new Map<WorkloadFacts, LogLine[][]>();
   // The fewer logs there are, the further back each is read.
   const tail = Math.min(
@@ -50,15 +56,29 @@ export async function readLogs(
   await inTime(visit, () => pLimit(REQUESTS_AT_ONCE).map(workloads.slice(0, MOST_LOGS), readOne));
   const unread = workloads.filter((each) => !read.has(each)).map(({ subject }) => labelOf(subject));
   if (unread.length > 0) visit.unchecked.add(`the log of ${some(unread, 3)}`);
-  const cut = [...read].flatMap(([{ subject }, logs]) =>
-    logs.some((log) => log.length >= tail) ? labelOf(subject) : [],
-  );
-  if (cut.length > 0)
-    visit.unchecked.add(`the log of ${some(cut, 3)} before its last ${tail} lines; logs with search reads on`);
+  const cut = [...read].flatMap(([workload, logs]) => (logs.some((log) => log.length >= tail) ? workload : []));
+  const isFew = workloads.length * visit.scope.environments.length <= MOST_SEARCHED;
+  const searched = isFew ? await Promise.all(cut.map((workload) => errorsOf(visit, workload))) : [];
+  const earlier = new Map(cut.map((workload, index) => [workload, searched[index]]));
+  const unsearched = cut.filter((workload) => !earlier.get(workload)).map(({ subject }) => labelOf(subject));
+  if (unsearched.length > 0)
+    visit.unchecked.add(`the log of ${some(unsearched, 3)} before its last ${tail} lines; logs with search reads on`);
   const policy = visit.ctx.policy();
-  const merged = (logs: LogLine[][]): LogLine[] =>
-    logs.flatMap((log) => maskLog(log, policy)).sort((a, b) => a.time.localeCompare(b.time));
-  return new Map(Array.from(read, ([workload, logs]) => [workload, merged(logs)]));
+  return new Map(
+    Array.from(read, ([workload, logs]) => {
+      const end = logs.flatMap((log) => maskLog(log, policy)).sort((a, b) => a.time.localeCompare(b.time));
+      const before = earlier.get(workload)?.filter(({ time }) => time < (end[0]?.time ?? '')) ?? [];
+      return [workload, [...before.map((line) => ({ ...line, isApart: true })), ...end]];
+    }),
+  );
+}
+
+/** The newest errors in the whole log of its main container. Undefined where there was no time to read it. */
+async function errorsOf(visit: Visit, { running }: WorkloadFacts): Promise<LogLine[] | undefined> {
+  if (!running) return undefined;
+  const search = (): Promise<Searched> =>
+    searchSource(podLog(visit.cluster, running), { tail: MOST_LINES_IN_ALL }, ERRORS, visit.ctx.policy());
+  return (await inTime(visit, search).catch(() => undefined))?.lines;
 }
 
 /** Its last change, restarts, warnings and errors. */

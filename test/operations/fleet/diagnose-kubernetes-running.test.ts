@@ -166,7 +166,7 @@ describe('diagnose on Kubernetes, of what runs', () => {
       logs,
     });
     const { notes } = await mcp.ok('diagnose', { namespace: 'prod' });
-    assert.match(notes, /Not checked: k8s \(the log of deployment\/web before its last 3000 lines/);
+    assert.doesNotMatch(notes, /Not checked: k8s \(the log of deployment\/web before its last 3000 lines/);
     assert.match(notes, /Switched off on k8s: deployment\/off \(0 replicas\)/);
     assert.match(notes, /deployment\/web: .*ERROR card declined/);
   });
