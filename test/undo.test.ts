@@ -1,8 +1,11 @@
 // Every write tool is called on the seeded world. It says that it cannot be undone, or undo finds the first state.
 import assert from 'node:assert/strict';
+import { readdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import { isDeepStrictEqual } from 'node:util';
 import { scratchDirectory } from './support/client.ts';
+import { fixture } from './support/fake-portainer.ts';
 import { registryOf } from './support/in-process.ts';
 import { seeded } from './support/random.ts';
 import { writeCalls } from './support/world/calls.ts';
@@ -129,6 +132,18 @@ test('a deploy says what was set by hand in a container that it replaces', async
   );
   assert.match((await server.call('stack_update', change)).all, /went with the old container of web \(limits: /);
   assert.doesNotMatch((await server.call('undo')).all, /outside the file/);
+});
+
+test('records in format 1 are undone', async () => {
+  for (const { tool, args, record } of fixture('undo-v1.json')) {
+    startAfresh();
+    const first = viewOf();
+    await server.call(tool, args);
+    const [name] = readdirSync(join(stateDir, 'undo'), { recursive: true }).filter((each) => each.endsWith('.json'));
+    writeFileSync(join(stateDir, 'undo', name), JSON.stringify(record));
+    await undo();
+    assertView(first, tool);
+  }
 });
 
 const lastId = async () => (await server.call('changes', { select: '[?id].id | [0]' })).text.replaceAll('"', '');
