@@ -24,6 +24,8 @@ export interface Call {
   readonly journal?: Journal;
   /** Nobody waits for the answer now, so there is no hurry. */
   isOverdue?: boolean;
+  /** The reply to some change was lost, so what came back after it may be that of a second try. */
+  hasLostReply?: boolean;
   /** The time spent waiting for the link, which counts against no limit. */
   outageMs?: number;
   readonly concealed: Set<string>;

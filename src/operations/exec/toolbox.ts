@@ -1,5 +1,7 @@
 // Running a command beside a container, in a helper that has its network and volumes, and the tools that it lacks.
 
+import { currentCall, poll } from '../../base/call.ts';
+import { toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import { containersOf } from '../../health/kubernetes.ts';
 import type { Container } from '../../model/docker.ts';
@@ -8,7 +10,7 @@ import type { VolumeMount } from '../../model/kubernetes.ts';
 import { some } from '../../output/format.ts';
 import { inspectForShowing } from '../../portainer/docker/conceal.ts';
 import { containerName, inspectContainer, listContainers, networkOwner } from '../../portainer/docker/containers.ts';
-import { hasStatus } from '../../portainer/failure.ts';
+import { hasStatus, orMissing } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
 import { waiting, withHelper } from '../../toolkit/helper.ts';
 import { checkLimits } from '../../toolkit/limits.ts';
@@ -61,7 +63,19 @@ export async function besideContainer(
       const target = `a toolbox beside ${name} on ${environment.Name}`;
       const outcome = await work((argv) =>
         runInContainer(ctx, { engine, id, target, user: wanted.user }, argv, seconds * 1000),
-      );
+      ).catch(async (error: unknown) => {
+        if (!currentCall().journal?.isResumed) throw error;
+        if (hasStatus(error, 404))
+          toolError(
+            'The server ended before the command began, and its toolbox is gone. It did not run.',
+            'Call again.',
+          );
+        // The command of the server that ended may still run, and would end with its toolbox.
+        const read = (): Promise<{ ExecIDs?: string[] | null } | undefined> =>
+          orMissing(helper.api.get('/json'), 403, 404);
+        await poll(read, (now) => !now?.ExecIDs?.length, seconds * 1000);
+        throw error;
+      });
       return { ...outcome, wasEnded: true };
     },
   );

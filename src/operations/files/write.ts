@@ -1,6 +1,6 @@
 import { currentCall } from '../../base/call.ts';
 import { durableStep } from '../../base/durable.ts';
-import { refuse, ToolError } from '../../base/errors.ts';
+import { refuse, ToolError, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import { bytes } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
@@ -60,16 +60,29 @@ export async function writeFile(ctx: Context, args: FileWrite): Promise<Result> 
       const earlier = { change: currentCall().journal?.id, target, content: current.content ?? null };
       revision = await durableStep('keep file', () => history.record(earlier));
       const wayBack = revision && `The earlier state is kept: file_write with revision: ${revision} puts it back.`;
-      const replace = (): Promise<boolean> =>
-        onFirst(place.disks(spot, 'write'), (disk) => disk.replace({ file: spot.entry, ...change }));
-      const isWritten = await step('write file', replace).catch((error: unknown) => {
-        if (wayBack && error instanceof ToolError) ctx.note(wayBack);
+      const call = currentCall();
+      async function replace(): Promise<'written' | 'overtaken' | 'unsure'> {
+        call.hasLostReply = call.journal?.isResumed;
+        if (await onFirst(place.disks(spot, 'write'), (disk) => disk.replace({ file: spot.entry, ...change })))
+          return 'written';
+        // An earlier try may have arrived before the other writer did.
+        return call.hasLostReply ? 'unsure' : 'overtaken';
+      }
+      const forget = async (): Promise<void> => void (revision && (await history.forget(revision)));
+      const outcome = await step('write file', replace).catch(async (error: unknown) => {
+        if (!call.committed) await forget();
+        else if (wayBack && error instanceof ToolError) ctx.note(wayBack);
         throw error;
       });
-      if (!isWritten) {
-        if (revision) await history.forget(revision);
+      if (outcome === 'overtaken') {
+        await forget();
         throw new StartOver();
       }
+      if (outcome === 'unsure')
+        toolError(
+          `The write to ${current.name} was interrupted, and something else has changed the file since. It may already hold this change, which was not made again.`,
+          `See it with file_read. ${wayBack || ''}`.trim(),
+        );
       return answer(ctx, change, current, 'done', [
         change.after && lastingNote(spot),
         place.reload,

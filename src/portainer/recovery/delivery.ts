@@ -74,6 +74,7 @@ export class Delivery {
   /** Undefined if the change has not taken effect. */
   private async infer(witness: unknown, cause: string, waitedMs: number): Promise<Reply | undefined> {
     const { rule, request, inquiry } = this;
+    currentCall().hasLostReply = true;
     await this.link.awaitPortainer();
     if (!rule) throw new LostReply(request.method, request.path, cause);
     const read = async (): Promise<Inferred | undefined> => rule.outcome?.(inquiry, witness, waitedMs);
