@@ -5,7 +5,7 @@ import { test } from 'node:test';
 import { scratchDirectory } from '../support/client.ts';
 import { registryOf } from '../support/in-process.ts';
 import { seededWorld } from '../support/world/index.ts';
-import { wiredServer } from '../support/world/wired.ts';
+import { LINK_FAULTS, wiredServer } from '../support/world/wired.ts';
 
 const STORED = 'listen 80\npassword=CANARY-1\n';
 const at = (more) => ({ container: 'web', environment: 'local', path: '/config/web.conf', ...more });
@@ -111,4 +111,18 @@ test('an earlier file of format 1 is put back', async () => {
   files['web.conf'] = 'spoilt';
   await server.call('file_write', at({ revision: 1 }));
   assert.equal(files['web.conf'], STORED);
+});
+
+test('an edit whose reply is lost is not made again over what another wrote since', async () => {
+  const { server, files, kept } = await start();
+  server.intercept = (_request, pass) => {
+    const before = files['web.conf'];
+    const reply = pass();
+    if (before !== STORED || files['web.conf'] === STORED) return reply;
+    files['web.conf'] += 'theirs\n';
+    return LINK_FAULTS['drop the request']();
+  };
+  assert.match((await server.call('file_write', edit('80', '8080'))).text, /may already hold this change/);
+  assert.equal(files['web.conf'], `${STORED.replace('80', '8080')}theirs\n`);
+  assert.equal(kept().length, 1);
 });
