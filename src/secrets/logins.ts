@@ -54,8 +54,8 @@ const RULES: readonly (readonly [hint: RegExp, pattern: RegExp])[] = [
   ],
   // A telling word, then a user, a level or a name, then the password: Redis, its Sentinel, and Cisco's IOS
   [
-    /AUTH |auth-pass |community |(?:secret|password) \d /,
-    /((?:(?:^|> )AUTH (?:\w{1,64} )?(?=\S*[^A-Za-z\s]\S*\r?$)|\bauth-pass \S{1,64} |\bsnmp-server community |^(?:enable|username \S{1,64})(?: privilege \d{1,2})? (?:secret|password) \d )"?)([^\s"]{4,200})/gm,
+    /AUTH |auth-pass |community |^(?:enable|username) /m,
+    /((?:(?:^|> )AUTH (?:\w{1,64} )?(?=\S*[^A-Za-z\s]\S*\r?$)|\bauth-pass \S{1,64} |\bsnmp-server community |^(?:enable|username \S{1,64})(?: privilege \d{1,2})? (?:secret|password) (?:\d |(?=\S*[^A-Za-z\s]\S*\r?$)))"?)([^\s"]{4,200})/gm,
   ],
   // Codes that let someone in
   [
@@ -69,6 +69,8 @@ const RULES: readonly (readonly [hint: RegExp, pattern: RegExp])[] = [
     /[ \t]\*\r?$/m,
     /^("?[\w.@-]{1,64}"?[ \t]{1,40}(?:\*|"?(?:l2tpd|pptpd)"?)[ \t]{1,40}"?)([^\s"*]{4,100})(?="?[ \t]{1,40}\*\r?$)/gm,
   ],
+  // PgBouncer's list of users
+  [/" "/, /^("[\w.@-]{1,64}" ")((?=[^"\n]*\d)[^\s"]{6,200})(?="[ \t]*(?:;.*)?\r?$)/gm],
   [/LoginModule/, /(\buser_\w{1,64}=")([^"\n]+)/g],
 ];
 

@@ -4,12 +4,12 @@ import { isOpaque } from './shapes.ts';
 
 /** Every secret name holds one of these, so text without them needs no closer look. */
 export const NAME_HINT =
-  /pass|pw|secret|token|key|cred|auth|salt|pepper|cookie|psk|jwt|signature|sessionid|dockerconfigjson|hmacencoded|webhook|community|mnemonic|seed|claim|pin\b|api_?hash/i;
+  /pass|pw|secret|token|key|cred|auth|salt|pepper|cookie|psk|jwt|signature|sessionid|dockerconfigjson|hmacencoded|webhook|community|mnemonic|seed|claim|pin\b|(?:recovery|unlock|access|pairing)[_-]?code|api_?hash/i;
 
 const words = (list: string): Set<string> => new Set(list.split(/\s+/));
 
 const PASSWORD_WORD =
-  /(?:password|passwort|passwd|passphrase|passcode)$|^(?!(?:by|com|encom|over|under|sur|tres|multi|low|high|band|ask|proxy)pass$|(?:old|get)pwd?$)[a-z]{0,12}(?:pass|pwd?)(?:hash)?$/;
+  /(?:password|passwort|motdepasse|passwd|passphrase|passcode)$|^(?!(?:by|com|encom|over|under|sur|tres|multi|low|high|band|ask|proxy)pass$|(?:old|get)pwd?$)[a-z]{0,12}(?:pass|pwd?)(?:hash)?$/;
 const SECRET_WORD =
   /(?:secret|token|passwordsalt|(?:api|access|secret|private|auth|master|license|app|preshared|encryption|signing|pass|stream)key)$|^(?:credentials?|creds|mnemonic|r[ow]community6?|salt|pepper|authorization|cookie|psk|jwt|masterauth|j?sessionid|dockerconfigjson|hmacencoded)$/;
 /** Endings that leave the meaning alone: SECRET_KEY_BASE, client-key-data. */
@@ -80,6 +80,7 @@ function secrecyOfWord(word: string, previous: string | undefined): Secrecy {
   // A message queue's routing key is a word, and an alerting service's is a credential.
   if (word === 'key' && (previous === undefined || DOUBTFUL_KEY.has(previous))) return 'weak';
   if (word === 'key') return ORDINARY_KEY.has(previous ?? '') ? undefined : 'secret';
+  if (word === 'code') return /^(?:recovery|unlock|access|pairing)$/.test(previous ?? '') ? 'password' : undefined;
   if (word === 'pin')
     return /^(?:admin|user|sim|access|security|login|pairing)$/.test(previous ?? '') ? 'password' : undefined;
   if (word === 'auth') return previous === 'basic' || previous === 'redis' ? 'secret' : 'weak';
