@@ -47,6 +47,22 @@ describe('someone else writes in between', { concurrency: true }, () => {
     assert.doesNotMatch(JSON.stringify(view().hosts.local.containers), /MODE=ours/);
   });
 
+  test('a deploy that Portainer turns down for one that has just begun builds on that one', async () => {
+    const server = await wiredServer(seededWorld(), scratchDirectory());
+    server.intercept = (request, pass) => {
+      if (!isDeploy(request)) return pass();
+      server.intercept = (_request, next) => next();
+      saveShop(server.world, addVariable);
+      return {
+        status: 409,
+        body: { message: 'Unable to update stack', details: 'Stack deployment is already in progress' },
+      };
+    };
+    const { all, isError } = await server.call(...SET_MODE);
+    const { MODE, THEIRS } = describeState(server.world.state).stacks.shop.variables;
+    assert.deepEqual([isError, MODE, THEIRS], [false, 'ours', '1'], all);
+  });
+
   test("a file that Portainer is just writing is not taken for someone else's", async () => {
     const server = await wiredServer(seededWorld(), scratchDirectory());
     let reads = 0;

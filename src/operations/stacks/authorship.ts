@@ -10,6 +10,7 @@ import type { ContainerSummary } from '../../model/docker.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { isFromGit, type Stack, typeOf } from '../../model/stacks.ts';
 import { containerName } from '../../portainer/docker/containers.ts';
+import { hasStatus } from '../../portainer/failure.ts';
 import { DEPLOY_LIMIT_MS, isBeingReplaced } from '../../portainer/stacks/deploying.ts';
 import { readStored, type Stored } from '../../portainer/stacks/stored.ts';
 import { StartOver } from '../../toolkit/write.ts';
@@ -91,15 +92,17 @@ export class Authorship {
   /** Has `send` deploy `source`, unless that would replace someone else's change. Returns why Portainer failed. */
   async deploy(source: StackSource, send: () => Promise<string | undefined>): Promise<string | undefined> {
     await this.read();
-    if (this.isOvertaken) {
-      // A replay has changed something from its start, so it must be told what was so at this point.
-      const hasBegun = durableValue('changed before the deploy', () => String(currentCall().committed)) === 'true';
+    // A replay has changed something from its start, so it must be told what was so at this point.
+    const hasBegun = durableValue('changed before the deploy', () => String(currentCall().committed)) === 'true';
+    if (this.isOvertaken)
       throw hasBegun
         ? new ToolError('someone else changed the stack meanwhile', 'See stack_inspect.')
         : new StartOver();
-    }
     this.sent.push(source);
-    const sending = send();
+    const sending = send().catch((error: unknown) => {
+      const isBusy = hasStatus(error, 409) && /already in progress/i.test(error.reason);
+      throw isBusy && !hasBegun ? new StartOver() : error;
+    });
     const [failure, theirs] = await Promise.all([
       sending,
       hidesDeploys(this.found.stack) ? durableStep('watch for other writers', () => this.watch(sending)) : undefined,
