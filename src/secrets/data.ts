@@ -62,6 +62,8 @@ export function maskData(value: unknown, policy: Policy): unknown {
   return Array.isArray(value) ? mapItems(value, (item) => masker.resource(item, 1)) : masker.resource(value, 0);
 }
 
+const MOST_REMEMBERED = 500;
+
 class Masker {
   /** The variables and the public words of the resource being walked. */
   private env: [string, string][] = [];
@@ -69,7 +71,13 @@ class Masker {
   private inSecretList = false;
   private readonly cleared = new Set<unknown>();
 
-  constructor(private policy: Policy) {}
+  /** By key, the texts that were found to hold nothing. Labels, images and paths repeat from item to item. */
+  private readonly harmless = new Map<string, Set<string>>();
+  private readonly basePolicy: Policy;
+
+  constructor(private policy: Policy) {
+    this.basePolicy = policy;
+  }
 
   /** One container, pod or stack. A password among its variables is removed wherever else it repeats it. */
   resource(value: unknown, depth: number): unknown {
@@ -114,9 +122,18 @@ class Masker {
     // Rancher and k3s keep theirs gzipped and in base64, where nothing can be told apart.
     if (text.startsWith('H4sI') && text.length > 40 && !this.policy.expose) return MASK;
     const embedded = text.charCodeAt(0) === 123 || text.startsWith('[{') ? tryParseJson(text) : undefined;
-    if (embedded === undefined || this.policy.expose) return maskText(text, this.policy, key);
+    if (embedded === undefined || this.policy.expose) return this.freeText(text, key);
     const masked = this.any(embedded, depth + 1);
     return masked === embedded ? text : JSON.stringify(masked) + (text.endsWith('\n') ? '\n' : '');
+  }
+
+  private freeText(text: string, key: string): string {
+    if (this.policy !== this.basePolicy) return maskText(text, this.policy, key);
+    const known = this.harmless.get(key) ?? new Set();
+    if (known.has(text)) return text;
+    const masked = maskText(text, this.policy, key);
+    if (masked === text && known.size < MOST_REMEMBERED) this.harmless.set(key, known.add(text));
+    return masked;
   }
 
   private field(value: unknown, key: string, parent: Json, depth: number, under = ''): unknown {
