@@ -128,7 +128,7 @@ test('a deploy says what was set by hand in a container that it replaces', async
   const change = { stack: 'shop', set_env: ['MODE=changed'] };
   assert.match(
     (await server.call('stack_update', { ...change, dry_run: true })).all,
-    /goes with the old container of web \(limits: /,
+    /would go with the old container of web \(limits: /,
   );
   assert.match((await server.call('stack_update', change)).all, /went with the old container of web \(limits: /);
   assert.doesNotMatch((await server.call('undo')).all, /outside the file/);

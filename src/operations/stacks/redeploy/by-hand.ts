@@ -36,7 +36,7 @@ export function changedByHand({ ctx, environment, stack, source: stored }: Sessi
 export function byHandNote(
   byHand: ByHand = {},
   isRecreated: (service: string) => boolean,
-  verb: 'goes' | 'went',
+  verb: 'would go' | 'went',
 ): string | false {
   const lost = Object.entries(byHand).flatMap(([service, lines]) =>
     isRecreated(service) ? `${service} (${lines.join('; ')})` : [],

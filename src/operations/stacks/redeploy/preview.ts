@@ -1,9 +1,9 @@
 // The answer to the dry run of a change to a stack.
 
 import { byName } from '../../../base/collections.ts';
-import { changedServices, withOtherFiles, withTied } from '../../../compose/recreated.ts';
+
 import { servicesOf } from '../../../compose/services.ts';
-import type { StackSource } from '../../../compose/variables.ts';
+
 import { some } from '../../../output/format.ts';
 import type { Result } from '../../../output/result.ts';
 import { text } from '../../../output/result.ts';
@@ -41,8 +41,8 @@ export async function previewRedeploy(plan: Redeploy, session: Session): Promise
         ...plan.data.notes.map((note) => `Once applied: ${note}`),
         await previewBackup(plan, session),
         plan.restore?.undo && 'The data that it replaces is backed up first.',
-        attachmentsPreview(plan, source),
-        Object.keys(plan.byHand ?? {}).length > 0 && byHandNote(plan.byHand, mayBeRecreated(plan, source), 'goes'),
+        attachmentsPreview(plan),
+        byHandNote(plan.byHand, () => true, 'would go'),
         plan.proxies &&
           `${some(plan.proxies)} is ${PROXY}: a helper on the host puts it back unless we get through again.`,
         ...keptReplicas(scaledSince(plan.before, source, plan.source)),
@@ -54,26 +54,12 @@ export async function previewRedeploy(plan: Redeploy, session: Session): Promise
   );
 }
 
-function mayBeRecreated(plan: Redeploy, stored: StackSource): (service: string) => boolean {
-  const source = seenOf(plan);
-  const absent = plan.before.flatMap(({ name, instance }) => (instance ? [] : name));
-  const changing = withTied(source, [
-    ...changedServices(stored, source),
-    ...withOtherFiles(stored, source),
-    ...(plan.recreate ?? []),
-    ...absent,
-  ]);
-  return (service) => Boolean(plan.git || plan.pull) || changing.has(service);
-}
-
-function attachmentsPreview(plan: Redeploy, stored: StackSource): string | undefined {
-  const source = seenOf(plan);
-  if (plan.data.attachments.length === 0) return undefined;
-  const isRecreated = mayBeRecreated(plan, stored);
-  const kept = plan.data.attachments.filter(({ service }) => isRecreated(service));
+/** It does not say which containers would be recreated, since that would tell a right guess at a value from a wrong one. */
+function attachmentsPreview(plan: Redeploy): string | undefined {
+  const [source, kept] = [seenOf(plan), plan.data.attachments];
   if (kept.length === 0) return undefined;
   const paths = some(kept.map(({ service, mount }) => `${mount.path} of ${service}`));
   return source.isFileFixed
     ? `Portainer starts ${paths} on an empty volume, and the old one is then swapped back in. ${whatToWrite(source, kept) ?? ''}`
-    : `The anonymous volume at ${paths} stays attached, and is named in the file for that.`;
+    : `The anonymous volume at ${paths} stays attached, and is named in the file if its container is recreated.`;
 }
