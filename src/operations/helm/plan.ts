@@ -120,6 +120,24 @@ async function currentState(
   return { history, from, lastGood };
 }
 
+/**
+ * A rollback to a revision of the helm command's brings back its lack of a repository, so other revisions are asked.
+ * Before 2.43, the history names none.
+ */
+async function lastRepository(
+  cluster: Cluster,
+  from: Release,
+  history: readonly Release[],
+): Promise<string | undefined> {
+  if (from.chartReference?.repoURL) return from.chartReference.repoURL;
+  for (const { chart, chartReference, version } of history) {
+    if (version === from.version || chart?.metadata?.name !== from.chart?.metadata?.name) continue;
+    const url = chartReference?.repoURL || (await getRelease(cluster, from, version)).chartReference?.repoURL;
+    if (url) return url;
+  }
+  return undefined;
+}
+
 export async function planUpgrade(cluster: Cluster, named: ReleaseName, request: DeployRequest): Promise<Plan> {
   const { history, from, lastGood } = await currentState(cluster, named, 'upgrade');
   const [newest = from] = history;
@@ -131,21 +149,17 @@ export async function planUpgrade(cluster: Cluster, named: ReleaseName, request:
   }
   if (newest.version !== from.version)
     cluster.ctx.note(`Revision ${newest.version} failed, so this builds on revision ${from.version}.`);
-  const stored = {
-    chart: from.chartReference?.chartPath || (from.chart?.metadata?.name ?? ''),
-    // A rollback to a revision of the helm command's brings back its lack of a repository.
-    repo: [from, ...history.filter((each) => each.chart?.metadata?.name === from.chart?.metadata?.name)]
-      .map(({ chartReference }) => chartReference?.repoURL)
-      .find(Boolean),
-  };
-  const repo = request.repository ? checkRepositoryUrl(request.repository) : stored.repo;
+  const storedChart = from.chartReference?.chartPath || (from.chart?.metadata?.name ?? '');
+  const repo = request.repository
+    ? checkRepositoryUrl(request.repository)
+    : await lastRepository(cluster, from, history);
   if (!repo)
     refuse(
       `${named.name} was not installed through Portainer, so its chart's repository is not recorded.`,
       'Pass repository.',
     );
-  const chart = request.chart ?? stored.chart;
-  const version = versionOf(request.version ?? (chart === stored.chart ? from.chart?.metadata?.version : undefined));
+  const chart = request.chart ?? storedChart;
+  const version = versionOf(request.version ?? (chart === storedChart ? from.chart?.metadata?.version : undefined));
   const sent = parseValues(request.values);
   refuseDottedPaths(sent, from);
   const { values, ...changes } = withValues(cluster, storedValues(from), sent, [named.name, named.namespace, chart]);

@@ -7,6 +7,7 @@ import { isAnonymousName, isSameStorage, isSystemPath, shortVolumeName } from '.
 import { some } from '../../../output/format.ts';
 import { listVolumes } from '../../../portainer/docker/objects.ts';
 import type { Loss } from '../../data/decide.ts';
+import { SwarmRuntime } from '../runtime/swarm.ts';
 import type { Session } from '../session.ts';
 
 /** The volumes that the stack made or mounts, and the host folders that it writes to, in words. */
@@ -39,5 +40,7 @@ export async function remainsOf(
 export async function awaitRemoval({ runtime, source }: Pick<Session, 'runtime' | 'source'>): Promise<string[]> {
   const read = async (): Promise<string[]> =>
     (await runtime.observe(source)).flatMap(({ name, instance }) => (instance ? name : []));
-  return poll(read, (left) => left.length === 0);
+  const left = await poll(read, (names) => names.length === 0);
+  if (left.length === 0 && runtime instanceof SwarmRuntime) await runtime.awaitLastTasks();
+  return left;
 }

@@ -1,17 +1,19 @@
+import { poll } from '../../../base/call.ts';
 import { byName, groupBy } from '../../../base/collections.ts';
 import type { Attachment } from '../../../compose/keep-storage.ts';
 import { mountsFor } from '../../../compose/keep-storage.ts';
 import { type Service as Declared, servicesOf } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
-import type { Service, ServiceSpec } from '../../../model/docker.ts';
+import type { ContainerSummary, Network, Service, ServiceSpec } from '../../../model/docker.ts';
 import { SWARM_SERVICE, SWARM_STACK } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { servicePorts } from '../../../model/ports.ts';
 import type { RunningImage } from '../../../model/stacks.ts';
 import { isAnonymous } from '../../../model/storage.ts';
-import { listContainers } from '../../../portainer/docker/containers.ts';
+import { isUp, listContainers } from '../../../portainer/docker/containers.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
+import { listNetworks } from '../../../portainer/docker/objects.ts';
 import { listServices, nameInStack } from '../../../portainer/docker/services.ts';
 import { type JudgedService, judgeServices, sendSpec } from '../../../portainer/docker/swarm.ts';
 import { route } from '../../../portainer/route.ts';
@@ -60,6 +62,9 @@ export function swarmState(
   };
 }
 
+/** One that outlasts this has another user, and stays. */
+const NETWORK_GOES_MS = 3000;
+
 export class SwarmRuntime implements Orchestrator {
   constructor(
     private readonly ctx: Context,
@@ -68,6 +73,23 @@ export class SwarmRuntime implements Orchestrator {
   ) {}
 
   private readonly isOurs = ({ Spec }: Service): boolean => Spec.Labels?.[SWARM_STACK] === this.stack;
+
+  /**
+   * A node drops a removed stack's network only after its last task has gone, which can be after Portainer's answer. A
+   * deploy in between takes the network for existing, and fails.
+   */
+  async awaitLastTasks(): Promise<void> {
+    const { ctx, environment, stack } = this;
+    const tasks = (): Promise<ContainerSummary[]> =>
+      listContainers(ctx, environment, { label: [`${SWARM_STACK}=${stack}`] });
+    await poll(tasks, (left) => !left.some(isUp));
+    const isOurNetwork = ({ Labels }: Network): boolean => Labels?.[SWARM_STACK] === stack;
+    await poll(
+      () => listNetworks(ctx, environment),
+      (networks) => !networks.some(isOurNetwork),
+      NETWORK_GOES_MS,
+    );
+  }
 
   async observe(source: StackSource): Promise<ServiceState[]> {
     return this.states(await judgeServices(this.ctx, this.environment, this.isOurs), servicesOf(source));
