@@ -9,8 +9,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'changes',
     {
       title: 'What changed',
-      description:
-        'Timeline of what changed and who did it, newest first (24h). With the id from "Still running": waits for that write.',
+      description: 'What changed and who did it (24h). With the id from "Still running": waits for that write.',
       effect: 'read',
       input: { since: optional, environment: optional, namespace: optional, name: optional, id: optional },
     },

@@ -40,7 +40,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'container_list',
     {
       title: 'List containers',
-      description: 'Containers, stopped ones too, problems first. name and image match in part.',
+      description: 'Containers, stopped ones too. name and image match in part.',
       effect: 'read',
       input: {
         environment: optional,
@@ -85,7 +85,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'container_inspect',
     {
       title: 'Inspect container',
-      description: 'One container: state and why, health output, restarts, limits, mounts, networks, processes, env.',
+      description: 'One container: state, health, limits, mounts, networks, processes, env.',
       effect: 'read',
       input: { container: required, environment: optional, detail },
     },
@@ -115,7 +115,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'container_control',
     {
       title: 'Control containers',
-      description: 'Start, stop or restart containers, and see their health. Those sharing their network restart too.',
+      description: 'Start, stop or restart containers. Those sharing their network restart too.',
       effect: 'write',
       input: {
         container: z.array(required).min(1).max(MOST_CONTAINERS),
@@ -131,15 +131,14 @@ export function register(server: ToolServer, ctx: Context): void {
     'container_update',
     {
       title: 'Update container',
-      description:
-        'Change a standalone container, keeping all else; the old one returns if the new one fails. In a stack: stack_update.',
+      description: 'Change a standalone container, keeping all else; a failure is put back. In a stack: stack_update.',
       effect: 'write',
       input: {
         container: required,
         environment: optional,
         image: optional,
         pull: flag,
-        set_env: variables.describe('KEY=value'),
+        set_env: variables,
         unset_env: names,
         add_networks: names.describe('name or name=ip'),
         remove_networks: names,

@@ -12,7 +12,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'data_backup',
     {
       title: 'Back up data',
-      description: 'Back up the volumes and folders of a stack, container or volume on its host, with a short pause.',
+      description: 'Back up volumes and bound folders on their host, with a short pause.',
       effect: 'write',
       input: { ...subject, download: flag.describe('Also save a copy on this machine') },
     },
@@ -23,7 +23,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'data_restore',
     {
       title: 'Restore data',
-      description: 'Put a backup back, also on another host. To undo an upgrade, use stack_rollback.',
+      description: 'Put a backup back, also on another host. To undo an upgrade: stack_rollback.',
       effect: 'write',
       input: {
         backup: optional.describe('Name or downloaded file; default: the newest'),

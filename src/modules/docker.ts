@@ -38,7 +38,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'image_updates',
     {
       title: 'Image updates',
-      description: 'Which running images are outdated or have newer tags. Pulls nothing.',
+      description: 'Which running images are outdated or have newer tags.',
       effect: 'read',
       input: { environment: optional, stack: optional, image: optional },
     },
@@ -76,7 +76,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'docker_remove',
     {
       title: 'Remove Docker object',
-      description: 'Remove one thing, unless it is in use. force takes a running container.',
+      description: 'Remove one thing, unless in use. force takes a running container.',
       effect: 'delete',
       input: {
         kind: z.enum(REMOVABLE),
@@ -93,7 +93,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'disk_usage',
     {
       title: 'Disk usage',
-      description: 'What Docker stores, and what each choice of cleanup would free.',
+      description: 'What Docker stores, and what cleanup would free.',
       effect: 'read',
       input: { environment: optional },
     },

@@ -64,7 +64,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'environment_list',
     {
       title: 'List environments',
-      description: 'Hosts, clusters and edge devices with health, last contact, agent version and counts; down first.',
+      description: 'Hosts, clusters and edge devices: health, last contact, agent version.',
       effect: 'read',
       input: { ...filters, detail },
     },

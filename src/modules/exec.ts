@@ -29,7 +29,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'exec',
     {
       title: 'Run command',
-      description: 'Run a shell line in a container, pod or workload (kind/name), for 30 s by default. No stdin.',
+      description: 'Run a shell line in a container, pod or workload (kind/name).',
       effect: 'write',
       hasNoDryRun: true,
       input,

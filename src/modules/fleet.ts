@@ -13,7 +13,7 @@ export function register(server: ToolServer, ctx: Context): void {
     {
       title: 'Diagnose',
       description:
-        'What is broken or differs from its stack file, and why: worst first, with evidence, cause and next call. Start here. No arguments: the whole fleet. name (stack, container, service, workload) goes deeper.',
+        'Start here: what is broken or differs from its stack file, and why. No arguments: the whole fleet. name (stack, container, service, workload) goes deeper.',
       effect: 'read',
       input: { ...where, name: optional, risks: flag.describe('Instead: what is exposed or will hurt later') },
     },
@@ -24,8 +24,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'fleet_search',
     {
       title: 'Search the fleet',
-      description:
-        'Where something runs, in every environment: containers, services, stacks, workloads. A port query also finds a free port.',
+      description: 'Where something runs, in every environment. A port query also finds a free port.',
       effect: 'read',
       input: {
         query: required,

@@ -10,7 +10,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'git_source_list',
     {
       title: 'List git sources',
-      description: 'Git repositories that Portainer knows, whether it can reach them, and their stacks.',
+      description: "Portainer's git repositories and their stacks.",
       effect: 'read',
       input: { name: optional },
     },

@@ -49,7 +49,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'helm_uninstall',
     {
       title: 'Uninstall Helm release',
-      description: 'Remove a release. Says what data goes and stays.',
+      description: 'Remove a release; dry_run shows what data goes.',
       effect: 'delete',
       input: { name: required, ...where },
     },

@@ -41,8 +41,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'k8s_list',
     {
       title: 'List objects',
-      description:
-        'Kubernetes objects of any kind (pods, deploy, events, custom), problems first. name matches in part.',
+      description: 'Kubernetes objects of any kind (pods, events, custom). name matches in part.',
       effect: 'read',
       input: {
         kind: required,
@@ -66,7 +65,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'k8s_inspect',
     {
       title: 'Inspect object',
-      description: 'One Kubernetes object: state and why, owners, pods, revisions, events, spec.',
+      description: 'One Kubernetes object: state, owners, pods, revisions, events, spec.',
       effect: 'read',
       input: { kind: optional, name: optional.describe('Or kind/name'), ...where, detail },
       unlisted: { pod: optional, workload: optional },
@@ -82,7 +81,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'k8s_apply',
     {
       title: 'Apply manifest',
-      description: 'Apply Kubernetes YAML and wait for the rollout. Omitted fields are kept, unless prune.',
+      description: 'Apply Kubernetes YAML. Omitted fields are kept, unless prune.',
       effect: 'write',
       input: { content: documentText.unwrap(), ...where, prune: flag, timeout_seconds: count },
       restoresMasks: ['content'],
@@ -94,7 +93,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'k8s_control',
     {
       title: 'Control workload or node',
-      description: 'Change a Kubernetes workload or node, and wait for the outcome. Preview a drain with dry_run.',
+      description: 'Change a Kubernetes workload or node. Preview a drain with dry_run.',
       effect: 'write',
       input: {
         action: z.enum(['scale', 'restart', 'set_image', 'set_env', 'rollback', 'run', 'cordon', 'uncordon', 'drain']),
@@ -104,7 +103,7 @@ export function register(server: ToolServer, ctx: Context): void {
         replicas: count,
         image: optional,
         container: optional,
-        set_env: variables.describe('KEY=value'),
+        set_env: variables,
         unset_env: names,
         revision: count,
         force: flag.describe('Drain unowned and emptyDir pods too'),
@@ -135,7 +134,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'k8s_delete',
     {
       title: 'Delete object',
-      description: 'Delete a Kubernetes object. Says what goes with it and what stays.',
+      description: 'Delete a Kubernetes object.',
       effect: 'delete',
       input: { kind: required, name: required, ...where, force: flag },
       unlisted: { timeout_seconds: count },

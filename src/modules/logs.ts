@@ -12,8 +12,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'logs',
     {
       title: 'Logs',
-      description:
-        'Logs of a container, stack (merged), Swarm service, pod or workload. Repeats are counted. search alone covers an environment.',
+      description: 'Logs of a container, stack, Swarm service, pod or workload. search alone covers an environment.',
       effect: 'read',
       returnsText: true,
       input: {

@@ -27,7 +27,7 @@ export function register(server: ToolServer, ctx: Context): void {
       `${api}_proxy`,
       {
         title: `${product} GET`,
-        description: `Raw ${product} API GET, such as ${example}, when no other tool answers.`,
+        description: `Last resort: raw GET, such as ${example}.`,
         effect: 'read',
         input: { ...(api !== 'portainer' && { environment: optional }), path: required, query_params: queryParams },
         unlisted,

@@ -16,16 +16,15 @@ import { count, detail, flag, names, optional, required } from '../tool/inputs.t
 import type { ToolServer } from '../tool/types.ts';
 
 const target = { stack: required, environment: optional };
-const start = flag.describe('Allow starting a stopped stack');
-const auto_update = optional.describe('Git poll interval (5m) or off');
+const start = flag.describe('Even if stopped');
+const auto_update = optional.describe('Git polling: 5m or off');
 
 export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(
     'stack_list',
     {
       title: 'List stacks',
-      description:
-        'Compose, Swarm and Kubernetes stacks with status, containers and git source; external projects too.',
+      description: 'Compose, Swarm and Kubernetes stacks; external projects too.',
       effect: 'read',
       input: { environment: optional, name: optional, state: z.enum(STATES).optional(), detail },
     },
@@ -36,8 +35,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'stack_inspect',
     {
       title: 'Inspect stack',
-      description:
-        'One stack: masked file, variables, services, git settings, last error, revisions. Waits for a deploy.',
+      description: 'One stack: masked file, variables, services, git settings, last error, revisions.',
       effect: 'read',
       input: { ...target, against: optional.describe('Compare with this stack, or environment/stack'), detail },
     },
@@ -49,7 +47,7 @@ export function register(server: ToolServer, ctx: Context): void {
     {
       title: 'Deploy stack',
       description:
-        'Create a stack from content (Compose file or manifest), a repository, a template, or what runs (from). Checks clashes, waits for health. Safe to repeat.',
+        'Create a stack from content (Compose file or manifest), a repository, a template, or what runs (from). Checks clashes. Safe to repeat.',
       effect: 'write',
       input: {
         ...target,
@@ -74,7 +72,7 @@ export function register(server: ToolServer, ctx: Context): void {
     {
       title: 'Update stack',
       description:
-        'Change a stack and keep all else; no need to read it first. With no change it redeploys (git: the newest commit). Reports health; a deploy that cannot start is put back.',
+        'Change a stack and keep all else; no need to read it first. With no change it redeploys (git: the newest commit). A failed deploy is put back.',
       effect: 'write',
       input: {
         ...target,

@@ -9,8 +9,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'container_stats',
     {
       title: 'Container stats',
-      description:
-        'Memory, CPU, network and disk use of running containers, highest first, against the host. On a cluster: against requests and nodes.',
+      description: 'Memory, CPU, network and disk use of containers or pods, against limits and hosts.',
       effect: 'read',
       input: {
         environment: optional,

@@ -12,7 +12,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'service_update',
     {
       title: 'Update service',
-      description: 'Scale, change, restart or roll back a Swarm service, and wait for it.',
+      description: 'Scale, change, restart or roll back a Swarm service.',
       effect: 'write',
       input: {
         service: required,
@@ -20,7 +20,7 @@ export function register(server: ToolServer, ctx: Context): void {
         replicas: z.int().min(0).max(MOST_REPLICAS).optional(),
         image: optional,
         pull: flag,
-        set_env: variables.describe('KEY=value'),
+        set_env: variables,
         unset_env: names,
         memory: optional,
         cpus: z.number().min(0).optional(),

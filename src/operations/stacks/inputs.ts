@@ -3,13 +3,13 @@ import { assignments, names, optional, variables } from '../../tool/inputs.ts';
 
 /** The arguments that `applyChanges` takes, for any tool that changes a Compose file or a manifest. */
 export const fileChangeInputs = {
-  set_env: variables.describe('KEY=value'),
+  set_env: variables,
   unset_env: names,
   images: assignments.describe('service=image:tag'),
   edits: z
     .array(z.object({ find: z.string(), replace: z.string() }))
     .optional()
-    .describe('On the masked file; each must match once'),
+    .describe('Each must match once'),
   content: optional,
   services: names,
 };

@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
+import { scratchDirectory } from '../../support/client.ts';
 import { serveWorld, VERSIONS } from '../../support/world/index.ts';
-import { APP } from '../../support/world/seed.ts';
+import { APP, seededWorld } from '../../support/world/seed.ts';
 import { initSwarm } from '../../support/world/swarm.ts';
+import { wiredServer } from '../../support/world/wired.ts';
 
 const DOCKER = '/endpoints/1/docker';
 const control = (stack, action, more = {}) => ['stack_control', { stack, action, ...more }];
@@ -133,6 +135,19 @@ describe('stack_control', { concurrency: true }, () => {
     const [own, others] = [pods('board'), pods('hello')];
     await mcp.ok(...control('board', 'restart'));
     assert.deepEqual([pods('board').filter((uid) => !own.includes(uid)).length, pods('hello')], [2, others]);
+  });
+
+  test("a Swarm stack's stop ends once its network has gone, which a start would take for its own", async () => {
+    const world = seededWorld();
+    const server = await wiredServer(world, scratchDirectory());
+    const network = world.send('GET', `${DOCKER}/networks`).find(({ Name }) => Name === 'queue_default');
+    let lingers = 0;
+    server.intercept = ({ path }, pass) => {
+      if (path.endsWith('/stop')) lingers = 3;
+      return path.endsWith('/networks') && lingers-- > 0 ? { status: 200, body: [network] } : pass();
+    };
+    assert.match((await server.call(...control('queue', 'stop'))).text, /^Stopped/);
+    assert.equal(lingers, -1);
   });
 
   test('a Swarm stack migrates to another Swarm', async (t) => {
