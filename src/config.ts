@@ -70,6 +70,9 @@ const headerName = z
   .toLowerCase();
 const headerMap = (text: string): Record<string, string> => z.record(headerName, headerValue).parse(JSON.parse(text));
 
+// Whoever writes one of these means no image of that name.
+const SWITCHED_OFF = /^(off|none|0|false|no)$/i;
+
 const settings = {
   PORTAINER_URL: converted(baseUrl).describe("Portainer's address, such as https://portainer.example.com:9443"),
   PORTAINER_API_KEY: headerValue.optional().describe('an access token from My account in Portainer, such as ptr_...'),
@@ -92,9 +95,10 @@ const settings = {
   PORTAINER_MCP_HISTORY: wholeNumber(0, 1000, 20),
   PORTAINER_MCP_HELPER_IMAGE: z
     .string()
-    .refine((image) => parseImage(image) !== undefined)
+    .refine((image) => SWITCHED_OFF.test(image) || parseImage(image) !== undefined)
     .default('curlimages/curl:8.16.0')
-    .describe('an image with a shell, busybox and curl, such as curlimages/curl:8.16.0'),
+    .transform((image) => (SWITCHED_OFF.test(image) ? undefined : image))
+    .describe('an image with a shell, busybox and curl, such as curlimages/curl:8.16.0, or off'),
   PORTAINER_MCP_BACKUP_LIMIT: converted((text) => z.number().parse(parseSize(text)))
     .prefault('1g')
     .describe('a size such as 500m or 1g, or 0'),

@@ -21,6 +21,12 @@ test('switches take any spelling and case, and a blank one is unset', () => {
   assert.deepEqual(['0', 'False', 'no', ''].map(readOnly), [false, false, false, false]);
 });
 
+test('helpers are switched off by any word for it', () => {
+  const image = (PORTAINER_MCP_HELPER_IMAGE) => loadConfig({ ...needed, PORTAINER_MCP_HELPER_IMAGE }).helperImage;
+  for (const word of ['off', ' OFF ', 'none', '0', 'False', 'no']) assert.equal(image(word), undefined);
+  assert.deepEqual(['', 'office/tools:1'].map(image), ['curlimages/curl:8.16.0', 'office/tools:1']);
+});
+
 test('ALL is every profile but RAW, and BASE is always on', () => {
   const profiles = (PORTAINER_PROFILES) => loadConfig({ ...needed, PORTAINER_PROFILES }).profiles;
   assert.deepEqual([...profiles('docker, admin')], ['BASE', 'DOCKER', 'ADMIN']);

@@ -34,6 +34,7 @@ export function register(server: ToolServer, ctx: Context): void {
         role: roleOf(user),
         profiles: [...ctx.config.profiles],
         read_only: ctx.config.readOnly,
+        helper_containers: ctx.config.helperImage ? undefined : 'off',
         write_scope: ctx.config.writeScope?.map(({ text }) => text),
         write_scope_matching_nothing: scope?.unmatched.length ? scope.unmatched.map(({ text }) => text) : undefined,
         protected: ctx.config.protect?.map(({ text }) => text),

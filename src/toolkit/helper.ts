@@ -81,8 +81,17 @@ export interface OpenHelper extends Helper {
   remove(): Promise<unknown>;
 }
 
-/** The helper's image cannot be had, or this user may not run it. */
+/** Helpers are switched off, their image cannot be had, or this user may not run it. */
 export class NoHelper extends ToolError {}
+
+/** Returns the helpers' image, unless they are switched off. `need` says what takes one. */
+export function requireHelpers({ config }: Context, need = 'This'): string {
+  if (config.helperImage) return config.helperImage;
+  throw new NoHelper(
+    `${need} takes a helper container, and PORTAINER_MCP_HELPER_IMAGE is off.`,
+    'Do it on the host, or ask whoever runs this server to unset that setting.',
+  );
+}
 
 export function runHelper(ctx: Context, environment: Environment, job: HelperJob, limitMs: number): Promise<string> {
   const run = (): Promise<string> =>
@@ -136,7 +145,8 @@ const remove = (api: Api): Promise<unknown> =>
   uncancelled(() => orMissing(api.delete('', { query: { force: true } }), 404, 409));
 
 async function create(ctx: Context, environment: Environment, engine: Api, job: HelperJob): Promise<string> {
-  const { script, args = [], mounts, image = ctx.config.helperImage } = job;
+  const usualImage = requireHelpers(ctx);
+  const { script, args = [], mounts, image = usualImage } = job;
   const node = nodeFor(job);
   const breach = await breachOf(ctx, () => [{ place: environment.Id }]);
   if (breach) throw new NoHelper(`No helper may run there. ${breach.problem}`, breach.next);

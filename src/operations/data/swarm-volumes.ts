@@ -16,7 +16,7 @@ import { docker } from '../../portainer/docker/engine.ts';
 import { listNodes } from '../../portainer/docker/swarm.ts';
 import { orMissing } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
-import { withHelper } from '../../toolkit/helper.ts';
+import { requireHelpers, withHelper } from '../../toolkit/helper.ts';
 import type { Loss } from './decide.ts';
 import { measure } from './measure.ts';
 
@@ -77,6 +77,10 @@ export async function sortForSwarm(
   if (attachments.length === 0) return { attachments: [], losses: [] };
   const hasOneNode = (await orMissing(listNodes(ctx, environment), 403))?.length === 1;
   const canKeep = ({ service, mount }: Attachment): boolean => hasOneNode && !mount.replica && canName(service);
+  requireKeeping(
+    ctx,
+    attachments.filter(canKeep).map(({ mount }) => mount),
+  );
   const losses = await pLimit(REQUESTS_AT_ONCE).map(
     attachments.filter((each) => !canKeep(each)),
     async (each): Promise<Loss> => ({
@@ -87,6 +91,11 @@ export async function sortForSwarm(
     }),
   );
   return { attachments: attachments.filter(canKeep), losses };
+}
+
+/** Refuses beforehand what `keepingVolumes` could not do. */
+export function requireKeeping(ctx: Context, volumes: readonly Storage[]): void {
+  if (volumes.some(isAnonymous)) requireHelpers(ctx, "Keeping Swarm from deleting a service's anonymous volume");
 }
 
 const TASK_END_LIMIT_MS = 120_000;
@@ -115,6 +124,7 @@ export async function keepingVolumes<T>(
       work,
     );
   if (!old[0]) return rest();
+  requireKeeping(ctx, here);
   // A container that is never started holds them, so any image on the node will do.
   const job = {
     name: 'hold',

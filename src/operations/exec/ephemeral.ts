@@ -7,7 +7,7 @@ import type { ContainerState, Pod, SecurityContext, VolumeMount } from '../../mo
 import { PODS } from '../../model/kubernetes-kinds.ts';
 import { hasStatus } from '../../portainer/failure.ts';
 import type { Cluster } from '../../portainer/kubernetes/cluster.ts';
-import { NoHelper } from '../../toolkit/helper.ts';
+import { NoHelper, requireHelpers } from '../../toolkit/helper.ts';
 import { runInPod } from './pod.ts';
 
 export interface Company {
@@ -38,7 +38,7 @@ export async function openEphemeral(cluster: Cluster, pod: Pod, company: Company
   const name = `portainer-mcp-helper-${durableRandom('ephemeral container', 4)}`;
   const container = {
     name,
-    image: ctx.config.helperImage,
+    image: requireHelpers(ctx),
     command: ['sh', '-c', WAIT, 'sh', String(seconds)],
     volumeMounts: company.mounts,
     targetContainerName: company.seesProcesses ? company.like : undefined,

@@ -24,6 +24,11 @@ export interface Lifeline {
   readonly role?: typeof AGENT | typeof PROXY;
 }
 
+const asLifeline = ({ config }: Context, reason: string, role: Lifeline['role']): Lifeline => ({
+  reason,
+  role: config.helperImage ? role : undefined,
+});
+
 /** What an image is to us, if anything. The labels and command tell once a newer pull has taken its tag away. */
 export function portainerRole(image: string, labels?: Labels | null, command = ''): string | undefined {
   const repository = parseImage(image)?.repository ?? '';
@@ -63,11 +68,11 @@ export async function lifelineOf(
   all: readonly ContainerSummary[],
 ): Promise<Lifeline | undefined> {
   const reason = lifelineReason(environment, container, all);
-  if (reason) return { reason, role: roleOf(container) === AGENT ? AGENT : undefined };
+  if (reason) return asLifeline(ctx, reason, roleOf(container) === AGENT ? AGENT : undefined);
   const isNearPortainer = environment.URL.startsWith('unix:') || all.some((each) => roleOf(each) === SERVER);
   for (const each of [container, ...networkGuests(container, all)].filter((some) => mayBeProxy(ctx, some))) {
     if (!(await carriesOurLink(ctx, environment, each, isNearPortainer))) continue;
-    return { reason: each === container ? `is ${PROXY}` : `carries the network of ${PROXY}`, role: PROXY };
+    return asLifeline(ctx, each === container ? `is ${PROXY}` : `carries the network of ${PROXY}`, PROXY);
   }
   return undefined;
 }
@@ -97,13 +102,13 @@ export async function serviceLifeline(
   { Spec, Endpoint }: Service,
 ): Promise<Lifeline | undefined> {
   const role = portainerRole(Spec.TaskTemplate.ContainerSpec?.Image ?? '');
-  if (role) return { reason: `is ${role}`, role: role === AGENT ? AGENT : undefined };
+  if (role) return asLifeline(ctx, `is ${role}`, role === AGENT ? AGENT : undefined);
   // A published port spreads requests over the tasks, so no single one need show our traffic.
   const hasOurPort = Endpoint?.Ports?.some(({ PublishedPort }) => PublishedPort === urlPort(ctx));
   if (!hasOurPort && !isProxyName(`${Spec.Name} ${Spec.TaskTemplate.ContainerSpec?.Image}`)) return undefined;
   const all = await listContainers(ctx, environment);
   const isNearPortainer = environment.URL.startsWith('unix:') || all.some((each) => roleOf(each) === SERVER);
-  const proxy = { reason: `is ${PROXY}`, role: PROXY } as const;
+  const proxy = asLifeline(ctx, `is ${PROXY}`, PROXY);
   if (hasOurPort && isNearPortainer) return proxy;
   for (const task of all.filter((each) => isUp(each) && each.Labels?.[SWARM_SERVICE] === Spec.Name))
     if (await carriesOurLink(ctx, environment, task, isNearPortainer)) return proxy;

@@ -5,12 +5,13 @@ import { isChange, restore } from './sweep.ts';
 import { wiredServer } from './wired.ts';
 
 /** Each call starts from the seed. `before` are calls that a server without limits makes first, or `(world) => …`. */
-export async function limited(scope, protect) {
+export async function limited(scope, protect, settings = {}) {
   const stateDir = scratchDirectory();
   const free = await wiredServer(undefined, stateDir);
   const server = await wiredServer(undefined, stateDir, {
     PORTAINER_MCP_WRITE_SCOPE: scope,
     PORTAINER_MCP_PROTECT: protect,
+    ...settings,
   });
   return async (tool, args = {}, before = []) => {
     const world = restore({ state: JSON.stringify(seededWorld().state), files: [] }, stateDir);

@@ -29,7 +29,7 @@ const SIZING_SECONDS = 3;
 
 /** Whether one is to be tried at all. */
 export const isWanted = (ctx: Context, { holdings, services, wish }: Precaution): boolean =>
-  (wish ?? ctx.config.backupLimit > 0) &&
+  (wish ?? (ctx.config.backupLimit > 0 && ctx.config.helperImage !== undefined)) &&
   services.some((service) =>
     holdings.mounts.get(service)?.some((mount) => !mount.isReadOnly && !isNoServiceData(mount)),
   );

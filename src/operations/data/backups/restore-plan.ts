@@ -12,7 +12,7 @@ import { describeStorage, isAnonymous, isSameStorage, overlaps, storageMounts } 
 import { bytes, some } from '../../../output/format.ts';
 import { containerName, inspectContainer, isUp } from '../../../portainer/docker/containers.ts';
 import { listServices } from '../../../portainer/docker/services.ts';
-import { HELPER_LABEL } from '../../../toolkit/helper.ts';
+import { HELPER_LABEL, requireHelpers } from '../../../toolkit/helper.ts';
 import { guardContainer } from '../../../toolkit/lifeline/docker.ts';
 import { volumeExists } from '../measure.ts';
 import { specMounts } from '../swarm-volumes.ts';
@@ -59,6 +59,7 @@ export async function planRestore(
   holdings: Holdings,
   wish: RestoreWish,
 ): Promise<RestorePlan> {
+  requireHelpers(ctx, 'A restore');
   const { environment } = holdings;
   const { backup } = origin;
   const placed = backup.pieces.flatMap((piece) =>

@@ -22,7 +22,7 @@ import { write } from '../../../toolkit/write.ts';
 import type { DataChoice } from '../../data/decide.ts';
 import { decideData } from '../../data/decide.ts';
 import { folderLosses } from '../../data/stack-folder.ts';
-import { keepingVolumes } from '../../data/swarm-volumes.ts';
+import { keepingVolumes, requireKeeping } from '../../data/swarm-volumes.ts';
 import { findStack, projectNamed, type StackName } from '../find.ts';
 import { AS_FOUND, keep } from '../history/revisions.ts';
 import { DAYS_DELETED_STACKS_ARE_KEPT } from '../history/store.ts';
@@ -81,6 +81,7 @@ async function planForDocker(session: Session, choice?: DataChoice): Promise<Del
   const losses = await folderLosses(ctx, environment, stack, ever, 'delete', () => oldestContainer(session));
   const { notes } = await decideData(ctx, { environment, losses, choice });
   const anonymous = source.type === 'swarm' ? [...mounts.values()].flat() : [];
+  requireKeeping(ctx, anonymous);
   const needsAdministrator =
     history.isEnabled && source.type === 'compose' && (await risksUnseenClash(ctx, environment));
   const noWayBack =

@@ -52,7 +52,8 @@ export async function launchOnTrial(ctx: Context, plan: NewStack, before?: reado
   const runtime = runtimeOf(ctx, environment, seen.type, stack);
   const { after, unwell } = await awaitVerdict(runtime, seen, settled, before);
   if (unwell.length === 0) return { stack, after };
-  const volumes = seen.type === 'swarm' ? after.flatMap(({ mounts = [] }) => mounts) : [];
+  // Without helpers, no data can have been copied into them.
+  const volumes = seen.type === 'swarm' && ctx.config.helperImage ? after.flatMap(({ mounts = [] }) => mounts) : [];
   await keepingVolumes(ctx, environment, volumes, () => deleteRecord(ctx, stack, environment.Id));
   await awaitRemoval({ runtime, source: seen });
   return toolError(
