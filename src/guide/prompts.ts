@@ -33,7 +33,7 @@ export const PROMPTS: readonly Prompt[] = [
 1. Call bulk_update with dry_run${except ? ', and with those stacks, services or images in exclude' : ''}. Show me the plan, and what is left out and why.
 2. Once I agree, make the same call without dry_run. If it is still running, wait for it with changes.
 3. Show me the result for each, and the evidence of a failure. Ask before undo (with name, for only that one), and whether the data should go back too (data: "restore").
-4. It keeps each tag. If I want newer versions, image_updates lists them and images moves to them; ask before a new major version.`,
+4. bulk_update keeps each tag. If I want newer versions, image_updates lists them, and bulk_update with images moves to them; ask before a new major version.`,
   },
   {
     name: 'clean_up',

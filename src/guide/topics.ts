@@ -27,19 +27,19 @@ A standard user's lists are filtered silently, so absent may mean hidden.`,
   files: `file_read shows a file or lists a folder in a container (stopped, crashing or without a shell too), a volume or a pod. search, tail, offset and limit work on a file of any size.
 file_write takes edits, each matching the masked text once, or content with the base_revision that file_read gave. Leave masks as they are. It restarts nothing, and names a revision that puts the earlier file back.
 A file from a ConfigMap, a Swarm config or a stack's configs is changed there: k8s_apply, docker_save, stack_update.
-exec with toolbox: true runs curl, nslookup or du beside any container, with its network and volumes. Does it answer? curl -si localhost:PORT`,
+exec with toolbox: true runs curl, nslookup or du beside any container, with its network and volumes. To see if it answers: curl -si localhost:PORT`,
 
-  updates: `bulk_update gives each running stack and container the newest build of its tag, one at a time, and stops at the first failure. dry_run is the plan. undo takes it all back; with name, only that one.
+  updates: `bulk_update gives each running stack and container the newest build of its tag, one at a time, and stops at the first failure. dry_run is the plan. undo takes it all back; with name, only that stack or container.
 exclude takes stacks, services, containers and images: ["postgres", "media/sonarr"]. stacks narrows it to those stacks and containers.
-images ["nginx=1.27"] moves all that runs nginx to that tag; image_updates lists newer tags. set_env changes a variable wherever it is set, and adds it nowhere.
+images ["nginx=1.27"] moves all that runs nginx to that tag; image_updates lists newer tags. set_env changes a variable wherever it is already set.
 A build that was rolled back is skipped, until stack_update or container_update with pull takes it.`,
 
   edge: `An edge device polls Portainer; Portainer cannot call it. Its Status is meaningless: it is 1 before the first check-in and stays so.
-Heartbeat is the truth: the last check-in is within two intervals plus 20 s. So a dead device looks up for about half a minute.
+Trust Heartbeat: it is true while the last check-in is within two intervals plus 20 s. So a dead device looks up for about half a minute.
 LastCheckInDate 0 means never connected: an install that was not finished, not an outage.
 environment_list applies all this: health is up, down or never_connected.
 A live request opens a tunnel, which takes up to two intervals. Async devices have no tunnel, only snapshots.
-diagnose and fleet_search wake no edge device, and other lists wake none where there are more than five. Name a device in environment to ask it live.`,
+diagnose and fleet_search open no tunnel, and other lists open none where there are more than five devices. Name a device in environment to ask it live.`,
 
   secrets: `Env values, Secret data and credentials show as [REDACTED]; logs and files lose whatever looks like a secret. Names stay visible.
 You never need a hidden value to change something else: writes merge, and keep what you leave out.
