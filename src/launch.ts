@@ -1,8 +1,7 @@
 #!/usr/bin/env node
-// The entry of dist/main.js. These two switches affect only the modules that load after them.
+// The entry of dist/main.js. The switch affects only the modules that load after it.
 import module from 'node:module';
 
-process.setSourceMapsEnabled(true);
 // From Node 22 on, compiled code is kept between starts.
 (module as { enableCompileCache?(): unknown }).enableCompileCache?.();
 const [command, stage] = process.argv.slice(2);

@@ -2,6 +2,7 @@
 
 import { type Call, createAborter, runInCall, Timeout } from '../base/call.ts';
 import { messageOf, ToolError } from '../base/errors.ts';
+import { stackTrace } from '../base/stack-trace.ts';
 import type { Context } from '../context.ts';
 import { type Answer, render, renderError, type View } from '../output/render.ts';
 import { type Result, text } from '../output/result.ts';
@@ -182,7 +183,7 @@ function gaveUp(call: Call): Timeout {
 function answerFor(ctx: Context, error: unknown, notes: readonly string[]): Answer {
   let message = error instanceof ToolError ? error.message : undefined;
   if (message === undefined) {
-    ctx.log.error('unexpected failure', { error: error instanceof Error ? error.stack : String(error) });
+    ctx.log.error('unexpected failure', { error: error instanceof Error ? stackTrace(error) : String(error) });
     message = `portainer-mcp failed unexpectedly: ${messageOf(error)}. Read the current state before trying again, and report this fault.`;
   }
   return renderError(message, notes, ctx.policy(), ctx.config.maxResponseChars);
