@@ -33,9 +33,10 @@ export function portainerDispatcher(config: Config, isUpgraded = false): Promise
 
 async function createDispatcher(config: Config, { origin, tls, isUpgraded = false }: Destination): Promise<Dispatcher> {
   const proxy = proxyFor(config, origin)?.url;
-  const { Agent, Pool, ProxyAgent } = await import('./lazy-undici.ts');
+  const { Pool, ProxyAgent } = await import('./lazy-undici.ts');
   const connect = { ...tls, timeout: CONNECT_LIMIT_MS };
-  if (!proxy) return new Agent({ connect });
+  // An Agent closes its new pool whenever a socket of an earlier one ends, which under load defeats keep-alive.
+  if (!proxy) return new Pool(origin, { connect });
   const login = Buffer.from(`${decode(proxy.username)}:${decode(proxy.password)}`).toString('base64');
   return new ProxyAgent({
     uri: proxy.href,

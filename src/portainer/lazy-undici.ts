@@ -1,2 +1,2 @@
 // A chunk of its own, loaded on first use. Importing undici itself that way would give only its default export.
-export { Agent, Pool, ProxyAgent, WebSocket } from 'undici';
+export { Pool, ProxyAgent, WebSocket } from 'undici';
