@@ -17,6 +17,8 @@ export interface Naming<T> {
 // Docker's short ids have this length; a shorter prefix is only a partial match.
 const SHORT_ID = 12;
 
+export const mayStartId = (folded: string): boolean => folded.length >= SHORT_ID && /^[\da-f]+$/.test(folded);
+
 /** The items that have exactly this name or id, in any letter case. The best kind of match shuts out the others. */
 export function exactMatches<T>(
   items: readonly T[],
@@ -27,7 +29,7 @@ export function exactMatches<T>(
   const hasId = (item: T): boolean => {
     if (!naming.id) return false;
     const id = String(naming.id(item)).toLowerCase();
-    return id === folded || (folded.length >= SHORT_ID && /^[\da-f]+$/.test(folded) && id.startsWith(folded));
+    return id === folded || (mayStartId(folded) && id.startsWith(folded));
   };
   const tests: ((item: T) => boolean)[] = [
     (item) => naming.name(item) === wanted || hasId(item),

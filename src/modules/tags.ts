@@ -1,5 +1,5 @@
 import type { Context } from '../context.ts';
-import { deleteTag, namesCarrying, saveTag } from '../operations/environments/tags.ts';
+import { carrierNamer, deleteTag, saveTag } from '../operations/environments/tags.ts';
 import { some } from '../output/format.ts';
 import { flag, names, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
@@ -22,22 +22,23 @@ export function register(server: ToolServer, ctx: Context): void {
         environments.list(ctx),
         environmentGroups.list(ctx),
       ]);
+      const [environmentsWith, groupsWith] = [carrierNamer(all), carrierNamer(groups)];
       return listNoun(tags, allTags, name, {
         row(tag) {
-          const carriers = namesCarrying(all, tag);
+          const carriers = environmentsWith(tag);
           return {
             name: tag.Name,
             id: tag.ID,
             count: carriers.length,
             environments: some(carriers, 5),
-            groups: namesCarrying(groups, tag),
+            groups: groupsWith(tag),
           };
         },
         detail: (tag) => ({
           name: tag.Name,
           id: tag.ID,
-          environments: namesCarrying(all, tag),
-          groups: namesCarrying(groups, tag),
+          environments: environmentsWith(tag),
+          groups: groupsWith(tag),
         }),
       });
     },

@@ -1,9 +1,10 @@
 // Finding the one thing that a person means by a name.
 
 import { currentCall } from '../base/call.ts';
+import { groupBy } from '../base/collections.ts';
 import { NotFound, refuse } from '../base/errors.ts';
 import type { Naming } from '../base/names.ts';
-import { exactMatches, includesText, nearest } from '../base/names.ts';
+import { exactMatches, includesText, mayStartId, nearest } from '../base/names.ts';
 import { some } from '../output/format.ts';
 
 /** The one item that `wanted` names. A read tool also takes a part of a name that fits just one; a write never does. */
@@ -33,4 +34,16 @@ export function pick<T>(items: readonly T[], wanted: string, naming: Naming<T>):
   }
   if (partial.length > 0) call.notes.add(`Took "${wanted}" as the ${noun} ${naming.name(only)}.`);
   return only;
+}
+
+/** `pick` for each of many names, without a walk through all items for each. */
+export function pickEach<T>(items: readonly T[], wanted: readonly string[] | undefined, naming: Naming<T>): T[] {
+  const byName = groupBy(items, (item) => naming.name(item).toLowerCase());
+  const byId = groupBy(items, (item) => String(naming.id(item)).toLowerCase());
+  return (wanted ?? []).map((name) => {
+    const folded = name.toLowerCase();
+    const likely = new Set([...(byName.get(folded) ?? []), ...(byId.get(folded) ?? [])]);
+    const isSure = likely.size > 0 && name === name.trim() && !mayStartId(folded);
+    return pick(isSure ? [...likely] : items, name, naming);
+  });
 }

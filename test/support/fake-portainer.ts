@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { tryParseJson } from '../../src/base/json.ts';
+import { remembering } from '../../src/compose/remembering.ts';
 import { startServer } from './client.ts';
 
 export const fixtureBytes = (name) => readFileSync(new URL(`../fixtures/${name}`, import.meta.url));
@@ -37,8 +38,10 @@ const BASICS = {
   'GET /system/version': { ServerVersion: '2.43.0', ServerEdition: 'CE' },
 };
 
-function match(pattern, line) {
-  const [wanted, given] = [pattern.split('/'), line.split('/')];
+const partsOf = remembering((pattern) => pattern.split('/'));
+
+function match(pattern, given) {
+  const wanted = partsOf(pattern);
   if (wanted.length !== given.length) return undefined;
   const params = {};
   for (const [index, part] of wanted.entries()) {
@@ -62,9 +65,10 @@ export async function fakePortainer(given = {}, { record = true, create = create
     const seen = { method: request.method, path, query, headers: request.headers, body: tryParseJson(sent) ?? sent };
     if (record) requests.push(seen);
     const line = `${request.method} ${path}`;
-    const key = line in routes ? line : Object.keys(routes).find((pattern) => match(pattern, line));
+    const parts = line.split('/');
+    const key = line in routes ? line : Object.keys(routes).find((pattern) => match(pattern, parts));
     const route = key ? routes[key] : reply(404, '404 page not found\n');
-    const answer = typeof route === 'function' ? await route({ ...seen, params: match(key, line), response }) : route;
+    const answer = typeof route === 'function' ? await route({ ...seen, params: match(key, parts), response }) : route;
     if (answer === undefined) return;
     const { status, body = '', headers } = answer instanceof Reply ? answer : reply(200, answer);
     const isJson = typeof body !== 'string' && !Buffer.isBuffer(body);

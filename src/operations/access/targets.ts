@@ -5,7 +5,7 @@ import type { Context } from '../../context.ts';
 import { environmentById, resolveEnvironment } from '../../toolkit/environments.ts';
 import { environmentGroups, environments, registries } from '../../toolkit/nouns/built-in.ts';
 import { findNoun } from '../../toolkit/nouns/noun.ts';
-import { pick } from '../../toolkit/pick.ts';
+import { pickEach } from '../../toolkit/pick.ts';
 import { readEstate } from './grants.ts';
 import { type Guarded, guardedEnvironment, guardedGroup } from './guarded.ts';
 import { findGuardedNamespace } from './namespaces.ts';
@@ -24,7 +24,7 @@ export interface Targets {
 export async function findTargets(ctx: Context, wanted: Targets): Promise<Guarded[]> {
   const { stack, container, registry, namespace, groups = [] } = wanted;
   const estate = await readEstate(ctx);
-  const named = [...new Set(wanted.environments?.map((name) => pick(estate.environments, name, environments)))];
+  const named = [...new Set(pickEach(estate.environments, wanted.environments, environments))];
   if ([stack, container, registry, namespace, groups[0]].filter(Boolean).length > 1) {
     refuse('Only one of groups, stack, container, registry and namespace fits in a call.', 'Make a call for each.');
   }
@@ -50,6 +50,6 @@ export async function findTargets(ctx: Context, wanted: Targets): Promise<Guarde
   }
   return [
     ...named.map((each) => guardedEnvironment(ctx, each)),
-    ...groups.map((name) => guardedGroup(ctx, pick([...estate.groups.values()], name, environmentGroups))),
+    ...pickEach([...estate.groups.values()], groups, environmentGroups).map((group) => guardedGroup(ctx, group)),
   ];
 }

@@ -16,7 +16,7 @@ import { HttpError } from '../../portainer/failure.ts';
 import { currentUser } from '../../portainer/version.ts';
 import { resolveEnvironment } from '../../toolkit/environments.ts';
 import { lock } from '../../toolkit/locks.ts';
-import { pick } from '../../toolkit/pick.ts';
+import { pickEach } from '../../toolkit/pick.ts';
 import { write } from '../../toolkit/write.ts';
 import { CHOICES, type Choice, type HostPlan, type INCLUDES, type Item, planCleanup } from './cleanup-plan.ts';
 
@@ -103,7 +103,7 @@ export async function cleanUp(ctx: Context, request: Cleanup): Promise<Result> {
     plan(plans) {
       const items = plans.flatMap((plan) => plan.items);
       const volumes = items.filter(({ kind }) => kind === 'volume' || kind === 'backup');
-      const named = new Set((request.volumes ?? []).map((name) => pick(volumes, name, volumeNaming)));
+      const named = new Set(pickEach(volumes, request.volumes, volumeNaming));
       for (const { name, keptFor } of named) {
         if (keptFor) refuse(`The volume ${name} is ${keptFor}. Nothing was removed.`, 'Leave it out of volumes.');
       }

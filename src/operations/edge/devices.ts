@@ -9,7 +9,7 @@ import { plural, some } from '../../output/format.ts';
 import { environments } from '../../toolkit/nouns/built-in.ts';
 import { type Additions, changeMembers } from '../../toolkit/nouns/members.ts';
 import { defineNoun } from '../../toolkit/nouns/noun.ts';
-import { pick } from '../../toolkit/pick.ts';
+import { pickEach } from '../../toolkit/pick.ts';
 
 const naming = { name: ({ Name }: { Name: string }) => Name, id: ({ Id }: { Id: number }) => Id };
 
@@ -63,7 +63,7 @@ export function changeDevices(
   edge: EdgeDevices,
   change: Additions,
 ): number[] {
-  const named = (change.add ?? []).map((name) => pick(edge.environments, name, environments));
+  const named = pickEach(edge.environments, change.add, environments);
   const others = named.filter((each) => !isEdge(each));
   if (others.length > 0) {
     refuse(`Not an edge device: ${deviceNames(others)}.`, 'Name only environments that have an edge agent.');

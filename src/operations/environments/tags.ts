@@ -1,3 +1,4 @@
+import { groupBy } from '../../base/collections.ts';
 import { refuse } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import type { Tag } from '../../model/portainer.ts';
@@ -8,7 +9,7 @@ import { deleteNoun } from '../../toolkit/nouns/delete.ts';
 import { changeMembers } from '../../toolkit/nouns/members.ts';
 import { namer } from '../../toolkit/nouns/noun.ts';
 import { type SaveArguments, saveNoun } from '../../toolkit/nouns/save.ts';
-import { pick } from '../../toolkit/pick.ts';
+import { pickEach } from '../../toolkit/pick.ts';
 import { type Members, noteInheritedTags, storeMembers } from './change.ts';
 import { changedIds, edgeGroupsSelecting, noteEdgeMoves } from './tag-selection.ts';
 
@@ -27,10 +28,12 @@ export function carrying<T extends Tagged>(items: readonly T[], { ID }: Tag): T[
   return items.filter(({ TagIds }) => TagIds?.includes(ID));
 }
 
-export const namesCarrying = (items: readonly Tagged[], tag: Tag): string[] =>
-  carrying(items, tag)
-    .map(({ Name }) => Name)
-    .sort();
+/** Returns what names those that carry a tag. */
+export function carrierNamer(items: readonly Tagged[]): (tag: Tag) => string[] {
+  const carried = items.flatMap(({ Name, TagIds }) => [...new Set(TagIds)].map((id) => ({ id, Name })));
+  const byTag = groupBy(carried, ({ id }) => id);
+  return ({ ID }) => (byTag.get(ID) ?? []).map(({ Name }) => Name).sort();
+}
 
 export async function saveTag(ctx: Context, args: TagChange): Promise<Result> {
   const [all, groups] = await Promise.all([environments.list(ctx), environmentGroups.list(ctx)]);
@@ -45,7 +48,7 @@ export async function saveTag(ctx: Context, args: TagChange): Promise<Result> {
     load: async (tag) => ({ ...tag, members: carrying(await environments.list(ctx), tag).map(({ Id }) => Id) }),
     async merge(current, Name) {
       const { add_environments: add, remove_environments: remove = [] } = args;
-      for (const name of remove) noteInheritedTags(ctx, groups, pick(all, name, environments), [current.ID]);
+      for (const each of pickEach(all, remove, environments)) noteInheritedTags(ctx, groups, each, [current.ID]);
       const members = changeMembers(current.members, environments, all, { add, remove });
       const changed = new Set(changedIds(current.members, members));
       await noteEdgeMoves(
@@ -78,7 +81,7 @@ export function deleteTag(ctx: Context, name: string): Promise<Result> {
       }
       return Object.entries({ environments: all, groups }).map(
         ([noun, items]) =>
-          carrying<Tagged>(items, tag).length > 0 && `Taken off ${noun}: ${some(namesCarrying(items, tag), 30)}`,
+          carrying<Tagged>(items, tag).length > 0 && `Taken off ${noun}: ${some(carrierNamer(items)(tag), 30)}`,
       );
     },
   });

@@ -36,7 +36,13 @@ function traitsOf(object: unknown, traits: Traits = { commands: [], publicWords:
   return traits;
 }
 
-const stacksInCall = new WeakMap<Call, Promise<Stack[] | undefined>>();
+const stacksInCall = new WeakMap<Call, Promise<Map<string, Stack[]>>>();
+const placeOf = (environmentId: number, stack = ''): string => `${environmentId}/${stack.toLowerCase()}`;
+
+async function stacksByPlace(ctx: Context): Promise<Map<string, Stack[]>> {
+  const stacks = (await orMissing(listStacks(ctx), 403, 404)) ?? [];
+  return groupBy(stacks, ({ EndpointId, Name }) => placeOf(EndpointId, Name));
+}
 
 /** Compose writes a stack's variables into commands and labels, where no name marks them. */
 export async function concealStackVariables(
@@ -53,14 +59,15 @@ export async function stackVariableEntries(
   environment: Pick<Environment, 'Id'>,
   objects: readonly unknown[],
 ): Promise<string[]> {
-  const members = ctx.policy().expose ? [] : objects.map((each) => traitsOf(each)).filter(({ stack }) => stack);
+  const members = ctx.config.exposeValues ? [] : objects.map((each) => traitsOf(each)).filter(({ stack }) => stack);
   if (members.length === 0) return [];
-  const stacks = stacksInCall.get(currentCall()) ?? orMissing(listStacks(ctx), 403, 404);
+  const stacks = stacksInCall.get(currentCall()) ?? stacksByPlace(ctx);
   stacksInCall.set(currentCall(), stacks);
-  const byStack = groupBy(members, ({ stack }) => stack?.toLowerCase());
-  const entries = ((await stacks) ?? []).map(async (stack) => {
-    const own = stack.EndpointId === environment.Id ? byStack.get(stack.Name.toLowerCase()) : undefined;
-    if (!own) return [];
+  const byPlace = await stacks;
+  const owners = [...groupBy(members, ({ stack }) => placeOf(environment.Id, stack))].flatMap(([place, own]) =>
+    (byPlace.get(place) ?? []).map((stack) => ({ stack, own })),
+  );
+  const entries = owners.map(async ({ stack, own }) => {
     const values = variableValues({ type: typeOf(stack), variables: stack.Env ?? [] });
     const commands = own.flatMap((each) => each.commands).join('\n');
     const publicWords = [stack.Name, ...own.flatMap((each) => each.publicWords)];
@@ -77,7 +84,7 @@ export async function concealTasks(
   serviceId: string,
   name = '',
 ): Promise<void> {
-  if (ctx.policy().expose) return;
+  if (ctx.config.exposeValues) return;
   const query = { filters: JSON.stringify({ service: [serviceId] }) };
   // A worker knows no tasks, and says so with a 503.
   const tasks = await orMissing(docker(ctx, environment).get<Task[] | null>('/tasks', { query }), 403, 404, 503);

@@ -9,7 +9,7 @@ import type { Context } from '../../context.ts';
 import { isFromGit, STATUS, type Stack, typeOf } from '../../model/stacks.ts';
 import { concealedOf } from '../../secrets/concealed.ts';
 import { maskFile } from '../../secrets/file.ts';
-import { type Policy, STRICT } from '../../secrets/mask.ts';
+import { STRICT } from '../../secrets/mask.ts';
 import { variableEntries } from '../../secrets/own.ts';
 import { pairsOf } from '../../secrets/parts.ts';
 import { passwordEntries } from '../../secrets/plain.ts';
@@ -57,7 +57,7 @@ export async function readFile(ctx: Context, stack: Stack): Promise<string> {
 export async function readStored(ctx: Context, known: Pick<Stack, 'Id'>, limitMs: number): Promise<Stored> {
   const stack = await withPolling(ctx, await awaitDeploy(ctx, known, limitMs));
   const stored = { stack, content: await readFile(ctx, stack) };
-  const entries = entriesOf(stack.Name, sourceOf(stored), ctx.policy());
+  const entries = entriesOf(ctx, stack.Name, sourceOf(stored));
   ctx.conceal(entries);
   if (currentCall().mayWrite) await rememberEarlier(ctx, stored, concealedOf({ concealed: entries }).values);
   return stored;
@@ -75,10 +75,10 @@ const NAMING_FIELD =
   /(?:^|\.)(?:image|(?:container_|host)?name|user|volumes|networks|network_mode|labels|profiles)(?:\.|$)/;
 
 export function concealVariables(ctx: Context, name: string, source: StackSource): void {
-  ctx.conceal(entriesOf(name, source, ctx.policy()));
+  ctx.conceal(entriesOf(ctx, name, source));
 }
 
-function entriesOf(name: string, source: StackSource, { plain }: Policy): string[] {
+function entriesOf({ config }: Context, name: string, source: StackSource): string[] {
   const images = source.file.match(/^[ \t-]*image:.*/gm) ?? [];
   let repeated: Set<string> | undefined;
   const isRepeated = (variable: string): boolean => {
@@ -89,7 +89,7 @@ function entriesOf(name: string, source: StackSource, { plain }: Policy): string
     );
     return repeated.has(variable);
   };
-  const passwords = plain ? passwordEntries(pairsOf(scanYaml(source.file) ?? [])) : [];
+  const passwords = config.exposePlainValues ? passwordEntries(pairsOf(scanYaml(source.file) ?? [])) : [];
   return [...variableEntries([...variableValues(source)], [name, images.join('\n')], isRepeated), ...passwords];
 }
 

@@ -1,7 +1,7 @@
 // Applying `add_<things>` and `remove_<things>` to a stored list of ids.
 import { refuse } from '../../base/errors.ts';
 import type { Naming } from '../../base/names.ts';
-import { pick } from '../pick.ts';
+import { pickEach } from '../pick.ts';
 
 export interface Additions {
   readonly add?: readonly string[] | undefined;
@@ -10,7 +10,7 @@ export interface Additions {
 
 /** The ids of the items that `wanted` names. */
 export function idsOf<T>(naming: Naming<T>, items: readonly T[], wanted: readonly string[] = []): number[] {
-  return wanted.map((name) => Number(naming.id(pick(items, name, naming))));
+  return pickEach(items, wanted, naming).map((item) => Number(naming.id(item)));
 }
 
 /** `current` with the named items added and removed. Every other id stays, in its place. */

@@ -38,11 +38,16 @@ export async function dockerChanges(visit: Visit, period: Period, readSnapshot: 
     environment,
     services.filter(({ PreviousSpec }) => PreviousSpec),
   );
+  const changed = services.filter(({ UpdatedAt }) => momentOf(UpdatedAt) >= period.since);
+  // All before the first diff, since masking indexes the secrets anew whenever there are more.
+  for (const { Spec, PreviousSpec } of changed)
+    for (const each of PreviousSpec ? [PreviousSpec, Spec] : [])
+      concealEnv(ctx, Spec.Name, each.TaskTemplate.ContainerSpec);
   return {
     subjects: [...containers.map(containerSubject), ...services.map(serviceSubject)],
     changes: [
       ...containers.flatMap((each, index) => containerChanges(each, inspected[index])),
-      ...services.flatMap((each) => (momentOf(each.UpdatedAt) >= period.since ? serviceChanges(visit, each) : [])),
+      ...changed.flatMap((each) => serviceChanges(visit, each)),
       ...others.filter(({ what, subject }) => what !== 'removed' || !all.some((each) => isNamed(each, subject))),
     ],
   };
@@ -98,7 +103,6 @@ function serviceChanges({ ctx }: Visit, service: Service): Change[] {
   const details = [Spec.TaskTemplate.ContainerSpec?.Image.split('@')[0] ?? ''];
   const created: Change = { at: momentOf(CreatedAt), subject, nature: 'first', what: 'created' };
   if (!PreviousSpec) return [{ ...created, details }];
-  for (const each of [PreviousSpec, Spec]) concealEnv(ctx, Spec.Name, each.TaskTemplate.ContainerSpec);
   const differences = maskedChanges(PreviousSpec, Spec, ctx.policy());
   return [
     created,
