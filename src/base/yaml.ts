@@ -1,12 +1,21 @@
-import { Composer, type CST, type Document, Lexer, Parser, YAMLParseError } from 'yaml';
+import {
+  Composer,
+  type CST,
+  type Document,
+  isCollection,
+  isPair,
+  isScalar,
+  Lexer,
+  Parser,
+  type SchemaOptions,
+  YAMLParseError,
+} from 'yaml';
 
 type Documents = readonly Document.Parsed[];
 
 const KEPT = 4;
 /** Below this length the library takes only a few milliseconds. */
 const LARGE = 16_000;
-/** The library's search for duplicate keys is quadratic. */
-const HUGE = 100_000;
 // Kept apart, so that the scripts inside a large file do not push out the file.
 const recentSmall = new Map<string, Documents>();
 const recentLarge = new Map<string, Documents>();
@@ -17,7 +26,7 @@ const recentLarge = new Map<string, Documents>();
  */
 export function parseYaml(text: string): Documents {
   const recent = text.length < LARGE ? recentSmall : recentLarge;
-  const documents = recent.get(text) ?? parseDocuments(text, { merge: true, uniqueKeys: text.length < HUGE });
+  const documents = recent.get(text) ?? parseDocuments(text, { merge: true });
   recent.delete(text);
   recent.set(text, documents);
   for (const oldest of recent.keys()) if (recent.size > KEPT) recent.delete(oldest);
@@ -28,7 +37,7 @@ export function parseYaml(text: string): Documents {
 export const DEEPEST = 200;
 
 /** The documents of a YAML text. Nesting past the limit ends the last one with an error. */
-export function parseDocuments(text: string, options?: ConstructorParameters<typeof Composer>[0]): Document.Parsed[] {
+export function parseDocuments(text: string, options?: SchemaOptions): Document.Parsed[] {
   const parser = new Parser();
   let tooDeep: YAMLParseError | undefined;
   function* tokens(): Generator<CST.Token> {
@@ -41,7 +50,27 @@ export function parseDocuments(text: string, options?: ConstructorParameters<typ
     }
     yield* parser.end();
   }
-  const documents = [...new Composer(options).compose(tokens())];
+  const documents = [...new Composer({ ...options, uniqueKeys: false }).compose(tokens())];
+  for (const document of documents) {
+    const repeated = repeatedKeys(document.contents);
+    if (repeated.length > 0) document.errors = [...document.errors, ...repeated].sort((a, b) => a.pos[0] - b.pos[0]);
+  }
   if (tooDeep) documents.at(-1)?.errors.unshift(tooDeep);
   return documents;
+}
+
+/** The library's own search compares each key of a map with every other. */
+function repeatedKeys(node: unknown, found: YAMLParseError[] = []): YAMLParseError[] {
+  if (!isCollection(node)) return found;
+  const keys = new Set<unknown>();
+  for (const item of node.items) {
+    if (isPair(item) && isScalar(item.key)) {
+      const [start = 0] = item.key.range ?? [];
+      if (keys.has(item.key.value))
+        found.push(new YAMLParseError([start, start + 1], 'DUPLICATE_KEY', 'Map keys must be unique'));
+      keys.add(item.key.value);
+    }
+    repeatedKeys(isPair(item) ? item.value : item, found);
+  }
+  return found;
 }

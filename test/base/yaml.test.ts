@@ -11,3 +11,12 @@ test('nesting past the limit is an error in the document, however it is written'
   }
   assert.deepEqual(parseYaml(`${'- '.repeat(150)}a`)[0].errors, []);
 });
+
+test('a key that appears twice in one map is an error at its place, in a file of any size', () => {
+  const filler = Array.from({ length: 12_000 }, (_, index) => `key${index}: 1\n`).join('');
+  for (const text of ['a: 1\n"a": 2', 'b:\n- {a: 1, "a": 2}', `${filler}a: 1\n"a": 2`]) {
+    const errors = parseYaml(text)[0].errors.map(({ code, pos }) => [code, pos[0]]);
+    assert.deepEqual(errors, [['DUPLICATE_KEY', text.indexOf('"a"')]]);
+  }
+  assert.deepEqual(parseYaml('a: {a: 1}\nb: [{a: 1}, {a: 1}]')[0].errors, []);
+});

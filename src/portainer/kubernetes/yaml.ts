@@ -24,7 +24,7 @@ const OPTIONS: SchemaOptions = { merge: true, customTags: (tags) => [...OLD_SCAL
 
 /** As much as can be read of a text that is not the caller's to correct. */
 export function readLeniently(text: string): unknown[] {
-  return parseDocuments(text, { ...OPTIONS, uniqueKeys: false }).map((document) => document.toJS() as unknown);
+  return parseDocuments(text, OPTIONS).map((document) => document.toJS() as unknown);
 }
 
 /** The documents of a YAML or JSON text, less the empty ones. `what` names the text in a refusal. */
