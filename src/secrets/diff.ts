@@ -174,6 +174,15 @@ export function maskedChanges(
   policy: Policy,
   alwaysSet: readonly string[] = [],
 ): string[] {
+  const side = (real: unknown): Side => ({ real, shown: maskData(real, policy) });
+  return capped(changeLines(side(before), side(after), new Set(alwaysSet)), MOST_CHANGES);
+}
+
+/** Whether `maskedChanges` would find any, without the cost of masking. */
+export const differs = (before: unknown, after: unknown): boolean =>
+  changeLines({ real: before, shown: before }, { real: after, shown: after }, new Set()).length > 0;
+
+function changeLines(before: Side, after: Side, alwaysSet: ReadonlySet<string>): string[] {
   const lines: string[] = [];
   const compare = (old: Side, fresh: Side, path: string[]): void => {
     checkDepth(path.length);
@@ -183,13 +192,13 @@ export function maskedChanges(
       const change = describe(
         old,
         fresh,
-        alwaysSet.includes(path.at(path.at(-1) === 'value' && path.length > 1 ? -2 : -1) ?? ''),
+        alwaysSet.has(path.at(path.at(-1) === 'value' && path.length > 1 ? -2 : -1) ?? ''),
       );
       if (change !== undefined) lines.push(`${path.join('.') || 'value'}: ${change}`);
     }
   };
-  compare({ real: before, shown: maskData(before, policy) }, { real: after, shown: maskData(after, policy) }, []);
-  return capped(lines, MOST_CHANGES);
+  compare(before, after, []);
+  return lines;
 }
 
 /** The members of two objects or lists, side by side. Undefined for what is compared as one value. */

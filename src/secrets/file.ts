@@ -3,11 +3,10 @@
 import { isMap } from 'yaml';
 import { groupBy } from '../base/collections.ts';
 import { refuse } from '../base/errors.ts';
-import { parseYaml } from '../base/yaml.ts';
 import { splitEnv } from './env.ts';
 import { Cleared, containsMask, MASK, type Policy, plainMasks, VALUE_MASK } from './mask.ts';
 import { indentOf, type Part, partsOf, splice } from './parts.ts';
-import { isBlock, scanYaml, yamlProblem } from './scan.ts';
+import { isBlock, parseMasked, scanYaml, yamlProblem } from './scan.ts';
 import { maskText } from './text.ts';
 
 /** Every byte that is not part of a secret stays, and valid YAML stays valid, with the same structure. */
@@ -91,7 +90,7 @@ export function restoreFile(text: string, stored: string | undefined, policy: Po
 /** A Compose service that is renamed is the same resource, so its hidden values go with it. */
 function underNewName(parts: readonly Part[], stored: string, sent: string): readonly Part[] {
   const servicesIn = (text: string): string[] => {
-    const services = parseYaml(text)[0]?.get('services');
+    const services = parseMasked(text)[0]?.get('services');
     return isMap(services) ? services.items.map(({ key }) => String(key)) : [];
   };
   const [had, has] = [new Set(servicesIn(stored)), new Set(servicesIn(sent))];

@@ -56,10 +56,13 @@ const LARGEST = 1_000_000;
 const PLAIN_MASK = '\uE001REDACTED\uE001';
 const scans = new WeakMap<object, Spot[] | undefined>();
 
+/** The documents of a text that may hold masks. */
+export const parseMasked = (text: string): ReturnType<typeof parseYaml> => parseYaml(text.replaceAll(MASK, PLAIN_MASK));
+
 /** The scalars in order, or undefined when the text is no YAML map or list. The result is shared: never change it. */
 export function scanYaml(text: string): readonly Spot[] | undefined {
   if (text.length > LARGEST) return undefined;
-  const documents = parseYaml(text.replaceAll(MASK, PLAIN_MASK));
+  const documents = parseMasked(text);
   if (!scans.has(documents)) {
     const scanner = new Scanner(text);
     const readable = documents.every(
@@ -72,9 +75,8 @@ export function scanYaml(text: string): readonly Spot[] | undefined {
 
 /** Why `scanYaml` cannot read a text. */
 export function yamlProblem(text: string): string {
-  const plain = text.replaceAll(MASK, PLAIN_MASK);
-  const error = parseYaml(plain).flatMap(({ errors }) => errors)[0];
-  return error ? `${error.message} at line ${plain.slice(0, error.pos[0]).split('\n').length}` : 'it is no map or list';
+  const error = parseMasked(text).flatMap(({ errors }) => errors)[0];
+  return error ? `${error.message} at line ${text.slice(0, error.pos[0]).split('\n').length}` : 'it is no map or list';
 }
 
 class Scanner {

@@ -90,7 +90,7 @@ async function stateKeeper(ctx: Context, locks: readonly Lock[]): Promise<Keeper
       const exception = reversalOf(ctx, each.thing.kind)?.exception?.(each, trail.running.args);
       if (exception) ctx.note(`This cannot be undone in full: ${exception}.`);
     }
-    const changed = all.filter((each) => hasChanged(ctx, each.before, each.after));
+    const changed = all.filter((each) => hasChanged(each.before, each.after));
     const stacks = new Set(changed.flatMap(({ thing }) => (thing.kind === 'stack' ? thing.name : [])));
     const changes = changed.filter(({ before, after }) => !stacks.has((before ?? after)?.stack ?? ''));
     const { data } = trail.running.args;

@@ -3,7 +3,7 @@ import { groupBy } from '../../base/collections.ts';
 import { refuse } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import type { Environment } from '../../model/portainer.ts';
-import { maskedChanges } from '../../secrets/diff.ts';
+import { differs, maskedChanges } from '../../secrets/diff.ts';
 import type { State, Thing } from './record.ts';
 import { reversalOf } from './reversal.ts';
 
@@ -29,8 +29,8 @@ export function differences(ctx: Context, from: State | null, to: State | null):
   return from === to ? [] : [to ? 'it exists again' : 'it no longer exists'];
 }
 
-export const hasChanged = (ctx: Context, before: State | null, after: State | null): boolean =>
-  differences(ctx, before, after).length + maskedChanges(before?.course, after?.course, ctx.policy()).length > 0;
+export const hasChanged = (before: State | null, after: State | null): boolean =>
+  before && after ? differs(before.settings, after.settings) || differs(before.course, after.course) : before !== after;
 
 const MOST_DIFFERENCES = 12;
 
