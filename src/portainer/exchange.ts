@@ -42,7 +42,7 @@ export function exchange(dispatcher: Dispatcher, request: Exchange): Promise<Rep
   signal.throwIfAborted();
   return new Promise((resolve, reject) => {
     let head = { status: 0, headers: {} as Reply['headers'] };
-    let chunks: Buffer[] = [];
+    const chunks: Buffer[] = [];
     let size = 0;
     let connection: Dispatcher.DispatchController | undefined;
     let settled = false;
@@ -54,7 +54,8 @@ export function exchange(dispatcher: Dispatcher, request: Exchange): Promise<Rep
       signal.removeEventListener('abort', onAbort);
       if (error) reject(error);
       else resolve({ ...head, body: chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, size) });
-      chunks = [];
+      // Emptied, not dropped: a list that has waited long is collected late, and its chunks with it.
+      chunks.length = 0;
     };
     const hangUp = (error?: unknown): void => {
       settle(error);

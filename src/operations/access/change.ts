@@ -1,9 +1,9 @@
 // Granting and revoking. Everyone who is not named keeps their entry, and its role.
 
 import { currentCall } from '../../base/call.ts';
+import { groupBy } from '../../base/collections.ts';
 import { refuse } from '../../base/errors.ts';
 import type { Naming } from '../../base/names.ts';
-import { isSameName } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import type { AccessPolicies } from '../../model/portainer.ts';
 import { ADMINISTRATOR } from '../../model/portainer.ts';
@@ -14,10 +14,10 @@ import { mergingWrite } from '../../toolkit/merging-write.ts';
 import { teams, users } from '../../toolkit/nouns/built-in.ts';
 import { type Additions, changeMembers, idsOf } from '../../toolkit/nouns/members.ts';
 import { namer } from '../../toolkit/nouns/noun.ts';
-import { type People, readPeople, visiblePeople } from '../../toolkit/nouns/people.ts';
+import { type People, readPeople, teamIds, visiblePeople } from '../../toolkit/nouns/people.ts';
 import { environmentGrants, type Grantee, reached, readEstate } from './grants.ts';
 import { type Entries, type Guarded, idsIn, labelOf, takesRole, writeTarget } from './guarded.ts';
-import { granteeNamer, holderOf } from './list.ts';
+import { granteeNamer } from './list.ts';
 import { findNamespaces } from './namespaces.ts';
 import { enforcedRoles, type Role, roleId, roleName, roleNames } from './roles.ts';
 import { findTargets, type Targets } from './targets.ts';
@@ -191,8 +191,11 @@ async function effectiveAccess(ctx: Context, { change, people, roles }: Plan): P
   if (people.users.length === 0) return [];
   const estate = await readEstate(ctx);
   const grantee = granteeNamer(people);
-  const isNamed = (wanted: string[], name: string, id: number): boolean =>
-    wanted.some((each) => isSameName(name, each) || isSameName(String(id), each));
+  const folded = (names: string[]): Set<string> => new Set(names.map((name) => name.trim().toLowerCase()));
+  const [wantedUsers, wantedTeams] = [folded(namedUsers(change)), folded(namedTeams(change))];
+  const isNamed = (wanted: Set<string>, name: string, id: number): boolean =>
+    wanted.has(name.toLowerCase()) || wanted.has(String(id));
+  const memberships = groupBy(people.memberships, ({ UserID }) => UserID);
   const summary = (name: string, holder: Grantee): string => {
     if (holder.user?.Role === ADMINISTRATOR) return `${name} is an administrator, and reaches everything regardless.`;
     const ways = reached(estate, holder).map((environment) => {
@@ -208,10 +211,10 @@ async function effectiveAccess(ctx: Context, { change, people, roles }: Plan): P
   };
   return [
     ...people.users
-      .filter((user) => isNamed(namedUsers(change), user.Username, user.Id))
-      .map((user) => summary(user.Username, holderOf(people, user))),
+      .filter((user) => isNamed(wantedUsers, user.Username, user.Id))
+      .map((user) => summary(user.Username, { user, teamIds: teamIds(memberships.get(user.Id)) })),
     ...people.teams
-      .filter((team) => isNamed(namedTeams(change), team.Name, team.Id))
+      .filter((team) => isNamed(wantedTeams, team.Name, team.Id))
       .map((team) => summary(`The team ${team.Name}`, { teamIds: [team.Id] })),
   ];
 }

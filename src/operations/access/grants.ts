@@ -32,11 +32,15 @@ export async function readEstate(ctx: Context): Promise<Estate> {
 
 /** The entries that let `holder` in. Without one, all of them. */
 export function grantsIn(entries: Entries, holder?: Grantee): Grant[] {
-  const all = (['users', 'teams'] as const).flatMap((side) =>
-    Object.entries(entries[side]).map(([id, { RoleId }]) => ({ side, id: Number(id), roleId: RoleId })),
-  );
-  return all.filter(
-    ({ side, id }) => !holder || (side === 'users' ? id === holder.user?.Id : holder.teamIds.includes(id)),
+  const own = holder && {
+    users: holder.user ? [holder.user.Id] : [],
+    teams: [...new Set(holder.teamIds)].sort((a, b) => a - b),
+  };
+  return (['users', 'teams'] as const).flatMap((side) =>
+    (own?.[side] ?? Object.keys(entries[side]).map(Number)).flatMap((id) => {
+      const entry = entries[side][id];
+      return entry ? { side, id, roleId: entry.RoleId } : [];
+    }),
   );
 }
 

@@ -45,6 +45,19 @@ const creation: Rule<string[]> = {
   },
 };
 
+/** A user is in a team once at most, so nothing needs to be read beforehand. */
+const membership: Rule = {
+  methods: ['POST'],
+  path: /^(\/team_memberships)$/,
+  patienceMs: creation.patienceMs,
+  async outcome(inquiry) {
+    const { UserID, TeamID } = sentFields(inquiry.request);
+    const all = itemsIn(await inquiry.look(first(inquiry)));
+    const body = all.find((each) => each.UserID === UserID && each.TeamID === TeamID);
+    return body && { body };
+  },
+};
+
 /** The list of git sources is cached for 30 s, so the ids that a new one could have are asked for one by one. */
 async function sourcesFrom(inquiry: Inquiry, highest: number): Promise<Item[]> {
   const ids = Array.from({ length: 10 }, (_, index) => highest + index + 1);
@@ -73,6 +86,7 @@ const OWN = new RegExp(`^(/(?:${WITH_OWN_ROUTE})/\\d+)$`);
 const LISTED = new RegExp(`^(/(?:${ONLY_LISTED}))/(\\d+)(?:/reassign)?$`);
 
 export const RECORD_RULES: readonly Rule[] = [
+  membership,
   creation,
   gitSource,
   reaching({ methods: ['DELETE'], path: OWN }, first, (now) => !now),
