@@ -137,19 +137,6 @@ describe('stack_control', { concurrency: true }, () => {
     assert.deepEqual([pods('board').filter((uid) => !own.includes(uid)).length, pods('hello')], [2, others]);
   });
 
-  test("a Swarm stack's stop ends once its network has gone, which a start would take for its own", async () => {
-    const world = seededWorld();
-    const server = await wiredServer(world, scratchDirectory());
-    const network = world.send('GET', `${DOCKER}/networks`).find(({ Name }) => Name === 'queue_default');
-    let lingers = 0;
-    server.intercept = ({ path }, pass) => {
-      if (path.endsWith('/stop')) lingers = 3;
-      return path.endsWith('/networks') && lingers-- > 0 ? { status: 200, body: [network] } : pass();
-    };
-    assert.match((await server.call(...control('queue', 'stop'))).text, /^Stopped/);
-    assert.equal(lingers, -1);
-  });
-
   test('a Swarm stack migrates to another Swarm', async (t) => {
     const { mcp, view, world } = await serveWorld(t);
     initSwarm(world.state, world.state.hosts.other);
@@ -191,4 +178,17 @@ describe('stack_control', { concurrency: true }, () => {
     );
     assert.deepEqual(view(), before);
   });
+});
+
+test("a Swarm stack's stop ends once its network has gone, which a start would take for its own", async () => {
+  const world = seededWorld();
+  const server = await wiredServer(world, scratchDirectory());
+  const network = world.send('GET', `${DOCKER}/networks`).find(({ Name }) => Name === 'queue_default');
+  let lingers = 0;
+  server.intercept = ({ path }, pass) => {
+    if (path.endsWith('/stop')) lingers = 3;
+    return path.endsWith('/networks') && lingers-- > 0 ? { status: 200, body: [network] } : pass();
+  };
+  assert.match((await server.call(...control('queue', 'stop'))).text, /^Stopped/);
+  assert.equal(lingers, -1);
 });

@@ -49,7 +49,7 @@ export async function imagePromotion(ctx: Context, [from, to]: Both<Side>): Prom
   };
   return [
     settable.size > 0 &&
-      `To promote A's images to B, which keeps its own variables (but for one that gives an image): stack_update ${JSON.stringify(call)}`,
+      `To promote A's images to B, which keeps its own variables (except one that names an image): stack_update ${JSON.stringify(call)}`,
     settable.size > 0 && to.stack.Status === STATUS.stopped && 'B is stopped, so that call also needs start: true.',
     settable.size > 0 && Boolean(to.source.isFileFixed) && 'That call also deploys the newest commit of B.',
     fixed.length > 0 && `To promote ${fixed.join(', ')}, change B's file${to.source.isFileFixed ? ' in git' : ''}.`,

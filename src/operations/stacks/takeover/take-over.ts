@@ -137,7 +137,7 @@ async function apply(ctx: Context, plan: Takeover, what: string): Promise<Result
     before: before.length > 0 ? before : undefined,
     after,
     notes: [reachableAt(ctx, environment, after), ...notesOn(plan)],
-    whenUnwell: 'It was unwell before too. See logs, then fix it with stack_update.',
+    whenUnwell: 'It was unhealthy before too. See logs, then fix it with stack_update.',
   });
 }
 
