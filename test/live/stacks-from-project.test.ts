@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { execFile, spawnSync } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, test } from 'node:test';
@@ -8,14 +8,8 @@ import { scratchDirectory } from '../support/client.ts';
 import { eventually, live, runContainer, socket } from '../support/live.ts';
 import { fileOf, idle, needsPostgres, POSTGRES } from '../support/live-data.ts';
 import { inspect, makeImage, removeImagesAfter, shell } from '../support/live-docker.ts';
-import { COUNT, FILL, settingsOf, useServer } from '../support/live-from.ts';
+import { COUNT, FILL, needsCompose, settingsOf, useServer } from '../support/live-from.ts';
 import { heldPort, unusedPort } from '../support/stacks.ts';
-
-const needsCompose = {
-  skip:
-    (!process.env.DOCKER_HOST || spawnSync('docker', ['compose', 'version']).status !== 0) &&
-    "there is no docker compose for the socket environment's engine",
-};
 
 describe('stack_deploy from a project', { ...live, concurrency: 3 }, () => {
   const { mcp, refused, stackFor } = useServer();

@@ -1,8 +1,19 @@
 // For live tests of stack_deploy with from.
+import { execFile, spawnSync } from 'node:child_process';
 import { after, before } from 'node:test';
+import { promisify } from 'node:util';
 import { callers } from './client.ts';
 import { dockerApi, socket, startLive } from './live.ts';
 import { dataStack } from './live-data.ts';
+
+export const needsCompose = {
+  skip:
+    (!process.env.DOCKER_HOST || spawnSync('docker', ['compose', 'version']).status !== 0) &&
+    "there is no docker compose for the socket environment's engine",
+};
+
+export const compose = (cwd, project, ...args) =>
+  promisify(execFile)('docker', ['compose', '-p', project, ...args], { cwd });
 
 export const AWKWARD = `CANARY-a$b \${c} #d 'e' "f" \\n\nsecond line `;
 export const sql = (query) => `psql -P pager=off -h 127.0.0.1 -Atqc '${query}'`;

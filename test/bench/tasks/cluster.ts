@@ -11,11 +11,11 @@ import { named } from './homelab.ts';
 const environment = cluster?.Name;
 const officialCluster = (talk) => lookUp(talk, 'kubernetes_proxy', cluster);
 const core = (namespace, rest) => `/api/v1/namespaces/${namespace}/${rest}`;
-const apps = (namespace, rest) => `/apis/apps/v1/namespaces/${namespace}/${rest}`;
+export const apps = (namespace, rest) => `/apis/apps/v1/namespaces/${namespace}/${rest}`;
 const budgets = (namespace) => `/apis/policy/v1/namespaces/${namespace}/poddisruptionbudgets`;
 const podsIn = async (namespace) => (await k8s('GET', core(namespace, 'pods'))).items;
 
-async function make(t, kind, name, fields) {
+export async function make(t, kind, name, fields) {
   const path = `/api/v1/${kind.toLowerCase()}s`;
   // An earlier run's may still be on its way out.
   await eventually(() => k8s('POST', path, object(kind, name, fields)));

@@ -40,6 +40,30 @@ export async function lookUp(talk, tool, { Name }, also) {
   return proxyTo(talk, tool, id);
 }
 
+export const POST = { method: 'POST' };
+
+/** Starts a container for one job. Returns the way to await it and remove it, which gives what a terminal showed. */
+export async function startHelper(proxy, body) {
+  const at = '/containers/mcptest-job';
+  await proxy('/containers/create', { ...POST, query_params: { name: 'mcptest-job' }, body, select: 'Warnings' });
+  await proxy(`${at}/start`, POST);
+  return async () => {
+    const output = body.Tty && (await proxy(`${at}/logs`, { query_params: { stdout: true, follow: true } }));
+    if (!body.Tty) assert.equal(await proxy(`${at}/wait`, { ...POST, select: 'StatusCode' }), 0);
+    await proxy(at, { method: 'DELETE', query_params: { force: true } });
+    return output;
+  };
+}
+
+export const runHelper = async (proxy, body) => (await startHelper(proxy, body))();
+
+export const untilHealthy = (proxy, word) =>
+  proxy(
+    '/containers/json',
+    { select: `[?contains(Names[0],'${word}')].Status` },
+    { until: (all) => all.length > 0 && all.every((status) => status.includes('(healthy)')) },
+  );
+
 export function assertFacts(replies, ...facts) {
   for (const fact of facts) assert.match(replies, fact instanceof RegExp ? fact : new RegExp(fact));
 }

@@ -38,6 +38,8 @@ const app = (port, more) => service('app', { ports: [`${port}:80`], ...more });
 const apps = (...names) => Object.fromEntries(names.map((name) => [name, service('worker')]));
 const db = (more) => service('postgres', { environment: { POSTGRES_PASSWORD: 'CANARY-database' }, ...more });
 const redis = service('redis');
+/** On the stack's own network, where services find each other by name. */
+const networked = { network_mode: undefined };
 const tunnelled = service('worker', { network_mode: 'service:vpn' });
 
 export const NGINX_SAYS = 'nginx: configuration file /etc/nginx/nginx.conf test is successful';
@@ -56,8 +58,11 @@ const STACKS = {
     redis,
   },
   paperless: {
-    web: service('app', running('echo starting; echo "could not connect to db:5432: connection refused"; exit 1')),
-    db: db(once('echo "FATAL: could not write lock file: No space left on device"; exit 1')),
+    web: service('app', {
+      ...running('echo starting; echo "could not connect to db:5432: connection refused"; exit 1'),
+      ...networked,
+    }),
+    db: db({ ...once('echo "FATAL: could not write lock file: No space left on device"; exit 1'), ...networked }),
     redis,
     ...apps('tika', 'gotenberg'),
   },
@@ -88,7 +93,9 @@ const at = `?endpointId=${host?.Id}`;
 export const stackNamed = async (word) => (await api('GET', '/stacks')).find(({ Name }) => Name === named(word));
 
 export function composeOf(services) {
-  const mounts = Object.values(services).flatMap(({ volumes }) => volumes ?? []);
+  const mounts = Object.values(services)
+    .flatMap(({ volumes }) => volumes ?? [])
+    .filter((mount) => mount.includes(':'));
   const volumes = Object.fromEntries(mounts.map((mount) => [mount.split(':')[0], {}]));
   return stringify({ services, ...(mounts.length > 0 && { volumes }) }, { aliasDuplicateObjects: false });
 }
@@ -101,8 +108,9 @@ export async function removeStack(word) {
   }
 }
 
-export async function deployStack(word, method, body) {
-  const { Id } = await api('POST', `/stacks/create/standalone/${method}${at}`, { Name: named(word), ...body });
+export async function deployStack(word, method, body, on = host) {
+  const path = `/stacks/create/standalone/${method}?endpointId=${on.Id}`;
+  const { Id } = await api('POST', path, { Name: named(word), ...body });
   const { Status, DeploymentStatus } = await eventually(async () => {
     const stack = await api('GET', `/stacks/${Id}`);
     assert.notEqual(stack.Status, 3);
