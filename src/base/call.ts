@@ -198,7 +198,7 @@ export async function poll<T>(
   read: () => Promise<T>,
   done: (value: T) => boolean,
   limitMs = timeLeft(),
-  growth = 1.4,
+  growth = 1.15,
 ): Promise<T> {
   const end = workingTime() + limitMs;
   const tape = currentTape();

@@ -4,6 +4,7 @@ import { waitLimit } from '../../base/call.ts';
 import { messageOf, refuse, toolError } from '../../base/errors.ts';
 import { isRecord } from '../../base/json.ts';
 import type { Context } from '../../context.ts';
+import { isWorkload } from '../../health/kubernetes.ts';
 import type { Release, ReleaseName, ReleaseSummary } from '../../model/helm.ts';
 import type { KubeObject } from '../../model/kubernetes.ts';
 import { kindAndName, refOf } from '../../model/kubernetes-objects.ts';
@@ -22,7 +23,7 @@ import {
   objectsOf,
 } from '../../portainer/helm/releases.ts';
 import { type Cluster, kubernetes, refuseUnroutable, UNROUTABLE } from '../../portainer/kubernetes/cluster.ts';
-import { withoutDumps } from '../../portainer/kubernetes/manifest.ts';
+import { existingObjects, withoutDumps } from '../../portainer/kubernetes/manifest.ts';
 import { foresee } from '../../portainer/limits/enforce.ts';
 import { requestTouches } from '../../portainer/limits/requests.ts';
 import { route } from '../../portainer/route.ts';
@@ -195,6 +196,8 @@ async function carryOut(
   before?: ReleaseSummary,
   timeoutSeconds?: number,
 ): Promise<Result> {
+  const workloads = plan.from ? objectsOf(plan.from).filter(isWorkload).map(refOf) : [];
+  const found = await existingObjects(cluster, workloads, named.namespace);
   const sending = (): Promise<Release> => send(cluster, named, plan);
   const release = await (plan.next ? asReleaseOwner(cluster, plan.next, sending) : sending()).catch((error: unknown) =>
     explainFailure({ cluster, named }, plan, before, error),
@@ -205,6 +208,7 @@ async function carryOut(
     awaitRollouts(cluster, objectsOf(release).map(refOf), {
       namespace: named.namespace,
       limitMs: waitLimit(timeoutSeconds),
+      before: found,
     }),
   ]);
   const failed = now?.status !== 'deployed' || rollouts.some(({ outcome }) => outcome === 'failed');

@@ -118,6 +118,7 @@ async function roll(
     (
       await convergeServices(ctx, environment, ({ ID }) => ID === service.ID, {
         isRollback,
+        isUntouched: isSame,
         limitMs: limitMs ?? (watchdog && DEPLOY_LIMIT_MS),
       })
     )[0] ?? toolError(`Someone else has removed ${Name} meanwhile.`, 'See docker_list with kind "services".');

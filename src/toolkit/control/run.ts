@@ -47,9 +47,14 @@ export async function sendWaves(
   graceSeconds?: number,
 ): Promise<() => Promise<Controlled[]>> {
   const outcomes = new Map<ContainerSummary | undefined, Settled>();
+  const untouched = new Set(
+    waves
+      .flat()
+      .flatMap(({ container, action }) => (action === 'start' && container.State === 'running' ? container : [])),
+  );
   const settle = async (steps: readonly Step[], limitMs?: number): Promise<void> => {
     const started = steps.map(({ container }) => container).filter((each) => !outcomes.has(each));
-    for (const [index, each] of (await settleContainers(ctx, environment, started, limitMs)).entries())
+    for (const [index, each] of (await settleContainers(ctx, environment, started, limitMs, untouched)).entries())
       outcomes.set(started[index], each);
   };
   for (const wave of waves) {

@@ -31,24 +31,28 @@ type Target = Named & Decorated;
 const EVIDENCE_LINES = 8;
 const EVIDENCE_LIMIT_MS = 2500;
 
-/** Waits until each container's health is decided, or it has stayed up for a moment. Results keep their order. */
+/**
+ * Waits until each container's health is decided, or it has stayed up for a moment. Results keep their order.
+ * Those in `untouched` ran before the write, which left them alone, so they need not show that they stay up.
+ */
 export function settleContainers(
   ctx: Context,
   environment: Environment,
   targets: readonly Target[],
   limitMs?: number,
+  untouched: ReadonlySet<Target> = new Set(),
 ): Promise<Settled[]> {
-  return durableStep(`settle ${environment.Id} ${targets[0]?.Id}`, () => watchAll(ctx, environment, targets, limitMs));
+  const watches = targets.map((target) => new Watch(target, untouched.has(target)));
+  return durableStep(`settle ${environment.Id} ${targets[0]?.Id}`, () => watchAll(ctx, environment, watches, limitMs));
 }
 
 async function watchAll(
   ctx: Context,
   environment: Environment,
-  targets: readonly Target[],
+  watches: readonly Watch[],
   limitMs?: number,
 ): Promise<Settled[]> {
   const limit = pLimit(REQUESTS_AT_ONCE);
-  const watches = targets.map((target) => new Watch(target));
   const look = async (): Promise<string[]> => {
     await limit.map(watches, async (watch) =>
       watch.see(await orMissing(inspectContainer(ctx, environment, watch.target))),
@@ -74,7 +78,10 @@ class Watch {
   private seenSince = 0;
   private hasRestarted = false;
 
-  constructor(readonly target: Target) {
+  constructor(
+    readonly target: Target,
+    private readonly isUntouched: boolean,
+  ) {
     this.name = containerName(target);
   }
 
@@ -100,7 +107,10 @@ class Watch {
       return State.Status === 'exited' && State.ExitCode === 0 && !State.Error ? 'finished' : 'failed';
     const health = State.Status === 'running' ? healthOf(State) : 'starting';
     if (health === 'unhealthy') return 'failed';
-    const isSteady = Date.now() - this.seenSince >= (this.hasRestarted ? STEADY_AFTER_CRASH_MS : STEADY_MS);
+    // One that Docker has restarted may be a crash loop, caught running.
+    const wasSteady = this.isUntouched && RestartCount === 0 && !this.hasRestarted;
+    const isSteady =
+      wasSteady || Date.now() - this.seenSince >= (this.hasRestarted ? STEADY_AFTER_CRASH_MS : STEADY_MS);
     if (health === 'healthy' || (isSteady && health !== 'starting')) return 'ok';
     return this.hasRestarted && RestartCount >= CRASH_LOOP_RESTARTS && !isSteady ? 'failed' : 'pending';
   }

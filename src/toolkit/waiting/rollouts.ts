@@ -17,7 +17,7 @@ import {
   whyHeldBack,
   worstPodsFirst,
 } from '../../health/kubernetes.ts';
-import type { Pod, Ref, Workload } from '../../model/kubernetes.ts';
+import type { KubeObject, Pod, Ref, Workload } from '../../model/kubernetes.ts';
 import { kindAndName } from '../../model/kubernetes-objects.ts';
 import { some } from '../../output/format.ts';
 import type { Cluster } from '../../portainer/kubernetes/cluster.ts';
@@ -63,22 +63,37 @@ const NEVER_STARTED: Readonly<Record<string, Rollout['neverStarted']>> = {
 };
 const NEEDS_A_FIX = /ImagePullBackOff|InvalidImageName|ErrImageNeverPull|CreateContainer(Config)?Error/;
 
-/** Waits for those of `refs` that run pods. One that names no namespace is looked for in `namespace`. */
+interface Waiting {
+  /** For a ref that names none. */
+  readonly namespace?: string;
+  readonly limitMs?: number;
+  readonly isNewSpec?: boolean;
+  /** The objects as the write found them. One whose spec it left alone need not show that it stays ready. */
+  readonly before?: readonly KubeObject[];
+}
+
+/** Waits for those of `refs` that run pods. */
 export async function awaitRollouts(
   cluster: Cluster,
   refs: readonly Ref[],
-  { namespace, limitMs, isNewSpec = true }: { namespace?: string; limitMs?: number; isNewSpec?: boolean } = {},
+  { namespace, limitMs, isNewSpec = true, before = [] }: Waiting = {},
 ): Promise<Rollout[]> {
   const running = refs.filter((ref) => isWorkload(ref) || isPod(ref));
   if (running.length === 0) return [];
   const addresses = await addressesOf(cluster, running, namespace);
   const limit = pLimit(REQUESTS_AT_ONCE);
+  const untouched = new Set(before.flatMap((object) => specVersion(object) ?? []));
+  const mayYetFail = ({ workload }: Reading): boolean =>
+    workload !== undefined && !isAtRest(workload) && !untouched.has(specVersion(workload) ?? '');
   let readySince: number | undefined;
   const isOver = (all: readonly Reading[]): boolean => {
     const pending = all.flatMap(({ outcome, ref }) => (outcome === 'pending' ? kindAndName(ref) : []));
     cluster.ctx.progress(`waiting for ${some(pending, 3) || 'the pods to settle'}`);
     readySince = pending.length > 0 ? undefined : (readySince ?? Date.now());
-    return all.some(hasFailed) || (readySince !== undefined && Date.now() - readySince >= SETTLE_MS);
+    for (const { outcome, workload } of all)
+      if (outcome === 'pending' && workload) untouched.delete(specVersion(workload) ?? '');
+    const settleMs = all.some(mayYetFail) ? SETTLE_MS : 0;
+    return all.some(hasFailed) || (readySince !== undefined && Date.now() - readySince >= settleMs);
   };
   const readings = await durableStep(`roll out ${cluster.environment.Id} ${running.map(kindAndName)[0]}`, () =>
     poll(() => limit.map(addresses, (address) => read(cluster, address)), isOver, limitMs),
@@ -97,12 +112,20 @@ export async function awaitRollouts(
 
 const hasFailed = ({ outcome }: Reading): boolean => outcome === 'failed';
 
+/** Changes with the spec. A pod may have none. */
+const specVersion = ({ metadata: { uid, generation } }: KubeObject): string | undefined =>
+  generation === undefined ? undefined : `${uid} ${generation}`;
+
+/** It has finished, or has no pod to run now. */
+const isAtRest = (workload: Workload | Pod): boolean =>
+  workload.kind === 'CronJob' || objectVerdict(workload).level === 'idle';
+
 async function read(cluster: Cluster, ref: Address): Promise<Reading> {
   const workload = await getAt<Workload | Pod>(cluster, ref);
   // A Job may be removed as soon as it has finished.
   if (!workload) return { ref, outcome: ref.kind === 'Job' ? 'ok' : 'failed' };
   const { level, state } = objectVerdict(workload);
-  if (level === 'idle' || ref.kind === 'CronJob') return { ref, workload, outcome: 'ok' };
+  if (isAtRest(workload)) return { ref, workload, outcome: 'ok' };
   const pods = worstPodsFirst(await currentPods(cluster, workload)).map((pod) => ({ pod, verdict: podVerdict(pod) }));
   const hopeless = pods.find(({ verdict }) => isHopeless(verdict));
   const culprit = hopeless ?? pods.find(({ verdict }) => isProblem(verdict));

@@ -5,7 +5,7 @@ import { poll } from '../../base/call.ts';
 import { durableStep } from '../../base/durable.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { Context } from '../../context.ts';
-import { isRunning, isUpToDate } from '../../health/service.ts';
+import { isRunning, isUpToDate, serviceMode } from '../../health/service.ts';
 import type { Service } from '../../model/docker.ts';
 import { isSubnetStillHeld } from '../../model/docker-engines.ts';
 import type { Environment } from '../../model/portainer.ts';
@@ -23,20 +23,25 @@ export interface Converged extends JudgedService {
   readonly evidence: readonly string[];
 }
 
-/**
- * Waits until each service that `isWanted` picks runs its current spec in full and steadily, or plainly will not.
- * A rollback counts as a failure unless `isRollback` says that it was asked for.
- */
+interface Waiting {
+  readonly limitMs?: number;
+  /** A rollback was asked for, so it is no failure. */
+  readonly isRollback?: boolean;
+  /** Nothing was sent, so a service that is well at the first look need not show that it stays so. */
+  readonly isUntouched?: boolean;
+}
+
+/** Waits until each service that `isWanted` picks runs its current spec in full and steadily, or plainly will not. */
 export async function convergeServices(
   ctx: Context,
   environment: Environment,
   isWanted: (service: Service) => boolean,
-  { limitMs, isRollback = false }: { limitMs?: number; isRollback?: boolean } = {},
+  { limitMs, isRollback = false, isUntouched = false }: Waiting = {},
 ): Promise<Converged[]> {
   const watches = new Map<string, Watch>();
   const look = async (): Promise<Omit<Converged, 'evidence'>[]> =>
     (await judgeServices(ctx, environment, isWanted)).map((judged) => {
-      const watch = watches.get(judged.service.ID) ?? new Watch(isRollback);
+      const watch = watches.get(judged.service.ID) ?? new Watch(isRollback, isUntouched);
       watches.set(judged.service.ID, watch);
       const outcome = watch.see(judged);
       if (outcome === 'pending') ctx.progress(`waiting for ${describeService(judged)}`);
@@ -64,7 +69,10 @@ class Watch {
   private steadySince = 0;
   private faultSince?: number;
 
-  constructor(private readonly isRollback: boolean) {}
+  constructor(
+    private readonly isRollback: boolean,
+    private readonly isUntouched: boolean,
+  ) {}
 
   see({ service, tasks, verdict }: JudgedService): Outcome {
     const { state, level, wanted } = verdict;
@@ -72,11 +80,15 @@ class Watch {
     const alive = tasks.filter(({ Status }) => Status.State === 'running');
     const current = alive.filter((task) => isRunning(task) && isUpToDate(task, service));
     const runningIds = `${state === 'updating'} ${current.map(({ ID }) => ID).sort()}`;
+    const willRestart =
+      state === 'completed' && (service.Spec.TaskTemplate.RestartPolicy?.Condition ?? 'any') === 'any';
+    const wasSteady = this.isUntouched && this.runningIds === undefined && level !== 'fault' && !willRestart;
     if (runningIds !== this.runningIds) [this.runningIds, this.steadySince] = [runningIds, now];
-    const steadyFor = now - this.steadySince;
+    const steadyFor = wasSteady ? Number.POSITIVE_INFINITY : now - this.steadySince;
     if (state.endsWith('paused') || (state === 'rolled_back' && !this.isRollback)) return 'failed';
     if (state === 'updating' || state === 'rolling_back') return 'pending';
-    if (state === 'completed') return steadyFor >= STEADY_MS ? 'finished' : 'pending';
+    // Only a job's tasks say which run they belong to. Another's may be about to be replaced.
+    if (state === 'completed') return serviceMode(service) === 'job' || steadyFor >= STEADY_MS ? 'finished' : 'pending';
     if (current.length === wanted && verdict.running === wanted) {
       const isSteady = steadyFor >= (level === 'fault' ? STEADY_AFTER_CRASH_MS : STEADY_MS);
       if (state === 'no_node') return isSteady ? 'failed' : 'pending';

@@ -211,7 +211,10 @@ async function applyAll(cluster: Cluster, plans: readonly Planned[], request: Ap
       lines.push(`${describeRef(plan.address)}: rejected: ${rejection(error)}`);
     }
   }
-  const rollouts = await awaitRollouts(cluster, applied, { limitMs: waitLimit(request.timeout_seconds) });
+  const rollouts = await awaitRollouts(cluster, applied, {
+    limitMs: waitLimit(request.timeout_seconds),
+    before: plans.flatMap(({ live }) => live ?? []),
+  });
   for (const each of rewritten) await noteOldCopies(cluster, each, { appliedToo: applied });
   const failed = applied.length < plans.length || rollouts.some(({ outcome }) => outcome === 'failed');
   return text([...lines, ...rollouts.map(describeRollout)].join('\n'), {

@@ -158,7 +158,9 @@ async function carryOut(located: Located<Workload>, plan: Plan, request: Control
     );
   }
   const settle = async (): Promise<Rollout> =>
-    (await awaitRollouts(cluster, [refOf(before)], { limitMs: waitLimit(request.timeout_seconds) }))[0] as Rollout;
+    (
+      await awaitRollouts(cluster, [refOf(before)], { limitMs: waitLimit(request.timeout_seconds), before: [before] })
+    )[0] as Rollout;
   const rollout = await settle();
   const lines = isSame
     ? [`Nothing to change: ${named} is already so.`]
