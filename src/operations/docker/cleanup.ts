@@ -46,10 +46,13 @@ export async function diskUsage(ctx: Context, wanted: string | undefined): Promi
     note: item.keptFor ?? item.remark,
     node: item.node,
   });
-  const frees = (choice: Choice): string => {
-    const taken = items.filter((item) => item.choice === choice && !item.keptFor);
-    return choice === 'networks' ? plural(taken.length, 'network') : bytes(sizeOf(taken));
-  };
+  const takenBy = (choice: Choice): Item[] => items.filter((item) => item.choice === choice && !item.keptFor);
+  const frees = (choice: Choice): string => bytes(sizeOf(takenBy(choice)));
+  const adds = (['images', 'containers', 'networks'] as const)
+    .filter((choice) => takenBy(choice).length > 0)
+    .map((choice) =>
+      choice === 'networks' ? plural(takenBy(choice).length, 'network') : `${choice} ${frees(choice)}`,
+    );
   // A volume is always listed, since even a small one may hold what matters.
   const shown = items.filter(
     ({ keptFor, size, kind }) => !keptFor || size !== 0 || kind === 'volume' || kind === 'backup',
@@ -58,8 +61,9 @@ export async function diskUsage(ctx: Context, wanted: string | undefined): Promi
     whenEmpty: 'There is nothing to clean up.',
     notes: [
       !(await seesEverything(ctx)) && PARTIAL_VIEW,
-      `On disk: ${totals(plans)}. Container logs and bind mounts are not counted, and Docker does not tell the free space.`,
-      `cleanup frees ${frees('default')} by default. include adds: images ${frees('images')}, containers ${frees('containers')}, ${frees('networks')}. Unused volumes hold ${frees('volumes')}; each goes only when named in volumes.`,
+      `On disk: ${totals(plans)}. Not seen: logs, bind mounts and free space.`,
+      `cleanup frees ${frees('default')} by default.${adds.length > 0 ? ` include adds: ${adds.join(', ')}.` : ''}`,
+      takenBy('volumes').length > 0 && `Unused volumes hold ${frees('volumes')}; each goes only when named in volumes.`,
     ],
   });
 }

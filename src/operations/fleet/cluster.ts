@@ -19,6 +19,7 @@ import { imagesOf, type Revision, revisionsOf } from '../../portainer/kubernetes
 import type { CloseLooks } from './close-look.ts';
 import { listPointedTo, listUsual, lookClosely } from './cluster-objects.ts';
 import { readLogs, recentOf } from './cluster-recent.ts';
+import { hasErrors } from './recent.ts';
 import type { Visit } from './sweep.ts';
 import { bestFits, type Thing } from './thing.ts';
 import { readRunning, runningThings } from './workloads.ts';
@@ -107,9 +108,14 @@ const workloadListings = ({ workloads, hasAllWorkloads }: Running): Listing[] =>
   }));
 
 export function clusterThings(cluster: SeenCluster): Thing[] {
-  const recent = new Map(Array.from(cluster.asked, (each) => [each.subject, recentOf(each, cluster)]));
+  const recent = new Map(
+    Array.from(cluster.asked, (each) => [
+      each.subject,
+      { recent: recentOf(each, cluster), hasLoggedErrors: hasErrors(cluster.logOf(each)) },
+    ]),
+  );
   return [
-    ...runningThings(cluster).map((thing) => ({ ...thing, recent: recent.get(thing.subject) })),
+    ...runningThings(cluster).map((thing) => ({ ...thing, ...recent.get(thing.subject) })),
     ...otherObjects(cluster).map((each) => ({
       subject: subjectOf(each),
       state: objectVerdict(each).state,

@@ -197,8 +197,11 @@ function narrow({ things, findings }: Examination, name: string): Narrowed {
     const needed = peers.flatMap((peer) => (peer.isNeeded && isDown(peer) ? peer.subject : []));
     for (const finding of [...needed, ...(isEffect ? involves : [])].flatMap(about)) kept.add(finding);
   }
+  const isFault = ({ severity }: Finding): boolean => severity !== 'warning';
+  const hasFault = [...kept].some(isFault);
+  // Beside a fault, the history of what is well matters only if its log complains.
   const well = named.filter(
-    ({ subject, recent }) => recent && about(subject).every(({ severity }) => severity === 'warning'),
+    ({ subject, recent, hasLoggedErrors }) => recent && !about(subject).some(isFault) && (!hasFault || hasLoggedErrors),
   );
   return { findings: [...kept], fit, names: describeThings(named), well };
 }

@@ -19,7 +19,7 @@ import { clusterThings, readCluster } from './cluster.ts';
 import { noteLeads } from './cluster-recent.ts';
 import { type Engine, engineOfSnapshot, engineThings, readEngine } from './docker.ts';
 import { driftOn } from './drift.ts';
-import { readNeighbourhood, recentHistory } from './recent.ts';
+import { hasErrors, readNeighbourhood, recentHistory } from './recent.ts';
 import type { SnapshotReader } from './snapshot.ts';
 import { type FleetStacks, stackThing } from './stacks.ts';
 import { snapshotAge, type Visit } from './sweep.ts';
@@ -71,11 +71,18 @@ async function examineDocker(visit: Visit, { name, closeLooks }: Plan): Promise<
   const isAsked = (subject: Subject): boolean => asked.has(subject);
   const around = isClose ? await readNeighbourhood(visit, parties, isAsked) : { parties, logs: new Map() };
   const recent = isClose ? await recentHistory(visit, engine, around, isAsked) : undefined;
+  const erring = new Set(
+    [...around.logs].flatMap(([party, log]) => (recent?.has(party.subject) && hasErrors(log) ? party.subject : [])),
+  );
   return {
     engine,
     isClose,
     things: [
-      ...things.map((thing) => ({ ...thing, recent: recent?.get(thing.subject) })),
+      ...things.map((thing) => ({
+        ...thing,
+        recent: recent?.get(thing.subject),
+        hasLoggedErrors: erring.has(thing.subject),
+      })),
       ...nodes.map((node) => ({ subject: { kind: 'node', name: nodeName(node) }, state: nodeVerdict(node).state })),
     ],
     findings: withReach([...findings, ...checkSwarm({ services, nodes, containers: taskContainers })], around),

@@ -111,6 +111,8 @@ function eventsText(events: readonly DockerEvent[] = []): string | false {
   return words.length > 0 && `events: ${words.join(', ')}`;
 }
 
+export const hasErrors = (log: readonly LoggedLine[] = []): boolean => log.some(({ text }) => isAlarming(text));
+
 export function errorsIn(log: readonly LoggedLine[]): string[] {
   // Lines that differ only in their numbers are one error.
   const alike = groupBy(log.filter(({ text }) => isAlarming(text)).reverse(), ({ text }) => text.replace(/\d+/g, ''));

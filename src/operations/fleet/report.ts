@@ -10,6 +10,7 @@ import {
   type LogOf,
   labelOf,
   type NextCall,
+  type Peer,
   SEVERITIES,
 } from '../../health/checks/finding.ts';
 import { RISK_WORDS } from '../../health/checks/risk.ts';
@@ -143,7 +144,7 @@ function toRow(entry: Entry, log: readonly string[] = [], depth: Depth, policy: 
           alike.map(({ value }) => `${value.subject.name} ${say(value.evidence).replace(/.+/, '($&)')}`.trim()),
           30,
         )
-      : say(evidenceOf(entry, log, depth)),
+      : say(evidenceOf(entry, log, depth, blamed)),
     cause: shorten(cause),
     next: [
       finding.first ?? [],
@@ -159,9 +160,17 @@ function withoutMiddle(text: string, room: number): string {
   return text.length <= room ? text : clip(text, room / 2) + text.slice(-room / 2).replace(/^[\udc00-\udfff]/, '');
 }
 
-function evidenceOf({ environment, value: finding, alike }: Entry, log: readonly string[], depth: Depth): Evidence {
+/** The cause already gives the state of the peer that is `blamed`. */
+function evidenceOf(
+  { environment, value: finding, alike }: Entry,
+  log: readonly string[],
+  depth: Depth,
+  blamed?: Peer,
+): Evidence {
   const replicas = alike.filter((each) => each.environment === environment).length;
-  const needs = (finding.peers ?? []).filter((peer) => peer.isNeeded && (depth.hasDetails || isDown(peer)));
+  const needs = (finding.peers ?? []).filter(
+    (peer) => peer !== blamed && peer.isNeeded && (depth.hasDetails || isDown(peer)),
+  );
   return [
     replicas < alike.length && `as seen on ${environment.Name}`,
     replicas > 1 && `${replicas} replicas alike`,

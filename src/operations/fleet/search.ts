@@ -135,6 +135,6 @@ function freePortNote(found: readonly Found<Outcome>[], asked: number): string {
     if (tries > HIGHEST_PORT) return 'No port is free.';
     port = port < HIGHEST_PORT ? port + 1 : FIRST_UNPRIVILEGED;
   }
-  const where = found.length === 1 ? `on ${found[0]?.environment.Name}` : 'anywhere';
-  return `Free port: ${port}, which nothing that was seen publishes ${where}. Processes on the host cannot be seen, nor ports that a container on its network does not declare.`;
+  const where = found.length === 1 ? `on ${found[0]?.environment.Name}` : 'on all that were searched';
+  return `Free port: ${port} ${where}. Processes on the host or its network cannot be seen.`;
 }

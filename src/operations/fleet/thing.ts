@@ -20,6 +20,7 @@ export interface Thing {
   readonly variables?: Variables;
   /** For one that is asked about by name: its last change, events and errors. */
   readonly recent?: Evidence;
+  readonly hasLoggedErrors?: boolean;
   /** The workloads that a Kubernetes Service leads to. */
   readonly behind?: readonly Subject[];
 }

@@ -104,10 +104,8 @@ export async function imageUpdates(
   return table(rows, {
     whenEmpty: 'No running image matches. Try without stack and image.',
     notes: [
-      rows.length > 0 &&
-        `${tally(rows.map(({ status }) => status))}. Status compares each tag with the same tag in its registry, so current does not mean newest.`,
-      hasWork &&
-        'bulk_update updates all that is outdated, or with images moves to a newer tag. For one, use stack_update, container_update or service_update.',
+      rows.length > 0 && `${tally(rows.map(({ status }) => status))}. Current means the newest build of its own tag.`,
+      hasWork && 'bulk_update updates what is outdated, or with images moves to a newer tag.',
       hasWork && own.length > 0 && `Portainer itself can be updated only on the host: ${some([...new Set(own)])}.`,
     ],
   });

@@ -47,7 +47,7 @@ const restart = {
   },
   async check({ replies, before }) {
     assertFacts(replies, JELLYFIN, /\bhealthy/);
-    assert.ok((await startOf(JELLYFIN)) > before);
+    assert.ok((await startOf(JELLYFIN)) > before, 'it was not restarted');
     assert.equal((await stateOf(JELLYFIN)).Health.Status, 'healthy');
   },
 };
@@ -71,7 +71,7 @@ const vpn = {
   async check({ replies, before }) {
     assertFacts(replies, VPN, /\bhealthy/, ...GUESTS);
     const started = await startOf(VPN);
-    assert.ok(started > before);
+    assert.ok(started > before, 'it was not restarted');
     const passed = (await stateOf(VPN)).Health.Log.map(({ End }) => Date.parse(End)).find((end) => end > started);
     for (const guest of GUESTS) assert.ok((await stateOf(guest)).Running && (await startOf(guest)) > passed, guest);
   },
@@ -91,7 +91,7 @@ const exec = {
   },
   check({ replies }) {
     assertFacts(replies, NGINX_SAYS, /exit\D{1,8}0/i);
-    assert.ok(!replies.includes('\0'));
+    assert.ok(!replies.includes('\0'), 'frame bytes show');
   },
 };
 

@@ -45,7 +45,7 @@ const failing = {
   prepare: () =>
     eventually(async () => {
       const [{ restartCount, state }] = (await podsIn(PROD))[0].status.containerStatuses;
-      assert.ok(restartCount >= 2 && state.waiting);
+      assert.ok(restartCount >= 2 && state.waiting, 'checkout does not loop yet');
     }, 150),
   ours: ({ call }) => call('diagnose', { environment, namespace: PROD, name: 'checkout' }),
   async official(talk) {
@@ -136,7 +136,9 @@ async function plantNode(t, _, turn) {
   }
   const spec = { minAvailable: 1, selector: { matchLabels: { app: 'db' } } };
   await k8s('POST', budgets(namespace), object('PodDisruptionBudget', 'keep-db', { spec }, 'policy/v1'));
-  await eventually(async () => assert.ok((await k8s('GET', `${budgets(namespace)}/keep-db`)).status.expectedPods));
+  await eventually(async () =>
+    assert.ok((await k8s('GET', `${budgets(namespace)}/keep-db`)).status.expectedPods, 'the budget counts no pod'),
+  );
   return { node, namespace };
 }
 

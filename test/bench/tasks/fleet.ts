@@ -18,7 +18,7 @@ const down = {
     return { silent, unborn, up };
   },
   async prepare(_, { silent, up }) {
-    await eventually(async () => assert.ok(!(await recordOf(silent.at(-1))).Heartbeat));
+    await eventually(async () => assert.ok(!(await recordOf(silent.at(-1))).Heartbeat, 'it still beats'));
     for (const shop of up) await checkIn(shop);
   },
   ours: ({ call }) => call('environment_list', { select: "[?health!='up'].[name,health,last_contact]" }),

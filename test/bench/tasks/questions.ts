@@ -31,7 +31,7 @@ const LOOPING = containerOf('paperless', 'web');
 const untilLooping = () =>
   eventually(async () => {
     const { RestartCount, State } = await inspect(host, LOOPING);
-    assert.ok(RestartCount >= 8 && State.Restarting);
+    assert.ok(RestartCount >= 8 && State.Restarting, 'paperless does not loop yet');
   });
 
 const broken = {
@@ -128,7 +128,7 @@ const port = {
     const { used } = await proxy('/containers/json', {
       select: "{owner:[?Ports[?PublicPort==`8080`]].Names[0],used:[].Ports[?IP!='::'].PublicPort[]}",
     });
-    assert.ok(used.includes(8080));
+    assert.ok(used.includes(8080), 'port 8080 is free');
     let free = 8080;
     while (used.includes(free)) free++;
     return free;

@@ -59,7 +59,7 @@ async function change({ port, update }, release) {
   }, 10);
   try {
     const ms = await timed(() => update(release));
-    await eventually(async () => assert.ok(firstNew));
+    await eventually(async () => assert.ok(firstNew, 'no new answer'));
     assert.deepEqual(await pageAt(port), [release, mark]);
     return { ms, down: firstNew - lastOld };
   } finally {

@@ -80,7 +80,7 @@ async function kubernetes(t, mcp) {
     mcp.ok('stack_deploy', { ...stack.target, namespace, content: manifest(workload('api', IMAGE)) }),
   ]);
   const finished = () => k8s('GET', `/apis/batch/v1/namespaces/${namespace}/jobs/migrate`);
-  await eventually(async () => assert.ok((await finished()).status.completionTime));
+  await eventually(async () => assert.ok((await finished()).status.completionTime, 'the Job has not finished'));
   const pods = async () =>
     (await k8s('GET', `/api/v1/namespaces/${namespace}/pods`)).items.map(({ metadata }) => metadata.uid);
   const time = timing(mcp, { environment: cluster.Name }, pods);

@@ -38,13 +38,16 @@ export async function changesBefore(ctx: Context, findings: readonly Found<Findi
         entries.flatMap((entry) => entry.names.map((name) => ({ entry, key: keyOf(entry.subject.namespace, name) }))),
         ({ key }) => key,
       );
+      const toldOf = new Set<Entry>();
       for (const { value: finding } of own) {
         const needed = (finding.peers ?? []).filter(({ isNeeded }) => isNeeded).map(({ subject }) => subject);
         const [last] = [finding.subject, ...needed]
           .flatMap(keysOf)
           .flatMap((key) => byKey.get(key)?.[0]?.entry ?? [])
           .sort((a, b) => b.at - a.at);
-        if (last) told.set(finding, describe(last, finding.subject));
+        if (!last) continue;
+        told.set(finding, describe(last, finding.subject, toldOf.has(last)));
+        toldOf.add(last);
       }
     }),
   );
@@ -58,8 +61,9 @@ const keysOf = (subject: Subject): string[] =>
     keyOf(subject.namespace, label),
   );
 
-function describe(entry: Entry, subject: Subject): string {
+/** A change that an earlier row has spelled out is only named. */
+function describe(entry: Entry, subject: Subject, isTold: boolean): string {
   const other = entry.names.includes(labelOf(subject)) ? '' : ` to ${entry.names[0]}`;
   const when = `${duration(Date.now() - entry.at)} ago${entry.by ? ` by ${entry.by}` : ''}`;
-  return `last change${other}, ${when}: ${describeChange(entry, MOST_DETAILS)}`;
+  return `last change${other}, ${when}${isTold ? '' : `: ${describeChange(entry, MOST_DETAILS)}`}`;
 }
