@@ -42,14 +42,19 @@ export async function lookUp(talk, tool, { Name }, also) {
 
 export const POST = { method: 'POST' };
 
-/** Starts a container for one job. Returns the way to await it and remove it, which gives what a terminal showed. */
-export async function startHelper(proxy, body) {
+/** Starts a container for one job. Returns the way to await its end, which gives its output if it has a terminal. */
+export async function startHelper(proxy, { HostConfig, ...config }) {
   const at = '/containers/mcptest-job';
+  const body = { ...config, HostConfig: { ...HostConfig, AutoRemove: config.Tty ? undefined : true } };
   await proxy('/containers/create', { ...POST, query_params: { name: 'mcptest-job' }, body, select: 'Warnings' });
-  await proxy(`${at}/start`, POST);
+  // An agent refuses a start without a body.
+  await proxy(`${at}/start`, { ...POST, body: {} });
   return async () => {
-    const output = body.Tty && (await proxy(`${at}/logs`, { query_params: { stdout: true, follow: true } }));
-    if (!body.Tty) assert.equal(await proxy(`${at}/wait`, { ...POST, select: 'StatusCode' }), 0);
+    if (!config.Tty) {
+      const wait = { ...POST, query_params: { condition: 'removed' }, select: 'StatusCode' };
+      return proxy(`${at}/wait`, wait, { mayFail: true });
+    }
+    const output = await proxy(`${at}/logs`, { query_params: { stdout: true, follow: true } });
     await proxy(at, { method: 'DELETE', query_params: { force: true } });
     return output;
   };

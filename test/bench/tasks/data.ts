@@ -109,8 +109,7 @@ const move = {
       HostConfig: { Binds: [`${volume}:/data`], NetworkMode: 'host' },
     });
     const received = await startHelper(there, job(`nc -l -p ${PORT} -e tar xC /data`));
-    const sender = job(`tar cC /data . | nc ${new URL(url).hostname} ${PORT}`);
-    await startHelper(here, { ...sender, HostConfig: { ...sender.HostConfig, AutoRemove: true } });
+    await startHelper(here, job(`tar cC /data . | nc ${new URL(url).hostname} ${PORT}`));
     await received();
     await talk.call('StackMigrate', { id, endpointId, EndpointID, select: 'Status' });
     await untilHealthy(there, named('mealie'));

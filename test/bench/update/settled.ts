@@ -37,7 +37,7 @@ async function containers(t, mcp) {
 
 async function swarm(t, mcp) {
   const [web, job] = [uniqueName('web'), uniqueName('job')];
-  const [plain, withJob] = [testStack(t, socket, 'settled'), testStack(t, socket, 'settled')];
+  const [plain, withJob, twin] = [1, 2, 3].map(() => testStack(t, socket, 'settled'));
   const deploy = ({ target }, services) =>
     mcp.ok('stack_deploy', { ...target, type: 'swarm', content: stringify({ services }) });
   const asJob = { Mode: { ReplicatedJob: {} }, UpdateConfig: undefined, RollbackConfig: undefined };
@@ -46,7 +46,9 @@ async function swarm(t, mcp) {
   await runService(t, job, { Command: ['true'], Env: ['TZ=UTC'] }, { ...asJob, TaskTemplate: once });
   await allOf([
     deploy(plain, { web: IDLE }),
-    deploy(withJob, { web: IDLE, migrate: { ...ONCE, deploy: { restart_policy: { condition: 'none' } } } }),
+    ...[withJob, twin].map((stack) =>
+      deploy(stack, { web: IDLE, migrate: { ...ONCE, deploy: { restart_policy: { condition: 'none' } } } }),
+    ),
   ]);
   await eventually(async () => {
     const [task] = await dockerApi(socket)('GET', `/tasks?filters=${JSON.stringify({ service: [job] })}`);
@@ -58,7 +60,13 @@ async function swarm(t, mcp) {
   await time('an unchanged service', 'service_update', { service: web, replicas: 1 }, /1 of 1 running/);
   await time('a finished job', 'service_update', { service: job, set_env: ['TZ=UTC'] }, /completed/);
   await time('an untouched service', 'stack_update', plain.target, /web: .*kept/);
-  await time('a finished job and an untouched service', 'stack_update', withJob.target, /migrate: .*completed/);
+  // From 2.43, Portainer watches a stack for 30 s unless all its services run, and may undo the file until then.
+  const StackFileContent = await twin.file();
+  const [portainer] = await allOf([
+    timed(() => twin.put({ StackFileContent })),
+    time('a finished job and an untouched service', 'stack_update', withJob.target, /migrate: .*completed/),
+  ]);
+  report("the same through Portainer's own API", portainer, 'ms');
 }
 
 async function kubernetes(t, mcp) {

@@ -79,7 +79,7 @@ test('cleanup keeps what stopped stacks and rollbacks need, and what no registry
   const { notes, rows } = await mcp.ok('disk_usage');
   assert.match(
     notes,
-    /frees 3MiB by default. include adds: images 1MiB, (containers 0B, )?1 network.\nUnused volumes hold 1MiB/,
+    /frees 3MiB by default. include adds: images 1MiB, 1 network.\nUnused volumes hold 1MiB/,
   );
   assert.equal(rows.find(({ name }) => name === 'wiki_data').note, 'needed by stopped stack wiki');
   await mcp.fails('cleanup', { volumes: ['orphan', 'shared'] }, /shared is needed by stopped stack wiki/);

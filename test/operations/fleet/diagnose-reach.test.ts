@@ -172,6 +172,18 @@ describe('diagnose of calls between containers', () => {
     );
   });
 
+  it('beside a fault, gives the history of only those neighbours whose logs have errors', async (t) => {
+    const { mcp } = await serveHost(t, {
+      containers: [
+        container('s-web-1', { of: 's/web', exit: 1 }),
+        container('s-cache-1', { of: 's/cache', recent: ['ready'] }),
+        container('s-jobs-1', { of: 's/jobs', recent: ['ERROR job 1 failed'] }),
+      ],
+    });
+    const { notes } = await mcp.ok('diagnose', { name: 's' });
+    assert.deepEqual(notes.match(/Lately, \S+/g), ['Lately, container/s-jobs-1:']);
+  });
+
   it('finds what is cut off though it runs', async (t) => {
     const containers = [
       traefik({ exit: 0 }),
