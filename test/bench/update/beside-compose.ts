@@ -99,8 +99,8 @@ async function compare(mcp, more, { plantings = 1, rounds = 1, steadyMs = 0 }) {
 }
 
 export const besideCompose = [
-  ['An update with a health check', { healthcheck, volumes: ['data:/data'] }, { rounds: 7 }],
+  ['An update with a health check', { healthcheck, volumes: ['data:/data'] }, { rounds: 5 }],
   ['An update without a health check', { volumes: ['data:/data'] }, { rounds: 3, steadyMs: STEADY_MS }],
   // Only the first update has to name the volume in the file.
-  ['An update with an anonymous volume', { healthcheck, volumes: ['/data'] }, { plantings: 5 }],
+  ['An update with an anonymous volume', { healthcheck, volumes: ['/data'] }, { plantings: 3 }],
 ].map(([name, more, options]) => ({ name, measure: (_, mcp) => compare(mcp, more, options) }));

@@ -37,23 +37,20 @@ async function containers(t, mcp) {
 
 async function swarm(t, mcp) {
   const [web, job] = [uniqueName('web'), uniqueName('job')];
-  const [plain, withJob, twin] = [1, 2, 3].map(() => testStack(t, socket, 'settled'));
+  const [plain, withJob] = [testStack(t, socket, 'settled'), testStack(t, socket, 'settled')];
   const deploy = ({ target }, services) =>
     mcp.ok('stack_deploy', { ...target, type: 'swarm', content: stringify({ services }) });
   const asJob = { Mode: { ReplicatedJob: {} }, UpdateConfig: undefined, RollbackConfig: undefined };
   const once = { RestartPolicy: { Condition: 'none' } };
   await runService(t, web);
   await runService(t, job, { Command: ['true'], Env: ['TZ=UTC'] }, { ...asJob, TaskTemplate: once });
-  await allOf([
-    deploy(plain, { web: IDLE }),
-    ...[withJob, twin].map((stack) =>
-      deploy(stack, { web: IDLE, migrate: { ...ONCE, deploy: { restart_policy: { condition: 'none' } } } }),
-    ),
-  ]);
-  await eventually(async () => {
-    const [task] = await dockerApi(socket)('GET', `/tasks?filters=${JSON.stringify({ service: [job] })}`);
-    assert.equal(task.Status.State, 'complete');
-  });
+  const migrate = { ...ONCE, command: 'sleep 4', deploy: { restart_policy: { condition: 'none' } } };
+  await allOf([deploy(plain, { web: IDLE }), deploy(withJob, { web: IDLE, migrate })]);
+  for (const service of [job, `${withJob.name}_migrate`])
+    await eventually(async () => {
+      const [task] = await dockerApi(socket)('GET', `/tasks?filters=${JSON.stringify({ service: [service] })}`);
+      assert.equal(task.Status.State, 'complete');
+    });
   const tasks = async () =>
     (await Promise.all([web, `${plain.name}_web`, `${withJob.name}_web`].map(runningTasks))).flat().map(({ ID }) => ID);
   const time = timing(mcp, { environment: socket.Name }, tasks);
@@ -61,12 +58,9 @@ async function swarm(t, mcp) {
   await time('a finished job', 'service_update', { service: job, set_env: ['TZ=UTC'] }, /completed/);
   await time('an untouched service', 'stack_update', plain.target, /web: .*kept/);
   // From 2.43, Portainer watches a stack for 30 s unless all its services run, and may undo the file until then.
-  const StackFileContent = await twin.file();
-  const [portainer] = await allOf([
-    timed(() => twin.put({ StackFileContent })),
-    time('a finished job and an untouched service', 'stack_update', withJob.target, /migrate: .*completed/),
-  ]);
-  report("the same through Portainer's own API", portainer, 'ms');
+  await time('a finished job and an untouched service', 'stack_update', withJob.target, /migrate: .*completed/);
+  const [begun, ended] = (await withJob.record()).DeploymentStatus?.slice(-2) ?? [];
+  if (ended) report("of that, Portainer's own deploy", ended.Time - begun.Time, 's');
 }
 
 async function kubernetes(t, mcp) {
