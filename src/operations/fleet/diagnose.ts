@@ -198,8 +198,8 @@ function narrow({ things, findings }: Examination, name: string): Narrowed {
     for (const finding of [...needed, ...(isEffect ? involves : [])].flatMap(about)) kept.add(finding);
   }
   const isFault = ({ severity }: Finding): boolean => severity !== 'warning';
-  const hasFault = [...kept].some(isFault);
-  // Beside a fault, the history of what is well matters only if its log complains.
+  const hasFault = named.some(({ subject }) => about(subject).some(isFault));
+  // Beside a named thing that fails, the history of what is well matters only if its log complains.
   const well = named.filter(
     ({ subject, recent, hasLoggedErrors }) => recent && !about(subject).some(isFault) && (!hasFault || hasLoggedErrors),
   );
