@@ -1,6 +1,6 @@
 import { groupBy } from '../base/collections.ts';
 import { refuse } from '../base/errors.ts';
-import { isImageId } from '../base/image-reference.ts';
+import { isImageId, parseImage } from '../base/image-reference.ts';
 import { some } from '../output/format.ts';
 import { effectiveSlots } from './inherit.ts';
 import { expand, interpolate, type Lookup, parseTemplate, referencedNames, type Values } from './interpolation.ts';
@@ -71,11 +71,16 @@ function refuseImageless(source: StackSource, service: string): never {
   return refuse(`${service} has no image: line of its own.`, 'Add one with edits.');
 }
 
+export function bareTag(image: string): string | undefined {
+  const match = isImageId(image) ? null : /^(?::(\w[\w.-]*)|(v?\d[\w.-]*|latest|stable))$/.exec(image);
+  return match?.[1] ?? match?.[2];
+}
+
 /** A bare tag, such as 2, v2.1.0, latest or :edge, is one of the service's own repository. */
 export function withRepository(image: string, current: string): string {
-  const tag = /^(?::(\w[\w.-]*)|(v?\d[\w.-]*|latest|stable))$/.exec(image);
-  const isTag = tag && current && !isImageId(image) && !isImageId(current);
-  return isTag ? `${current.replace(/(:[\w.-]+)?(@.*)?$/, '')}:${tag[1] ?? tag[2]}` : image;
+  const tag = bareTag(image);
+  const isTag = tag && current && !isImageId(current) && parseImage(current)?.name !== image;
+  return isTag ? `${current.replace(/(:[\w.-]+)?(@.*)?$/, '')}:${tag}` : image;
 }
 
 /** The value of the last variable in `text` that would make it read `image`. */

@@ -20,6 +20,10 @@ export function kindOf(environment: Environment): string {
   return hasAgent(environment) ? `${engine} agent` : engine;
 }
 
+/** Unless it has never connected, or its last snapshot shows an engine that manages no Swarm. */
+export const mayBeSwarm = (environment: Environment): boolean =>
+  environment.Snapshots?.[0]?.Swarm !== false && environmentVerdict(environment).state !== 'never_connected';
+
 /** An edge device's Status is 1 before it ever checks in, so only its heartbeat counts. */
 export function environmentVerdict(environment: Environment): Verdict {
   if (isEdge(environment)) {

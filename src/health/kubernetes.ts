@@ -177,9 +177,11 @@ function containerFault(pod: Pod, container: ContainerStatus): Omit<KubeVerdict,
 
 /** The runtime wraps a failed pull in layers that each repeat the image; the cause follows the last. */
 function shortPullError(message: string | undefined): string | undefined {
-  const image = /(?:pulling|unpack) image "([^"]+)"/.exec(message ?? '')?.[1];
-  if (!message || !image) return message;
-  return `cannot pull ${image}${message.slice(message.lastIndexOf(image) + image.length).replace(/^"/, '')}`;
+  const names = [...(message ?? '').matchAll(/(?:pulling|unpack) image "([^"]+)"/g)].map(([, name]) => name);
+  // The last is the full name. A short one also occurs within the registry's URL.
+  const [image, full] = [names[0], names.at(-1)];
+  if (!message || !full) return message;
+  return `cannot pull ${image}${message.slice(message.lastIndexOf(full) + full.length).replace(/^"/, '')}`;
 }
 
 function describeExit({ spec }: Pod, container: string, { exitCode, reason, message }: Termination): string {
@@ -270,7 +272,10 @@ export function objectVerdict(object: KubeObject): WorkloadVerdict {
   if (isWorkload(object)) return workloadVerdict(object);
   if (object.metadata.deletionTimestamp) return terminating(object);
   if (object.apiVersion === 'v1' && object.kind === 'Node') return nodeVerdict(object);
-  if (object.kind === 'Event') return { level: (object as KubeEvent).type === 'Warning' ? 'warning' : 'ok', state: '' };
+  if (object.kind === 'Event') {
+    const { type = '' } = object as KubeEvent;
+    return { level: type === 'Warning' ? 'warning' : 'ok', state: type };
+  }
   const condition = ['Ready', 'Available', 'ScalingActive'].map((type) => conditionOf(object, type)).find(Boolean);
   if (condition && condition.status !== 'True') {
     const level = condition.status === 'False' ? 'fault' : 'warning';

@@ -10,12 +10,11 @@ import { deleteObject } from '../operations/kubernetes/delete.ts';
 import { where } from '../operations/kubernetes/inputs.ts';
 import { locateTarget } from '../operations/kubernetes/locate.ts';
 import { describeObject } from '../operations/kubernetes/read/inspect.ts';
-import { listFullObjects, listObjects } from '../operations/kubernetes/read/list.ts';
+import { findResources, listFullObjects, listKinds, listObjects } from '../operations/kubernetes/read/list.ts';
 import { holdsData } from '../operations/kubernetes/users.ts';
 import { data } from '../output/result.ts';
 import { type Cluster, kubernetes } from '../portainer/kubernetes/cluster.ts';
 import { concealObject } from '../portainer/kubernetes/conceal.ts';
-import { findResource } from '../portainer/kubernetes/discovery.ts';
 import { count, detail, documentText, flag, names, optional, required, variables } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 import { resolveEnvironment } from '../toolkit/environments.ts';
@@ -56,8 +55,11 @@ export function register(server: ToolServer, ctx: Context): void {
     async (args) => {
       const cluster = await clusterOf(args.environment);
       const listing = { ...args, labels: args.label_selector, fields: args.field_selector };
-      const list = args.detail === 'full' ? listFullObjects : listObjects;
-      return list(cluster, await findResource(cluster, args.kind), listing);
+      const resources = await findResources(cluster, args.kind);
+      if (resources.length === 1)
+        return (args.detail === 'full' ? listFullObjects : listObjects)(cluster, resources[0], listing);
+      if (args.detail === 'full') ctx.refuse('detail: full takes one kind.', 'Name one, or leave out detail.');
+      return listKinds(cluster, resources, listing);
     },
   );
 

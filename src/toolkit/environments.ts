@@ -5,10 +5,10 @@ import type { Naming } from '../base/names.ts';
 import { exactMatches } from '../base/names.ts';
 import type { Context } from '../context.ts';
 import type { Platform } from '../health/environment.ts';
-import { environmentVerdict, isEdge, platformOf } from '../health/environment.ts';
+import { environmentVerdict, isEdge, mayBeSwarm, platformOf } from '../health/environment.ts';
 import type { Environment } from '../model/portainer.ts';
 import { age, some } from '../output/format.ts';
-import { knownEnvironments, recent } from '../portainer/environments.ts';
+import { fetchEnvironments, knownEnvironments, recent } from '../portainer/environments.ts';
 import { pick } from './pick.ts';
 
 /** For handing on an environment that is already known. Its bare id could also be another's name. */
@@ -76,6 +76,19 @@ export async function resolveEnvironment(
       'See its last snapshot with environment_list.',
     );
   return environment;
+}
+
+/** Those that may be a Swarm. It takes their snapshots to tell, which the list of names lacks. */
+export async function possibleSwarms(ctx: Context, among: readonly Environment[]): Promise<Environment[]> {
+  const ruledOut = new Set((await fetchEnvironments(ctx)).flatMap((each) => (mayBeSwarm(each) ? [] : each.Id)));
+  return among.filter(({ Id }) => !ruledOut.has(Id));
+}
+
+/** As `resolveEnvironment`, for what only a Swarm has: plain Docker hosts beside the one Swarm need not be ruled out. */
+export async function resolveSwarm(ctx: Context, wanted: string | undefined): Promise<Environment> {
+  const all = wanted ? [] : await environmentsFor(ctx, undefined, 'docker');
+  const [only, ...others] = all.length > 1 ? await possibleSwarms(ctx, all) : all;
+  return resolveEnvironment(ctx, only && others.length === 0 ? environmentById(only.Id) : wanted, 'docker');
 }
 
 /** Why no request can reach an edge device. Other environments are always worth trying: their Status may be stale. */

@@ -9,7 +9,7 @@ import { environmentVerdict, isEdge, type Platform } from '../health/environment
 import type { Environment } from '../model/portainer.ts';
 import { some } from '../output/format.ts';
 import { HttpError } from '../portainer/failure.ts';
-import { environmentsFor, whyUnreachable } from './environments.ts';
+import { environmentsFor, possibleSwarms, whyUnreachable } from './environments.ts';
 import { pick } from './pick.ts';
 
 export interface Found<T> {
@@ -106,6 +106,7 @@ export async function surveyAmong<T>(
   ctx: Context,
   all: readonly Environment[],
   ask: (environment: Environment) => Promise<T>,
+  onlySwarms = false,
 ): Promise<Survey<T>> {
   const [only] = all;
   if (only && all.length === 1 && !whyUnreachable(only)) {
@@ -120,19 +121,32 @@ export async function surveyAmong<T>(
     ask,
   );
   for (const environment of asleep) missed.push({ environment, reason: 'edge devices are asked only when named' });
-  if (missed.length > 0) ctx.note(`Not searched, so unknown: ${describeMissed(missed)}.`);
-  return { found, missed };
+  const silent = missed.map(({ environment }) => environment);
+  const inDoubt = new Set(
+    onlySwarms && silent.length > 0 && found.length > 0 ? await possibleSwarms(ctx, silent) : silent,
+  );
+  const unknown = missed.filter(({ environment }) => inDoubt.has(environment));
+  if (unknown.length > 0) ctx.note(`Not searched, so unknown: ${describeMissed(unknown)}.`);
+  return { found, missed: unknown };
+}
+
+interface Whereabouts {
+  readonly environment: string | undefined;
+  readonly platform?: Platform;
+  /** Only a Swarm has such things, so the silence of a plain Docker host leaves no doubt. */
+  readonly onlySwarms?: boolean;
 }
 
 /** The one thing of this name, in the environment named or else in any. A write never guesses past a silent environment. */
 export async function locate<T>(
   ctx: Context,
-  where: { readonly environment: string | undefined; readonly platform?: Platform },
+  where: Whereabouts,
   wanted: string,
   naming: Naming<T>,
   list: (environment: Environment) => Promise<readonly T[]>,
 ): Promise<Found<T>> {
-  const { found, missed } = await survey(ctx, where.environment, where.platform, list);
+  const asked = await environmentsFor(ctx, where.environment, where.platform);
+  const { found, missed } = await surveyAmong(ctx, asked, list, where.onlySwarms);
   const all = found.flatMap(({ environment, value }) => value.map((each) => ({ environment, value: each })));
   const located: Naming<Found<T>> = {
     noun: naming.noun,

@@ -42,7 +42,8 @@ export const serviceNaming: Naming<Service> = {
 };
 
 export function locateService(ctx: Context, environment: string | undefined, wanted: string): Promise<Found<Service>> {
-  return locate(ctx, { environment, platform: 'docker' }, wanted, serviceNaming, (each) => listServices(ctx, each));
+  const where = { environment, platform: 'docker', onlySwarms: true } as const;
+  return locate(ctx, where, wanted, serviceNaming, (each) => listServices(ctx, each));
 }
 
 /** Asks the Docker environment named, or all. `where` gives a row's environment column, which one alone does not need. */

@@ -14,6 +14,14 @@ function webPod(container, status = {}, metadata = {}) {
 }
 
 describe('a pod', () => {
+  it("gives the cause of a failed pull, though the image's name is also in the registry's URL", () => {
+    const full = '"docker.io/library/nginx:latest"';
+    const cause = 'Head "https://registry.test/v2/library/nginx/manifests/latest": timeout';
+    const message = `Back-off pulling image "nginx": failed to pull and unpack image ${full}: failed to resolve reference ${full}: ${cause}`;
+    const pod = webPod({ ready: false, state: { waiting: { reason: 'ImagePullBackOff', message } } });
+    assert.equal(podVerdict(pod).reason, `cannot pull nginx: ${cause}`);
+  });
+
   for (const [name, expected, reason] of [
     ['web', 'ok Running', /^$/],
     ['migrate', 'idle Completed', /^$/],

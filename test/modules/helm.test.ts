@@ -87,6 +87,25 @@ describe('helm_list', () => {
     await mcp.fails('helm_deploy', { name: 'c', chart: 'cache' }, /could not be searched.*Pass repository/);
   });
 
+  it("upgrades a release of the helm command's from the repository that has its very chart", async (t) => {
+    const offers = {
+      [REPOSITORY]: { version: '1.0.0' },
+      'https://global.example.com': { version: '1.0.0', appVersion: '9' },
+    };
+    const routes = {
+      ...repositories(false),
+      'GET /templates/helm': ({ query }) => ({ entries: { shop: [offers[query.get('repo')]] } }),
+    };
+    const { mcp, portainer } = await serveHelm(t, { routes, release: { chartReference: {} } });
+    const upgrade = { name: 'shop', version: 'latest', dry_run: true };
+    assert.match((await mcp.ok('helm_deploy', upgrade)).notes, /uses https:\/\/charts\.example\.com/);
+    assert.equal(portainer.writes()[0].body.repo, REPOSITORY);
+    offers['https://global.example.com'] = offers[REPOSITORY];
+    await mcp.fails('helm_deploy', upgrade, /found in .*, .*Pass repository/);
+    for (const url of Object.keys(offers)) offers[url] = { version: '2.0.0' };
+    await mcp.fails('helm_deploy', upgrade, /found in no known one.*Pass repository/);
+  });
+
   it('fetches only known repositories when read-only', async (t) => {
     const { mcp } = await serveHelm(t, { routes: repositories(false), settings: { PORTAINER_READ_ONLY: '1' } });
     await mcp.ok('helm_list', { repository: `${REPOSITORY}/` });
@@ -111,10 +130,13 @@ describe('helm_deploy', () => {
   });
 
   it('refuses what would overwrite, guess or store a mask', async (t) => {
-    const { mcp, portainer } = await serveHelm(t, { release: { chartReference: undefined } });
+    const { mcp, portainer } = await serveHelm(t, {
+      release: { chartReference: undefined },
+      routes: { 'GET /users/1/helm/repositories': {} },
+    });
     for (const [args, pattern] of [
       [{ chart: 'shop', repository: REPOSITORY, namespace: 'prod' }, /already exists/],
-      [{ version: '2.0.0' }, /repository is not recorded/],
+      [{ version: '2.0.0' }, /does not record its chart's repository/],
       [{ repository: REPOSITORY, values: { token: '[REDACTED]' } }, /matches no stored value/],
       [{ repository: 'oci://registry.example.com' }, /OCI/],
       [{ action: 'rollback' }, /no earlier revision/],

@@ -38,6 +38,22 @@ describe('k8s_list', () => {
     await mcp.fails('k8s_list', { kind: 'cm', detail: 'full' }, /More than 5000 configmaps/);
   });
 
+  it('filters events by their type, and names the states that there are when none matches', async (t) => {
+    const event = (type) => object('Event', type.toLowerCase(), { type, lastTimestamp: '2026-05-01T12:00:00Z' });
+    const { mcp } = await serveCluster(t, [event('Warning'), event('Normal'), deployment('api', 'web:1')]);
+    assert.deepEqual((await mcp.ok('k8s_list', { kind: 'events', state: 'warning', select: '[].name' })).json, [
+      'warning',
+    ]);
+    assert.match((await mcp.ok('k8s_list', { kind: 'deploy', state: 'Running' })).notes, /there are 1 Ready/);
+  });
+
+  it('lists several kinds, or all that runs, in one table', async (t) => {
+    const { mcp } = await serveCluster(t, [deployment('api', 'web:1'), object('ConfigMap', 'settings'), CRASH]);
+    const names = async (kind) => (await mcp.ok('k8s_list', { kind, select: '[].name' })).json;
+    assert.deepEqual(await names('all'), [`pod/${CRASH.metadata.name}`, 'deployment/api']);
+    assert.deepEqual((await names('cm, deploy,deployments')).sort(), ['configmap/settings', 'deployment/api']);
+  });
+
   it('tells an empty namespace from a mistyped one', async (t) => {
     const { mcp } = await serveCluster(t, [object('Namespace', 'shop')]);
     assert.match(
@@ -122,6 +138,23 @@ describe('naming an object', () => {
 });
 
 describe('k8s_control', () => {
+  it('refuses a count that the autoscaler would undo, and lets it scale to none', async (t) => {
+    const spec = { scaleTargetRef: { kind: 'Deployment', name: 'api' }, minReplicas: 2, maxReplicas: 4 };
+    const autoscaler = object(
+      'HorizontalPodAutoscaler',
+      'auto',
+      { metadata: { namespace: 'shop' }, spec },
+      'autoscaling/v2',
+    );
+    const { mcp, portainer } = await serveCluster(t, [deployment('api', 'web:1'), autoscaler]);
+    const scale = (replicas, dry_run) => ({ action: 'scale', workload: 'api', replicas, dry_run });
+    await mcp.fails('k8s_control', scale(5), /would undo a count of 5.*spec: \{minReplicas: 5, maxReplicas: 5\}/);
+    await mcp.fails('k8s_control', scale(1), /would undo a count of 1.*spec: \{minReplicas: 1\}/);
+    assert.deepEqual(portainer.writes(), []);
+    assert.match((await mcp.ok('k8s_control', scale(3, true))).notes, /will overwrite.*minReplicas: 3\}/);
+    assert.doesNotMatch((await mcp.ok('k8s_control', scale(0, true))).notes, /autoscaler/);
+  });
+
   it('refuses unclear requests before it sends anything', async (t) => {
     const env = [{ name: 'DSN', valueFrom: { secretKeyRef: { name: 'db', key: 'dsn' } } }];
     const containers = [

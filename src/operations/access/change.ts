@@ -6,7 +6,7 @@ import { refuse } from '../../base/errors.ts';
 import type { Naming } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import type { AccessPolicies } from '../../model/portainer.ts';
-import { ADMINISTRATOR } from '../../model/portainer.ts';
+import { ADMINISTRATOR, EDGE_ADMINISTRATOR } from '../../model/portainer.ts';
 import { some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { currentUser } from '../../portainer/version.ts';
@@ -60,7 +60,7 @@ export async function saveAccess(ctx: Context, change: AccessChange): Promise<Re
   }
   const notes =
     currentCall().mayWrite && namedUsers(change).length + namedTeams(change).length > 0
-      ? await effectiveAccess(ctx, plan)
+      ? await effectiveAccess(ctx, plan, targets)
       : [];
   return text(reports.join('\n'), { notes });
 }
@@ -186,7 +186,11 @@ function describe({ people, roles }: Plan, target: Guarded, entries: Entries): o
 }
 
 /** What each user or team that was named reaches now, by any way: a revoked entry may not have been the only one. */
-async function effectiveAccess(ctx: Context, { change, people, roles }: Plan): Promise<string[]> {
+async function effectiveAccess(
+  ctx: Context,
+  { change, people, roles }: Plan,
+  targets: readonly Guarded[],
+): Promise<string[]> {
   // A key that sees no users sees only a part of what anyone else reaches.
   if (people.users.length === 0) return [];
   const estate = await readEstate(ctx);
@@ -196,9 +200,18 @@ async function effectiveAccess(ctx: Context, { change, people, roles }: Plan): P
   const isNamed = (wanted: Set<string>, name: string, id: number): boolean =>
     wanted.has(name.toLowerCase()) || wanted.has(String(id));
   const memberships = groupBy(people.memberships, ({ UserID }) => UserID);
-  const summary = (name: string, holder: Grantee): string => {
+  const [addedUsers, addedTeams] = [folded(change.add_users ?? []), folded(change.add_teams ?? [])];
+  const summary = (name: string, holder: Grantee, isAdded: boolean): string => {
     if (holder.user?.Role === ADMINISTRATOR) return `${name} is an administrator, and reaches everything regardless.`;
-    const ways = reached(estate, holder).map((environment) => {
+    const open = reached(estate, holder);
+    const closed = new Set(
+      targets.flatMap(({ environment }) =>
+        environment && !open.some(({ Id }) => Id === environment.Id) ? environment.Name : [],
+      ),
+    );
+    if (isAdded && closed.size > 0 && holder.user?.Role !== EDGE_ADMINISTRATOR)
+      return `${name} does not reach ${some([...closed])}, so this has no effect there yet. For that, call access_save with only environments ${JSON.stringify([...closed])} and ${holder.user ? 'add_users' : 'add_teams'}.`;
+    const ways = open.map((environment) => {
       const through = environmentGrants(estate, environment, holder).map((grant) => {
         const way = [grant.side === 'teams' && holder.user && grantee(grant), grant.group && `group ${grant.group}`];
         return `${way.filter(Boolean).join(' in ') || 'direct'}${roles.length > 0 ? ` as ${roleName(roles, grant.roleId)}` : ''}`;
@@ -212,9 +225,15 @@ async function effectiveAccess(ctx: Context, { change, people, roles }: Plan): P
   return [
     ...people.users
       .filter((user) => isNamed(wantedUsers, user.Username, user.Id))
-      .map((user) => summary(user.Username, { user, teamIds: teamIds(memberships.get(user.Id)) })),
+      .map((user) =>
+        summary(
+          user.Username,
+          { user, teamIds: teamIds(memberships.get(user.Id)) },
+          isNamed(addedUsers, user.Username, user.Id),
+        ),
+      ),
     ...people.teams
       .filter((team) => isNamed(wantedTeams, team.Name, team.Id))
-      .map((team) => summary(`The team ${team.Name}`, { teamIds: [team.Id] })),
+      .map((team) => summary(`The team ${team.Name}`, { teamIds: [team.Id] }, isNamed(addedTeams, team.Name, team.Id))),
   ];
 }

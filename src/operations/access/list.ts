@@ -53,6 +53,8 @@ export async function listAccess(ctx: Context, question: Question): Promise<Resu
       .filter((each) => !only || each.environment?.Id === only.Id)
       .flatMap((each) => thingRows(each, holder, cells)),
   ];
+  const open = new Set(holder ? reached(estate, holder).map(({ Name }) => Name) : []);
+  const hasIdleEntry = holder && rows.some(({ environment }) => environment && !open.has(String(environment)));
   const having = (role: number): string[] => people.users.filter(({ Role }) => Role === role).map(users.name);
   const [administrators, edgeAdministrators] = [having(ADMINISTRATOR), having(EDGE_ADMINISTRATOR)];
   return table(
@@ -67,10 +69,10 @@ export async function listAccess(ctx: Context, question: Question): Promise<Resu
         user?.Role === EDGE_ADMINISTRATOR &&
           `${user.Username} is an edge administrator, a role that gives access to environments without an entry.`,
         holder && 'They also reach what is public on their environments.',
-        holder &&
+        hasIdleEntry &&
           user?.Role !== ADMINISTRATOR &&
           user?.Role !== EDGE_ADMINISTRATOR &&
-          `An entry counts only in an environment that they reach: ${some(reached(estate, holder).map(({ Name }) => Name)) || 'none'}.`,
+          `An entry counts only in an environment that they reach: ${some([...open]) || 'none'}.`,
         !holder && `Administrators reach everything: ${some(administrators)}.`,
         !holder &&
           edgeAdministrators.length > 0 &&

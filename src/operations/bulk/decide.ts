@@ -12,6 +12,7 @@ import { Registries } from '../../portainer/docker/registry.ts';
 import { HttpError } from '../../portainer/failure.ts';
 import { canPreview, fetchFile, repositoryOf, shortReference } from '../../portainer/stacks/git.ts';
 import { listStacks, readStored, type Stored, sourceOf } from '../../portainer/stacks/stored.ts';
+import { AGENT } from '../../toolkit/lifeline/docker.ts';
 import { surveyDocker } from '../../toolkit/locate.ts';
 import { takeOverCall } from '../../toolkit/take-over-call.ts';
 import { type Member, type Unit, unitsOf } from './inventory.ts';
@@ -81,7 +82,7 @@ async function planUnit(
     .map((wish): Wish => {
       const { member, obstacle } = wish;
       const first = excluded.has(member) ? 'excluded' : isDown(member) ? STOPPED : undefined;
-      return { ...wish, obstacle: first ?? obstacle ?? whyNotOurs(unit) };
+      return { ...wish, obstacle: first ?? obstacle ?? whyNotOurs(unit, wish) };
     });
   const block = (why: (wish: Wish) => string | undefined): void => {
     wishes = wishes.map((wish) => ({ ...wish, obstacle: wish.obstacle ?? why(wish) }));
@@ -113,12 +114,16 @@ async function planUnit(
   };
 }
 
-function whyNotOurs({ subject: { kind, name }, environment, members }: Unit): string | undefined {
+function whyNotOurs({ subject: { kind, name }, environment, members }: Unit, { move }: Wish): string | undefined {
   const role = members.find((member) => member.role)?.role;
-  if (role) return `${members.length > 1 ? 'it holds' : 'it is'} ${role}`;
+  // An agent that is given a new image by name is meant, and the ordinary update guards our connection.
+  if (role === AGENT && kind === 'container' && move?.image) return undefined;
+  const isService = members.some(({ running }) => running?.service);
+  const instead = role === AGENT ? `: use ${isService ? 'service_update' : 'container_update'}` : '';
+  if (role) return `${members.length > 1 ? 'it holds' : 'it is'} ${role}${instead}`;
   if (kind === 'service') return 'a Swarm service outside any stack: use service_update';
   if (kind !== 'project') return undefined;
-  return members.some(({ running }) => running?.service)
+  return isService
     ? 'started outside Portainer: use service_update'
     : `an edge stack, or started outside Portainer; ${takeOverCall(name, environment)} takes over the latter`;
 }

@@ -74,7 +74,8 @@ export async function pullWishes(
 }
 
 /** What follows the version, such as -alpine. */
-const variantOf = (tag: string): string => tag.replace(/^(v?\d[\d.]*|latest|stable)-?/, '').replace(/[\d.]+/g, '');
+const variantOf = (tag: string): string =>
+  tag.replace(/^(v?\d[\d.]*|latest|stable|lts|sts)-?/, '').replace(/[\d.]+/g, '');
 
 export function imageWishes({ members }: Unit, wanted: ReadonlyMap<Member, NewImage>): Wishes {
   const wishes = members.flatMap((member): Wish[] => {

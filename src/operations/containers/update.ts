@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { currentCall, poll, timeLeft } from '../../base/call.ts';
 import { refuse } from '../../base/errors.ts';
 import { isImageId, parseImage, requireImage, shortImage } from '../../base/image-reference.ts';
+import { bareTag, withRepository } from '../../compose/images.ts';
 import type { Context } from '../../context.ts';
 import type { Container, ContainerSummary } from '../../model/docker.ts';
 import { isPodmanContainer } from '../../model/docker-engines.ts';
@@ -39,9 +40,14 @@ import { NOTHING_ASKED, settingChanges } from './update-plan.ts';
 
 const LAYER_NOTE = 'Files outside its volumes and mounts are not carried over to a new container.';
 
-export async function updateContainer(ctx: Context, request: ContainerUpdate): Promise<Result> {
+export async function updateContainer(ctx: Context, asked: ContainerUpdate): Promise<Result> {
+  const { environment, value } = await locateContainer(ctx, asked.environment, asked.container);
+  // The list has only an id once the container's tag has moved to another image.
+  const imageNow = async (): Promise<string> =>
+    isImageId(value.Image) ? (await inspectContainer(ctx, environment, value)).Config.Image : value.Image;
+  const request =
+    asked.image && bareTag(asked.image) ? { ...asked, image: withRepository(asked.image, await imageNow()) } : asked;
   if (request.image && !isImageId(request.image)) requireImage(request.image);
-  const { environment, value } = await locateContainer(ctx, request.environment, request.container);
   const name = containerName(value);
   let all: ContainerSummary[] = [];
   let summary = value;

@@ -12,7 +12,7 @@ import { remember } from '../../portainer/remembered.ts';
 import { route } from '../../portainer/route.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import { ownSecrets } from '../../secrets/own.ts';
-import { resolveEnvironment } from '../../toolkit/environments.ts';
+import { resolveEnvironment, resolveSwarm } from '../../toolkit/environments.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { mergingWrite } from '../../toolkit/merging-write.ts';
 import { currentTrail, undoneBy } from '../../toolkit/undo/trail.ts';
@@ -63,10 +63,12 @@ export async function saveObject(ctx: Context, request: Save): Promise<Result> {
   if (kind === 'node') return saveNode(ctx, request);
   if (kind === 'image') requireImage(name);
   if (request.content && kind === 'secret') ctx.conceal([request.content.trim()].filter(({ length }) => length >= 8));
-  const environment = await resolveEnvironment(ctx, request.environment, 'docker');
+  const isFile = kind === 'secret' || kind === 'config';
+  const environment = await (isFile
+    ? resolveSwarm(ctx, request.environment)
+    : resolveEnvironment(ctx, request.environment, 'docker'));
   if (kind === 'image') return pullOnNodes(ctx, environment, name, request.node);
   if (request.create) return create(ctx, environment, kind, request);
-  const isFile = kind === 'secret' || kind === 'config';
   if (
     isFile &&
     request.content &&

@@ -76,13 +76,19 @@ export function problemLines(rollout: readonly Progress[], mask: (error: string)
   const named = (devices: readonly Environment[], label: string): string[] =>
     devices.length > 0 ? [`${label}: ${deviceNames(devices, MOST_NAMES)}`] : [];
   const devices = (some: readonly Progress[]): Environment[] => some.map(({ device }) => device);
+  const offline = devicesIn(rollout, 'offline');
+  const hasConnected = ({ LastCheckInDate }: Environment): boolean => Boolean(LastCheckInDate);
   const rest = byError.slice(MOST_ERRORS).flatMap(([, group]) => group);
   return [
     ...byError
       .slice(0, MOST_ERRORS)
       .map(([error, group]) => `failed on ${deviceNames(devices(group), MOST_NAMES)}: ${error}`),
     ...named(devices(rest), `failed with ${plural(byError.length - MOST_ERRORS, 'other error')}`),
-    ...named(devicesIn(rollout, 'offline'), 'offline, will deploy at the next check-in'),
+    ...named(offline.filter(hasConnected), 'offline, will deploy at the next check-in'),
+    ...named(
+      offline.filter((device) => !hasConnected(device)),
+      'never connected, so its edge agent may not be installed',
+    ),
     ...named(devicesIn(rollout, 'pending'), 'pending'),
     ...[...groupBy(rollout, ({ whyUnseen }) => whyUnseen)].flatMap(([why, group]) =>
       why ? named(devices(group), `reported running, but not confirmed (${why})`) : [],

@@ -124,9 +124,7 @@ async function describeStack(ctx: Context, stack: EdgeStack, edge: EdgeDevices, 
     },
     {
       notes: [
-        problems.length > 0 && 'Pass state for a row for each device.',
-        'running is what an agent reported when it deployed. diagnose with a device in environment looks at it now.',
-        "images are the file's. A pilot's show in container_list of its devices.",
+        "These are the file's images, and the agents' reports of deploying it. container_list on a device shows what runs now, such as a pilot.",
       ],
     },
   );

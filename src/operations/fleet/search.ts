@@ -65,6 +65,11 @@ export async function search(ctx: Context, query: Query, environment: string | u
         shown.length > 0 && `Searched ${searched}.`,
         ...(query.versionBelow ? versionNotes(hits, query) : []),
         query.port && freePortNote(swept.found, query.port.number),
+        shown.length === 0 &&
+          (query.by ?? 'name') === 'name' &&
+          !query.port &&
+          !query.versionBelow &&
+          'For who uses a Secret, ConfigMap, network or the like, call k8s_inspect or docker_list.',
         skipsVariables && `Containers' variable names were not searched; by: "env" does.`,
       ],
     },

@@ -4,6 +4,7 @@ import { within } from '../../base/call.ts';
 import { refuse, toolError } from '../../base/errors.ts';
 import { includesText } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
+import type { Release } from '../../model/helm.ts';
 import { age, some } from '../../output/format.ts';
 import { type Result, type Row, table, text } from '../../output/result.ts';
 import { hasStatus } from '../../portainer/failure.ts';
@@ -73,6 +74,14 @@ export async function chartRepositoryOf(ctx: Context, chart: string): Promise<st
     ? `The chart ${chart} is in ${some([only, ...others])}`
     : `No known repository has the chart ${chart}`;
   return refuse(`${found}${missed.length > 0 ? `; ${some(missed)} could not be searched` : ''}.`, 'Pass repository.');
+}
+
+/** The known repositories that offer the very chart that a release runs. A name alone may be another publisher's. */
+export async function repositoriesOffering(ctx: Context, { chart }: Release): Promise<string[]> {
+  const { name, version, appVersion = '' } = chart?.metadata ?? {};
+  const isIt = (each: ChartVersion): boolean => each.version === version && (each.appVersion ?? '') === appVersion;
+  const { charts } = await chartsOf(ctx, undefined);
+  return charts.filter((each) => each.name === name && each.versions.some(isIt)).map(({ repository }) => repository);
 }
 
 /** Where a version of a chart is to be had, as its repository's index puts it. */

@@ -3,6 +3,7 @@
 import { refuse } from '../../base/errors.ts';
 import type { Release, ReleaseName, ReleaseSummary } from '../../model/helm.ts';
 import { NAMESPACES } from '../../model/kubernetes-kinds.ts';
+import { some } from '../../output/format.ts';
 import { orMissing } from '../../portainer/failure.ts';
 import {
   getRelease,
@@ -18,7 +19,7 @@ import { concealValues, hiddenKeys } from '../../portainer/kubernetes/conceal.ts
 import { maskedChanges } from '../../secrets/diff.ts';
 import { restoreData } from '../../secrets/restore.ts';
 import { guardLifeline } from '../../toolkit/lifeline/kubernetes.ts';
-import { chartRepositoryOf } from './charts.ts';
+import { chartRepositoryOf, repositoriesOffering } from './charts.ts';
 import { checkRepositoryUrl } from './repositories.ts';
 import { mergeValues, refuseDottedPaths } from './values.ts';
 
@@ -138,6 +139,20 @@ async function lastRepository(
   return undefined;
 }
 
+/** The helm command records no repository. */
+async function likelyRepository({ ctx }: Cluster, from: Release): Promise<string> {
+  const [only, ...others] = await repositoriesOffering(ctx, from);
+  const chart = `${from.chart?.metadata?.name} ${from.chart?.metadata?.version}`;
+  if (!only || others.length > 0) {
+    refuse(
+      `${from.name} does not record its chart's repository, and ${chart} was found in ${only ? some([only, ...others]) : 'no known one'}.`,
+      'Pass repository.',
+    );
+  }
+  ctx.note(`${from.name} records no repository, so this uses ${only}, which has its chart ${chart}.`);
+  return only;
+}
+
 export async function planUpgrade(cluster: Cluster, named: ReleaseName, request: DeployRequest): Promise<Plan> {
   const { history, from, lastGood } = await currentState(cluster, named, 'upgrade');
   const [newest = from] = history;
@@ -152,12 +167,7 @@ export async function planUpgrade(cluster: Cluster, named: ReleaseName, request:
   const storedChart = from.chartReference?.chartPath || (from.chart?.metadata?.name ?? '');
   const repo = request.repository
     ? checkRepositoryUrl(request.repository)
-    : await lastRepository(cluster, from, history);
-  if (!repo)
-    refuse(
-      `${named.name} was not installed through Portainer, so its chart's repository is not recorded.`,
-      'Pass repository.',
-    );
+    : ((await lastRepository(cluster, from, history)) ?? (await likelyRepository(cluster, from)));
   const chart = request.chart ?? storedChart;
   const version = versionOf(request.version ?? (chart === storedChart ? from.chart?.metadata?.version : undefined));
   const sent = parseValues(request.values);

@@ -41,13 +41,24 @@ export function managerOf(object: KubeObject): Manager | undefined {
   return owner ? { name: kindAndName(owner), when: 'soon', instead: kindAndName(owner) } : deployerOf(object);
 }
 
-export async function autoscalerOf(cluster: Cluster, { kind, metadata }: KubeObject): Promise<string | undefined> {
+export interface ReplicaRange {
+  readonly name: string;
+  readonly min: number;
+  readonly max: number;
+}
+
+export async function autoscalerOf(
+  cluster: Cluster,
+  { kind, metadata }: KubeObject,
+): Promise<ReplicaRange | undefined> {
   const all = await orMissing(cluster.list<Autoscaler>(AUTOSCALERS, { namespace: metadata.namespace }), 403, 404);
   const found = all?.find(
     ({ spec }) => spec.scaleTargetRef.kind === kind && spec.scaleTargetRef.name === metadata.name,
   );
-  return found && `${found.metadata.name} (${found.spec.minReplicas ?? 1} to ${found.spec.maxReplicas} replicas)`;
+  return found && { name: found.metadata.name, min: found.spec.minReplicas ?? 1, max: found.spec.maxReplicas };
 }
+
+export const describeAutoscaler = ({ name, min, max }: ReplicaRange): string => `${name} (${min} to ${max} replicas)`;
 
 export async function noteOverwriters(cluster: Cluster, object: KubeObject, changesReplicas: boolean): Promise<void> {
   const named = kindAndName(refOf(object));
@@ -59,7 +70,8 @@ export async function noteOverwriters(cluster: Cluster, object: KubeObject, chan
     );
   }
   const autoscaler = changesReplicas && (await autoscalerOf(cluster, object));
-  if (autoscaler) cluster.ctx.note(`The autoscaler ${autoscaler} will overwrite the replica count of ${named}.`);
+  if (autoscaler)
+    cluster.ctx.note(`The autoscaler ${describeAutoscaler(autoscaler)} will overwrite the replica count of ${named}.`);
 }
 
 export const isHelms = ({ metadata }: KubeObject): boolean => Boolean(metadata.annotations?.[HELM_RELEASE]);

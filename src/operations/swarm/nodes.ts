@@ -49,7 +49,7 @@ const nodeNaming: Naming<SwarmNode> = {
 };
 
 export async function saveNode(ctx: Context, request: NodeChange): Promise<Result> {
-  const where = { environment: request.environment, platform: 'docker' } as const;
+  const where = { environment: request.environment, platform: 'docker', onlySwarms: true } as const;
   const { environment, value } = await locate(ctx, where, request.name, nodeNaming, (each) => listNodes(ctx, each));
   const what = `node ${nodeName(value)} on ${environment.Name}`;
   const engine = docker(ctx, environment);

@@ -102,7 +102,7 @@ class Rotation {
       failed: this.stillDown.size > 0,
       notes: [
         this.stillDown.size > 0 && `Down before this too: ${some([...this.stillDown])}. See why with diagnose.`,
-        old.users.length === 0 ? 'No service uses it.' : 'The old content is gone; to return to it, send it again.',
+        old.users.length === 0 && 'No service uses it.',
       ],
     });
   }

@@ -34,7 +34,7 @@ export interface SpecChange extends ServiceUpdate {
   readonly edit?: ContainerEdit;
 }
 
-const imageOf = ({ TaskTemplate }: ServiceSpec): string => TaskTemplate.ContainerSpec?.Image ?? '';
+export const imageOf = ({ TaskTemplate }: ServiceSpec): string => TaskTemplate.ContainerSpec?.Image ?? '';
 
 /** The whole spec as it should be, since Swarm drops whatever it is not sent. */
 export function mergeSpec(service: Service, request: SpecChange, image: string | undefined): ServiceSpec {

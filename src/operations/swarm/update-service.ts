@@ -1,4 +1,5 @@
 import { refuse } from '../../base/errors.ts';
+import { withRepository } from '../../compose/images.ts';
 import type { Context } from '../../context.ts';
 import type { ServiceSpec } from '../../model/docker.ts';
 import { SWARM_STACK } from '../../model/docker-labels.ts';
@@ -11,16 +12,17 @@ import { write } from '../../toolkit/write.ts';
 import { changesTasks, planRollOut, readService, rollOut } from './roll-out.ts';
 import { changesFiles, fileEdit } from './service-files.ts';
 import type { ServiceUpdate } from './service-spec.ts';
-import { describeSpec, mergeSpec, pinImage } from './service-spec.ts';
+import { describeSpec, imageOf, mergeSpec, pinImage } from './service-spec.ts';
 
 const ENDINGS = { ok: 'is done', finished: 'is done', failed: 'failed', pending: 'is under way' };
 
-export async function updateService(ctx: Context, request: ServiceUpdate): Promise<Result> {
-  const isEdit = changesTasks(request) || request.replicas !== undefined;
-  if (!isEdit && !request.action)
+export async function updateService(ctx: Context, asked: ServiceUpdate): Promise<Result> {
+  const isEdit = changesTasks(asked) || asked.replicas !== undefined;
+  if (!isEdit && !asked.action)
     refuse('No change was asked for.', 'Pass replicas, image, pull, set_env, memory, add_secrets, action or the like.');
-  if (isEdit && request.action === 'rollback') refuse('A rollback takes no other change.', 'Make two calls.');
-  const { environment, value } = await locateService(ctx, request.environment, request.service);
+  if (isEdit && asked.action === 'rollback') refuse('A rollback takes no other change.', 'Make two calls.');
+  const { environment, value } = await locateService(ctx, asked.environment, asked.service);
+  const request = { ...asked, image: asked.image && withRepository(asked.image, imageOf(value.Spec)) };
   const {
     ID,
     Spec: { Name },

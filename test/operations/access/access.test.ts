@@ -68,7 +68,8 @@ describe('roles', () => {
         },
       },
     );
-    await mcp.ok('access_save', { namespace: 'shop', add_users: ['bob'] });
+    const { notes } = await mcp.ok('access_save', { namespace: 'shop', add_users: ['bob'] });
+    assert.match(notes, /bob does not reach cluster, so this has no effect.*environments \["cluster"\] and add_users/);
     assert.deepEqual(sent()[0][1], { UsersToAdd: [3], UsersToRemove: [], TeamsToAdd: [], TeamsToRemove: [] });
   });
 });

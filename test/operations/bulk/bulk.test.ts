@@ -156,6 +156,10 @@ test('it says why it leaves each thing alone', async () => {
   ])
     assert.match(text, line);
   assert.equal((await server.call('bulk_update')).text, text);
+  publish('portainer/agent:2 portainer/portainer-ce:2');
+  const named = await ok('bulk_update', { images: ['portainer/agent=2', 'portainer-ce=2'], dry_run: true });
+  assert.match(named.text, /^agent\t.*planned.*agent:2/m);
+  assert.match(named.text, /^portainer\t.*it is Portainer$/m);
 });
 
 test('what is out of scope is left out, and stops nothing', async () => {

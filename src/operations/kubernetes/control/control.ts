@@ -16,7 +16,7 @@ import { awaitRollouts, describeRollout, type Rollout } from '../../../toolkit/w
 import { write } from '../../../toolkit/write.ts';
 import { singleWriterClaim } from '../claims.ts';
 import type { Located } from '../locate.ts';
-import { noteOverwriters } from '../managers.ts';
+import { autoscalerOf, describeAutoscaler, noteOverwriters, type ReplicaRange } from '../managers.ts';
 import { restarted, withEnv, withImage, withTemplate } from './edits.ts';
 import { readAgain, sendWorkloadSpec } from './send-spec.ts';
 
@@ -51,6 +51,7 @@ interface Plan {
   readonly lines: string[];
   /** The single-writer claim on which the old pod must stop before the new one starts. */
   readonly exclusive?: string;
+  readonly autoscaler?: ReplicaRange;
 }
 
 export function controlWorkload(located: Located, request: ControlRequest): Promise<Result> {
@@ -105,7 +106,20 @@ async function planScale(cluster: Cluster, workload: Workload, { replicas }: Con
   const { spec } = workload;
   if (replicas === undefined) refuse('scale needs replicas.', 'Pass it.');
   if (replicas === 0) guardLifeline([workload], kubectl(ACTIONS.scale.command, workload));
-  await noteOverwriters(cluster, workload, true);
+  // An autoscaler leaves a workload with no replicas alone.
+  const autoscaler = replicas > 0 ? await autoscalerOf(cluster, workload) : undefined;
+  if (autoscaler && (replicas < autoscaler.min || replicas > autoscaler.max)) {
+    refuse(
+      `The autoscaler ${describeAutoscaler(autoscaler)} would undo a count of ${replicas} within seconds. Nothing was changed.`,
+      howToHold(workload, autoscaler, replicas),
+    );
+  }
+  await noteOverwriters(cluster, workload, false);
+  if (autoscaler) {
+    cluster.ctx.note(
+      `The autoscaler ${describeAutoscaler(autoscaler)} will overwrite the replica count. ${howToHold(workload, autoscaler, replicas)}`,
+    );
+  }
   const claim = replicas > 1 && (await singleWriterClaim(cluster, workload));
   if (claim)
     cluster.ctx.note(
@@ -114,7 +128,12 @@ async function planScale(cluster: Cluster, workload: Workload, { replicas }: Con
   if (replicas < (spec.replicas ?? 1) && spec.persistentVolumeClaimRetentionPolicy?.whenScaled === 'Delete') {
     cluster.ctx.note('Its retention policy deletes the claims of the replicas that go.');
   }
-  return { spec: { ...spec, replicas }, lines: [`replicas: ${spec.replicas ?? 1} → ${replicas}`] };
+  return { spec: { ...spec, replicas }, lines: [`replicas: ${spec.replicas ?? 1} → ${replicas}`], autoscaler };
+}
+
+function howToHold({ metadata: { namespace } }: Workload, { name, max }: ReplicaRange, replicas: number): string {
+  const spec = `minReplicas: ${replicas}${replicas > max ? `, maxReplicas: ${replicas}` : ''}`;
+  return `For at least ${replicas}, call k8s_apply with content: {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: "${name}", namespace: "${namespace}"}, spec: {${spec}}}`;
 }
 
 async function nextTemplate(
@@ -173,12 +192,14 @@ async function carryOut(located: Located<Workload>, plan: Plan, request: Control
     return text(
       [
         ...lines.slice(0, -1),
-        'Someone else has changed it since, and this rollout is theirs:',
+        plan.autoscaler
+          ? `The count has been changed since, to ${object.spec.replicas}:`
+          : 'Someone else has changed it since, and this rollout is theirs:',
         describeRollout(rollout),
       ].join('\n'),
       {
         failed: true,
-        notes: ['See k8s_inspect, and call again if the change is still wanted.'],
+        notes: [!plan.autoscaler && 'See k8s_inspect, and call again if the change is still wanted.'],
       },
     );
   // An image that cannot be pulled never ran, so going back is safe.

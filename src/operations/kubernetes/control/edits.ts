@@ -2,7 +2,8 @@
 
 import { durableValue } from '../../../base/durable.ts';
 import { refuse } from '../../../base/errors.ts';
-import { parseImage } from '../../../base/image-reference.ts';
+import { parseImage, requireImage } from '../../../base/image-reference.ts';
+import { bareTag, withRepository } from '../../../compose/images.ts';
 import { containersOf } from '../../../health/kubernetes.ts';
 import type { Container, PodTemplate, Workload } from '../../../model/kubernetes.ts';
 import { pickContainer } from '../../../toolkit/pod-containers.ts';
@@ -30,10 +31,11 @@ function withContainers(
 }
 
 export function withImage(template: PodTemplate, image: string, container?: string): PodTemplate {
-  const repository =
-    parseImage(image)?.repository ?? refuse(`"${image}" is not an image reference.`, 'Write it as name:tag.');
+  const repository = bareTag(image) ? undefined : requireImage(image).repository;
   const isMeant = (each: Container): boolean => parseImage(each.image)?.repository === repository;
-  return withContainers(template, container, isMeant, (each) => Object.assign(each, { image }));
+  return withContainers(template, container, isMeant, (each) => {
+    each.image = withRepository(image, each.image);
+  });
 }
 
 export function withEnv(

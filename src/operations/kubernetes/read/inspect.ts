@@ -21,7 +21,7 @@ import { describeEvent, eventsOf, lastWarning } from '../../../portainer/kuberne
 import { existingObjects } from '../../../portainer/kubernetes/manifest.ts';
 import { concealPodSecrets, podsOf } from '../../../portainer/kubernetes/pods.ts';
 import { imagesOf, revisionsOf } from '../../../portainer/kubernetes/revisions.ts';
-import { autoscalerOf, deployerOf } from '../managers.ts';
+import { autoscalerOf, deployerOf, describeAutoscaler } from '../managers.ts';
 import { describeUser, holdsData, usersOf } from '../users.ts';
 
 const MOST_EVENTS = 10;
@@ -73,7 +73,7 @@ async function aroundWorkload(cluster: Cluster, workload: Workload): Promise<obj
   const [pods, revisions, autoscaler] = await Promise.all([
     podsOf(cluster, workload),
     orMissing(revisionsOf(cluster, workload), 403),
-    autoscalerOf(cluster, workload),
+    autoscalerOf(cluster, workload).then((found) => found && describeAutoscaler(found)),
     spec && concealPodSecrets(cluster.ctx, cluster.environment, { metadata: workload.metadata, spec }),
   ]);
   const history = revisions

@@ -6,13 +6,24 @@ import { includesText, nearest } from '../../../base/names.ts';
 import { isProblem, objectVerdict, podVerdict, readyOf, workloadOf } from '../../../health/kubernetes.ts';
 import { problemsFirst, type Verdict } from '../../../health/verdict.ts';
 import type { KubeEvent, KubeObject, Pod, Resource } from '../../../model/kubernetes.ts';
-import { CONFIG_MAPS, isKind, NAMESPACES, PODS, REVISIONS, SECRETS } from '../../../model/kubernetes-kinds.ts';
-import { withoutManagedFields } from '../../../model/kubernetes-objects.ts';
+import {
+  AUTOSCALERS,
+  CONFIG_MAPS,
+  isKind,
+  NAMESPACES,
+  PODS,
+  REVISIONS,
+  SECRETS,
+  SERVICES,
+  WORKLOADS,
+} from '../../../model/kubernetes-kinds.ts';
+import { kindAndName, refOf, withoutManagedFields } from '../../../model/kubernetes-objects.ts';
 import { age, plural, tally } from '../../../output/format.ts';
 import { data, type Result, type Row, table } from '../../../output/result.ts';
 import { orMissing } from '../../../portainer/failure.ts';
 import { type Cluster, type Filter, METADATA_ONLY } from '../../../portainer/kubernetes/cluster.ts';
 import { concealObject } from '../../../portainer/kubernetes/conceal.ts';
+import { findResource } from '../../../portainer/kubernetes/discovery.ts';
 import { lastSeen } from '../../../portainer/kubernetes/events.ts';
 
 export interface Listing extends Filter {
@@ -20,6 +31,8 @@ export interface Listing extends Filter {
   readonly name?: string;
   /** "problem", or a state such as "Running". */
   readonly state?: string;
+  /** Told the state of each object that only `state` filters out. */
+  readonly onOtherState?: (state: string) => void;
 }
 
 interface Entry {
@@ -37,6 +50,7 @@ interface ServerTable {
 }
 
 const TABLE = 'application/json;as=Table;v=v1;g=meta.k8s.io,application/json';
+const ALL = [...WORKLOADS, PODS, SERVICES, AUTOSCALERS];
 const LONG_LIST = 20;
 const LONGEST_REASON = 200;
 const MOST_FULL_OBJECTS = 5000;
@@ -53,7 +67,11 @@ function entryOf(object: KubeObject, { level, state }: Verdict, listing: Listing
   const { name, namespace = '' } = object.metadata;
   const wanted = listing.state?.toLowerCase();
   const isInState = wanted === 'problem' ? isProblem({ level }) : !wanted || state.toLowerCase() === wanted;
-  if (!isInState || !includesText(name, listing.name)) return undefined;
+  if (!includesText(name, listing.name)) return undefined;
+  if (!isInState) {
+    listing.onOtherState?.(state || 'without a state');
+    return undefined;
+  }
   // Events read best newest first.
   const order =
     object.kind === 'Event' ? String(9e12 - Date.parse(lastSeen(object as KubeEvent))) : `${namespace} ${name}`;
@@ -61,20 +79,69 @@ function entryOf(object: KubeObject, { level, state }: Verdict, listing: Listing
 }
 
 function answer(
-  resource: Resource,
+  resources: readonly Resource[],
   { namespace }: Listing,
   rows: readonly Row[],
   ...notes: (string | false)[]
 ): Result {
-  const where = resource.namespaced && namespace ? ` in the namespace ${namespace}` : '';
-  return table(rows, { whenEmpty: `No ${resource.plural} match${where}. Try fewer filters.`, notes });
+  const what = resources.length === 1 ? resources[0]?.plural : 'objects';
+  const where = resources.some(({ namespaced }) => namespaced) && namespace ? ` in the namespace ${namespace}` : '';
+  return table(rows, { whenEmpty: `No ${what} match${where}. Try fewer filters.`, notes });
 }
 
 export async function listObjects(cluster: Cluster, resource: Resource, listing: Listing): Promise<Result> {
-  const result = await (isKind(resource, PODS) ? listPods(cluster, listing) : listTable(cluster, resource, listing));
-  const isEmpty = result.kind === 'table' && result.rows.length === 0;
-  if (isEmpty && resource.namespaced && listing.namespace) await refuseUnknownNamespace(cluster, listing.namespace);
+  return explainingEmpty(cluster, [resource], listing, (watched) =>
+    isKind(resource, PODS) ? listPods(cluster, watched) : listTable(cluster, resource, watched),
+  );
+}
+
+/** Several kinds in one table, with the columns that they share. */
+export function listKinds(cluster: Cluster, resources: readonly Resource[], listing: Listing): Promise<Result> {
+  return explainingEmpty(cluster, resources, listing, async (watched) => {
+    const entryWithRow = (object: KubeObject): (Entry & { row: Row }) | undefined => {
+      const verdict = objectVerdict(object);
+      const entry = entryOf(object, verdict, watched);
+      const row = {
+        namespace: listing.namespace ? undefined : object.metadata.namespace,
+        name: kindAndName(refOf(object)),
+        ready: readyOf(verdict.replicas),
+        status: verdict.state,
+        age: age(object.metadata.creationTimestamp),
+        reason: verdict.reason?.slice(0, LONGEST_REASON),
+      };
+      return entry && { ...entry, order: `${object.metadata.namespace} ${row.name}`, row };
+    };
+    const entries = await Promise.all(resources.map((resource) => cluster.collect(resource, watched, entryWithRow)));
+    return answer(
+      resources,
+      listing,
+      sorted(entries.flat()).map(({ row }) => row),
+    );
+  });
+}
+
+/** An empty list must not pass for "there are none" when the namespace or the state was misnamed. */
+async function explainingEmpty(
+  cluster: Cluster,
+  resources: readonly Resource[],
+  listing: Listing,
+  list: (listing: Listing) => Promise<Result>,
+): Promise<Result> {
+  const states: string[] = [];
+  const result = await list({ ...listing, onOtherState: (state) => states.push(state) });
+  if (result.kind !== 'table' || result.rows.length > 0) return result;
+  if (states.length > 0) cluster.ctx.note(`Without state, there are ${tally(states)}.`);
+  else if (listing.namespace && resources.some(({ namespaced }) => namespaced))
+    await refuseUnknownNamespace(cluster, listing.namespace);
   return result;
+}
+
+/** The kinds in a list such as "deploy,svc". As for kubectl, "all" is what runs, and its Services. */
+export async function findResources(cluster: Cluster, kinds: string): Promise<[Resource, ...Resource[]]> {
+  const names = new Set(kinds.split(',').map((each) => each.trim()));
+  const found: Resource[] = [];
+  for (const name of names) found.push(...(name.toLowerCase() === 'all' ? ALL : [await findResource(cluster, name)]));
+  return [...new Set(found)] as [Resource, ...Resource[]];
 }
 
 /** The API server lists a namespace that does not exist as empty. */
@@ -131,7 +198,7 @@ async function listTable(cluster: Cluster, resource: Resource, listing: Listing)
     }
   });
   return answer(
-    resource,
+    [resource],
     listing,
     sorted(entries).map(({ row }) => row),
   );
@@ -191,7 +258,7 @@ async function listPods(cluster: Cluster, listing: Listing): Promise<Result> {
       ? [...groupBy(pods, ({ group }) => group).values()].map(sharedRow)
       : pods.map(({ row }) => row);
   return answer(
-    PODS,
+    [PODS],
     listing,
     rows,
     isLong && `${plural(pods.length, 'pod')}: ${tally(pods.map(({ state }) => state))}.`,
