@@ -76,20 +76,21 @@ export function mcpEndpoint(
 }
 
 async function readMessage(request: IncomingMessage): Promise<Record<string, unknown>> {
-  const refuseAbove = (size: number): void => {
-    if (size > MAX_BODY_MIB * 2 ** 20)
-      throw new Rejection(413, `The request is larger than ${MAX_BODY_MIB} MiB. Send less in one call.`, {
-        connection: 'close',
-      });
+  const isTooLarge = (size: number): boolean => size > MAX_BODY_MIB * 2 ** 20;
+  const refuseSize = (): never => {
+    // The rest is read and dropped: a client that is cut off while it sends sees a broken pipe, and no reason.
+    request.resume();
+    throw new Rejection(413, `The request is larger than ${MAX_BODY_MIB} MiB. Send less in one call.`);
   };
-  refuseAbove(Number(request.headers['content-length']));
+  if (isTooLarge(Number(request.headers['content-length']))) refuseSize();
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
     size += chunk.length;
-    refuseAbove(size);
+    if (isTooLarge(size)) break;
     chunks.push(chunk);
   }
+  if (isTooLarge(size)) refuseSize();
   const message = tryParseJson(Buffer.concat(chunks).toString());
   // A batch would slip many calls past the limit on requests in flight, and MCP has dropped batches.
   if (!isRecord(message))

@@ -88,8 +88,25 @@ test('a request is turned away with the reason', async (t) => {
   assert.match(await post(server, { origin: 'http://localhost:6274' }), /^200 /);
   assert.match(await post(server, { method: 'GET' }), /^405 /);
   assert.match(await post(server, { body: '[]' }), /^400 /);
-  assert.match(await post(server, { 'content-length': 5 * 2 ** 20 }), /^413 .*4 MiB/);
+  assert.match(await post(server, { 'content-length': 5 * 2 ** 20, connection: 'close' }), /^413 .*4 MiB/);
   assert.equal(await post(server, { method: 'GET', path: '/health', authorization: '', host: 'any' }), '200 ok\n');
+});
+
+test('a client that sends too much is heard out and told so, and its connection serves the next call', async (t) => {
+  const { server } = await team(t);
+  const agent = new http.Agent({ keepAlive: true, maxSockets: 1 });
+  t.after(() => agent.destroy());
+  const headers = { authorization: `Bearer ${GATE_TOKEN}`, 'x-portainer-api-key': 'key-of-first' };
+  const body = Buffer.alloc(20 * 2 ** 20, ' ');
+  const framings = [{ 'content-length': body.length }, { 'transfer-encoding': 'chunked' }];
+  for (const [index, framing] of [...framings, ...framings].entries()) {
+    const to = { host: '127.0.0.1', port: server.port, path: '/mcp', method: 'POST', agent };
+    const request = http.request({ ...to, headers: { ...headers, ...framing } }).end(body);
+    const [[response]] = await Promise.all([once(request, 'response'), once(request, 'finish')]);
+    assert.match(await text(response), /larger than 4 MiB/);
+    assert.equal(request.reusedSocket, index > 0);
+  }
+  assert.match(await post(server), /^200 /);
 });
 
 test('the key may come as X-API-Key, and our own header goes first', async (t) => {
