@@ -1,4 +1,5 @@
 // Small facts about any object.
+import { groupBy } from '../base/collections.ts';
 import { isRecord } from '../base/json.ts';
 import type { KubeObject, Labels, Ref, Selector } from './kubernetes.ts';
 
@@ -44,6 +45,21 @@ export function selects({ matchLabels = {}, matchExpressions = [] }: Selector, l
       return holds === (operator === 'In' || operator === 'Exists');
     })
   );
+}
+
+/** Returns what picks among `items` by a selector. It tries only those that carry the selector's rarest label. */
+export function selectorAmong<T>(
+  items: readonly T[],
+  labelsOf: (item: T) => Labels | undefined,
+): (selector: Selector) => T[] {
+  const carried = items.flatMap((item) => Object.entries(labelsOf(item) ?? {}).map((label) => ({ item, label })));
+  const byLabel = groupBy(carried, ({ label }) => label.join('='));
+  return (selector) => {
+    const [rarest] = Object.entries(selector.matchLabels ?? {})
+      .map((label) => byLabel.get(label.join('=')) ?? [])
+      .sort((a, b) => a.length - b.length);
+    return (rarest?.map(({ item }) => item) ?? items).filter((item) => selects(selector, labelsOf(item)));
+  };
 }
 
 /** One term of a `fieldSelector`, in which the value stays text. */

@@ -1,7 +1,9 @@
 // Autoscalers, disruption budgets and admission webhooks that cannot do their job.
-import type { Autoscaler, DisruptionBudget, KubeObject } from '../../model/kubernetes.ts';
+import { groupBy } from '../../base/collections.ts';
+import { remembering } from '../../compose/remembering.ts';
+import type { Autoscaler, DisruptionBudget, KubeObject, Selector } from '../../model/kubernetes.ts';
 import { BUDGETS, SERVICES } from '../../model/kubernetes-kinds.ts';
-import { kindAndName, selectorText, selects } from '../../model/kubernetes-objects.ts';
+import { kindAndName, selectorAmong, selectorText } from '../../model/kubernetes-objects.ts';
 import type { WebhookConfiguration } from '../../model/kubernetes-policies.ts';
 import { plural } from '../../output/format.ts';
 import { conditionOf } from '../kubernetes.ts';
@@ -12,6 +14,7 @@ import {
   inspectCall,
   nearestLabels,
   subjectOf,
+  type WorkloadFacts,
   workloadsIn,
 } from './kubernetes-facts.ts';
 import { ownStatus } from './kubernetes-status.ts';
@@ -71,20 +74,47 @@ export const idleAutoscaler: Check<Autoscaler, ClusterFacts> = (autoscaler, clus
   };
 };
 
+interface Coverage {
+  coveredBy(selector: Selector): WorkloadFacts[];
+  readonly budgets: ReadonlyMap<WorkloadFacts, readonly { readonly budget: DisruptionBudget }[]>;
+}
+
+const coverages = new WeakMap<ClusterFacts, (namespace: string | undefined) => Coverage>();
+
+/** Which budget covers which workload, worked out once for all budgets of a namespace. */
+function coverageIn(cluster: ClusterFacts, namespace: string | undefined): Coverage {
+  const of =
+    coverages.get(cluster) ??
+    remembering((place: string | undefined): Coverage => {
+      const coveredBy = selectorAmong(workloadsIn(cluster, place), ({ podLabels }) => podLabels);
+      const pairs = cluster.inventory
+        .within<DisruptionBudget>(BUDGETS, place)
+        .flatMap((budget) =>
+          (budget.spec.selector ? coveredBy(budget.spec.selector) : []).map((workload) => ({ budget, workload })),
+        );
+      return { coveredBy, budgets: groupBy(pairs, ({ workload }) => workload) };
+    });
+  coverages.set(cluster, of);
+  return of(namespace);
+}
+
 export const unmetBudget: Check<DisruptionBudget, ClusterFacts> = (budget, cluster) => {
   const { metadata, spec, status: { expectedPods = 0, desiredHealthy = 0 } = {} } = budget;
   const { selector, minAvailable, maxUnavailable } = spec;
   // An operator keeps such a budget on purpose, and moves the pod itself.
   if (!selector || metadata.ownerReferences?.length) return undefined;
-  const neighbours = workloadsIn(cluster, metadata.namespace);
-  const covered = neighbours.filter(({ podLabels }) => selects(selector, podLabels));
+  const { coveredBy, budgets } = coverageIn(cluster, metadata.namespace);
+  const covered = coveredBy(selector);
   const found = { ...about(budget), involves: covered.map(({ subject }) => subject), severity: 'warning' } as const;
   if (expectedPods === 0) {
     if (covered.length > 0 || !cluster.hasAllWorkloads || !budget.status) return undefined;
     return {
       ...found,
       problem: 'budget protects nothing',
-      evidence: [`selector ${selectorText(selector)}`, nearestLabels(selector, neighbours)],
+      evidence: [
+        `selector ${selectorText(selector)}`,
+        nearestLabels(selector, workloadsIn(cluster, metadata.namespace)),
+      ],
       cause: 'its selector matches no pod',
     };
   }
@@ -97,13 +127,9 @@ export const unmetBudget: Check<DisruptionBudget, ClusterFacts> = (budget, clust
       evidence,
       cause: `${rule} with ${plural(expectedPods, 'pod')} lets none go, so a node drain waits for ever`,
     };
-  const rival = cluster.inventory
-    .within<DisruptionBudget>(BUDGETS, metadata.namespace)
-    .find(
-      (other) =>
-        other.metadata.name > metadata.name &&
-        covered.some(({ podLabels }) => other.spec.selector && selects(other.spec.selector, podLabels)),
-    );
+  const rival = covered
+    .flatMap((workload) => budgets.get(workload) ?? [])
+    .find((other) => other.budget.metadata.name > metadata.name)?.budget;
   return (
     rival && {
       ...found,

@@ -25,7 +25,13 @@ import {
 import { LEVELS } from '../../health/verdict.ts';
 import type { EndpointSlice, KubeObject, Pod, Resource, Service, Workload } from '../../model/kubernetes.ts';
 import { ENDPOINT_SLICES, PODS, SERVICES, WORKLOADS } from '../../model/kubernetes-kinds.ts';
-import { kindAndName, refOf, STACK_LABEL, selects, withoutManagedFields } from '../../model/kubernetes-objects.ts';
+import {
+  kindAndName,
+  refOf,
+  STACK_LABEL,
+  selectorAmong,
+  withoutManagedFields,
+} from '../../model/kubernetes-objects.ts';
 import { newestFirst } from '../../portainer/kubernetes/pods.ts';
 import type { Visit } from './sweep.ts';
 import type { OpenPort, Thing } from './thing.ts';
@@ -165,7 +171,12 @@ function joinServices(
   slices: readonly EndpointSlice[] | undefined,
   workloads: readonly WorkloadFacts[],
 ): ServiceFacts[] {
-  const byNamespace = groupBy(workloads, ({ subject }) => subject.namespace);
+  const selectIn = new Map(
+    Array.from(
+      groupBy(workloads, ({ subject }) => subject.namespace),
+      ([namespace, neighbours]) => [namespace, selectorAmong(neighbours, ({ podLabels }) => podLabels)],
+    ),
+  );
   const byService = groupBy(slices ?? [], (slice) =>
     keyOf(slice, slice.metadata.labels?.['kubernetes.io/service-name'] ?? ''),
   );
@@ -181,12 +192,12 @@ function joinServices(
       .filter(({ conditions }) => conditions?.ready !== false);
     // Without a selector, someone else keeps its endpoints; an operator may leave its own empty.
     const isLeftEmpty = type !== 'ExternalName' && !usable && !object.metadata.ownerReferences?.length;
-    const neighbours = hasPods ? (byNamespace.get(object.metadata.namespace) ?? []) : [];
+    const select = hasPods ? selectIn.get(object.metadata.namespace) : undefined;
     return {
       subject: { ...subjectOf(object), stack: stackOf(object) },
       object,
       readyEndpoints: slices && (hasPods || isLeftEmpty) ? (ready?.length ?? 0) : undefined,
-      selected: neighbours.filter(({ podLabels }) => selects({ matchLabels }, podLabels)),
+      selected: select?.({ matchLabels }) ?? [],
     };
   });
 }
