@@ -41,6 +41,11 @@ const { metafile } = await build({
   logLevel: 'warning',
   plugins: [withoutUnused],
 });
+// esbuild escapes all but regular expressions and comments, and one wide character doubles a chunk's size in memory.
+for (const path of Object.keys(metafile.outputs).filter((each) => each.endsWith('.js'))) {
+  const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  writeFileSync(path, readFileSync(path, 'utf8').replace(/[\u0080-\uffff]/g, escaped));
+}
 chmodSync('dist/main.js', 0o755);
 writeFileSync('dist/package.json', '{ "type": "module" }\n');
 writeFileSync('dist/THIRD_PARTY_LICENSES.txt', licences(metafile));

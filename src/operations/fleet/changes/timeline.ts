@@ -39,8 +39,13 @@ export async function timeline(ctx: Context, question: Question): Promise<Result
   await journalsOf(ctx).resumeOrphans(currentCall().apiKey);
   const [scope, writes] = await Promise.all([scopeOf(ctx, environment, namespace), ownWrites(ctx, since)]);
   const isClose = scope.environments.length <= SMALL_FLEET;
+  const readChanges = changeReader(ctx, { since, isClose }, writes);
   const [swept, activity, open] = await Promise.all([
-    sweep(ctx, scope, changeReader(ctx, { since, isClose }, writes)),
+    sweep(ctx, scope, async (visit) => {
+      const { changes, subjects } = await readChanges(visit);
+      // Only a name is looked up among all that there is, which in a large fleet is much to keep.
+      return { changes, subjects: name === undefined ? [] : subjects };
+    }),
     activityRows(ctx, scope, since, name),
     openRows(ctx, question),
   ]);
