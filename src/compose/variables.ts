@@ -29,9 +29,15 @@ export function storedForm(value: string, type: StackType): string {
   return `"${escaped.replaceAll('\n', '\\n').replaceAll('\r', '\\r')}"`;
 }
 
+const valuesOf = new WeakMap<object, Values>();
+
 /** The values that the file's `${NAME}`s receive. */
-export function variableValues({ type, variables = [] }: Omit<StackSource, 'file'>): Values {
+export function variableValues(source: Omit<StackSource, 'file'>): Values {
+  const known = valuesOf.get(source);
+  if (known) return known;
+  const { type, variables = [] } = source;
   const values = new Map<string, string>();
+  valuesOf.set(source, values);
   for (const { name, value } of variables) values.set(name, type === 'compose' ? dotenvValue(value, values) : value);
   return values;
 }

@@ -36,6 +36,10 @@ export function ownSecrets(
   return secrets.filter((value) => !inPublic.has(value.toLowerCase()));
 }
 
+/** Whether `ownSecrets` could find more in a value than is `hunted` already, given other public words. */
+export const mayAddSecret = (value: string, hunted: ReadonlySet<string>): boolean =>
+  value.length >= SHORTEST_SECRET && (!hunted.has(value) || urlPasswords(value).length > 0);
+
 function decoded(text: string): string {
   try {
     return decodeURIComponent(text);

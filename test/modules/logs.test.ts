@@ -6,6 +6,7 @@ import { pod, serveCluster } from '../operations/fleet/builders.ts';
 import { DOCKER, frame, homelab, recordedDocker } from '../support/docker-routes.ts';
 import { fixture, serve } from '../support/fake-portainer.ts';
 import { seeded } from '../support/random.ts';
+import { serveWorld } from '../support/world/index.ts';
 
 const withoutTimes = (text) => text.replace(/^\d\d:\d\d:\d\d /gm, '');
 
@@ -152,4 +153,24 @@ test("a search with no target covers a cluster's pods", async (t) => {
   const { text, notes } = await mcp.ok('logs', { search: 'needle' });
   assert.equal(withoutTimes(text), 'prod/b | a needle');
   assert.match(notes, /1 match in 2 lines of 2 logs/);
+});
+
+test("a stack's variable is hidden if any one of its containers gives cause, in whichever order they are read", async (t) => {
+  const { world, mcp } = await serveWorld(t);
+  const service = (name, more = '') => `  ${name}:\n    image: registry.test/app:1\n${more}`;
+  const named = service('mailhandler');
+  const repeating = service('door', '    command: ["open", "${INVITATION}"]\n');
+  const Env = [
+    { name: 'DB_PASSWORD', value: 'mailhandler' },
+    { name: 'INVITATION', value: 'purple-elephant' },
+    { name: 'MOTTO', value: 'quiet-harbour' },
+  ];
+  for (const [Name, services] of Object.entries({ one: named + repeating, two: repeating + named })) {
+    const stack = { Name, Env, StackFileContent: `services:\n${services}` };
+    world.send('POST', '/stacks/create/standalone/string?endpointId=1', stack);
+    for (const container of world.state.hosts.local.containers)
+      container.output = '2026-05-01T10:00:00.000000000Z saw mailhandler, purple-elephant, quiet-harbour';
+    const { text } = await mcp.ok('logs', { environment: 'local', stack: Name });
+    assert.deepEqual(text.match(/saw .*/g), Array(2).fill('saw [REDACTED], [REDACTED], quiet-harbour'));
+  }
 });

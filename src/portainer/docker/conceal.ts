@@ -9,7 +9,8 @@ import type { Container, Decorated, Labels, Task } from '../../model/docker.ts';
 import { serviceOf, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { type Stack, typeOf } from '../../model/stacks.ts';
-import { variableEntries } from '../../secrets/own.ts';
+import type { Pair } from '../../secrets/concealed.ts';
+import { mayAddSecret, variableEntries } from '../../secrets/own.ts';
 import { orMissing } from '../failure.ts';
 import { concealRemembered, rememberedEntries, remembersAny } from '../remembered.ts';
 import { listStacks } from '../stacks/stored.ts';
@@ -44,13 +45,56 @@ async function stacksByPlace(ctx: Context): Promise<Map<string, Stack[]>> {
   return groupBy(stacks, ({ EndpointId, Name }) => placeOf(EndpointId, Name));
 }
 
+interface Owner {
+  /** As this call has read it. */
+  readonly stack: Stack;
+  readonly members: readonly Traits[];
+}
+
+async function ownersOf(
+  ctx: Context,
+  environment: Pick<Environment, 'Id'>,
+  objects: readonly unknown[],
+): Promise<Owner[]> {
+  const all = ctx.config.exposeValues ? [] : objects.map((each) => traitsOf(each)).filter(({ stack }) => stack);
+  if (all.length === 0) return [];
+  const stacks = stacksInCall.get(currentCall()) ?? stacksByPlace(ctx);
+  stacksInCall.set(currentCall(), stacks);
+  const byPlace = await stacks;
+  return [...groupBy(all, ({ stack }) => placeOf(environment.Id, stack))].flatMap(([place, members]) =>
+    (byPlace.get(place) ?? []).map((stack) => ({ stack, members })),
+  );
+}
+
+const variablesOf = (stack: Stack): Pair[] => [...variableValues({ type: typeOf(stack), variables: stack.Env ?? [] })];
+
+function entriesFor({ stack, members }: Owner, variables: readonly Pair[]): string[] {
+  const commands = members.flatMap((each) => each.commands).join('\n');
+  const publicWords = [stack.Name, ...members.flatMap((each) => each.publicWords)];
+  return variableEntries(variables, publicWords, (_, value) => commands.includes(value));
+}
+
+/** What a stack's earlier containers have left for its next one to do, so that each does not go through all again. */
+const progress = new WeakMap<Stack, { unsettled: Pair[]; readonly remembered: Promise<void> }>();
+
 /** Compose writes a stack's variables into commands and labels, where no name marks them. */
 export async function concealStackVariables(
   ctx: Context,
   environment: Pick<Environment, 'Id'>,
   objects: readonly unknown[],
 ): Promise<void> {
-  ctx.conceal(await stackVariableEntries(ctx, environment, objects));
+  for (const owner of await ownersOf(ctx, environment, objects)) {
+    const { stack } = owner;
+    const done = progress.get(stack) ?? {
+      unsettled: variablesOf(stack),
+      remembered: concealRemembered(ctx, [['stack', stack.Id]]),
+    };
+    progress.set(stack, done);
+    const entries = new Set(entriesFor(owner, done.unsettled));
+    ctx.conceal(entries);
+    done.unsettled = done.unsettled.filter(([, value]) => mayAddSecret(value, entries));
+    await done.remembered;
+  }
 }
 
 /** The entries that conceal the variables of the stacks that `objects` belong to. */
@@ -59,21 +103,10 @@ export async function stackVariableEntries(
   environment: Pick<Environment, 'Id'>,
   objects: readonly unknown[],
 ): Promise<string[]> {
-  const members = ctx.config.exposeValues ? [] : objects.map((each) => traitsOf(each)).filter(({ stack }) => stack);
-  if (members.length === 0) return [];
-  const stacks = stacksInCall.get(currentCall()) ?? stacksByPlace(ctx);
-  stacksInCall.set(currentCall(), stacks);
-  const byPlace = await stacks;
-  const owners = [...groupBy(members, ({ stack }) => placeOf(environment.Id, stack))].flatMap(([place, own]) =>
-    (byPlace.get(place) ?? []).map((stack) => ({ stack, own })),
-  );
-  const entries = owners.map(async ({ stack, own }) => {
-    const values = variableValues({ type: typeOf(stack), variables: stack.Env ?? [] });
-    const commands = own.flatMap((each) => each.commands).join('\n');
-    const publicWords = [stack.Name, ...own.flatMap((each) => each.publicWords)];
-    const earlier = await rememberedEntries(ctx, ['stack', stack.Id]);
-    return [...variableEntries([...values], publicWords, (_, value) => commands.includes(value)), ...earlier];
-  });
+  const entries = (await ownersOf(ctx, environment, objects)).map(async (owner) => [
+    ...entriesFor(owner, variablesOf(owner.stack)),
+    ...(await rememberedEntries(ctx, ['stack', owner.stack.Id])),
+  ]);
   return (await Promise.all(entries)).flat();
 }
 

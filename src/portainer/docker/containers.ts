@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import { groupBy } from '../../base/collections.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { Context } from '../../context.ts';
 import { type ContainerVerdict, containerVerdict, needsInspection, summaryVerdict } from '../../health/container.ts';
@@ -109,9 +110,13 @@ export async function hasLostNetwork(
 /** Running, paused or between restarts. */
 export const isUp = ({ State }: ContainerSummary): boolean => ['running', 'paused', 'restarting'].includes(State);
 
-/** The containers that use this one's network. */
+const guestsIn = new WeakMap<readonly ContainerSummary[], Map<string | undefined, ContainerSummary[]>>();
+
+/** The containers that use this one's network. It is asked for many of one list, which is therefore sorted out once. */
 export function networkGuests(owner: Named, all: readonly ContainerSummary[]): ContainerSummary[] {
-  return all.filter((each) => networkOwner(each, all)?.Id === owner.Id);
+  const byOwner = guestsIn.get(all) ?? groupBy(all, (each) => networkOwner(each, all)?.Id);
+  guestsIn.set(all, byOwner);
+  return [...(byOwner.get(owner.Id) ?? [])];
 }
 
 export type ContainerAction = 'start' | 'stop' | 'restart' | 'kill' | 'pause' | 'unpause';
