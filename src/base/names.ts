@@ -12,6 +12,8 @@ export interface Naming<T> {
   aliases?(item: T): readonly (string | undefined)[];
   /** How to tell the item from others of the same name. By default, its name and id. */
   label?(item: T): string;
+  /** What holds several of them, whose name people also give: a container's stack. */
+  readonly group?: { readonly noun: string; readonly advice: string; name(item: T): string | undefined };
 }
 
 // Docker's short ids have this length; a shorter prefix is only a partial match.

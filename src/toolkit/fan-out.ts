@@ -154,6 +154,7 @@ export async function locate<T>(
     name: ({ value }) => naming.name(value),
     id: ({ value }) => naming.id(value),
     aliases: ({ value }) => naming.aliases?.(value) ?? [],
+    group: naming.group && { ...naming.group, name: ({ value }) => naming.group?.name(value) },
     label: ({ environment, value }) => `${naming.label?.(value) ?? naming.name(value)} on ${environment.Name}`,
   };
   if (missed.length > 0 && (currentCall().effect !== 'read' || found.length === 0)) {

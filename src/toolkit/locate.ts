@@ -4,7 +4,7 @@ import { toolError } from '../base/errors.ts';
 import type { Naming } from '../base/names.ts';
 import type { Context } from '../context.ts';
 import type { ContainerSummary, Service } from '../model/docker.ts';
-import { SWARM_SERVICE, serviceOf } from '../model/docker-labels.ts';
+import { SWARM_SERVICE, serviceOf, stackOf } from '../model/docker-labels.ts';
 import type { Environment } from '../model/portainer.ts';
 import type { Row } from '../output/result.ts';
 import { containerName, isUp, listContainers } from '../portainer/docker/containers.ts';
@@ -23,6 +23,11 @@ export const containerNaming: Naming<ContainerSummary> = {
     `/${containerName(container)}`,
   ],
   label: (container) => `${containerName(container)} (${container.State})`,
+  group: {
+    noun: 'stack',
+    advice: 'pass stack to a tool that takes it, such as stack_control',
+    name: ({ Labels }) => stackOf(Labels),
+  },
 };
 
 export function locateContainer(

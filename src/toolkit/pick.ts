@@ -4,7 +4,7 @@ import { currentCall } from '../base/call.ts';
 import { groupBy } from '../base/collections.ts';
 import { NotFound, refuse } from '../base/errors.ts';
 import type { Naming } from '../base/names.ts';
-import { exactMatches, includesText, mayStartId, nearest } from '../base/names.ts';
+import { exactMatches, includesText, isSameName, mayStartId, nearest } from '../base/names.ts';
 import { some } from '../output/format.ts';
 
 /** The one item that `wanted` names. A read tool also takes a part of a name that fits just one; a write never does. */
@@ -17,6 +17,13 @@ export function pick<T>(items: readonly T[], wanted: string, naming: Naming<T>):
   const partial = exact.length === 0 && call.effect === 'read' && !/^\d+$/.test(wanted) ? items.filter(isPart) : [];
   const [only, ...others] = [...exact, ...partial];
   if (only === undefined) {
+    const { group } = naming;
+    const members = items.filter((item) => isSameName(group?.name(item), wanted)).map(naming.name);
+    if (group && members.length > 0)
+      throw new NotFound(
+        `No ${noun} is named "${wanted}". That is a ${group.noun}, with ${some(members, 30)}.`,
+        `Name the ${noun}, or ${group.advice}.`,
+      );
     const near = nearest(wanted, items.map(naming.name));
     throw new NotFound(
       `No ${noun} is named "${wanted.slice(0, 100)}".${near.length > 0 ? ` Nearest: ${near.join(', ')}.` : ''}`,

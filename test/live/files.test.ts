@@ -103,6 +103,9 @@ describe('files on Docker', { ...live, concurrency: 3 }, () => {
       assert.equal((await mcp.ok('file_read', box.at('/t/x'))).text, 'changed\n');
       const reply = await mcp.ok('exec', exec('curl -s localhost:8989/x; cat /v/y', { toolbox: true }));
       assert.match(reply.all, /changed\nkept\n.*localhost is \S+ \(\d+\.\d+\.\d+\.\d+ on /s);
+      assert.match((await mcp.ok('exec', exec('curl -s localhost:8989/x'))).all, /in a toolbox.*changed.*has no curl/s);
+      for (const command of ['curl -so /x localhost:8989/x', 'true; curl localhost:8989/x'])
+        assert.doesNotMatch((await mcp.call('exec', exec(command))).all, /in a toolbox/);
 
       await box.send('stop');
       await mcp.fails('exec', exec('true'), /nothing can run in it.*toolbox: true/);

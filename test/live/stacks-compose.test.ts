@@ -225,7 +225,7 @@ describe('Compose stacks', { ...live, concurrency: 2 }, () => {
     assert.deepEqual(Object.keys(await stack.containers()).sort(), ['db', 'guest', 'web']);
   });
 
-  test('guests of a recreated container rejoin it: its own at once, those of another stack with one call', async (t) => {
+  test('guests of a recreated container rejoin it: its own, and those of another stack with their configs', async (t) => {
     const [other, owner] = [testStack(t, socket, 'guest'), uniqueName('vpn')];
     const joins = `network_mode: container:${owner}`;
     const vpn = service('vpn', { more: `container_name: ${owner}\nenvironment: ["TZ=\${TZ}"]` });
@@ -235,10 +235,16 @@ describe('Compose stacks', { ...live, concurrency: 2 }, () => {
       'vpn',
       composeFile(vpn, service('app', { more: `${joins}\ndepends_on: [vpn]` })),
     );
-    await mcp.ok('stack_deploy', { ...other.target, content: composeFile(service('app', { more: joins })) });
-    const { notes } = await mcp.ok('stack_update', { ...stack.target, set_env: ['TZ=CET'] });
-    assert.match(notes, new RegExp(`${other.name}-app-1 \\(stack_update stack=${other.name}\\)`));
-    await mcp.ok('stack_update', other.target);
+    const guest = composeFile(service('app', { more: `${joins}\nconfigs: [motd]` }));
+    await mcp.ok('stack_deploy', { ...other.target, content: `${guest}\nconfigs: { motd: { content: hello } }\n` });
+    await mcp.ok('stack_update', { ...stack.target, set_env: ['TZ=CET'] });
+    const read = await mcp.ok('exec', {
+      container: `${other.name}-app-1`,
+      environment: socket.Name,
+      command: 'cat /motd',
+    });
+    assert.match(read.text, /hello/);
+    assert.match((await mcp.ok('stack_update', other.target)).text, /app: \S+ kept/);
     const { vpn: now, app: own } = await stack.containers();
     for (const guest of [own, (await other.containers()).app])
       assert.deepEqual([guest.HostConfig.NetworkMode, guest.State.Running], [`container:${now.Id}`, true]);

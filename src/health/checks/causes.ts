@@ -125,8 +125,21 @@ function peerToBlame({ peers = [] }: Finding, said: readonly string[]): Peer | u
   );
 }
 
+const MISTAKE =
+  /unknown (directive|field|key|option)|unrecognized|syntax|pars(e|ing)|invalid|unexpected|unmarshal|duplicate/i;
+const SETTINGS_FILE =
+  /(?<![\w:/.-])(?:\/[\w.-]{1,100}){0,12}\/(?:[\w.-]{1,100}\.(?:conf|cfg|cnf|ya?ml|toml|ini|json|xml)|Caddyfile)\b/;
+
+/** The file of settings that a line finds fault with. */
+const faultyFile = (line: string): string | undefined =>
+  MISTAKE.test(line) ? SETTINGS_FILE.exec(line)?.[0] : undefined;
+
 /** The likely cause, given the log lines that tell most, and the peer that is to blame, if any. */
-export function explain(finding: Finding, log: readonly string[], wholeLog = log): { cause: string; blamed?: Peer } {
+export function explain(
+  finding: Finding,
+  log: readonly string[],
+  wholeLog = log,
+): { cause: string; blamed?: Peer; file?: string } {
   if (finding.cause) return { cause: finding.cause };
   const said = [finding.output ?? [], log.toReversed()].flat();
   // Whoever turned a login down was reached, whatever the program makes of it afterwards.
@@ -135,6 +148,10 @@ export function explain(finding: Finding, log: readonly string[], wholeLog = log
   if (blamed) return { cause: `it depends on ${labelOf(blamed.subject)}: ${blamed.state}`, blamed };
   const settled = rejection ? undefined : finding.causeInLog?.(wholeLog);
   if (settled) return { cause: settled };
+  const file = said.every((text) => !programCause(text))
+    ? said.flatMap((text) => faultyFile(text) ?? [])[0]
+    : undefined;
+  if (file) return { cause: `a mistake in ${file}`, file };
   const causes = (rejection ? [rejection] : said).flatMap((text) => programCause(text) ?? []);
   return { cause: causes.find((each) => each !== UNREACHED) ?? causes[0] ?? finding.guess ?? 'unknown' };
 }

@@ -5,7 +5,7 @@ import { CRASH_LOOP_RESTARTS } from '../container.ts';
 import { engineCause, exitGuess } from './causes.ts';
 import type { ContainerFacts, DockerHost } from './docker-facts.ts';
 import { isReplaced, peersOf } from './docker-peers.ts';
-import { ago, type Check, type Finding, runChecks } from './finding.ts';
+import { ago, type Check, type Finding, remembered, runChecks } from './finding.ts';
 import { storedMask } from './variables.ts';
 
 type ContainerCheck = Check<ContainerFacts, DockerHost>;
@@ -141,9 +141,37 @@ const lostNetwork: ContainerCheck = (container) => {
     evidence: ['it uses the network of a container that no longer exists'],
     cause: 'that container was recreated or removed, so this one must be recreated',
     log: undefined,
+    first: subject.stack ? undefined : 'With the name of the container that took its place:',
     next: subject.stack
       ? ['stack_update', { stack: subject.stack }]
-      : ['container_inspect', { container: subject.name }],
+      : ['container_update', { container: subject.name, add_networks: ['container:NAME'] }],
+  });
+};
+
+const byIdAndName = remembered(
+  ({ containers }: DockerHost) =>
+    new Map(containers.flatMap((each) => [each.summary.Id, each.subject.name].map((key) => [key, each]))),
+);
+
+/** Each start gives a container a new network. Those that shared its earlier one run on in that, which leads nowhere. */
+const leftInOldNetwork: ContainerCheck = (container, host) => {
+  const { summary, subject, inspected } = container;
+  const owner = byIdAndName(host).get(/^container:(.+)/.exec(summary.HostConfig?.NetworkMode ?? '')?.[1] ?? '');
+  if (!owner || summary.State !== 'running' || owner.summary.HostConfig?.NetworkMode === 'host') return undefined;
+  const { name } = owner.subject;
+  const isStopped = owner.summary.State === 'exited' && owner.verdict.level === 'idle';
+  const [started = '', ownerStarted = ''] = [inspected, owner.inspected].map((each) => each?.State.StartedAt);
+  const isNewer = owner.summary.State === 'running' && Date.parse(ownerStarted) > Date.parse(started);
+  if (!isStopped && !isNewer) return undefined;
+  return failure(container, 'no network', {
+    evidence: [`it uses the network of ${name}`],
+    cause: isStopped ? `${name} is stopped` : `${name} has started anew since this one did, with a new network`,
+    log: undefined,
+    involves: [owner.subject],
+    next: [
+      'container_control',
+      isStopped ? { container: [name], action: 'start' } : { container: [subject.name], action: 'restart' },
+    ],
   });
 };
 
@@ -195,9 +223,18 @@ export function checkContainers(host: DockerHost): Finding[] {
   const faulty = containers.filter((each) => isFaulty(each) && !isReplaced(each, host));
   const others = containers.filter((each) => !isFaulty(each));
   return [
-    ...runChecks([lostNetwork, ...FAULT_CHECKS, maskInVariables], faulty, host),
+    ...runChecks([lostNetwork, leftInOldNetwork, ...FAULT_CHECKS, maskInVariables], faulty, host),
     ...runChecks(
-      [leftByUpdate, lostNetwork, disconnected, lostProcess, restartsOften, heldBack, maskInVariables],
+      [
+        leftByUpdate,
+        lostNetwork,
+        leftInOldNetwork,
+        disconnected,
+        lostProcess,
+        restartsOften,
+        heldBack,
+        maskInVariables,
+      ],
       others,
       host,
     ),

@@ -32,7 +32,7 @@ export interface BackupRequest extends SubjectName {
 export async function backUp(ctx: Context, request: BackupRequest): Promise<Result> {
   if (request.environment && platformOf(await findEnvironment(ctx, request.environment)) === 'kubernetes')
     refuseClaims();
-  const subject = await (findSubject(ctx, request) ??
+  const subject = await (findSubject(ctx, request, true) ??
     refuse('Nothing is named to back up.', 'Give one of stack, container and volume.'));
   const { environment } = subject;
   return write<Holdings, Order>(ctx, {

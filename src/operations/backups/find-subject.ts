@@ -18,29 +18,42 @@ import { pick } from '../../toolkit/pick.ts';
 import type { Subject, SubjectName } from '../data/backups/subject.ts';
 import { containerHoldings, refuseClaims, stackHoldings } from '../data/backups/subject.ts';
 import type { Project, StackName } from '../stacks/find.ts';
-import { findProjects, hasStackNamed, pickStack, stacksIn } from '../stacks/find.ts';
+import {
+  findProjects,
+  hasStackNamed,
+  hostsOfStandalone,
+  pickStack,
+  refuseContainer,
+  stacksIn,
+} from '../stacks/find.ts';
 import { AS_FOUND, keep } from '../stacks/history/revisions.ts';
 import { stackHistory } from '../stacks/history/store.ts';
 import { knownMounts } from '../stacks/redeploy/stack-data.ts';
 import { runtimeOf } from '../stacks/runtime/runtimes.ts';
 
-/** Undefined where the call names none. */
+/** Undefined where the call names none. Only a call that replaces no data may take a container for a stack. */
 export function findSubject(
   ctx: Context,
   { stack, container, volume, environment }: SubjectName,
+  takesContainerAsStack = false,
 ): Promise<Subject> | undefined {
   if ([stack, container, volume].filter(Boolean).length > 1)
     refuse('Only one of stack, container and volume can be given.', 'Make a call for each.');
-  if (stack) return stackSubject(ctx, { stack, environment });
+  if (stack) return stackSubject(ctx, { stack, environment }, takesContainerAsStack);
   if (container) return containerSubject(ctx, environment, container);
   return volume ? volumeSubject(ctx, environment, volume) : undefined;
 }
 
-async function stackSubject(ctx: Context, wanted: StackName): Promise<Subject> {
+async function stackSubject(ctx: Context, wanted: StackName, takesContainer: boolean): Promise<Subject> {
   const all = await stacksIn(ctx, wanted.environment);
   const [project, another] = hasStackNamed(all, wanted.stack) ? [] : await findProjects(ctx, wanted);
   if (another) refuse(`Projects named ${wanted.stack} run on several environments.`, 'Name one in environment.');
   if (project) return projectSubject(ctx, project);
+  if (!hasStackNamed(all, wanted.stack)) {
+    if (!takesContainer) await refuseContainer(ctx, wanted, 'Pass it as container.');
+    else if ((await hostsOfStandalone(ctx, wanted)).length > 0)
+      return containerSubject(ctx, wanted.environment, wanted.stack);
+  }
   const { stack, environment } = pickStack(all, wanted.stack);
   if (typeOf(stack) === 'kubernetes') refuseClaims();
   if (!environment)

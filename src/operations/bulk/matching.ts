@@ -4,6 +4,7 @@ import { canonicalImage, parseImage, requireImage } from '../../base/image-refer
 import { isSameName, nearest } from '../../base/names.ts';
 import { withRepository } from '../../compose/images.ts';
 import type { Values } from '../../compose/interpolation.ts';
+import { databaseOf } from '../../health/checks/databases.ts';
 import { some } from '../../output/format.ts';
 import type { Member, Unit } from './inventory.ts';
 
@@ -55,12 +56,25 @@ export function chosenUnits(units: readonly Unit[], names: readonly string[] | u
   return units.filter((unit) => chosen.has(unit));
 }
 
+/** By its image, its port, or a name such as db or wiki-database. Sparing one too many costs less than upgrading one. */
+const isDatabase = ({ name, image, running }: Member): boolean =>
+  /(^|[-_])(db|database)\d*($|[-_])/i.test(name) ||
+  databaseOf(
+    image,
+    running?.container?.Ports?.map(({ PrivatePort }) => PrivatePort),
+  ) !== undefined;
+
 /** A name spares all that it could mean. */
 export function excludedMembers(units: readonly Unit[], names: readonly string[] = []): Set<Member> {
   return new Set(
     names.flatMap((name) => {
-      const [whole, single] = [unitsNamed(units, name), membersNamed(units, name)];
-      if (whole.length + single.length === 0)
+      const isKind = /^databases$/i.test(name.trim());
+      const whole = unitsNamed(units, name);
+      const single = [
+        ...membersNamed(units, name),
+        ...(isKind ? units.flatMap(({ members }) => members.filter(isDatabase)) : []),
+      ];
+      if (whole.length + single.length === 0 && !isKind)
         refuseUnmatched('exclude', name, 'stack, service, container or image', namesIn(units));
       return [...whole.flatMap(({ members }) => members), ...single];
     }),

@@ -6,6 +6,7 @@ import { isPodmanContainer, takesAllNetworksAtOnce } from '../../model/docker-en
 import { asOnDocker, PODMAN_NETWORK } from '../../model/docker-podman.ts';
 import type { Environment } from '../../model/portainer.ts';
 import type { Api } from '../../portainer/api.ts';
+import { type ArchivedFile, putFiles } from '../../portainer/docker/archive.ts';
 import { containerCount } from '../../portainer/docker/dialect.ts';
 import { docker } from '../../portainer/docker/engine.ts';
 import { copyOwners } from '../../portainer/docker/owners.ts';
@@ -19,6 +20,8 @@ export interface Design {
   readonly blueprint: Blueprint;
   /** The image to run, even if its name has since moved to another. */
   readonly imageId: string;
+  /** To be put into it before it starts. */
+  readonly files?: readonly ArchivedFile[];
 }
 
 export async function designOf(ctx: Context, environment: Environment, container: Container): Promise<Design> {
@@ -39,7 +42,7 @@ export async function createLike(
   ctx: Context,
   environment: Environment,
   original: Container,
-  { name, blueprint, imageId }: Design,
+  { name, blueprint, imageId, files = [] }: Design,
 ): Promise<string> {
   const engine = docker(ctx, environment, original);
   const { config, networks } = blueprint;
@@ -53,6 +56,7 @@ export async function createLike(
       const id = await networkId(engine, network);
       await engine.post(route`/networks/${id}/connect`, { Container: created.Id, EndpointConfig: networks[network] });
     }
+    if (files.length > 0) await putFiles(engine.at(route`/containers/${created.Id}`), '/', files);
     if (isPodmanContainer(original))
       assertSettingsTook(blueprint, await engine.get<Container>(route`/containers/${created.Id}/json`));
     await copyOwners(ctx, { ...original, kind: 'container', name: original.Name.slice(1) }, created);

@@ -14,6 +14,7 @@ import { hasStatus, orMissing } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
 import { describeSettled, type Settled, settleContainers } from '../../toolkit/waiting/containers.ts';
 import { StartOver } from '../../toolkit/write.ts';
+import { guestDesign } from './guest-design.ts';
 import { createLike, type Design, designOf } from './recreate.ts';
 import type { Swap } from './swap-on-host.ts';
 import { swapOnHost } from './swap-on-host.ts';
@@ -69,7 +70,10 @@ class Replacement {
 
   async create(design: Design): Promise<void> {
     for (const swap of this.swaps) {
-      const own = swap.old === this.target ? design : await this.guestDesign(swap.old, this.swaps[0]?.newId);
+      const own =
+        swap.old === this.target
+          ? design
+          : await guestDesign(this.ctx, this.environment, swap.old, this.swaps[0]?.newId);
       swap.newId = await createLike(this.ctx, this.environment, swap.old, { ...own, name: swap.draftName });
     }
   }
@@ -188,7 +192,9 @@ class Replacement {
       if (now.Name !== old.Name) await this.rename(old.Id, name);
       return old.Id;
     }
-    const design = ownerId ? await this.guestDesign(old, ownerId) : await designOf(this.ctx, this.environment, old);
+    const design = ownerId
+      ? await guestDesign(this.ctx, this.environment, old, ownerId)
+      : await designOf(this.ctx, this.environment, old);
     const id = await createLike(this.ctx, this.environment, old, design);
     await this.moveWebhooks(old.Id, id).catch(() => {});
     if (now) await this.engine.delete(route`/containers/${old.Id}`, { query: { force: true } });
@@ -206,12 +212,6 @@ class Replacement {
       (left) => !left,
       REMOVAL_LIMIT_MS,
     );
-  }
-
-  private async guestDesign(guest: Container, ownerId: string | undefined): Promise<Design> {
-    const design = await designOf(this.ctx, this.environment, guest);
-    const host = { ...design.blueprint.host, NetworkMode: `container:${ownerId}` };
-    return { ...design, blueprint: { ...design.blueprint, host } };
   }
 
   /** Only Business Edition has webhooks for containers. Moving one keeps its URL. */

@@ -31,6 +31,8 @@ export interface UpdatePlan {
   readonly mustRecreate: boolean;
   /** What it is to our own connection, if anything. */
   readonly role?: Lifeline['role'];
+  /** The container whose network it joins, in place of one that is gone. */
+  readonly owner?: ContainerSummary;
   /** The data that goes back with the image. */
   readonly restore?: RestorePlan;
 }

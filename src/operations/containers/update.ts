@@ -6,7 +6,7 @@ import { bareTag, withRepository } from '../../compose/images.ts';
 import type { Context } from '../../context.ts';
 import type { Container, ContainerSummary } from '../../model/docker.ts';
 import { isPodmanContainer } from '../../model/docker-engines.ts';
-import { nodeOf, owningStack, retiredName, SWARM_SERVICE } from '../../model/docker-labels.ts';
+import { nodeOf, owningStack, retiredName, SWARM_SERVICE, serviceOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { boundPorts, portText } from '../../model/ports.ts';
 import { some } from '../../output/format.ts';
@@ -31,7 +31,9 @@ import { onRestoredData, planDataBack, precautionFor } from './backup.ts';
 import type { Blueprint } from './blueprint.ts';
 import { networksOf } from './describe.ts';
 import { PODMAN_NOTE, refuseUnfaithful, wouldLoseMac } from './faithful.ts';
+import { newOwner, onNetworkOf } from './guest-design.ts';
 import { changeInPlace } from './in-place.ts';
+import { stackUpdateAdvice } from './in-stack.ts';
 import { designOf } from './recreate.ts';
 import { replaceContainer } from './replace.ts';
 import { type Settings, withSettings } from './settings.ts';
@@ -72,18 +74,22 @@ export async function updateContainer(ctx: Context, asked: ContainerUpdate): Pro
       // Portainer deploys through its agent, so it cannot deploy the agent's stack.
       const isAgent = portainerRole(summary.Image, summary.Labels, summary.Command) === AGENT;
       if (!request.despiteStack && !(isAgent && !summary.Labels?.[SWARM_SERVICE]))
-        await refuseManaged(ctx, environment, summary);
+        await refuseManaged(ctx, environment, summary, request);
       else if (isAgent && owningStack(summary.Labels))
         ctx.note(
           `Make the same change in the file of its project ${owningStack(summary.Labels)}, whose next deploy would undo it.`,
         );
+      const owner = await newOwner(ctx, environment, summary, all, request);
       const changesNetworks = request.design || request.add_networks?.length || request.remove_networks?.length;
       const current = await designOf(ctx, environment, container);
       const networks = changesNetworks ? await listNetworks(ctx, environment, container) : [];
       const next = request.design
         ? inPlaceOf(current.blueprint, request.design.blueprint)
-        : withSettings(current.blueprint, request, networks);
+        : owner
+          ? withSettings(onNetworkOf(current.blueprint, owner.Id), { ...request, add_networks: [] }, networks)
+          : withSettings(current.blueprint, request, networks);
       const mustRecreate =
+        owner !== undefined ||
         needsNewContainer(current.blueprint, next, request) ||
         current.imageId !== (request.design ?? current).imageId ||
         wouldLoseMac(container, current.blueprint, next, networks);
@@ -115,7 +121,7 @@ export async function updateContainer(ctx: Context, asked: ContainerUpdate): Pro
           await refuseUnfaithful(ctx, environment, inspected, (await designOf(ctx, environment, inspected)).blueprint);
         }
       }
-      return { container, current, next, role, guests, restore, mustRecreate: isSwapped || Boolean(restore) };
+      return { container, current, next, role, guests, owner, restore, mustRecreate: isSwapped || Boolean(restore) };
     },
     async preview(plan) {
       const isAtRisk = !plan.restore && (request.backup || request.image || request.pull);
@@ -158,19 +164,25 @@ function refuseHalfSwapped(all: readonly ContainerSummary[], name: string): void
     );
 }
 
-async function refuseManaged(ctx: Context, environment: Environment, summary: ContainerSummary): Promise<void> {
+async function refuseManaged(
+  ctx: Context,
+  environment: Environment,
+  summary: ContainerSummary,
+  request: ContainerUpdate,
+): Promise<void> {
   const [name, service, stack] = [containerName(summary), summary.Labels?.[SWARM_SERVICE], owningStack(summary.Labels)];
-  const isRecorded = async (): Promise<boolean> =>
-    (await listStacks(ctx)).some(({ Name, EndpointId }) => Name === stack && EndpointId === environment.Id);
-  if (stack && !service && !(await isRecorded()))
+  const record = (stack ? await listStacks(ctx) : []).find(
+    ({ Name, EndpointId }) => Name === stack && EndpointId === environment.Id,
+  );
+  if (stack && !service && !record)
     refuse(
       `${name} belongs to the Compose project ${stack}, started outside Portainer, whose next deploy would undo the change.`,
       `Make a stack of it, with its data: ${takeOverCall(stack, environment)}. Then use stack_update.`,
     );
-  if (stack && (!service || (await isRecorded())))
+  if (record)
     refuse(
       `${name} belongs to the stack ${stack}, whose next deploy would undo the change.`,
-      `Use stack_update with stack ${stack}.`,
+      await stackUpdateAdvice(ctx, environment, record, serviceOf(summary.Labels) ?? name, request),
     );
   if (service)
     refuse(`${name} is a task of the Swarm service ${service}.`, `Use service_update with service ${service}.`);
@@ -201,12 +213,14 @@ const inPlaceOf = ({ host: { NetworkMode } }: Blueprint, earlier: Blueprint): Bl
 const keepsNetworks = (current: Blueprint, next: Blueprint): boolean =>
   Object.entries(current.networks).every(([name, each]) => isDeepStrictEqual(each, next.networks[name]));
 
+const ownerLines = (owner?: ContainerSummary): string[] => (owner ? [`network: that of ${containerName(owner)}`] : []);
+
 function preview(
   ctx: Context,
-  { container, current, next, mustRecreate, guests, role }: UpdatePlan,
+  { container, current, next, mustRecreate, guests, role, owner }: UpdatePlan,
   request: ContainerUpdate,
 ): Result {
-  const lines = settingChanges(ctx, current.blueprint, next, request);
+  const lines = [...settingChanges(ctx, current.blueprint, next, request), ...ownerLines(owner)];
   if (lines.length === 0 && !request.pull) return text(`Nothing to change on ${current.name}. ${NOTHING_ASKED}`);
   const mayRecreate = mustRecreate || request.pull;
   const how = mustRecreate ? `recreate ${current.name}` : `recreate ${current.name} if that brings a newer image`;
@@ -251,7 +265,7 @@ async function imageToRun(
 async function recreate(
   ctx: Context,
   environment: Environment,
-  { container, current, next, guests, role }: UpdatePlan,
+  { container, current, next, guests, role, owner }: UpdatePlan,
   request: ContainerUpdate,
   imageId: string,
 ): Promise<Result> {
@@ -263,8 +277,9 @@ async function recreate(
   const lines = [
     `Recreated ${current.name} on ${environment.Name}${container.State.Running ? '' : ', and left it stopped as it was'}.`,
     ...settingChanges(ctx, current.blueprint, next, request),
+    ...ownerLines(owner),
     ...(isNewImage ? [`image id: ${shortImage(container.Image)} → ${shortImage(imageId)}`] : []),
-    ...reassigned(ctx, container, settled[0]),
+    ...(owner ? [] : reassigned(ctx, container, settled[0])),
     ...settled.map(describeSettled),
   ];
   return text(lines.join('\n'), {

@@ -14,7 +14,8 @@ import { readDisk } from '../../portainer/docker/disk.ts';
 import { docker } from '../../portainer/docker/engine.ts';
 import { HttpError } from '../../portainer/failure.ts';
 import { currentUser } from '../../portainer/version.ts';
-import { resolveEnvironment } from '../../toolkit/environments.ts';
+import { environmentsFor, resolveEnvironment } from '../../toolkit/environments.ts';
+import { surveyDocker } from '../../toolkit/locate.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { pickEach } from '../../toolkit/pick.ts';
 import { write } from '../../toolkit/write.ts';
@@ -34,8 +35,30 @@ const PARTIAL_VIEW =
   "Only an administrator's key sees every stack, so this one cannot tell what is unused, and cannot run cleanup.";
 const seesEverything = async (ctx: Context): Promise<boolean> => (await currentUser(ctx)).Role === ADMINISTRATOR;
 
+/** Measuring is slow, so only a few hosts are measured unasked. */
+const MOST_MEASURED = 5;
+
 export async function diskUsage(ctx: Context, wanted: string | undefined): Promise<Result> {
-  const plans = await planCleanup(ctx, await resolveEnvironment(ctx, wanted, 'docker'), true);
+  const hosts = await environmentsFor(ctx, wanted, 'docker');
+  if (hosts.length > MOST_MEASURED) await resolveEnvironment(ctx, wanted, 'docker');
+  const { found, where } = await surveyDocker(ctx, wanted, (each) => planCleanup(ctx, each, true));
+  const reports = found.map(({ environment, value }) => ({ environment, ...usageOf(value) }));
+  return table(
+    reports.flatMap(({ environment, rows }) => rows.map((row) => ({ ...row, ...where(environment) }))),
+    {
+      whenEmpty: 'There is nothing to clean up.',
+      notes: [
+        !(await seesEverything(ctx)) && PARTIAL_VIEW,
+        ...reports.map(
+          ({ environment, used, freed }) => `On ${hosts.length > 1 ? environment.Name : 'disk'}: ${used}. ${freed}`,
+        ),
+        'Not seen: logs, bind mounts and free space.',
+      ],
+    },
+  );
+}
+
+function usageOf(plans: readonly HostPlan[]): { rows: Row[]; used: string; freed: string } {
   const items = plans.flatMap((plan) => plan.items).filter(isSomething);
   const rank = ({ keptFor, choice }: Item): number => (keptFor ? CHOICES.length : CHOICES.indexOf(choice));
   const row = (item: Item): Row => ({
@@ -57,15 +80,17 @@ export async function diskUsage(ctx: Context, wanted: string | undefined): Promi
   const shown = items.filter(
     ({ keptFor, size, kind }) => !keptFor || size !== 0 || kind === 'volume' || kind === 'backup',
   );
-  return table(shown.sort((a, b) => rank(a) - rank(b) || (b.size ?? 0) - (a.size ?? 0)).map(row), {
-    whenEmpty: 'There is nothing to clean up.',
-    notes: [
-      !(await seesEverything(ctx)) && PARTIAL_VIEW,
-      `On disk: ${totals(plans)}. Not seen: logs, bind mounts and free space.`,
-      `cleanup frees ${frees('default')} by default.${adds.length > 0 ? ` include adds: ${adds.join(', ')}.` : ''}`,
+  return {
+    rows: shown.sort((a, b) => rank(a) - rank(b) || (b.size ?? 0) - (a.size ?? 0)).map(row),
+    used: totals(plans),
+    freed: [
+      `cleanup frees ${frees('default')} by default.`,
+      adds.length > 0 && `include adds: ${adds.join(', ')}.`,
       takenBy('volumes').length > 0 && `Unused volumes hold ${frees('volumes')}; each goes only when named in volumes.`,
-    ],
-  });
+    ]
+      .filter(Boolean)
+      .join(' '),
+  };
 }
 
 function totals(plans: readonly HostPlan[]): string {

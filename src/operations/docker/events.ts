@@ -24,7 +24,12 @@ export interface DockerEvent extends Decorated {
 const NOISE = /^(exec_|(attach|resize|top|mount|unmount|exec|health_status|init|cleanup|sync|refresh)$)/;
 
 /** Newest first. `since` is in epoch milliseconds. */
-export async function recentEvents(ctx: Context, environment: Environment, since: number): Promise<DockerEvent[]> {
+export async function recentEvents(
+  ctx: Context,
+  environment: Environment,
+  since: number,
+  tellsCut = true,
+): Promise<DockerEvent[]> {
   const [{ query, kept }, nodes] = await Promise.all([
     pastEvents(ctx, environment, since),
     reachableNodes(ctx, environment),
@@ -33,7 +38,7 @@ export async function recentEvents(ctx: Context, environment: Environment, since
     const { body } = await docker(ctx, environment, onNode(node)).request('GET', '/events', { query });
     const events: DockerEvent[] = body.toString().split('\n').map(tryParseJson).filter(isRecord);
     const [oldest] = events;
-    if (oldest && events.length >= kept)
+    if (tellsCut && oldest && events.length >= kept)
       ctx.note(
         `Docker keeps only its last ${kept} events; on ${node ?? environment.Name} they go back to ${timeOf(oldest)}.`,
       );

@@ -29,8 +29,15 @@ export function execCommand(ctx: Context, args: Exec): Promise<Result> {
     check: 'another exec',
     read: async () => undefined,
     plan: () => hostOf(ctx, args),
-    apply: async (host) =>
-      report(ctx, await host((run) => durableOnce('exec', () => runCommand(run, args.command), cutOff)), args),
+    async apply(host) {
+      const outcome = await host((run) => durableOnce('exec', () => runCommand(run, args.command), cutOff));
+      const lacking = args.toolbox || args.pod || args.workload ? undefined : lackingClient(args.command, outcome);
+      if (!lacking) return report(ctx, outcome, args);
+      const beside = { ...args, toolbox: true };
+      ctx.note(`${outcome.target} has no ${lacking}.`);
+      const again = hostOf(ctx, beside)((run) => durableOnce('toolbox', () => runCommand(run, args.command), cutOff));
+      return report(ctx, await again, beside);
+    },
   });
 }
 
@@ -58,6 +65,19 @@ function hostOf(ctx: Context, args: Exec): Host {
 function startFailure({ stdout, stderr, exitCode }: Executed): string | undefined {
   const refusal = /^(OCI runtime exec failed|unable to find user|Error: .*OCI runtime attempted to invoke).*/;
   return exitCode === 0 ? undefined : refusal.exec(stdout + stderr)?.[0];
+}
+
+/** One call of a network client, which neither reads nor writes a file. Beside the container, it has the same effect. */
+const LONE_CLIENT = /^\s*(curl|nslookup|ping|nc)(?: +[\w%+=:,./?{}'" -]*)?$/;
+const USES_FILES =
+  /file:| (-[a-zA-Z]*[oOTKDcE](?! *\/dev\/null)|--(output|remote-name|upload-file|config|cookie-jar|dump-header|cert))/;
+
+/** The client that the command consists of, if the container lacks it. Nothing has run then. */
+function lackingClient(command: string | string[], outcome: Executed): string | undefined {
+  const line = [command].flat().join(' ');
+  const program = LONE_CLIENT.exec(line)?.[1];
+  const isMissing = outcome.exitCode === NOT_FOUND || /not found/.test(startFailure(outcome) ?? '');
+  return isMissing && !USES_FILES.test(line) ? program : undefined;
 }
 
 async function runCommand(run: Run, command: string | string[]): Promise<Executed> {

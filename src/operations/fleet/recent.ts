@@ -75,7 +75,7 @@ export async function recentHistory(
   const asked = parties.filter(({ subject }) => isAsked(subject));
   if (asked.length === 0) return new Map();
   const read = visit.inSpareTime(EVENTS_WITHIN_MS, () =>
-    recentEvents(visit.ctx, visit.environment, Date.now() - DAY_MS),
+    recentEvents(visit.ctx, visit.environment, Date.now() - DAY_MS, false),
   );
   const events = await read.catch(() => undefined);
   if (!events) visit.unchecked.add("Docker's events");

@@ -123,15 +123,12 @@ function toRow(entry: Entry, log: readonly string[] = [], depth: Depth, policy: 
   const { subject } = finding;
   const shorten = (text: string): string => shortened(text, policy, depth.longest);
   const say = (evidence: Evidence): string => evidence.flatMap((text) => (text ? shorten(text) : [])).join('; ');
-  const { cause, blamed } = explain(finding, tellingLines(log, LINES_FOR_CAUSE), log);
+  const { cause, blamed, file } = explain(finding, tellingLines(log, LINES_FOR_CAUSE), log);
   const environments = [...new Set(alike.map((each) => each.environment.Name))];
   const isEnvironment = subject.kind === 'environment';
   const isMany = isEnvironment && alike.length > 1;
-  // An answer about one name already holds the findings of what it depends on.
-  const next: NextCall =
-    blamed && !depth.hasDetails
-      ? ['diagnose', { name: blamed.subject.name, namespace: blamed.subject.namespace }]
-      : finding.next;
+  // A path is taken from the log, so it is offered only as masking leaves it.
+  const next = nextCall(finding, depth, blamed, file && cause === shorten(cause) ? file : undefined);
   return {
     severity: finding.severity,
     environment: isMany ? plural(alike.length, 'environment') : some(environments),
@@ -153,6 +150,16 @@ function toRow(entry: Entry, log: readonly string[] = [], depth: Depth, policy: 
       .flat()
       .join(' '),
   };
+}
+
+function nextCall({ subject, next }: Finding, depth: Depth, blamed?: Peer, path?: string): NextCall {
+  if (path && subject.kind === 'container') return ['file_read', { container: subject.name, path }];
+  if (!blamed) return next;
+  const { kind, name, namespace } = blamed.subject;
+  if (kind === 'container' && blamed.level === 'idle')
+    return ['container_control', { container: [name], action: 'start' }];
+  // An answer about one name already holds the findings of what it depends on.
+  return depth.hasDetails ? next : ['diagnose', { name, namespace }];
 }
 
 /** A long error says what failed at its start, and why at its end. */

@@ -1,5 +1,5 @@
 import { refuse } from '../../base/errors.ts';
-import { exactMatches } from '../../base/names.ts';
+import { exactMatches, isSameName } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import { platformOf } from '../../health/environment.ts';
 import type { ContainerSummary } from '../../model/docker.ts';
@@ -60,6 +60,7 @@ export function pickStack(all: readonly Located[], name: string): Located {
     name: ({ stack }) => stack.Name,
     id: ({ stack }) => stack.Id,
     aliases: undefined,
+    group: undefined,
     label: ({ stack, environment }) =>
       `${stack.Name} (id ${stack.Id}${stack.Namespace ? `, namespace ${stack.Namespace}` : ''}) on ${environment?.Name ?? 'a deleted environment'}`,
   });
@@ -81,17 +82,23 @@ export async function findStack(ctx: Context, wanted: StackName): Promise<Locate
   return pickStack(all, wanted.stack);
 }
 
-async function refuseContainer(ctx: Context, { stack: name, environment }: StackName): Promise<void> {
+/** The environments on which the name is that of a standalone container. */
+export async function hostsOfStandalone(ctx: Context, { stack: name, environment }: StackName): Promise<Environment[]> {
   const { found } = await survey(ctx, environment, undefined, async (each) =>
     platformOf(each) === 'docker' ? listContainers(ctx, each) : [],
   );
   const isStandalone = (each: ContainerSummary): boolean =>
-    containerName(each) === name && !owningStack(each.Labels) && !each.Labels?.[SWARM_SERVICE];
-  const host = found.find(({ value }) => value.some(isStandalone))?.environment;
+    isSameName(containerName(each), name) && !owningStack(each.Labels) && !each.Labels?.[SWARM_SERVICE];
+  return found.flatMap((each) => (each.value.some(isStandalone) ? each.environment : []));
+}
+
+export async function refuseContainer(ctx: Context, wanted: StackName, advice?: string): Promise<void> {
+  const { stack: name } = wanted;
+  const [host] = await hostsOfStandalone(ctx, wanted);
   if (host)
     refuse(
       `${name} on ${host.Name} is a standalone container, not a stack.`,
-      `Use container_update or container_control, or make a stack of it: ${takeOverCall(name, host)}.`,
+      advice ?? `Use container_update or container_control, or make a stack of it: ${takeOverCall(name, host)}.`,
     );
 }
 

@@ -99,7 +99,7 @@ async function check(
   if (await hasLostNetwork(ctx, environment, target, all))
     refuse(
       `${name} uses the network of a container that was recreated or removed, so it could not start again.`,
-      `Recreate it${stackOf(target.Labels) ? ` with stack_update of ${stackOf(target.Labels)}` : ' on the new container'}.`,
+      `Recreate it with ${stackOf(target.Labels) ? `stack_update of ${stackOf(target.Labels)}` : 'container_update, and add_networks: ["container:<the new one>"]'}.`,
     );
   const owner = networkOwner(target, all);
   if (owner && !isUp(owner) && !targets.includes(owner))

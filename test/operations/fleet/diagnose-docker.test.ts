@@ -125,6 +125,40 @@ describe('diagnose on Docker', () => {
     assert.ok(order.indexOf('container/a-db') < order.indexOf('container/a-declared'));
   });
 
+  it('finds a container that was left in the network of one that has restarted or stopped', async (t) => {
+    const guest = (name, owner, up) => container(name, { up, networkMode: `container:${container(owner).summary.Id}` });
+    const { mcp } = await serveHost(t, {
+      containers: [
+        ...[container('vpn', { up: 10 }), guest('early', 'vpn', 60), guest('late', 'vpn', 9)],
+        ...[container('off', { exit: 0 }), guest('alone', 'off', 60)],
+      ],
+    });
+    assert.deepEqual(Object.fromEntries(Object.entries(await findings(mcp)).map(([name, { next }]) => [name, next])), {
+      'container/early': 'container_control container=["early"] action=restart environment=local',
+      'container/alone': 'container_control container=["off"] action=start environment=local',
+    });
+  });
+
+  it('leads to the remedy: the file that a log finds fault with, or the stopped dependency', async (t) => {
+    const crashed = (name, line, more) => container(name, { exit: 1, log: [line], ...more });
+    const { mcp } = await serveHost(t, {
+      containers: [
+        crashed('nginx', '[emerg] 1#1: unknown directive "proxy_pas" in /etc/nginx/conf.d/site.conf:9'),
+        crashed('prometheus', 'Error loading config: parsing YAML file /etc/prometheus/prometheus.yml: line 4'),
+        crashed('fetcher', 'error: invalid reply from https://example.test/a/feed.json'),
+        crashed('web', 'connection refused', { of: 'a/web', labels: dependsOn('db:service_started:false') }),
+        container('db', { of: 'a/db', exit: 0 }),
+      ],
+    });
+    for (const [name, next] of Object.entries({
+      nginx: 'file_read container=nginx path=/etc/nginx/conf.d/site.conf',
+      prometheus: 'file_read container=prometheus path=/etc/prometheus/prometheus.yml',
+      fetcher: 'logs container=fetcher',
+      web: 'container_control container=["db"] action=start',
+    }))
+      assert.equal((await findings(mcp, { name }))[`container/${name}`].next, `${next} environment=local`);
+  });
+
   it('blames a stopped dependency only when a connection fails', async (t) => {
     const app = (name, line) =>
       container(name, { of: `a/${name}`, exit: 1, labels: dependsOn('db:service_started:false'), log: [line] });

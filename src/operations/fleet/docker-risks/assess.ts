@@ -13,6 +13,11 @@ import { readExposures } from './exposures.ts';
 import { Fixes } from './fixes.ts';
 
 const LARGEST_LOGS = 5;
+/** Docker limits no log by default, so a row for every stack would bury the other risks. */
+const MOST_SMALL_LOGS = 3;
+
+const isSmallLog = ({ of, fix }: DockerRisk): boolean =>
+  fix.kind === 'set' && fix.key === 'logging' && (of.logBytes ?? 0) < NOTABLE_LOG;
 
 export async function assessDocker(visit: Visit, { name, closeLooks, stacks: records }: Plan): Promise<Examination> {
   const engine = await readEngine(visit, {
@@ -33,8 +38,14 @@ export async function assessDocker(visit: Visit, { name, closeLooks, stacks: rec
   const asked = exposures.filter(({ subject }) => isAsked(subject));
   noteLargestLogs(visit, asked);
   const fixes = new Fixes(visit, engine, stacks);
-  const findings = folded(dockerRisks(asked)).map(
-    async ([{ of, fix, first, ...risk }, ...others]): Promise<Finding> => {
+  const groups = folded(dockerRisks(asked));
+  const smallLogs = name === undefined ? groups.filter(([risk]) => isSmallLog(risk)) : [];
+  const unlisted = new Set(smallLogs.length > MOST_SMALL_LOGS ? smallLogs.slice(1) : []);
+  const unlistedNames = [...new Set([...unlisted].flat().map(({ of: { subject } }) => subject.stack ?? subject.name))];
+  const findings = groups
+    .filter((group) => !unlisted.has(group))
+    .map(async (group): Promise<Finding> => {
+      const [{ of, fix, first, ...risk }, ...others] = group;
       const names = others.map((each) => each.of.subject.service ?? each.of.subject.name);
       const advice = await fixes.adviceFor(of, fix, of.subject.stack ? names : []);
       return {
@@ -43,13 +54,15 @@ export async function assessDocker(visit: Visit, { name, closeLooks, stacks: rec
         evidence: [
           ...risk.evidence,
           names.length > 0 && `also ${some(names)}${of.subject.stack ? '' : ': name one for its fix'}`,
+          unlisted.size > 0 &&
+            group === smallLogs[0] &&
+            `likewise, each with a fix of its own: ${some(unlistedNames, 30)}`,
         ],
         involves: others.map((each) => each.of.subject),
         first: [first, advice.first].filter(Boolean).join(' ') || undefined,
         next: advice.next,
       };
-    },
-  );
+    });
   return { things: [...things, ...stacks.map(stackThing)], findings: await Promise.all(findings) };
 }
 

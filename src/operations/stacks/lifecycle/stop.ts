@@ -7,6 +7,7 @@ import { STATUS } from '../../../model/stacks.ts';
 import { some } from '../../../output/format.ts';
 import type { Result } from '../../../output/result.ts';
 import { text } from '../../../output/result.ts';
+import { containerName } from '../../../portainer/docker/containers.ts';
 import { setRunning } from '../../../portainer/stacks/requests.ts';
 import { guardStack } from '../../../toolkit/lifeline/docker.ts';
 import { compareMounts } from '../../data/continuity.ts';
@@ -16,6 +17,7 @@ import { keepingVolumes, sortForSwarm } from '../../data/swarm-volumes.ts';
 import { AS_FOUND, keep } from '../history/revisions.ts';
 import { knownMounts, versionOf } from '../redeploy/stack-data.ts';
 import { ComposeProject } from '../runtime/compose-project.ts';
+import { tiedGuests } from '../runtime/outside-guests.ts';
 import { whatToWrite } from '../runtime/reattach.ts';
 import { serviceLines } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
@@ -25,7 +27,7 @@ import { awaitRemoval } from './remains.ts';
 interface Plan {
   readonly before: readonly ServiceState[];
   readonly anonymous: readonly Attachment[];
-  /** No later start could name those volumes, so the containers are only stopped. */
+  /** No later start could name those volumes, or tell whose network a guest used, so the containers are only stopped. */
   readonly keepsContainers: boolean;
   readonly notes: readonly (string | false | undefined)[];
 }
@@ -49,6 +51,9 @@ async function plan(session: Session, choice?: DataChoice): Promise<Plan> {
   const canName = (service: string): boolean => history.isEnabled && isEditable(service);
   const paths = (kept: readonly Attachment[]): string =>
     some(kept.map(({ service, mount }) => `${mount.path} of ${service}`));
+  const restartsByItself =
+    Boolean(stack.AutoUpdate?.Interval || stack.AutoUpdate?.Webhook) &&
+    'Auto-update starts it again at the next commit.';
   if (
     source.type === 'compose' &&
     stack.Status !== STATUS.stopped &&
@@ -56,9 +61,17 @@ async function plan(session: Session, choice?: DataChoice): Promise<Plan> {
   ) {
     const notes = [
       `Its containers are kept, since Portainer's own stop would part them from the anonymous volume at ${paths(attachments)}. So Portainer still shows the stack as active.`,
-      Boolean(stack.AutoUpdate?.Interval || stack.AutoUpdate?.Webhook) &&
-        'Auto-update starts it again at the next commit.',
+      restartsByItself,
       whatToWrite(source, attachments),
+    ];
+    return { before, anonymous: attachments, keepsContainers: true, notes };
+  }
+  const guests = source.type === 'compose' ? await tiedGuests(new ComposeProject(ctx, environment, stack.Name)) : [];
+  if (guests.length > 0) {
+    const notes = [
+      `Without a network until it starts again: ${some(guests.map(containerName))}.`,
+      'Its containers are kept, since those could not join new ones. So Portainer still shows the stack as active.',
+      restartsByItself,
     ];
     return { before, anonymous: attachments, keepsContainers: true, notes };
   }

@@ -8,22 +8,22 @@ import { changedServices, withOtherFiles, withTied } from '../../../compose/recr
 import { servicesOf } from '../../../compose/services.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import type { ContainerSummary } from '../../../model/docker.ts';
-import { COMPOSE_PROJECT } from '../../../model/docker-labels.ts';
 import type { RunningImage, Stack } from '../../../model/stacks.ts';
 import { isFromGit, STATUS } from '../../../model/stacks.ts';
-import { some } from '../../../output/format.ts';
 import { containerName, isUp, listContainers } from '../../../portainer/docker/containers.ts';
 import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
 import type { Repository } from '../../../portainer/stacks/git.ts';
 import { repositoryOf } from '../../../portainer/stacks/git.ts';
 import type { Stored } from '../../../portainer/stacks/stored.ts';
 import { readStored } from '../../../portainer/stacks/stored.ts';
+import { describeSettled } from '../../../toolkit/waiting/containers.ts';
 import { carry } from '../../data/carry.ts';
 import { compareMounts } from '../../data/continuity.ts';
 import { ComposeRuntime } from '../runtime/compose.ts';
 import type { Stopped } from '../runtime/compose-project.ts';
 import { ComposeProject, composeService, cutOffGuests, networkOwnerId } from '../runtime/compose-project.ts';
 import { withTagsHeld } from '../runtime/host-images.ts';
+import { OutsideGuests } from '../runtime/outside-guests.ts';
 import { detachedAmong, noteInterim, reattach } from '../runtime/reattach.ts';
 import type { Built } from '../runtime/rebuild.ts';
 import { readBuilt, rebuild, retied } from '../runtime/rebuild.ts';
@@ -81,13 +81,17 @@ interface Before {
 }
 
 class ComposeDeployer implements Deployer {
+  private readonly guests: OutsideGuests;
+
   constructor(
     private readonly session: Session,
     private readonly plan: Redeploy,
     private readonly repository: Repository | undefined,
     private readonly project: ComposeProject,
     private readonly was: Before,
-  ) {}
+  ) {
+    this.guests = new OutsideGuests(project, was.built.containers);
+  }
 
   async deploy(): Promise<Deployed> {
     const { session, plan } = this;
@@ -116,9 +120,8 @@ class ComposeDeployer implements Deployer {
     const isNewJob = ({ mayBeJob, Labels }: Stopped): boolean =>
       mayBeJob && [...changed, ...upgraded].includes(composeService(Labels));
     const stopped = plan.starts ? [] : await this.project.stopAgain(this.was.stopped.filter((each) => !isNewJob(each)));
-    await this.nameStrandedGuests();
     const after = await new ComposeRuntime(ctx, environment, stack.Name).settle(deployed, undisturbed(plan), stopped);
-    return { stored, after };
+    return { stored, after, others: await this.guests.rejoin() };
   }
 
   async putBack(left: Stored, attempt: Attempt): Promise<StackSource> {
@@ -153,7 +156,13 @@ class ComposeDeployer implements Deployer {
       await attempt(rebuild(project, this.was.built));
       await attempt(this.project.stopAgain(this.was.stopped));
     }
+    await attempt(this.bringGuestsBack());
     return isBack ? named : source;
+  }
+
+  private async bringGuestsBack(): Promise<void> {
+    const failed = (await this.guests.rejoin()).filter(({ outcome }) => outcome === 'failed');
+    if (failed.length > 0) throw new Error(failed.map(describeSettled).join('; '));
   }
 
   /** Portainer may take a stack that is marked as failed down before it deploys. */
@@ -276,21 +285,5 @@ class ComposeDeployer implements Deployer {
     const owners = new Map(guests.map((guest) => [networkOwnerId(guest) ?? '', guest.ownerId]));
     const containers = built.containers.map((each) => retied(each, owners));
     await rebuild(this.project, { ...built, containers }, new Set(guests.map(({ Id }) => Id)));
-  }
-
-  private async nameStrandedGuests(): Promise<void> {
-    const { ctx, environment } = this.project;
-    const repairs = cutOffGuests(await listContainers(ctx, environment))
-      .filter(
-        (each) => !this.project.holds(each) && this.was.built.containers.some(({ Id }) => Id === networkOwnerId(each)),
-      )
-      .map((each) => {
-        const stack = each.Labels?.[COMPOSE_PROJECT];
-        return `${containerName(each)} (${stack ? `stack_update stack=${stack}` : 'run it again with the same --network container:<name>'})`;
-      });
-    if (repairs.length > 0)
-      ctx.note(
-        `These shared the network of a recreated container, and have none until they are recreated too: ${some(repairs, 30)}.`,
-      );
   }
 }

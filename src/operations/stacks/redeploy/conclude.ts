@@ -24,7 +24,7 @@ import { strayedMounts } from './stack-data.ts';
 export async function conclude(
   plan: Redeploy,
   session: Session,
-  { stored, after, failure }: Deployed,
+  { stored, after, others, failure }: Deployed,
   base?: number,
 ): Promise<Result> {
   const { ctx, history, label } = session;
@@ -44,6 +44,7 @@ export async function conclude(
     lines: [...(plan.git ? commitLines(session, stored) : []), ...plan.lines, ...overwritten],
     before: plan.before,
     after,
+    others,
     strayed: strayedMounts(plan.data, after),
     notes: [
       ...plan.data.notes,

@@ -14,6 +14,7 @@ import type { Repository } from '../../../portainer/stacks/git.ts';
 import { canPreview, fetchFile, repositoryOf } from '../../../portainer/stacks/git.ts';
 import { blockingFailure, deployFile, deployFromGit, setRunning } from '../../../portainer/stacks/requests.ts';
 import type { Stored } from '../../../portainer/stacks/stored.ts';
+import type { Settled } from '../../../toolkit/waiting/containers.ts';
 import { handingOver } from '../../data/continuity.ts';
 import type { Pulled } from '../runtime/host-images.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
@@ -25,6 +26,8 @@ import { versionOf } from './stack-data.ts';
 export interface Deployed {
   readonly stored: Stored;
   readonly after: readonly ServiceState[];
+  /** Containers outside the stack that had to go along. */
+  readonly others?: readonly Settled[];
   readonly failure?: string;
 }
 
