@@ -1,10 +1,11 @@
 // Finding a container or a service by the name that a person gives it.
 
+import { poll } from '../base/call.ts';
 import { toolError } from '../base/errors.ts';
 import type { Naming } from '../base/names.ts';
 import type { Context } from '../context.ts';
 import type { ContainerSummary, Service } from '../model/docker.ts';
-import { SWARM_SERVICE, serviceOf, stackOf } from '../model/docker-labels.ts';
+import { isRetiredName, retiredName, SWARM_SERVICE, serviceOf, stackOf } from '../model/docker-labels.ts';
 import type { Environment } from '../model/portainer.ts';
 import type { Row } from '../output/result.ts';
 import { containerName, isUp, listContainers } from '../portainer/docker/containers.ts';
@@ -35,7 +36,27 @@ export function locateContainer(
   environment: string | undefined,
   wanted: string,
 ): Promise<Found<ContainerSummary>> {
-  return locate(ctx, { environment, platform: 'docker' }, wanted, containerNaming, (each) => listContainers(ctx, each));
+  return locate(ctx, { environment, platform: 'docker' }, wanted, containerNaming, (each) =>
+    listToLocate(ctx, each, [wanted]),
+  );
+}
+
+const RENAMES_WITHIN_MS = 5000;
+
+/** For a moment during an update, the old container has given up its name and the new one does not have it yet. */
+export function listToLocate(
+  ctx: Context,
+  environment: Environment,
+  wanted: readonly string[],
+): Promise<ContainerSummary[]> {
+  const isWhole = (all: readonly ContainerSummary[]): boolean => {
+    const retired = all.filter((each) => isRetiredName(containerName(each), each.Id));
+    const isVacant = (name: string): boolean =>
+      retired.some((each) => containerName(each) === retiredName(name, each.Id)) &&
+      !all.some((each) => containerName(each) === name);
+    return !wanted.some(isVacant);
+  };
+  return poll(() => listContainers(ctx, environment), isWhole, RENAMES_WITHIN_MS);
 }
 
 export const serviceNaming: Naming<Service> = {

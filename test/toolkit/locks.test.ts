@@ -51,7 +51,9 @@ test('stopping several containers waits for an update of one of them, and stops 
   const containers = [container('web'), container('db')];
   const { mcp, portainer } = await slowEngine(t, containers);
   const update = mcp.ok('container_update', { container: 'web', set_env: ['A=1'] });
-  while (portainer.writes().length === 0) await delay(5);
+  // Neither container has the name just then.
+  while (!portainer.writes().some(({ path }) => path.endsWith('/rename'))) await delay(5);
+  while (containers.some(({ Name }) => Name === '/web') && containers.length > 2) await delay(2);
   await Promise.all([update, mcp.ok('container_control', { container: ['web', 'db'], action: 'stop' })]);
   assert.deepEqual(
     containers.map(({ Name, State, Config }) => [Name, State.Status, Config.Env]),

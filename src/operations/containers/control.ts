@@ -11,7 +11,7 @@ import type { Waves } from '../../toolkit/control/plan.ts';
 import { locksOfWaves, namesOf, planControl } from '../../toolkit/control/plan.ts';
 import { runWaves } from '../../toolkit/control/run.ts';
 import { locate } from '../../toolkit/fan-out.ts';
-import { containerNaming } from '../../toolkit/locate.ts';
+import { containerNaming, listToLocate } from '../../toolkit/locate.ts';
 import { containerLocks } from '../../toolkit/locks.ts';
 import { pick } from '../../toolkit/pick.ts';
 import { describeSettled } from '../../toolkit/waiting/containers.ts';
@@ -68,7 +68,7 @@ async function locateAll(
 ): Promise<{ environment: Environment; named: ContainerSummary[] }> {
   const lists = new Map<number, Promise<ContainerSummary[]>>();
   const list = (each: Environment): Promise<ContainerSummary[]> => {
-    const containers = lists.get(each.Id) ?? listContainers(ctx, each);
+    const containers = lists.get(each.Id) ?? listToLocate(ctx, each, request.container);
     lists.set(each.Id, containers);
     return containers;
   };
