@@ -77,7 +77,7 @@ test('cleanup keeps what stopped stacks and rollbacks need, and what no registry
   await history.record(stack, snapshot, {});
 
   const { notes, rows } = await mcp.ok('disk_usage');
-  assert.match(notes, /frees 3MiB by default. include adds: images 1MiB, 1 network.\nUnused volumes hold 1MiB/);
+  assert.match(notes, /frees 3MiB by default. include adds: images 1MiB, 1 network. Unused volumes hold 1MiB/);
   assert.equal(rows.find(({ name }) => name === 'wiki_data').note, 'needed by stopped stack wiki');
   await mcp.fails('cleanup', { volumes: ['orphan', 'shared'] }, /shared is needed by stopped stack wiki/);
   await mcp.fails('docker_remove', { kind: 'image', name: shaOf('previous') }, /rollback history.*force/);
