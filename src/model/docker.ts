@@ -19,6 +19,7 @@ export interface Mount {
 export interface NetworkAttachment {
   NetworkID?: string;
   IPAddress?: string;
+  Gateway?: string;
   Aliases?: string[] | null;
   MacAddress?: string;
   IPAMConfig?: { IPv4Address?: string; IPv6Address?: string } | null;

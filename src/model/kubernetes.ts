@@ -151,6 +151,7 @@ export interface PodSpec {
   volumes?: Volume[];
   nodeName?: string;
   schedulerName?: string;
+  priority?: number;
   readinessGates?: object[];
   schedulingGates?: { name: string }[];
   nodeSelector?: Labels;

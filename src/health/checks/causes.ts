@@ -1,11 +1,15 @@
 // From a failure's own words and its neighbours' state to the likely cause.
 import { addressesIn, addressText, loggedAddress } from './addresses.ts';
 import { type Finding, labelOf, type Peer } from './finding.ts';
+import { isFrame, plainLine, readLine, shapeOf } from './log-lines.ts';
 
 export const CANNOT_CONNECT =
-  /connection (refused|reset|timed out)|ECONNREFUSED|ENOTFOUND|EAI_AGAIN|unreachable|no route to host|no such host|bad address|could not (connect|resolve|translate host)|(can't|cannot|unable to|failed to) (connect|reach|resolve)|host not found|name or service not known|i\/o timeout|no database|name resolution|UnknownHostException|unknown \w+ server host|ETIMEDOUT|connect timed out/i;
+  /connection (refused|reset|timed out)|ECONNREFUSED|ENOTFOUND|EAI_AGAIN|unreachable|no route to host|no such host|bad address|(could not|can't|cannot|unable to|failed to) (connect|reach|translate host|resolve(?! (placeholder|module|dependenc|service for)))|host not found|name or service not known|i\/o timeout|no database|name resolution|UnknownHostException|unknown \w+ server host|ETIMEDOUT|connect timed out/i;
 export const LOGIN_REJECTED =
   /(authentication|login) failed|access denied for|invalid (password|credentials)|WRONGPASS|NOAUTH|no password supplied|ACCESS_REFUSED/i;
+
+/** Of a file that is itself missing, the runtime says "stat". */
+export const NO_INTERPRETER = /^exec \/\S+: no such file/;
 
 const UNREACHED = 'it cannot reach something that it needs';
 
@@ -15,6 +19,7 @@ type Signs = readonly (readonly [sign: RegExp, cause: string])[];
 const LASTING_SIGNS: Signs = [
   [/no space left|disk quota exceeded/i, 'the disk is full'],
   [/too many (connections|clients)|connection slots are reserved/i, 'the database has run out of connections'],
+  [/can(no|')t fork|fork: (retry|resource)|unable to create (new )?native thread/i, 'it may start no more processes'],
   [/too many open files/i, 'it has run out of file handles'],
   [/database "?\S+ does not exist|unknown database/i, 'the database that it asks for does not exist'],
   [
@@ -32,6 +37,10 @@ const LASTING_SIGNS: Signs = [
 /** What a log line or a health check may say, and what that means. The first match wins. */
 const PROGRAM_SIGNS: Signs = [
   [/exec format error/i, 'the image is for another CPU architecture'],
+  [
+    NO_INTERPRETER,
+    'its command is there, but not what runs it: the script has CRLF line ends, or its shell or loader is missing',
+  ],
   [/port is already allocated|address already in use/i, 'its port is taken'],
   [
     /executable file not found|exec:? \S+ .{0,200}no such file|sh: .{0,200}not found/i,
@@ -41,7 +50,7 @@ const PROGRAM_SIGNS: Signs = [
   ...LASTING_SIGNS,
   [CANNOT_CONNECT, UNREACHED],
   [
-    /(is|are) (not set|required)|variable \S+ is (undefined|missing|empty)|must be set|missing (required|env)|is not specified/i,
+    /(is|are) (not set|required)|variable \S+ is (undefined|missing|empty)|must be set|missing (required|env)|is not specified|resolve placeholder/i,
     'a required setting is missing',
   ],
   [/is a directory|EISDIR/i, 'a file that it needs is a folder, as Docker makes when the source of a mount is missing'],
@@ -91,11 +100,23 @@ export function exitGuess(code: number | undefined): string {
   return code === 139 ? 'the program crashes (segmentation fault)' : 'the program itself fails';
 }
 
-/** Up to `most` lines, in order: the last that sound like a failure, and then the very last. */
+const LINES_WEIGHED = 30;
+
+/** The end of a log without stack frames, and with a run of like lines as its last, so that neither hides the failure. */
+export function gist(lines: readonly string[]): string[] {
+  const said = lines.filter((line) => !isFrame(line)).map((line) => ({ line, shape: shapeOf(readLine(line)) }));
+  return said
+    .filter(({ line, shape }, at) => shape !== said[at + 1]?.shape || isAlarming(line))
+    .slice(-LINES_WEIGHED)
+    .map(({ line }) => plainLine(line));
+}
+
+/** Up to `most` lines, in order: the last that sound like a failure, the very last, and what led up to the failure. */
 export function tellingLines(lines: readonly string[], most: number): string[] {
-  const indexes = [...lines.keys()];
+  const indexes = [...lines.keys()].reverse();
   const alarming = indexes.filter((at) => isAlarming(lines[at] ?? ''));
-  const chosen = new Set([...new Set([...alarming.reverse(), ...indexes.reverse()])].slice(0, most));
+  const leading = indexes.filter((at) => at < (alarming.at(-1) ?? 0)).slice(0, 2);
+  const chosen = new Set([...new Set([...alarming, ...indexes.slice(0, 1), ...leading, ...indexes])].slice(0, most));
   return lines.filter((_, at) => chosen.has(at));
 }
 

@@ -58,6 +58,8 @@ export interface Finding {
   /** What the program said outside its log, as through a health check. */
   readonly output?: string;
   readonly log?: LogOf;
+  /** Its evidence already holds what stands out in the log. */
+  readonly hasLeads?: boolean;
   /** What to weigh or do before the next call. */
   readonly first?: string;
   readonly next: NextCall;

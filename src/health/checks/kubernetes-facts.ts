@@ -18,6 +18,7 @@ import type { PodVerdict, WorkloadVerdict } from '../kubernetes.ts';
 import { containersOf, readyOf } from '../kubernetes.ts';
 import { labelOf, remembered, type Subject } from './finding.ts';
 import type { Inventory } from './kubernetes-inventory.ts';
+import type { LogStudy } from './log-leads.ts';
 import type { LoggedLine } from './obstacles.ts';
 import type { Variables } from './variables.ts';
 
@@ -49,6 +50,8 @@ export interface WorkloadFacts {
   readonly running?: Pod;
   readonly readyPods: readonly ReadyPod[];
   readonly podCount: number;
+  /** The names of its pods that are ready; for a job, of those that its last run completed. */
+  readonly wellPods: readonly string[];
   /** Newest first: a Job itself, or a CronJob's runs. */
   readonly jobs: readonly Workload[];
 }
@@ -85,6 +88,10 @@ export interface Running {
 export interface ClusterFacts extends Running {
   /** Every other kind that was read. Of Secrets and ConfigMaps, it has outlines. */
   readonly inventory: Inventory;
+  /** By namespace/name: the ConfigMaps that give variables to the workloads that the call is about. */
+  readonly configMapData: ReadonlyMap<string, Labels>;
+  /** The same for Secrets, of which only this is kept: the keys whose value is one line and a line break. */
+  readonly keysWithLineBreak: ReadonlyMap<string, readonly string[]>;
   /** Objects of kinds that are judged by their own status alone. */
   readonly custom: readonly KubeObject[];
   readonly releases: readonly (ReleaseSummary & { readonly description?: string })[];
@@ -101,6 +108,8 @@ export interface ClusterFacts extends Running {
   rolloutOf(workload: WorkloadFacts): string | undefined;
   /** The masked end of the log of a workload that looks well, where it was read. */
   logOf(workload: WorkloadFacts): readonly LoggedLine[] | undefined;
+  /** What stands out in the logs of a workload that the call is about, by its name or namespace. */
+  studiesOf(workload: WorkloadFacts): readonly LogStudy[] | undefined;
 }
 
 const indexOf = remembered(({ workloads, services = [] }: Running) => ({

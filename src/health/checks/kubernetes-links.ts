@@ -3,10 +3,11 @@ import { SERVICES } from '../../model/kubernetes-kinds.ts';
 import { selectorText } from '../../model/kubernetes-objects.ts';
 import { isIp } from './addresses.ts';
 import { labelOf, type Subject } from './finding.ts';
-import { addressesInSpec, type Mention } from './kubernetes-addresses.ts';
+import { addressesInSpec, addressesOf, type Mention } from './kubernetes-addresses.ts';
 import {
   type ClusterFacts,
   findService,
+  type Running,
   type ServiceFacts,
   servicesOf,
   type WorkloadFacts,
@@ -97,9 +98,10 @@ function closedService(
     return {
       problem,
       cause: `${why}; its own pods have ${selectorText({ matchLabels: client.podLabels }) || 'no labels'}`,
+      isDoubtful: address.isShared,
     };
   const noDns = address.host === clusterIP ? undefined : whyNoDns(client, cluster);
-  return noDns ? { problem, cause: noDns } : undefined;
+  return noDns ? { problem, cause: noDns, isDoubtful: address.isShared } : undefined;
 }
 
 /** Whatever it names, inside the cluster or out, it must first look up. */
@@ -123,11 +125,18 @@ export function serviceAt({ host }: Mention, client: WorkloadFacts, cluster: Clu
   return named && findService(cluster, named.name, named.namespace);
 }
 
+/** The workloads behind the Services that its variables and commands name. */
+export const calledBy = ({ spec, subject }: WorkloadFacts, running: Running): WorkloadFacts[] =>
+  addressesInSpec(spec).flatMap(({ host }) => {
+    const [name = '', namespace = subject.namespace] = host.split('.');
+    return findService(running, name, namespace)?.selected ?? [];
+  });
+
 /** What is wrong with each of the addresses; by default, with those in its variables and commands. */
 export function brokenLinks(
   client: WorkloadFacts,
   cluster: ClusterFacts,
-  addresses: readonly Mention[] = addressesInSpec(client.spec),
+  addresses: readonly Mention[] = addressesOf(client, cluster),
 ): BrokenLink[] {
   return addresses.flatMap((address) => {
     const service = serviceAt(address, client, cluster);

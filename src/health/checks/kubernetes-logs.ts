@@ -1,13 +1,14 @@
 // What a workload's log means, given what surrounds it in the cluster.
-import { ROLE_BINDINGS, ROLES } from '../../model/kubernetes-kinds.ts';
+import { ROLE_BINDINGS, ROLES, SECRETS } from '../../model/kubernetes-kinds.ts';
 import type { Role, RoleBinding } from '../../model/kubernetes-policies.ts';
+import { sourcesOf } from '../../model/kubernetes-sources.ts';
 import { plural, some } from '../../output/format.ts';
 import { containersOf } from '../kubernetes.ts';
-import { addressText } from './addresses.ts';
-import { CANNOT_CONNECT, programCause } from './causes.ts';
+import { addressesIn, addressText, isLoopback } from './addresses.ts';
+import { CANNOT_CONNECT, LOGIN_REJECTED, NO_INTERPRETER, programCause } from './causes.ts';
 import { complaintsIn } from './complaints.ts';
 import { ago, type Check, labelOf } from './finding.ts';
-import { addressesInLog, addressesInSpec } from './kubernetes-addresses.ts';
+import { addressesInLog, addressesOf, NAMES_ITSELF } from './kubernetes-addresses.ts';
 import { type ClusterFacts, type WorkloadFacts, workloadState } from './kubernetes-facts.ts';
 import { brokenLinks, serviceAt } from './kubernetes-links.ts';
 import { whyNoDns } from './kubernetes-network-policies.ts';
@@ -59,7 +60,7 @@ const unreachablePeer: Reading = (lines, workload, cluster) => {
   // Many a program names its target only as it sets out.
   const logged = named.length > 0 ? named : addressesInLog(lines.filter((line) => ATTEMPT.test(line))).slice(0, 1);
   const words = new Set(complaints.flatMap((line) => line.toLowerCase().split(/[^\w.-]+/)));
-  const written = addressesInSpec(workload.spec);
+  const written = addressesOf(workload, cluster);
   // The log has shown such a host, so it is hidden no longer.
   const confirmed = written
     .filter(({ host }) => words.has(host))
@@ -79,6 +80,26 @@ const unreachablePeer: Reading = (lines, workload, cluster) => {
     whyNoDns(workload, cluster) ??
     (named.length === 0 && logged[0] ? `it cannot reach ${addressText(logged[0])}` : undefined)
   );
+};
+
+const callsItself: Reading = (lines, { spec, running, variables }) => {
+  const isRefused = lines.some((line) => CANNOT_CONNECT.test(line) && /127\.0\.0\.1|localhost|::1\b/.test(line));
+  const own = addressesIn(variables).find(({ host, variable }) => isLoopback(host) && !NAMES_ITSELF.test(variable));
+  if (!isRefused || !own || (running?.spec ?? spec).containers.length > 1) return undefined;
+  return `its variable ${own.variable} names the pod itself, where nothing else runs; another pod is reached by its Service's name`;
+};
+
+const strayLineBreak: Reading = (lines, { spec, subject }, { keysWithLineBreak }) => {
+  if (!lines.some((line) => LOGIN_REJECTED.test(line) || /unauthorized|invalid (header|token|api.key)/i.test(line)))
+    return undefined;
+  for (const { resource, name, key, way } of sourcesOf(spec)) {
+    const keys =
+      resource === SECRETS && way === 'variables' ? keysWithLineBreak.get(`${subject.namespace}/${name}`) : undefined;
+    const stray = keys?.find((each) => each === (key ?? each));
+    if (stray)
+      return `its credentials are rejected, and ${stray} in the Secret ${name} ends with a line break, as echo without -n leaves`;
+  }
+  return undefined;
 };
 
 const wrongMount: Reading = (lines, { spec, running }) => {
@@ -105,7 +126,8 @@ const wrongMount: Reading = (lines, { spec, running }) => {
     return `it runs as user ${user}, who may not use ${denied}${mount ? ` on the volume ${mount.name}; fsGroup is ${group ?? 'not set'}` : ''}`;
   }
   const missing = pathIn(MISSING_PATH);
-  if (!missing || mounts.length === 0 || /\/s?bin\//.test(missing)) return undefined;
+  if (!missing || lines.some((line) => NO_INTERPRETER.test(line)) || mounts.length === 0 || /\/s?bin\//.test(missing))
+    return undefined;
   const mount = mountOf(missing);
   const paths = some([...new Set(mounts.map(({ mountPath }) => mountPath))], 4);
   return mount
@@ -120,6 +142,8 @@ export const causeInLog: Reading = (lines, workload, cluster) => {
   const latest = newestFirst.slice(0, newestFirst.findIndex(programCause) + 1 || undefined);
   return (
     deniedByRbac(newestFirst, workload, cluster) ??
+    strayLineBreak(latest, workload, cluster) ??
+    callsItself(latest, workload, cluster) ??
     unreachablePeer(latest.some(isNoAnswer) ? newestFirst : [], workload, cluster) ??
     wrongMount(latest, workload, cluster)
   );
@@ -130,7 +154,7 @@ const REPEATED = 3;
 /** It runs and is ready, yet keeps logging a failure whose meaning is known. Other errors are everyday noise. */
 export const failingInLog: Check<WorkloadFacts, ClusterFacts> = (workload, cluster) => {
   const { subject, running } = workload;
-  const log = cluster.logOf(workload)?.filter(({ isApart }) => !isApart) ?? [];
+  const log = cluster.logOf(workload) ?? [];
   const denials = log.filter(({ text }) => DENIAL.exec(text)?.[2] === (running?.spec.serviceAccountName ?? 'default'));
   const isDenied = denials.length > 0 && log.slice(-REPEATED).some((line) => denials.includes(line));
   const complaint = isDenied

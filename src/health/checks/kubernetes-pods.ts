@@ -1,7 +1,7 @@
 // Why one pod is unwell. The first check that answers is taken.
 
 import type { ContainerStatus } from '../../model/kubernetes.ts';
-import { CONFIG_MAPS, SECRETS } from '../../model/kubernetes-kinds.ts';
+import { CONFIG_MAPS, NODES, SECRETS } from '../../model/kubernetes-kinds.ts';
 import { type DataOutline, sourcesOf } from '../../model/kubernetes-sources.ts';
 import { plural } from '../../output/format.ts';
 import { CRASH_LOOP_RESTARTS } from '../container.ts';
@@ -54,7 +54,14 @@ const evicted: PodCheck = ({ verdict }) => {
 
 const unschedulable: PodCheck = ({ pod, verdict }, _, inventory) => {
   const { state, level, reason = '' } = verdict;
-  if (state !== 'Pending' || pod.spec.nodeName) return undefined;
+  const { nodeName } = pod.spec;
+  if (state === 'Pending' && nodeName && !pod.status?.conditions && inventory.lacks(NODES, nodeName))
+    return {
+      problem: 'bound to no node',
+      evidence: [`nodeName ${nodeName}`],
+      cause: inventory.absence(NODES, nodeName),
+    };
+  if (state !== 'Pending' || nodeName) return undefined;
   if (level === 'fault' && reason)
     return {
       problem: 'unschedulable',

@@ -12,7 +12,9 @@ function noRoom({ spec }: Pod, resource: string, nodes: readonly Node[]): string
   const amounts = spec.containers.flatMap(({ resources }) => resources?.requests?.[resource] ?? []);
   const sizes = nodes.flatMap(({ status }) => (status?.allocatable ? (status.allocatable[resource] ?? '0') : []));
   const [largest] = sizes.sort((a, b) => quantity(b) - quantity(a));
-  return `no node has room for its ${resource} request${amounts.length > 0 ? ` of ${amounts.join(' + ')}` : ''}${largest ? ` (the largest has ${largest.endsWith('Ki') ? bytes(quantity(largest)) : largest})` : ''}`;
+  const wouldFit = amounts.reduce((sum, each) => sum + quantity(each), 0) <= quantity(largest);
+  const crowded = `, but other pods have requested too much of it${spec.priority ? '' : ', and without a priorityClassName it displaces none'}`;
+  return `no node has room for its ${resource} request${amounts.length > 0 ? ` of ${amounts.join(' + ')}` : ''}${largest ? ` (the largest has ${largest.endsWith('Ki') ? bytes(quantity(largest)) : largest}${wouldFit ? crowded : ''})` : ''}`;
 }
 
 function noSuchNode({ spec }: Pod, nodes: readonly Node[]): string {

@@ -4,7 +4,7 @@ import { some } from '../../output/format.ts';
 import { isPod, isProblem, readyOf, replicasOf, workloadOf, workloadVerdict } from '../kubernetes.ts';
 import { worthKeeping } from './causes.ts';
 import { ago, type Check, type Finding, labelOf, type Peer, runChecks } from './finding.ts';
-import { addressesInSpec } from './kubernetes-addresses.ts';
+import { addressesOf } from './kubernetes-addresses.ts';
 import { isTelling, warningsAboutWorkload } from './kubernetes-events.ts';
 import {
   type ClusterFacts,
@@ -19,6 +19,8 @@ import { brokenLinks } from './kubernetes-links.ts';
 import { causeInLog, failingInLog } from './kubernetes-logs.ts';
 import { podFault } from './kubernetes-pods.ts';
 import { danglingInWorkload, outdatedConfig } from './kubernetes-references.ts';
+import { slipsIn } from './kubernetes-slips.ts';
+import { failingLog } from './log-leads.ts';
 import { storedMask } from './variables.ts';
 
 type WorkloadCheck = Check<WorkloadFacts, ClusterFacts>;
@@ -71,8 +73,9 @@ function isHalfRolledOut({ object, jobs }: WorkloadFacts): boolean {
 }
 
 /** The Services that it names in its variables or commands, and any other that is down. */
-function peersOf(workload: WorkloadFacts, { services = [] }: ClusterFacts): Peer[] {
-  const addressed = new Set(addressesInSpec(workload.spec).map(({ host }) => host));
+function peersOf(workload: WorkloadFacts, cluster: ClusterFacts): Peer[] {
+  const { services = [] } = cluster;
+  const addressed = new Set(addressesOf(workload, cluster).map(({ host }) => host));
   const peers = services
     .filter(({ selected, readyEndpoints }) => readyEndpoints !== undefined && !selected.includes(workload))
     .map((service): Peer => {
@@ -194,6 +197,13 @@ const pausedMidway: WorkloadCheck = (workload, cluster) => {
   });
 };
 
+const failuresInLog: WorkloadCheck = (workload, cluster) => {
+  const { subject } = workload;
+  const { kind, name, namespace } = subject;
+  const target = kind === 'pod' ? { pod: name } : { workload: labelOf(subject) };
+  return failingLog(subject, cluster.studiesOf(workload) ?? [], ['logs', { ...target, namespace }]);
+};
+
 const maskInVariables: WorkloadCheck = ({ subject, variables }) => storedMask(subject, variables, inspectCall(subject));
 
 /** One finding for each kind of problem. A name that may be a host elsewhere counts only once something fails. */
@@ -222,8 +232,8 @@ function whileRunning(workload: WorkloadFacts, cluster: ClusterFacts): Finding[]
     link && logged && link.cause === logged.cause
       ? [{ ...link, severity: 'error', evidence: logged.evidence }, ...more]
       : [...links, ...(logged ? [logged] : [])];
-  const found = [...danglingInWorkload(workload, cluster), ...confirmed];
-  return found.length > 0 ? found : runChecks([stalled, warningsAboutWorkload], [workload], cluster);
+  const found = [...danglingInWorkload(workload, cluster), ...slipsIn(workload, cluster), ...confirmed];
+  return found.length > 0 ? found : runChecks([stalled, warningsAboutWorkload, failuresInLog], [workload], cluster);
 }
 
 export function checkWorkload(workload: WorkloadFacts, cluster: ClusterFacts): Finding[] {
@@ -239,7 +249,7 @@ export function checkWorkload(workload: WorkloadFacts, cluster: ClusterFacts): F
     cluster,
     failures.some(({ log, cause }) => log && !cause),
   );
-  const dangling = danglingInWorkload(workload, cluster);
+  const dangling = [...danglingInWorkload(workload, cluster), ...slipsIn(workload, cluster)];
   // A pod stops at the first thing that it lacks. The others would come up one by one.
   const explained = failures.map((failure): Finding => {
     const further = [...dangling, ...links].filter(({ cause }) => cause && !failure.cause?.includes(cause));

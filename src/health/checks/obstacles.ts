@@ -7,8 +7,6 @@ import { remembered } from './finding.ts';
 import { DEFAULT_NETWORK, type Party, sharedNetworks, unitOf } from './parties.ts';
 
 export interface LoggedLine {
-  /** A search found it further back, so what followed it is not known. */
-  readonly isApart?: boolean;
   /** RFC 3339. */
   readonly time: string;
   readonly text: string;

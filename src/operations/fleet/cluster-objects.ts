@@ -37,6 +37,7 @@ import type { Visit } from './sweep.ts';
 import { listKind } from './workloads.ts';
 
 const MOST_CUSTOM_KINDS = 150;
+
 const CLOSE_WITHIN_MS = 4000;
 
 /** A slow read must not cost the whole environment its answer. */
@@ -66,7 +67,11 @@ export function listPointedTo(visit: Visit, { workloads }: Running, usual: reado
     usual.find(({ resource }) => resource === kind)?.objects ?? [];
   const isUnserved = !objectsOf(INGRESSES).every(hasAddress);
   const hasUnbound = objectsOf(CLAIMS).some(({ status }) => status?.phase !== 'Bound');
-  const lacksNode = !isWhole(visit) && workloads.some(({ pods }) => pods.some(({ pod }) => !pod.spec.nodeName));
+  const lacksNode =
+    !isWhole(visit) &&
+    workloads.some(({ pods, spec }) =>
+      pods.some(({ pod }) => !pod.spec.nodeName || (spec.nodeName && !pod.status?.conditions)),
+    );
   return Promise.all([
     ...(isUnserved ? [listing(visit, INGRESS_CLASSES)] : []),
     ...[...(hasUnbound ? [STORAGE_CLASSES, VOLUMES] : []), ...(lacksNode ? [NODES] : [])].map((each) =>

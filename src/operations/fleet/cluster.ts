@@ -2,12 +2,14 @@
 import pLimit from 'p-limit';
 import { groupBy } from '../../base/collections.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
+import type { Subject } from '../../health/checks/finding.ts';
 import { otherObjects, releaseSubject } from '../../health/checks/kubernetes.ts';
 import { isTelling } from '../../health/checks/kubernetes-events.ts';
 import type { ClusterFacts, EventFacts, Running, WorkloadFacts } from '../../health/checks/kubernetes-facts.ts';
 import { subjectOf } from '../../health/checks/kubernetes-facts.ts';
 import { behindIngress } from '../../health/checks/kubernetes-ingresses.ts';
 import { Inventory, type Listing } from '../../health/checks/kubernetes-inventory.ts';
+import { calledBy } from '../../health/checks/kubernetes-links.ts';
 import { isPod, objectVerdict, releaseVerdict } from '../../health/kubernetes.ts';
 import type { KubeEvent } from '../../model/kubernetes.ts';
 import { CLAIMS, EVENTS, INGRESSES, isKind, NODES, SERVICES, WORKLOADS } from '../../model/kubernetes-kinds.ts';
@@ -17,9 +19,10 @@ import { describeEvent, lastSeen } from '../../portainer/kubernetes/events.ts';
 import { concealPodSecrets } from '../../portainer/kubernetes/pods.ts';
 import { imagesOf, type Revision, revisionsOf } from '../../portainer/kubernetes/revisions.ts';
 import type { CloseLooks } from './close-look.ts';
+import { readLogs } from './cluster-logs.ts';
 import { listPointedTo, listUsual, lookClosely } from './cluster-objects.ts';
-import { readLogs, recentOf } from './cluster-recent.ts';
-import { hasErrors } from './recent.ts';
+import { recentOf } from './cluster-recent.ts';
+import { readVariables } from './cluster-variables.ts';
 import type { Visit } from './sweep.ts';
 import { bestFits, type Thing } from './thing.ts';
 import { readRunning, runningThings } from './workloads.ts';
@@ -49,24 +52,23 @@ export async function readCluster(
   const named = new Set(name === undefined ? [] : bestFits(subjects, name));
   const behind = new Set(services?.flatMap(({ subject, selected }) => (named.has(subject) ? selected : [])));
   const asked = workloads.filter((each) => named.has(each.subject) || behind.has(each));
+  const called = asked.flatMap((each) => calledBy(each, running));
   // The name may be that of a custom object, which only a close look finds.
   const isClose = closeLooks.isSmall(visit) || closeLooks.isGiven(visit, subjects);
   // The cluster's own parts log much that does no harm.
   const isWorthReading = ({ subject }: WorkloadFacts): boolean =>
     isClose && (namespace !== undefined || subject.namespace !== 'kube-system');
-  const well = (name === undefined ? workloads.filter(isWorthReading) : asked).filter(
-    ({ running: pod, readyPods }) => pod && readyPods.length > 0,
-  );
   const hasWarning = ({ uid }: { uid?: string }): boolean => warnings.get(uid)?.some(isTelling) ?? false;
   const hasUnbound = usual.some(
     ({ resource, objects }) => resource === CLAIMS && objects?.some(({ status }) => status?.phase !== 'Bound'),
   );
-  const [pointedTo, close, claimEvents, rollouts, logs] = await Promise.all([
+  const [pointedTo, close, claimEvents, rollouts, logs, variables] = await Promise.all([
     listPointedTo(visit, running, usual),
     isClose ? lookClosely(visit) : undefined,
     hasUnbound ? readEvents(visit, `involvedObject.kind=${CLAIMS.kind}`) : undefined,
     readRollouts(visit, asked.slice(0, MOST_ASKED)),
-    readLogs(visit, well),
+    readLogs(visit, name === undefined ? workloads.filter(isWorthReading) : [...new Set([...asked, ...called])], name),
+    readVariables(visit, name === undefined && namespace !== undefined ? workloads : asked),
     concealSecrets(
       visit,
       workloads.filter(({ pods, readyPods }) => pods.length > 0 || readyPods.some(hasWarning)),
@@ -86,6 +88,7 @@ export async function readCluster(
       ofServices,
       ...workloadListings(running),
     ]),
+    ...variables,
     custom: close?.custom ?? [],
     releases: await releases,
     namespace,
@@ -97,7 +100,8 @@ export async function readCluster(
     eventsOf: ({ kind, metadata }) =>
       claimEvents?.get(metadata.uid) ?? warnings.get(kind === NODES.kind ? metadata.name : metadata.uid) ?? [],
     rolloutOf: (workload) => rollouts.get(workload),
-    logOf: (workload) => logs.get(workload),
+    logOf: (workload) => logs.ends.get(workload),
+    studiesOf: (workload) => logs.studies.get(workload),
   };
 }
 
@@ -108,14 +112,20 @@ const workloadListings = ({ workloads, hasAllWorkloads }: Running): Listing[] =>
   }));
 
 export function clusterThings(cluster: SeenCluster): Thing[] {
-  const recent = new Map(
-    Array.from(cluster.asked, (each) => [
+  const lately = new Map(
+    cluster.workloads.map((each): [Subject, Partial<Thing>] => [
       each.subject,
-      { recent: recentOf(each, cluster), hasLoggedErrors: hasErrors(cluster.logOf(each)) },
+      {
+        studies: cluster.studiesOf(each),
+        ...(cluster.asked.has(each) && {
+          recent: recentOf(each, cluster),
+          calls: calledBy(each, cluster).map(({ subject }) => subject),
+        }),
+      },
     ]),
   );
   return [
-    ...runningThings(cluster).map((thing) => ({ ...thing, ...recent.get(thing.subject) })),
+    ...runningThings(cluster).map((thing) => ({ ...thing, ...lately.get(thing.subject) })),
     ...otherObjects(cluster).map((each) => ({
       subject: subjectOf(each),
       state: objectVerdict(each).state,

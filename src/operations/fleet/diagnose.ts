@@ -6,6 +6,7 @@ import type { Context } from '../../context.ts';
 import { isDown } from '../../health/checks/causes.ts';
 import { down, ENVIRONMENT_CHECKS } from '../../health/checks/environment.ts';
 import { ago, type Finding, labelOf, runChecks, type Subject } from '../../health/checks/finding.ts';
+import { hasErrors, hasTrouble, leadsIn, leavesRoomForLeads } from '../../health/checks/log-leads.ts';
 import { environmentVerdict, isEdge } from '../../health/environment.ts';
 import { plural, some, tally } from '../../output/format.ts';
 import { type Result, type Row, table } from '../../output/result.ts';
@@ -199,11 +200,22 @@ function narrow({ things, findings }: Examination, name: string): Narrowed {
   }
   const isFault = ({ severity }: Finding): boolean => severity !== 'warning';
   const hasFault = named.some(({ subject }) => about(subject).some(isFault));
-  // Beside a named thing that fails, the history of what is well matters only if its log complains.
-  const well = named.filter(
-    ({ subject, recent, hasLoggedErrors }) => recent && !about(subject).some(isFault) && (!hasFault || hasLoggedErrors),
+  const behind = new Set(named.flatMap((each) => each.behind ?? []));
+  const well = [...new Set([...named, ...things.filter(({ subject }) => behind.has(subject))])]
+    .filter(({ subject, recent }) => recent && !about(subject).some(isFault))
+    // Beside a named thing that fails, the history of what is well matters only if its log complains.
+    .filter(({ studies = [] }) => !hasFault || hasTrouble(studies))
+    .map((thing) => (about(thing.subject).every(leavesRoomForLeads) ? thing : { ...thing, studies: undefined }));
+  const called = new Set(well.flatMap(({ calls = [] }) => calls));
+  const troubled = things.filter(
+    ({ subject, recent, studies = [] }) => called.has(subject) && !recent && hasTrouble(studies),
   );
-  return { findings: [...kept], fit, names: describeThings(named), well };
+  return {
+    findings: [...kept],
+    fit,
+    names: describeThings(named),
+    well: [...well, ...troubled.map((thing) => ({ ...thing, recent: ['called by what was named'] }))],
+  };
 }
 
 const MOST_HISTORIES = 12;
@@ -211,8 +223,12 @@ const MOST_HISTORIES = 12;
 function recentNotes(ctx: Context, fitting: readonly Found<Narrowed>[]): string[] {
   const policy = ctx.policy();
   const well = fitting.flatMap(({ environment, value }) => value.well?.map((thing) => ({ environment, thing })) ?? []);
-  return well.slice(0, MOST_HISTORIES).map(({ environment, thing: { subject, recent = [] } }) => {
-    const said = recent.flatMap((text) => (text ? shortened(text, policy, DEPTHS.narrowed.longest) : []));
+  return well.slice(0, MOST_HISTORIES).map(({ environment, thing: { subject, recent = [], studies } }) => {
+    const calm = studies?.some(({ lineCount }) => lineCount > 0) ? 'no error in its log' : 'nothing logged';
+    const logged = [studies && !hasErrors(studies) && calm, ...leadsIn(studies ?? [], well.length)];
+    const said = [...recent, ...logged].flatMap((text) =>
+      text ? shortened(text, policy, DEPTHS.narrowed.longest) : [],
+    );
     return `Lately, ${labelOf(subject)}${fitting.length > 1 ? ` on ${environment.Name}` : ''}: ${said.join('; ')}`;
   });
 }

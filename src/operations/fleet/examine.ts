@@ -5,6 +5,8 @@ import { checkContainers } from '../../health/checks/docker.ts';
 import { troubleInCounts } from '../../health/checks/environment.ts';
 import { type Finding, labelOf, type Subject } from '../../health/checks/finding.ts';
 import { checkCluster } from '../../health/checks/kubernetes.ts';
+import { failingLog } from '../../health/checks/log-leads.ts';
+import { answering } from '../../health/checks/obstacles.ts';
 import { partiesOf } from '../../health/checks/parties.ts';
 import { withReach } from '../../health/checks/reach.ts';
 import { hasRouteLabels } from '../../health/checks/routes.ts';
@@ -19,7 +21,7 @@ import { clusterThings, readCluster } from './cluster.ts';
 import { noteLeads } from './cluster-recent.ts';
 import { type Engine, engineOfSnapshot, engineThings, readEngine } from './docker.ts';
 import { driftOn } from './drift.ts';
-import { hasErrors, readNeighbourhood, recentHistory } from './recent.ts';
+import { readNeighbourhood, recentHistory, studyAsked } from './recent.ts';
 import type { SnapshotReader } from './snapshot.ts';
 import { type FleetStacks, stackThing } from './stacks.ts';
 import { snapshotAge, type Visit } from './sweep.ts';
@@ -70,9 +72,27 @@ async function examineDocker(visit: Visit, { name, closeLooks }: Plan): Promise<
   const asked = new Set(name === undefined ? [] : bestFits(subjects, name));
   const isAsked = (subject: Subject): boolean => asked.has(subject);
   const around = isClose ? await readNeighbourhood(visit, parties, isAsked) : { parties, logs: new Map() };
-  const recent = isClose ? await recentHistory(visit, engine, around, isAsked) : undefined;
-  const erring = new Set(
-    [...around.logs].flatMap(([party, log]) => (recent?.has(party.subject) && hasErrors(log) ? party.subject : [])),
+  const calls = new Map(
+    parties
+      .filter(({ subject }) => isAsked(subject))
+      .map((party) => [
+        party.subject,
+        addressesIn(party.variables)
+          .flatMap(({ host }) => answering(party, host, around))
+          .map(({ subject }) => subject),
+      ]),
+  );
+  const called = new Set([...calls.values()].flat());
+  const [recent, studies] = await Promise.all([
+    isClose ? recentHistory(visit, engine, around, isAsked) : undefined,
+    studyAsked(visit, around, (subject) => isAsked(subject) || called.has(subject)),
+  ]);
+  const found = withReach([...findings, ...checkSwarm({ services, nodes, containers: taskContainers })], around);
+  const up = new Set(parties.flatMap(({ subject, isUp }) => (isUp ? subject : [])));
+  const inLogs = [...studies].flatMap(([subject, own]) =>
+    found.some((each) => each.subject === subject) || !up.has(subject)
+      ? []
+      : (failingLog(subject, own, ['logs', { [subject.kind]: subject.name }]) ?? []),
   );
   return {
     engine,
@@ -81,11 +101,12 @@ async function examineDocker(visit: Visit, { name, closeLooks }: Plan): Promise<
       ...things.map((thing) => ({
         ...thing,
         recent: recent?.get(thing.subject),
-        hasLoggedErrors: erring.has(thing.subject),
+        studies: studies.get(thing.subject),
+        calls: calls.get(thing.subject),
       })),
       ...nodes.map((node) => ({ subject: { kind: 'node', name: nodeName(node) }, state: nodeVerdict(node).state })),
     ],
-    findings: withReach([...findings, ...checkSwarm({ services, nodes, containers: taskContainers })], around),
+    findings: [...found, ...inLogs],
   };
 }
 

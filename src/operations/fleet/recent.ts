@@ -3,15 +3,17 @@ import pLimit from 'p-limit';
 import { groupBy } from '../../base/collections.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import { addressesIn } from '../../health/checks/addresses.ts';
-import { isAlarming } from '../../health/checks/causes.ts';
 import { ago, type Evidence, type Subject } from '../../health/checks/finding.ts';
-import type { LoggedLine, Neighbourhood } from '../../health/checks/obstacles.ts';
+import type { LogStudy } from '../../health/checks/log-leads.ts';
+import type { Neighbourhood } from '../../health/checks/obstacles.ts';
 import type { Party } from '../../health/checks/parties.ts';
+import type { Container } from '../../model/docker.ts';
 import { plural, some } from '../../output/format.ts';
 import { portainerRole } from '../../toolkit/lifeline/docker.ts';
 import { type LogLine, maskLog, parseLog } from '../../toolkit/logs/lines.ts';
 import { type DockerEvent, eventSubject, recentEvents } from '../docker/events.ts';
 import type { Engine } from './docker.ts';
+import { studyLogs } from './log-study.ts';
 import { logSource } from './report.ts';
 import type { Visit } from './sweep.ts';
 
@@ -20,7 +22,7 @@ const LINES_READ = 120;
 const LOGS_WITHIN_MS = 8000;
 const EVENTS_WITHIN_MS = 3000;
 const DAY_MS = 86_400_000;
-const MOST_ERRORS = 3;
+
 const MOST_EVENTS = 6;
 
 /** Its log is about the environments that are down, which have findings of their own. */
@@ -42,7 +44,7 @@ export async function readNeighbourhood(
       true,
     ].indexOf(true);
   const ranked = parties
-    .filter((party) => party.isFaulty || (party.isUp && (isAsked(party.subject) || !isPortainer(party))))
+    .filter((party) => party.isFaulty || isAsked(party.subject) || (party.isUp && !isPortainer(party)))
     .map((party) => ({ party, rank: rank(party) }));
   const wanted = ranked.sort((a, b) => a.rank - b.rank).map(({ party }) => party);
   const read = new Map<Party, LogLine[]>();
@@ -65,11 +67,11 @@ export async function readNeighbourhood(
   return { parties, logs: new Map(logs) };
 }
 
-/** For each subject that is asked about: its last change, events and errors. */
+/** For each subject that is asked about: its last change and events. */
 export async function recentHistory(
   visit: Visit,
   { containers, services = [] }: Engine,
-  { parties, logs }: Neighbourhood,
+  { parties }: Neighbourhood,
   isAsked: (subject: Subject) => boolean,
 ): Promise<Map<Subject, Evidence>> {
   const asked = parties.filter(({ subject }) => isAsked(subject));
@@ -84,7 +86,15 @@ export async function recentHistory(
     ...containers.map(({ subject, summary, whole }) => {
       const started = ago(whole?.State.StartedAt);
       const restarts = whole?.RestartCount ? plural(whole.RestartCount, 'restart') : undefined;
-      return [subject, [`created ${ago(summary.Created)}`, started && `started ${started}`, restarts]] as const;
+      return [
+        subject,
+        [
+          `created ${ago(summary.Created)}`,
+          started && `started ${started}`,
+          restarts,
+          ...(whole ? confinesOf(whole, services.length > 0) : []),
+        ],
+      ] as const;
     }),
     ...services.map(
       ({ subject, service }) =>
@@ -92,15 +102,25 @@ export async function recentHistory(
     ),
   ] as (readonly [Subject, Evidence])[]);
   return new Map(
-    asked.map((party) => {
-      const { subject } = party;
-      const log = logs.get(party);
-      return [
-        subject,
-        [...(changes.get(subject) ?? []), eventsText(eventsOf.get(subject.name)), ...(log ? errorsIn(log) : [])],
-      ];
-    }),
+    asked.map(({ subject }) => [subject, [...(changes.get(subject) ?? []), eventsText(eventsOf.get(subject.name))]]),
   );
+}
+
+/** What may hold a container back without stopping it. */
+function confinesOf(
+  { State, HostConfig: { PidsLimit, NanoCpus }, NetworkSettings }: Container,
+  isInSwarm: boolean,
+): Evidence {
+  const networks = Object.values(NetworkSettings?.Networks ?? {});
+  // An overlay network shows no gateway, and has one.
+  const isShutIn =
+    !isInSwarm && networks.length > 0 && networks.every(({ IPAddress, Gateway }) => IPAddress && Gateway === '');
+  return [
+    State.Status === 'paused' && 'it is paused, so it answers nothing',
+    (PidsLimit ?? 0) > 0 && `limited to ${PidsLimit} processes`,
+    Boolean(NanoCpus) && `limited to ${Number(NanoCpus) / 1e9} CPUs`,
+    isShutIn && 'none of its networks gives it a way out, as with internal ones',
+  ];
 }
 
 function eventsText(events: readonly DockerEvent[] = []): string | false {
@@ -111,15 +131,16 @@ function eventsText(events: readonly DockerEvent[] = []): string | false {
   return words.length > 0 && `events: ${words.join(', ')}`;
 }
 
-export const hasErrors = (log: readonly LoggedLine[] = []): boolean => log.some(({ text }) => isAlarming(text));
-
-export function errorsIn(log: readonly LoggedLine[]): string[] {
-  // Lines that differ only in their numbers are one error.
-  const alike = groupBy(log.filter(({ text }) => isAlarming(text)).reverse(), ({ text }) => text.replace(/\d+/g, ''));
-  const errors = [...alike.values()]
-    .slice(0, MOST_ERRORS)
-    .flatMap(([last, ...earlier]) =>
-      last ? `log, ${ago(last.time)}: ${last.text}${earlier.length > 0 ? ` (×${earlier.length + 1})` : ''}` : [],
-    );
-  return errors.length > 0 ? errors : ['no error in the end of its log'];
+/** What stands out in the logs of those that are asked about and have not failed. */
+export function studyAsked(
+  visit: Visit,
+  { logs }: Neighbourhood,
+  isAsked: (subject: Subject) => boolean,
+): Promise<Map<Subject, LogStudy[]>> {
+  const asked = [...logs].filter(([{ subject, isFaulty }]) => !isFaulty && isAsked(subject));
+  const read = asked.map(([{ subject, log }, end]) => {
+    const source = { ...logSource(visit.ctx, visit.environment, log), label: subject.name };
+    return [subject, [{ source, end, isCut: end.length >= LINES_READ }]] as const;
+  });
+  return studyLogs(visit, new Map(read), Date.now() - DAY_MS);
 }

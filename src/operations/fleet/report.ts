@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { timeLeft, within } from '../../base/call.ts';
 import { groupBy } from '../../base/collections.ts';
 import type { Context } from '../../context.ts';
-import { explain, isDown, tellingLines } from '../../health/checks/causes.ts';
+import { explain, gist, isDown, tellingLines } from '../../health/checks/causes.ts';
 import {
   type Evidence,
   type Finding,
@@ -30,15 +30,15 @@ import { changesBefore } from './changes/before-fault.ts';
 
 /** How much a report says of each finding. The narrower the question, the more. */
 export const DEPTHS = {
-  fleet: { logLines: 2, longest: 200, logsWithinMs: 1500, hasDetails: false },
-  narrowed: { logLines: 4, longest: 300, logsWithinMs: 6000, hasDetails: false },
-  named: { logLines: 10, longest: 500, logsWithinMs: 6000, hasDetails: true },
+  fleet: { linesRead: 100, logLines: 2, longest: 200, logsWithinMs: 1500, hasDetails: false },
+  narrowed: { linesRead: 500, logLines: 4, longest: 300, logsWithinMs: 6000, hasDetails: false },
+  named: { linesRead: 500, logLines: 10, longest: 500, logsWithinMs: 6000, hasDetails: true },
 } as const;
 type Depth = (typeof DEPTHS)[keyof typeof DEPTHS];
 
 const MOST_LOGS = 50;
 const LOGS_AT_ONCE = 16;
-const LINES_READ = 30;
+
 const LINES_FOR_CAUSE = 3;
 const FOLD_ENVIRONMENTS_FROM = 3;
 
@@ -100,8 +100,8 @@ async function readLogs(ctx: Context, entries: readonly Entry[], depth: Depth): 
   const logs = new Map<Entry, string[]>();
   await within(Math.min(depth.logsWithinMs, timeLeft()), () =>
     pLimit(LOGS_AT_ONCE).map(wanted.slice(0, MOST_LOGS), async ({ entry, source }) => {
-      const lines = await lastLines(ctx, source, LINES_READ).catch(() => undefined);
-      if (lines) logs.set(entry, lines);
+      const lines = await lastLines(ctx, source, depth.linesRead).catch(() => undefined);
+      if (lines) logs.set(entry, gist(lines));
     }),
   );
   const unread = wanted.length - logs.size;

@@ -42,6 +42,10 @@ export async function scopeOf(ctx: Context, wanted: string | undefined, namespac
   return { environments, isNamed: wanted !== undefined, namespace };
 }
 
+/** A namespace in the only cluster is as good as naming that cluster. */
+const hasTime = ({ isNamed, namespace, environments }: Scope): boolean =>
+  isNamed || (namespace !== undefined && environments.length === 1);
+
 /** One environment's turn in a sweep. */
 export class Visit {
   readonly gaps = new Set<string>();
@@ -58,7 +62,7 @@ export class Visit {
     readonly environment: Environment,
     readonly scope: Scope,
   ) {
-    this.#endsAt = Date.now() + Math.min(scope.isNamed ? NAMED_LIMIT_MS : ENVIRONMENT_LIMIT_MS, timeLeft());
+    this.#endsAt = Date.now() + Math.min(hasTime(scope) ? NAMED_LIMIT_MS : ENVIRONMENT_LIMIT_MS, timeLeft());
     this.cluster = kubernetes(ctx, environment);
     this.isLive = !isEdge(environment) || (scope.isNamed && !whyUnreachable(environment));
   }
@@ -97,7 +101,7 @@ export async function sweep<T>(ctx: Context, scope: Scope, look: (visit: Visit) 
       const visit = new Visit(ctx, environment, scope);
       return { visit, seen: await look(visit) };
     },
-    { eachMs: scope.isNamed ? NAMED_LIMIT_MS : undefined, whySkipped },
+    { eachMs: hasTime(scope) ? NAMED_LIMIT_MS : undefined, whySkipped },
   );
   const visits = found.map(({ value }) => value.visit);
   const gaps = visits.flatMap(({ environment, gaps }) => [...gaps].map((reason) => ({ environment, reason })));

@@ -1,5 +1,6 @@
 // One shape for whatever runs anywhere, so that searching and naming need not know the platform.
 import { type Evidence, labelOf, type Subject } from '../../health/checks/finding.ts';
+import type { LogStudy } from '../../health/checks/log-leads.ts';
 import type { Variables } from '../../health/checks/variables.ts';
 
 export interface OpenPort {
@@ -18,9 +19,11 @@ export interface Thing {
   /** Volume and claim names, and host paths. */
   readonly volumes?: readonly string[];
   readonly variables?: Variables;
-  /** For one that is asked about by name: its last change, events and errors. */
+  /** For one that is asked about by name: its last change and events, and what stands out in its logs. */
   readonly recent?: Evidence;
-  readonly hasLoggedErrors?: boolean;
+  readonly studies?: readonly LogStudy[];
+  /** What its settings say that it calls. Their logs are studied too. */
+  readonly calls?: readonly Subject[];
   /** The workloads that a Kubernetes Service leads to. */
   readonly behind?: readonly Subject[];
 }

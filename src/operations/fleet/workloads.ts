@@ -43,6 +43,7 @@ interface SeenPod {
   readonly images: readonly string[];
   readonly facts?: PodFacts;
   readonly ready?: ReadyPod;
+  readonly hasSucceeded: boolean;
 }
 
 const KNOWN_OWNER = /^(deployment|statefulset|daemonset|job)\//;
@@ -98,6 +99,7 @@ function seePod(pod: Pod, oldest: Map<string, Pod>): SeenPod {
   return {
     name: pod.metadata.name,
     owner: key,
+    hasSucceeded: pod.status?.phase === 'Succeeded',
     ready: verdict.level === 'ok' ? { uid: pod.metadata.uid, createdAt: createdAt(pod), readyAt } : undefined,
     images: pod.status?.phase === 'Running' ? imagesOf(pod.spec) : [],
     facts: isQuiet && KNOWN_OWNER.test(owner ?? '') ? undefined : { pod: withoutManagedFields(pod), verdict },
@@ -159,6 +161,9 @@ function workloadFacts(
     pods,
     readyPods: seen.flatMap(({ ready }) => ready ?? []),
     podCount: seen.length,
+    wellPods: seen
+      .filter(({ ready, hasSucceeded, owner }) => ready || (hasSucceeded && jobs[0] && owner === ownKey(jobs[0])))
+      .map(({ name }) => name),
     jobs,
   };
 }

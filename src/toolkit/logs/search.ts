@@ -51,7 +51,7 @@ export async function searchSource(
 }
 
 /** Where masking must start in order to mask the line at `index` rightly. */
-function leadIn(lines: readonly LogLine[], index: number): number {
+export function leadIn(lines: readonly LogLine[], index: number): number {
   let [start, room] = [index, OVERLAP_CHARACTERS];
   while (start > 0 && room > 0) room -= (lines[--start]?.text.length ?? 0) + 1;
   return start;

@@ -61,6 +61,24 @@ describe('changes', () => {
     await mcp.fails('changes', { since: 'lately' }, /not an age or a time/);
   });
 
+  it('tells of a network joined or left by hand, and not of those that a start joins', async (t) => {
+    const web = container('web', OLD);
+    const { Id } = web.summary;
+    const network = (Action, name) => ({ Type: 'network', Action, Actor: { Attributes: { name, container: Id } } });
+    const events = [
+      network('disconnect', 'front'),
+      network('connect', 'front'),
+      { Type: 'container', Action: 'start', Actor: { ID: Id } },
+      network('connect', 'back'),
+      network('disconnect', 'front'),
+    ].map((each, at) => JSON.stringify({ ...each, time: secondsAgo(600 - 100 * at), timeNano: at }));
+    const { mcp } = await serveHosts(t, { 1: { containers: [web] } }, { [`${DOCKER}/events`]: events.join('\n') });
+    assert.deepEqual(told(await mcp.ok('changes')), [
+      'container/web | disconnected from the network front',
+      'container/web | connected to the network back',
+    ]);
+  });
+
   it('adds the events that leave no other trace, and the activity log without its payloads', async (t) => {
     const event = (Action, name) =>
       JSON.stringify({ Type: 'container', Action, time: secondsAgo(60), Actor: { Attributes: { name } } });

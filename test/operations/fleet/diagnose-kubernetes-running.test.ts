@@ -86,6 +86,155 @@ const everyTenSeconds = (text) => [3, 2, 1, 0].map((step) => ({ time: minutesAgo
 const widgets = (...items) => ({ customKinds: ['Widget'], widgets: items });
 
 describe('diagnose on Kubernetes, of what runs', () => {
+  it('knows the port of a container that declares none by its command, PORT or stock image', async (t) => {
+    const mains = {
+      stock: { image: 'nginx:1.27' },
+      started: { command: ['python', '-m', 'http.server', '9000'] },
+      told: { env: [{ name: 'PORT', value: '3000' }] },
+      built: { image: 'ghcr.io/acme/nginx:main' },
+      rootless: { image: 'bitnami/nginx:1.27' },
+      configured: { image: 'nginx', volumeMounts: [{ name: 'site', mountPath: '/etc/nginx/conf.d' }] },
+      client: { command: ['sh', '-c', 'psql -p 5432 -f init.sql && exec app'] },
+      local: { command: ['gunicorn', '--bind', '127.0.0.1:8080'] },
+      right: { args: ['--listen=:8080'] },
+    };
+    const { mcp } = await serveCluster(t, {
+      ...running(...Object.entries(mains).map(([name, main]) => app(name, { main }))),
+      ...served(...Object.keys(mains).map((name) => service(name, name, to(8080)))),
+    });
+    const wrong = 'Service leads to the wrong port | its targetPort is 8080, and deployment/';
+    assert.deepEqual(summary(await findings(mcp)), {
+      'service/stock': `${wrong}stock runs nginx, whose usual port is 80`,
+      'service/started': `${wrong}started is started on port 9000`,
+      'service/local': `${wrong}local is started on 127.0.0.1:8080, where no other pod reaches it`,
+      'service/told': `${wrong}told has PORT 3000`,
+    });
+  });
+
+  it('follows the hosts in a ConfigMap, and allows for one that many share', async (t) => {
+    const taking = (name) => ({ main: { envFrom: [{ configMapRef: { name } }] } });
+    const { mcp } = await serveCluster(t, {
+      ...running(app('ledger'), app('till', taking('typo')), app('kiosk', taking('common'))),
+      ...served(service('ledger')),
+      configmaps: [
+        object('typo', { data: { LEDGER_HOST: 'legder' } }),
+        object('common', { data: { LEDGER_HOST: 'ledger' } }),
+      ],
+      networkpolicies: [policy('only-till', 'ledger', from('till'))],
+    });
+    assert.deepEqual(summary(await findings(mcp, { namespace: 'prod' })), {
+      'deployment/till':
+        'names a missing Service | its variable LEDGER_HOST from the ConfigMap typo names a host that is no Service (there is ledger)',
+    });
+  });
+
+  it('names a node that is gone, and a script that cannot be run though it is there', async (t) => {
+    const state = { container: {}, status: { phase: 'Pending', containerStatuses: undefined } };
+    const mounted = { volumeMounts: [{ name: 'scripts', mountPath: '/s' }] };
+    const { mcp } = await serveCluster(t, {
+      ...running(
+        app('pinned', { ready: 0, state, spec: { nodeName: 'gone' } }),
+        app('dos', { ready: 0, state: crashing(), main: mounted }),
+      ),
+      nodes: [global('left')],
+      logs: { 'dos-1': ['exec /s/run.sh: no such file or directory'] },
+    });
+    const found = await findings(mcp, { namespace: 'prod' });
+    assert.match(found['deployment/pinned'].cause, /^the Node gone does not exist/);
+    assert.match(found['deployment/dos'].cause, /CRLF/);
+  });
+
+  it('sets what a log complains of against the settings behind it', async (t) => {
+    const taking = (key) => ({ main: { env: [{ name: 'PW', valueFrom: { secretKeyRef: { name: 'login', key } } }] } });
+    const data = { echoed: btoa('CANARY-echoed\n'), clean: btoa('CANARY-clean') };
+    const mounting = (subPath) => ({
+      spec: { volumes: [{ name: 'v', configMap: { name: 'conf' } }] },
+      main: { volumeMounts: [{ name: 'v', mountPath: '/etc/a', subPath }] },
+    });
+    const rejected = everyTenSeconds('password authentication failed');
+    const { mcp } = await serveCluster(t, {
+      ...running(
+        app('echoed', taking('echoed')),
+        app('clean', taking('clean')),
+        app('lonely', calling('CACHE_HOST', 'localhost')),
+        app('typo', mounting('B')),
+        app('right', mounting('A')),
+        app('udp', listening(80)),
+      ),
+      ...served(service('udp', 'udp', { ports: [{ port: 80, protocol: 'UDP' }] })),
+      secrets: [object('login', { data })],
+      configmaps: [written('conf', 29)],
+      logs: {
+        'echoed-1': rejected,
+        'clean-1': rejected,
+        'lonely-1': everyTenSeconds('connect ECONNREFUSED 127.0.0.1:6379'),
+      },
+    });
+    const found = await findings(mcp, { namespace: 'prod' });
+    assert.match(found['deployment/echoed'].cause, /echoed in the Secret login ends with a line break/);
+    assert.equal(found['deployment/clean'].cause, 'its credentials are rejected');
+    assert.match(found['deployment/lonely'].cause, /^its variable CACHE_HOST names the pod itself/);
+    assert.match(found['deployment/typo'].cause, /makes \/etc\/a an empty folder: .* has no key B \(it has A\)/);
+    assert.match(found['service/udp'].cause, /targetPort is 80\/UDP, and deployment\/udp declares 80$/);
+    assert.equal(found['deployment/right'], undefined);
+  });
+
+  it('finds settings that the cluster takes for something else', async (t) => {
+    const [url, password] = [
+      { name: 'DSN', value: 'u:$(PW)' },
+      { name: 'PW', value: 'CANARY-late' },
+    ];
+    const { mcp } = await serveCluster(
+      t,
+      running(
+        app('tiny', { main: { resources: { limits: { memory: '256m' } } } }),
+        app('computed', { main: { resources: { limits: { memory: '1288490188800m' } } } }),
+        app('early', { main: { env: [url, password] } }),
+        app('ordered', { main: { env: [password, url] } }),
+      ),
+    );
+    assert.deepEqual(summary(await findings(mcp)), {
+      'deployment/tiny':
+        'a setting is misread | its memory limit 256m is in thousandths of a byte; 256Mi was likely meant',
+      'deployment/early':
+        'a setting is misread | its variable DSN uses $(PW), which is set after it, and so stays as written',
+    });
+  });
+
+  it('notes the settings that may matter only when asked, and raises no alarm for them', async (t) => {
+    const volumes = [
+      { name: 'tmp', emptyDir: {} },
+      { name: 'shared', persistentVolumeClaim: { claimName: 'disk' } },
+    ];
+    const [old, next] = [
+      app('old', { spec: { volumes }, main: { volumeMounts: [{ name: 'tmp', mountPath: '/data' }] } }),
+      app('next'),
+    ];
+    Object.assign(old.workload.spec, { replicas: 2, strategy: { rollingUpdate: { maxUnavailable: 2 } } });
+    Object.assign(old.workload.status, { replicas: 2, updatedReplicas: 2, readyReplicas: 2, availableReplicas: 2 });
+    for (const { workload } of [old, next]) workload.spec.template.metadata.labels.tier = 'web';
+    const paths = [{ path: '/api', backend: { service: { name: 'web', port: { number: 80 } } } }];
+    const { mcp } = await serveCluster(t, {
+      ...running(old, next),
+      ...served(service('web', '', { selector: { tier: 'web' } })),
+      persistentvolumeclaims: [object('disk', { spec: {}, status: { phase: 'Bound' } })],
+      ingresses: [ingress('site', { rules: [{ host: 'shop.test', http: { paths } }] })],
+    });
+    for (const question of [{ namespace: 'prod' }, { name: 'web' }]) {
+      const { text, notes } = await mcp.ok('diagnose', question);
+      assert.match(text, /^No fault found/);
+      for (const said of [
+        'with maxUnavailable 2, a rollout takes all its pods down at once',
+        '/data is an emptyDir',
+        'its 2 replicas share the claim disk',
+        'no readiness probe',
+        'service/web gets only shop.test/api from Ingresses, and sends to deployment/old (1 pod), deployment/next (1 pod) by tier=web',
+      ])
+        assert.ok(notes.includes(said), `${said} in ${notes}`);
+    }
+    assert.doesNotMatch((await mcp.ok('diagnose')).all, /emptyDir|readiness/);
+  });
+
   it('finds ports and selectors that do not meet, and names both sides', async (t) => {
     const { mcp } = await serveCluster(t, {
       ...running(app('web', listening(80)), app('named', listening(80)), app('backend')),

@@ -168,7 +168,7 @@ describe('diagnose of calls between containers', () => {
     const { all } = await mcp.ok('diagnose', { name: 'fine' });
     assert.match(
       all,
-      /^No fault found.*Lately, container\/fine: created 2h ago; started 60m ago; log, \d+s ago: ERROR job 2 failed \(×2\)/s,
+      /^No fault found.*Lately, container\/fine: created 2h ago; started 60m ago; log, \d+s ago to \d+s ago: ERROR job 1 failed \(×2\)/s,
     );
   });
 

@@ -25,10 +25,11 @@ const FIRST_START_MS = 60_000;
 export async function dockerChanges(visit: Visit, period: Period, readSnapshot: SnapshotReader): Promise<Seen> {
   const { ctx, environment, isLive } = visit;
   const isClose = period.isClose && isLive;
-  const [all = [], services = [], others] = await Promise.all([
+  const [all = [], services = [], others, events = []] = await Promise.all([
     isLive ? listContainers(ctx, environment) : readSnapshot(visit),
     isLive ? visit.optional('Swarm services', listServices(ctx, environment)) : [],
-    isClose ? otherObjects(visit, period) : [],
+    isClose ? otherObjects(visit) : [],
+    isClose ? visit.optional('events', recentEvents(ctx, environment, period.since)) : [],
   ]);
   // A task's container comes and goes with its service.
   const containers = all.filter(({ Labels }) => !Labels?.[HELPER_LABEL] && !Labels?.[SWARM_SERVICE]);
@@ -48,7 +49,11 @@ export async function dockerChanges(visit: Visit, period: Period, readSnapshot: 
     changes: [
       ...containers.flatMap((each, index) => containerChanges(each, inspected[index])),
       ...changed.flatMap((each) => serviceChanges(visit, each)),
-      ...others.filter(({ what, subject }) => what !== 'removed' || !all.some((each) => isNamed(each, subject))),
+      ...others,
+      ...events
+        .flatMap(eventChange)
+        .filter(({ what, subject }) => what !== 'removed' || !all.some((each) => isNamed(each, subject))),
+      ...networkChanges(events, containers),
     ],
   };
 }
@@ -114,12 +119,12 @@ function serviceChanges({ ctx }: Visit, service: Service): Change[] {
   ];
 }
 
-async function otherObjects(visit: Visit, { since }: Period): Promise<Change[]> {
+async function otherObjects(visit: Visit): Promise<Change[]> {
   const { ctx, environment } = visit;
-  const [images = [], volumes = [], events = [], secrets = [], configs = []] = await Promise.all([
+  const [images = [], volumes = [], secrets = [], configs = []] = await Promise.all([
     visit.optional('images', listImages(ctx, environment)),
     visit.optional('volumes', listVolumes(ctx, environment)),
-    visit.optional('events', recentEvents(ctx, environment, since)),
+
     visit.optional('secrets', listSwarmFiles(ctx, environment, 'secret')),
     visit.optional('configs', listSwarmFiles(ctx, environment, 'config')),
   ]);
@@ -134,7 +139,6 @@ async function otherObjects(visit: Visit, { since }: Period): Promise<Change[]> 
     ...Object.entries({ secret: secrets, config: configs }).flatMap(([kind, files]) =>
       files.map(({ CreatedAt, Spec }) => made(CreatedAt, { kind, name: Spec.Name, stack: stackOf(Spec.Labels) })),
     ),
-    ...events.flatMap(eventChange),
   ];
 }
 
@@ -154,4 +158,25 @@ function eventChange(event: DockerEvent): Change[] {
   const name = event.Type === 'image' ? (event.Actor?.ID ?? '') : eventSubject(event);
   const subject = { kind: event.Type, name, stack: stackOf(labels), service: serviceOf(labels) };
   return [{ at: momentOf(event.time), subject, nature: 'altered', what }];
+}
+
+const NETWORK_WORDS = new Map([
+  ['network connect', 'connected to'],
+  ['network disconnect', 'disconnected from'],
+]);
+
+/** Every start and stop makes such events too, so only those since the start of what still runs count. `events` are newest first. */
+function networkChanges(events: readonly DockerEvent[], containers: readonly ContainerSummary[]): Change[] {
+  const running = new Map(containers.filter(({ State }) => State === 'running').map((each) => [each.Id, each]));
+  return events.flatMap(({ Type, Action, Actor: { ID = '', Attributes } = {}, time }): Change | [] => {
+    if (Type === 'container' && Action === 'start') running.delete(ID);
+    const [container, verb] = [running.get(Attributes?.container ?? ''), NETWORK_WORDS.get(`${Type} ${Action}`)];
+    if (!container || !verb) return [];
+    return {
+      at: momentOf(time),
+      subject: containerSubject(container),
+      nature: 'altered',
+      what: `${verb} the network ${Attributes?.name ?? ID.slice(0, 12)}`,
+    };
+  });
 }
