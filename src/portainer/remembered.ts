@@ -37,9 +37,9 @@ async function read(ctx: Context, place: SecretPlace): Promise<string[]> {
 export async function remember(ctx: Context, place: SecretPlace, values: readonly string[]): Promise<void> {
   if (!currentCall().mayWrite || values.length === 0) return;
   const path = pathOf(ctx, place);
-  const fingerprints = withFingerprints(await read(ctx, place), values, randomBytes(8).toString('hex')).slice(
-    -MOST_FOR_ONE_SECRET,
-  );
+  const earlier = await read(ctx, place);
+  const fingerprints = withFingerprints(earlier, values, randomBytes(8).toString('hex')).slice(-MOST_FOR_ONE_SECRET);
+  if (fingerprints.join() === earlier.join()) return;
   try {
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
     await writeFileAtomic(path, fingerprints.join('\n'), { mode: 0o600 });

@@ -75,6 +75,8 @@ export async function fakePortainer(given = {}, { record = true, create = create
     response.writeHead(status, { 'content-type': isJson ? 'application/json' : 'text/plain', ...headers });
     response.end(isJson ? JSON.stringify(body) : body);
   });
+  // Like Portainer, it closes no idle connection. On a busy machine that would reset requests already under way.
+  server.keepAliveTimeout = 0;
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return {
     url: `http://127.0.0.1:${server.address().port}`,
