@@ -61,6 +61,8 @@ export async function convergeServices(
   });
 }
 
+/** Docker gives a task 10 s to stop, and one on a node that is down never does. */
+const LAST_TASK_MS = 15_000;
 const SUBNET_RELEASE_MS = 25_000;
 const RUNNING = { level: 'ok', state: 'running', reason: undefined } as const;
 
@@ -92,7 +94,8 @@ class Watch {
     if (current.length === wanted && verdict.running === wanted) {
       const isSteady = steadyFor >= (level === 'fault' ? STEADY_AFTER_CRASH_MS : STEADY_MS);
       if (state === 'no_node') return isSteady ? 'failed' : 'pending';
-      return isSteady || (wanted === 0 && alive.length === 0) ? 'ok' : 'pending';
+      const isDone = wanted === 0 ? alive.length === 0 || steadyFor >= LAST_TASK_MS : isSteady;
+      return isDone ? 'ok' : 'pending';
     }
     // The scheduler reports "no suitable node" for a moment while an old task still holds a port.
     this.faultSince = level === 'fault' ? (this.faultSince ?? now) : undefined;
