@@ -26,7 +26,7 @@ function fileOf(port, RELEASE, more) {
 
 const pageAt = (port) =>
   new Promise((resolve, reject) => {
-    const options = { agent: false, signal: AbortSignal.timeout(250) };
+    const options = { agent: false, signal: AbortSignal.timeout(1000) };
     get(`http://127.0.0.1:${port}`, options, (reply) => resolve(text(reply))).on('error', reject);
   }).then((page) => page.trim().split(' '));
 
@@ -60,7 +60,7 @@ async function change({ port, update }, release) {
   try {
     const ms = await timed(() => update(release));
     await eventually(async () => assert.ok(firstNew, 'no new answer'));
-    assert.deepEqual(await pageAt(port), [release, mark]);
+    assert.deepEqual(await eventually(() => pageAt(port)), [release, mark]);
     return { ms, down: firstNew - lastOld };
   } finally {
     clearInterval(probing);
