@@ -221,6 +221,9 @@ describe('stacks beside docker compose', { ...live, concurrency: 3 }, () => {
         .flatMap(([name, { State }]) => (State.Running ? name : []))
         .sort();
     assert.deepEqual(await running(), ['web']);
+    // Docker keeps 256 events, and only they tell a clean stop from a job's end.
+    const { Id } = (await stack.containers()).web;
+    for (let count = 0; count < 256; count++) await docker('POST', `/containers/${Id}/exec`, { Cmd: ['true'] });
     const second = await ranAt();
     await stack.ok('stack_control', { action: 'start' });
     assert.deepEqual([await running(), await ranAt()], [['mailer', 'web', 'worker'], second]);

@@ -88,7 +88,7 @@ describe('a whole Docker host', hostWide, () => {
       assertShown(/frees (\S+) by default/, await freedBy({}));
       await isGone(has(dangling));
       await has(image('moving'));
-      assertShown(/adds: images (\S+),/, await freedBy({ include: ['images'], volumes: [`${name}_named`] }));
+      assertShown(/adds: images (\S+B)/, await freedBy({ include: ['images'], volumes: [`${name}_named`] }));
       for (const tag of ['moving', 'v1', 'v2']) await isGone(has(image(tag)));
       await isGone(docker('GET', `/volumes/${name}_named`));
       for (const kept of [image('stack'), `${name}-built:1`]) await has(kept);

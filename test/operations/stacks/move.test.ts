@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
+import { reply } from '../../support/fake-portainer.ts';
 import { serveWorld, VERSIONS } from '../../support/world/index.ts';
 import { APP } from '../../support/world/seed.ts';
 import { initSwarm } from '../../support/world/swarm.ts';
@@ -104,6 +105,17 @@ describe('moving and renaming', { concurrency: true }, () => {
       );
     });
   }
+
+  test('a Swarm stack is renamed although the node still holds the subnet of its new network', async (t) => {
+    const { mcp, portainer, view } = await serveWorld(t);
+    const migrate = portainer.routes['POST /stacks/:id/migrate'];
+    const refusals = Array(2).fill('deployment failed: invalid pool request: Pool overlaps with other one');
+    portainer.routes['POST /stacks/:id/migrate'] = (request) =>
+      refusals.length > 0 ? reply(500, { message: refusals.pop() }) : migrate(request);
+    await mcp.ok(...rename('queue'));
+    const { services } = view().hosts.local;
+    assert.deepEqual([refusals, services.queue_web, services.kb_web.running.length > 0], [[], undefined, true]);
+  });
 
   test('a Swarm stack that finds no node on the target runs again with its old spec', async (t) => {
     const { mcp, world, view } = await serveWorld(t);

@@ -62,6 +62,18 @@ test('they are back after the stack was stopped and started', async () => {
   assert.equal(states(), 'joined joined joined');
 });
 
+test('a move that would strand them is refused, and a deletion names them', async () => {
+  const { call, states } = await behindVpn();
+  const renamed = await call('stack_control', { stack: 'vpn', action: 'rename', new_name: 'tunnel' }, true);
+  assert.match(renamed, /would take the network from by-id, by-name, media-app-1, stopped/);
+  assert.equal(states(), 'joined joined joined');
+  assert.match(await call('stack_delete', { stack: 'vpn', dry_run: true }), /Left without a network.*by-id/);
+  await call('stack_delete', { stack: 'vpn' });
+  await call('undo', {});
+  await call('container_update', { container: 'by-id', add_networks: ['container:gluetun'] });
+  assert.equal(states(['by-id']), 'joined');
+});
+
 test('a deploy that keeps the owner leaves them alone', async () => {
   const { call, find } = await behindVpn();
   const runs = () => GUESTS.map((name) => find(name).State.StartedAt);

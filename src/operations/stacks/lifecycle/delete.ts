@@ -27,6 +27,7 @@ import { findStack, projectNamed, type StackName } from '../find.ts';
 import { AS_FOUND, keep } from '../history/revisions.ts';
 import { DAYS_DELETED_STACKS_ARE_KEPT } from '../history/store.ts';
 import { knownMounts, oldestContainer } from '../redeploy/stack-data.ts';
+import { strandedWithout } from '../runtime/outside-guests.ts';
 import { serviceLines } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import { changeStack, type Session } from '../session.ts';
@@ -88,7 +89,11 @@ async function planForDocker(session: Session, choice?: DataChoice): Promise<Del
     needsAdministrator &&
     `This key cannot bring it back: on a Swarm manager only an administrator's may create a Compose stack, with stack_rollback on this server within ${DAYS_DELETED_STACKS_ARE_KEPT} days.`;
   const remains = await remainsOf(session, mounts, losses);
-  return { before, objects: [], anonymous, needsAdministrator, notes: [...notes, ...remains, noWayBack] };
+  const stranded = await strandedWithout(session);
+  const offline =
+    stranded.length > 0 &&
+    `Left without a network, also if the stack is brought back: ${some(stranded)}. container_update with add_networks gives them one.`;
+  return { before, objects: [], anonymous, needsAdministrator, notes: [...notes, ...remains, offline, noWayBack] };
 }
 
 async function apply(deletion: Deletion, session: Session): Promise<Result> {

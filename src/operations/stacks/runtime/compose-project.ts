@@ -1,6 +1,7 @@
 // A Compose project's containers, as Docker has them.
 
 import pLimit from 'p-limit';
+import { sleep } from '../../../base/call.ts';
 import { isRecord, tryParseJson } from '../../../base/json.ts';
 import { REQUESTS_AT_ONCE } from '../../../base/limits.ts';
 import type { Context } from '../../../context.ts';
@@ -28,6 +29,9 @@ export interface Stopped extends ContainerSummary {
 
 /** What ends well sooner than this was not stopped by anyone. */
 const QUICK_JOB_MS = 3000;
+
+const isKeptRunning = ({ HostConfig }: Container): boolean =>
+  ['always', 'unless-stopped'].includes(HostConfig.RestartPolicy?.Name ?? '');
 
 export class ComposeProject {
   constructor(
@@ -65,10 +69,8 @@ export class ComposeProject {
     const stopped = await pLimit(REQUESTS_AT_ONCE).map(exited, async (summary): Promise<Stopped[]> => {
       const [container] = await this.inspect([summary]);
       if (!container || containerVerdict(container).level !== 'idle') return [];
-      const { State, HostConfig } = container;
-      const isLasting =
-        State.ExitCode !== 0 || ['always', 'unless-stopped'].includes(HostConfig.RestartPolicy?.Name ?? '');
-      const wasStopped = isLasting || (await this.wasSignalled(container));
+      const { State } = container;
+      const wasStopped = State.ExitCode !== 0 || isKeptRunning(container) || (await this.wasSignalled(container));
       if (wasStopped !== undefined) return wasStopped ? [{ ...summary, mayBeJob: false }] : [];
 
       const ranMs = Date.parse(State.FinishedAt) - Date.parse(State.StartedAt);
@@ -110,6 +112,8 @@ export class ComposeProject {
         (old) => composeService(old.Labels) === composeService(Labels) && replicaOf(old.Labels) === replicaOf(Labels),
       );
     const started = (await this.containers()).filter((each) => isStopped(each) && isUp(each));
+    // Stopped sooner, it would pass for a finished job once Docker has dropped the events, and no start would reach it.
+    if (!(await this.inspect(started)).every(isKeptRunning)) await sleep(QUICK_JOB_MS);
     await this.control('stop', isStopped);
     const names = [...new Set(started.map(({ Labels }) => composeService(Labels)))];
     if (names.length > 0) this.ctx.note(`${some(names)} was stopped, and is again: Portainer ran it for a moment.`);

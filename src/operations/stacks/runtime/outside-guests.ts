@@ -8,6 +8,7 @@ import {
   inspectContainer,
   isUp,
   listContainers,
+  networkGuests,
   networkOwner,
   sendAction,
 } from '../../../portainer/docker/containers.ts';
@@ -16,13 +17,23 @@ import { containerLocks, withLocks } from '../../../toolkit/locks.ts';
 import { type Settled, settleContainers } from '../../../toolkit/waiting/containers.ts';
 import { guestDesign } from '../../containers/guest-design.ts';
 import { replaceContainer } from '../../containers/replace.ts';
-import { type ComposeProject, composeService, isServiceContainer, networkOwnerId } from './compose-project.ts';
+import type { Session } from '../session.ts';
+import { ComposeProject, composeService, isServiceContainer, networkOwnerId } from './compose-project.ts';
 
 /** Those that know their owner only by its id. */
 export async function tiedGuests(project: ComposeProject): Promise<ContainerSummary[]> {
   const all = await listContainers(project.ctx, project.environment);
   const ids = new Set(all.filter((each) => project.holds(each)).map(({ Id }) => Id));
   return all.filter((each) => ids.has(networkOwnerId(each) ?? '') && !project.holds(each) && isServiceContainer(each));
+}
+
+/** The names of those that would have no network once the stack's containers are gone. */
+export async function strandedWithout({ ctx, environment, stack, source }: Session): Promise<string[]> {
+  if (source.type !== 'compose') return [];
+  const project = new ComposeProject(ctx, environment, stack.Name);
+  const all = await listContainers(ctx, environment);
+  const guests = all.flatMap((each) => (project.holds(each) ? networkGuests(each, all) : []));
+  return guests.flatMap((each) => (!project.holds(each) && isServiceContainer(each) ? containerName(each) : [])).sort();
 }
 
 export class OutsideGuests {

@@ -6,6 +6,7 @@ import type { StackSource } from '../../../../compose/variables.ts';
 import type { Environment } from '../../../../model/portainer.ts';
 import { STATUS } from '../../../../model/stacks.ts';
 import type { Mounts } from '../../../../model/storage.ts';
+import { some } from '../../../../output/format.ts';
 import { guardStack } from '../../../../toolkit/lifeline/docker.ts';
 import { compareMounts } from '../../../data/continuity.ts';
 import type { Loss } from '../../../data/decide.ts';
@@ -14,6 +15,7 @@ import type { Pinned } from '../../history/pins.ts';
 import { pinMovedTags } from '../../history/pins.ts';
 import { snapshotOf } from '../../history/revisions.ts';
 import { knownMounts, oldestContainer, versionOf } from '../../redeploy/stack-data.ts';
+import { strandedWithout } from '../../runtime/outside-guests.ts';
 import type { ServiceState } from '../../runtime/runtime.ts';
 import type { Session } from '../../session.ts';
 
@@ -33,6 +35,12 @@ export async function planDeparture(session: Session, deed: string): Promise<Dep
   if (!source.file)
     refuse(`Portainer has lost the checkout of the ${label}.`, 'Deploy it again with stack_update first.');
   await guardStack(ctx, environment, stack.Name, 'remove');
+  const stranded = await strandedWithout(session);
+  if (stranded.length > 0)
+    refuse(
+      `A ${deed} of the ${label} would take the network from ${some(stranded)}, outside the stack.`,
+      'Make those part of the stack, or give them another network with container_update, and call again.',
+    );
   const mounts = await knownMounts(session, before);
   const version = versionOf(session, source);
   return { before, mounts, anonymous: compareMounts(mounts, version, version).attachments };

@@ -1,10 +1,12 @@
 // Moving a stack by Portainer's own route. That keeps its id, folder, git settings and webhook, but deploys the file as
 // it is stored, and removes the original as soon as the new containers exist.
 
+import { sleep } from '../../../../base/call.ts';
 import { messageOf, toolError } from '../../../../base/errors.ts';
 import { canonicalImage, parseImage } from '../../../../base/image-reference.ts';
 import type { Attachment } from '../../../../compose/keep-storage.ts';
 import { editableIn } from '../../../../compose/keep-storage.ts';
+import { isSubnetStillHeld } from '../../../../model/docker-engines.ts';
 import type { Result } from '../../../../output/result.ts';
 import { reachableNodes } from '../../../../portainer/docker/nodes.ts';
 import { DEPLOY_LIMIT_MS } from '../../../../portainer/stacks/deploying.ts';
@@ -29,6 +31,8 @@ export interface RecordMove extends Relocation {
   /** The deploy that stores the file which the new site needs. */
   readonly preparation?: Redeploy;
 }
+
+const MOST_TRIES = 6;
 
 type Report = (after: ServiceState[]) => Result;
 
@@ -83,7 +87,13 @@ function passageFor(session: Session, plan: RecordMove, summary: string): Passag
         409,
       );
     const isLocal = source.type === 'compose' && to.environment === environment;
-    const failure = await (isLocal ? withTagsHeld(ctx, environment, runningTags(plan.before), post) : post());
+    let failure = await (isLocal ? withTagsHeld(ctx, environment, runningTags(plan.before), post) : post());
+    for (let tries = 1; tries < MOST_TRIES && isSubnetStillHeld(failure); tries++) {
+      // Portainer gave up at the first refused task, and will not migrate to a name whose services exist.
+      await vacate(ctx, to, source.type);
+      await sleep(tries * 1000);
+      failure = await post();
+    }
     if (failure) toolError(`Portainer failed: ${failure}`, AGAIN);
   }
 
