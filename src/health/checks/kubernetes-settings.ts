@@ -8,7 +8,7 @@ import { quantity } from '../../model/kubernetes-quantity.ts';
 import { plural, some } from '../../output/format.ts';
 import { isPod, workloadVerdict } from '../kubernetes.ts';
 import { databaseOf } from './databases.ts';
-import { ago, labelOf } from './finding.ts';
+import { ago, labelOf, remembered } from './finding.ts';
 import { type ClusterFacts, type ServiceFacts, servicesOf, type WorkloadFacts } from './kubernetes-facts.ts';
 
 type Remark = (workload: WorkloadFacts, cluster: ClusterFacts) => string | false | undefined;
@@ -93,8 +93,31 @@ const evictions: Remark = ({ pods }) => {
   );
 };
 
+const VERSION_LABEL = /(^|\/)(version|track|colou?r|slot|variant)$/;
+
+/** By namespace: the Services that choose one version of a program. */
+const switchesIn = remembered(({ services = [] }: ClusterFacts) =>
+  groupBy(
+    services.filter(({ object }) => Object.keys(object.spec.selector ?? {}).some((key) => VERSION_LABEL.test(key))),
+    ({ subject }) => subject.namespace,
+  ),
+);
+
+const otherVersionServes: Remark = (workload, cluster) => {
+  if (servicesOf(cluster, workload).length > 0) return false;
+  for (const { subject, object } of switchesIn(cluster).get(workload.subject.namespace) ?? []) {
+    const selector = Object.entries(object.spec.selector ?? {});
+    const [[key, wanted] = [], ...others] = selector.filter(([name, value]) => workload.podLabels[name] !== value);
+    const own = key && VERSION_LABEL.test(key) && workload.podLabels[key];
+    if (own && others.length === 0 && selector.length > 1)
+      return `it gets no traffic: it has ${key}=${own}, and ${labelOf(subject)} selects ${key}=${wanted}`;
+  }
+  return false;
+};
+
 const REMARKS = [
   evictions,
+  otherVersionServes,
   setTwice,
   littleCpu,
   allDownAtOnce,

@@ -39,6 +39,8 @@ interface Narrowed {
   readonly names: readonly string[];
   /** Those of them that have a recent history and no fault. */
   readonly well?: readonly Thing[];
+  /** Where none of them has a fault: the faults of their stack or namespace, since not every dependency shows. */
+  readonly beside?: readonly string[];
 }
 
 export async function diagnose(ctx: Context, question: Question): Promise<Result> {
@@ -164,16 +166,20 @@ async function answerAbout(
     : [];
   if (fit === 0 && outages.length === 0) refuseUnseen(ctx, name, scope, swept);
   const named = fitting.map(({ environment, value }) => `${some(value.names)} on ${environment.Name}`);
+  const beside = fitting.flatMap(({ value }) => value.beside ?? []);
   return answer(
     await findingRows(ctx, [...outages, ...findingsIn(fitting)], DEPTHS.named),
     swept.complete / scope.environments.length,
     (some(named) || 'nothing') + (swept.complete < scope.environments.length ? '; not everything could be seen' : ''),
     [
       fit === PARTIAL && `Nothing is named exactly "${name}", so names that contain it were taken.`,
+      beside.length > 0 && `Failing beside it, which may be why: ${some(beside, 5)}. Pass that name for the cause.`,
       ...recentNotes(ctx, fitting),
     ],
   );
 }
+
+const homeOf = ({ namespace, stack }: Subject): string | undefined => namespace ?? stack;
 
 /** Keeps the findings about what `name` names, about its stack, and about whatever failing thing it depends on. */
 function narrow({ things, findings }: Examination, name: string): Narrowed {
@@ -210,8 +216,13 @@ function narrow({ things, findings }: Examination, name: string): Narrowed {
   const troubled = things.filter(
     ({ subject, recent, studies = [] }) => called.has(subject) && !recent && hasTrouble(studies),
   );
+  const homes = new Set(named.flatMap(({ subject }) => homeOf(subject) ?? []));
+  const beside = [...kept].some(isFault)
+    ? []
+    : findings.filter((each) => isFault(each) && !each.isEffect && homes.has(homeOf(each.subject) ?? ''));
   return {
     findings: [...kept],
+    beside: beside.map(({ subject, problem }) => `${labelOf(subject)} (${problem})`),
     fit,
     names: describeThings(named),
     well: [...well, ...troubled.map((thing) => ({ ...thing, recent: ['called by what was named'] }))],

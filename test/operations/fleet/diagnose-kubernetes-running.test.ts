@@ -86,6 +86,31 @@ const everyTenSeconds = (text) => [3, 2, 1, 0].map((step) => ({ time: minutesAgo
 const widgets = (...items) => ({ customKinds: ['Widget'], widgets: items });
 
 describe('diagnose on Kubernetes, of what runs', () => {
+  it('names what fails beside a workload that looks well', async (t) => {
+    const { mcp } = await serveCluster(t, running(app('api'), app('db', { ready: 0, state: crashing() })));
+    assert.match((await mcp.ok('diagnose', { name: 'api' })).notes, /Failing beside it.*deployment\/db \(crash loop\)/);
+    assert.doesNotMatch((await mcp.ok('diagnose', { name: 'db' })).all, /beside/);
+  });
+
+  it('says which version a Service leaves without traffic, and nothing of another program', async (t) => {
+    const apps = [app('blue'), app('green'), app('worker')];
+    for (const [index, { workload }] of apps.entries())
+      Object.assign(workload.spec.template.metadata.labels, {
+        part: index < 2 ? 'web' : 'jobs',
+        version: index === 0 ? 'v1' : 'v2',
+      });
+    const { mcp } = await serveCluster(t, {
+      ...running(...apps),
+      ...served(service('web', '', { selector: { part: 'web', version: 'v1' } })),
+    });
+    const { notes } = await mcp.ok('diagnose', { namespace: 'prod' });
+    assert.match(
+      notes,
+      /deployment\/green: it gets no traffic: it has version=v2, and service\/web selects version=v1/,
+    );
+    assert.doesNotMatch(notes, /worker/);
+  });
+
   it('knows the port of a container that declares none by its command, PORT or stock image', async (t) => {
     const mains = {
       stock: { image: 'nginx:1.27' },
