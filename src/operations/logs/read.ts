@@ -71,11 +71,12 @@ async function matchingLines(
   );
   const total = (key: 'matches' | 'scanned'): number => sum(counts.map((each) => each[key]));
   const where = counts.length > 1 ? ` of ${counts.length} logs` : '';
+  const around = wanted.context > 0 && lines.length > 0 ? ', shown with their neighbours (context: 0 for none)' : '';
   return {
     lines,
     hasOlder: false,
     notes: [
-      `${plural(total('matches'), 'match', 'matches')} in ${plural(total('scanned'), 'line')}${where}.`,
+      `${plural(total('matches'), 'match', 'matches')} in ${plural(total('scanned'), 'line')}${where}${around}.`,
       counts.some(({ scanned }) => scanned >= tail) && `Only the newest ${tail} lines of each source were searched.`,
       all.length > sources.length &&
         `Only ${sources.length} of ${all.length} logs were searched. Name a stack or namespace.`,

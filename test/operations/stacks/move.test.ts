@@ -106,6 +106,20 @@ describe('moving and renaming', { concurrency: true }, () => {
     });
   }
 
+  test("a new stack with a renamed one's old name shares its data only when the file says so", async (t) => {
+    const { mcp, view } = await serveWorld(t);
+    const file = (volume) =>
+      `services:\n  web: {image: "${APP}", volumes: ["data:/data"]}\nvolumes:\n  data: {${volume}}\n`;
+    await mcp.ok('stack_deploy', { stack: 'wiki', environment: 'local', content: file('') });
+    await mcp.ok(...rename('wiki'));
+    const again = (volume) => ['stack_deploy', { stack: 'wiki', environment: 'local', content: file(volume) }];
+    await mcp.fails(...again(''), /volume wiki_data, where the stack kb keeps \/data/);
+    await mcp.ok('stack_control', { stack: 'kb', action: 'stop' });
+    await mcp.fails(...again(''), /where the stack kb keeps/);
+    assert.equal(view().stacks.wiki, undefined);
+    await mcp.ok(...again('name: wiki_data'));
+  });
+
   test('a Swarm stack is renamed although the node still holds the subnet of its new network', async (t) => {
     const { mcp, portainer, view } = await serveWorld(t);
     const migrate = portainer.routes['POST /stacks/:id/migrate'];

@@ -32,6 +32,7 @@ import { addresses, outcome } from '../runtime/report.ts';
 import { runtimeOf } from '../runtime/runtimes.ts';
 import { stackLabel } from '../session.ts';
 import { checkNewStack, createStack, type NewStack, stackAt, swarmIdOf } from './create.ts';
+import { refuseTakenVolumes } from './taken-volumes.ts';
 import { noteDeletedNamesake } from './undelete.ts';
 
 export interface Deploy extends Partial<GitArguments> {
@@ -92,6 +93,7 @@ export async function deployStack(ctx: Context, args: Deploy): Promise<Result> {
     async plan(existing) {
       if (existing) return refuseOtherInput(existing, wanted);
       await checkNewStack(ctx, wanted);
+      await refuseTakenVolumes(ctx, wanted);
       await noteDeletedNamesake(ctx, environment, name);
     },
     preview(_, existing) {
