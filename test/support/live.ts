@@ -33,6 +33,8 @@ export async function api(method, path, body, headers = {}) {
       ...headers,
     },
     body: isPlain ? body : JSON.stringify(body),
+    // Before 2.43, the removal of a Swarm stack may never end, and works when it is sent again.
+    signal: method === 'DELETE' && path.startsWith('/stacks/') ? AbortSignal.timeout(60_000) : undefined,
   });
   const text = await response.text();
   if (!response.ok)

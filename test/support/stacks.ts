@@ -34,7 +34,7 @@ export function testStack(t, environment, word) {
   t.after(async () => {
     const stack = await listed();
     const mounts = environment.Type >= 5 ? [] : Object.values(await containers()).flatMap(({ Mounts }) => Mounts);
-    if (stack) await eventually(() => api('DELETE', `/stacks/${stack.Id}?endpointId=${stack.EndpointId}`), 20);
+    if (stack) await eventually(() => api('DELETE', `/stacks/${stack.Id}?endpointId=${stack.EndpointId}`), 90);
     const volumes = environment.Type >= 5 ? [] : ((await docker('GET', '/volumes')).Volumes ?? []);
     const backups = volumes.filter(({ Name }) => Name.startsWith(`backup-${name}`));
     for (const { Name } of [...mounts, ...backups])

@@ -5,6 +5,7 @@ import type { Context } from '../../context.ts';
 import { type AutoUpdate, carriedFields, deployError, type Stack, typeOf } from '../../model/stacks.ts';
 import type { RequestOptions } from '../api.ts';
 import { hasStatus } from '../failure.ts';
+import { isAtLeast } from '../version.ts';
 import { DEPLOY_LIMIT_MS } from './deploying.ts';
 import { type Repository, repositoryFields } from './git.ts';
 import { awaitDeploy, stackPath } from './stored.ts';
@@ -60,13 +61,26 @@ export async function saveGitSettings(
   await ctx.portainer.post(`${stackPath(stack)}/git`, body, onEnvironment(stack.EndpointId));
 }
 
-export function setRunning(ctx: Context, stack: Stack, action: 'start' | 'stop'): Promise<unknown> {
+export async function setRunning(ctx: Context, stack: Stack, action: 'start' | 'stop'): Promise<unknown> {
   ctx.progress(`waiting for ${stack.Name} to ${action}`);
-  return despiteNodes(() => ctx.portainer.post(`${stackPath(stack)}/${action}`, {}, onEnvironment(stack.EndpointId)));
+  const options = action === 'stop' ? await forRemoval(ctx, stack, stack.EndpointId) : onEnvironment(stack.EndpointId);
+  return despiteNodes(() => ctx.portainer.post(`${stackPath(stack)}/${action}`, {}, options));
 }
 
-export function deleteRecord(ctx: Context, stack: Stack, environmentId: number): Promise<unknown> {
-  return despiteNodes(() => ctx.portainer.delete(stackPath(stack), onEnvironment(environmentId)));
+export async function deleteRecord(ctx: Context, stack: Stack, environmentId: number): Promise<unknown> {
+  const options = await forRemoval(ctx, stack, environmentId);
+  return despiteNodes(() => ctx.portainer.delete(stackPath(stack), options));
+}
+
+const SWARM_REMOVAL_MS = 30_000;
+
+/**
+ * Before 2.43 Portainer runs `docker stack rm`, which may miscount the tasks that it waits for, and then never ends.
+ * Its reply is soon given up as lost, so that the request goes again once nothing moves, and finds nothing to wait for.
+ */
+async function forRemoval(ctx: Context, stack: Stack, environmentId: number): Promise<RequestOptions> {
+  const mayHang = typeOf(stack) === 'swarm' && !(await isAtLeast(ctx, '2.43'));
+  return { ...onEnvironment(environmentId), ...(mayHang && { timeoutMs: SWARM_REMOVAL_MS }) };
 }
 
 const MOST_REMOVALS = 30;

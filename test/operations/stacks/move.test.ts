@@ -120,6 +120,17 @@ describe('moving and renaming', { concurrency: true }, () => {
     await mcp.ok(...again('name: wiki_data'));
   });
 
+  test("a Swarm stack is deleted although Portainer's docker command never ends", async (t) => {
+    const { mcp, portainer, world, view } = await serveWorld(t, { version: '2.39' });
+    const remove = portainer.routes['DELETE /stacks/:id'];
+    portainer.routes['DELETE /stacks/:id'] = () => {
+      portainer.routes['DELETE /stacks/:id'] = remove;
+      world.send('DELETE', `${DOCKER}/services/queue_web`);
+    };
+    assert.match((await mcp.ok('stack_delete', { stack: 'queue' })).text, /^Deleted/);
+    assert.equal(view().stacks.queue, undefined);
+  });
+
   test('a Swarm stack is renamed although the node still holds the subnet of its new network', async (t) => {
     const { mcp, portainer, view } = await serveWorld(t);
     const migrate = portainer.routes['POST /stacks/:id/migrate'];
