@@ -209,7 +209,7 @@ describe('secrets on Kubernetes', inCluster, () => {
     await readAll(space.ok, outputs);
     assert.match((await space.ok('logs', { pod })).text, /using \[REDACTED\] at \[REDACTED\]/);
     await space.ok('exec', { pod, command: 'env > /tmp/saved.env' });
-    await readAll(space.ok, [['file_read', { pod, path: '/tmp/saved.env' }]]);
+    if (atLeast('2.39')) await readAll(space.ok, [['file_read', { pod, path: '/tmp/saved.env' }]]);
     await space.ok('changes', {});
     await space.ok('diagnose', { namespace: undefined, name: pod });
   });

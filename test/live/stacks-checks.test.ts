@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { after, before, describe, test } from 'node:test';
-import { api, dockerApi, eventually, IMAGE, live, socket, startLive } from '../support/live.ts';
+import { api, atLeast, dockerApi, eventually, IMAGE, live, socket, startLive } from '../support/live.ts';
 import { composeFile, envOf, service, testStack, unusedPort } from '../support/stacks.ts';
 
 const web = (more, rest = '') => composeFile(service('web', { more })) + rest;
@@ -39,7 +39,12 @@ const CANNOT_DEPLOY = [
     cause: /only Swarm has/,
     failure: /external secret/,
   },
-  { content: web('secrets: [key]', 'secrets: {key: {environment: KEY}}'), cause: /KEY is not set/, failure: /KEY/ },
+  {
+    content: web('secrets: [key]', 'secrets: {key: {environment: KEY}}'),
+    cause: /KEY is not set/,
+    failure: /KEY/,
+    since: '2.39',
+  },
   {
     content: web('secrets: [key]', 'secrets: {key: {file: key.txt}}'),
     cause: /is the file key\.txt/,
@@ -91,8 +96,10 @@ describe('what is checked before a deploy', { ...live, concurrency: 2 }, () => {
   });
   after(() => mcp.close());
 
-  for (const { type = 'compose', content, variables = A_VARIABLE, cause, failure } of CANNOT_DEPLOY) {
-    const skip = type === 'swarm' && !swarmId && 'the environment is not a Swarm manager';
+  for (const { type = 'compose', content, variables = A_VARIABLE, cause, failure, since } of CANNOT_DEPLOY) {
+    const skip =
+      (type === 'swarm' && !swarmId && 'the environment is not a Swarm manager') ||
+      (since && !atLeast(since) && `that is checked from ${since}`);
     test(`a dry run foresees ${failure} (${type})`, { skip }, async (t) => {
       const stack = testStack(t, socket, 'check');
       t.after(() => removeLeftovers(stack));
