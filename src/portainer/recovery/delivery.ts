@@ -45,7 +45,10 @@ export class Delivery {
   async resume(witness: unknown): Promise<Reply> {
     // Nothing tells that it had no effect.
     if (!this.rule?.outcome && !isLooking()) currentCall().committed = true;
-    return (await this.infer(witness, 'the server ended', 0)) ?? this.send(witness, true);
+    const inferred = await this.infer(witness, 'the server ended', 0);
+    if (inferred) return inferred;
+    if (await this.rule?.isPartlyDone?.(this.inquiry, witness)) currentCall().committed = true;
+    return this.send(witness, true);
   }
 
   async send(witness: unknown, isRepeated = false): Promise<Reply> {

@@ -26,6 +26,8 @@ export interface Rule<Witness = unknown> {
   witness?(inquiry: Inquiry): Promise<Witness>;
   /** Undefined if it has not taken effect, so that it is to be sent again. `waitedMs` is how long its reply took to fail. */
   outcome?(inquiry: Inquiry, witness: Witness, waitedMs: number): Promise<Inferred | undefined>;
+  /** For one without an outcome: whether a part of it has taken effect, so that it must be finished. */
+  isPartlyDone?(inquiry: Inquiry, witness: Witness): Promise<boolean>;
   /** How long it may take to show, if it is still under way. */
   readonly patienceMs?: number;
   /** The statuses with which it fails when it is repeated after it has taken effect. */

@@ -6,7 +6,8 @@ import { poll } from '../../base/call.ts';
 import { omit } from '../../base/json.ts';
 import type { Container, ContainerSummary } from '../../model/docker.ts';
 import { COMPOSE_PROJECT, RESTORED_FROM, SWARM_STACK } from '../../model/docker-labels.ts';
-import { type Stack, typeOf } from '../../model/stacks.ts';
+import { STATUS, type Stack, typeOf } from '../../model/stacks.ts';
+import { hasStatus } from '../failure.ts';
 import { DEPLOY_LIMIT_MS, isBeingReplaced } from '../stacks/deploying.ts';
 import { altering, type Inferred, type Inquiry, type Rule, sentFields } from './rule.ts';
 
@@ -19,6 +20,8 @@ interface Sight {
 interface Witness {
   readonly record: string;
   readonly containers: readonly string[];
+  /** Only for a removal. */
+  readonly extent?: number;
 }
 
 const QUIET_MS = 5000;
@@ -47,6 +50,34 @@ async function see(inquiry: Inquiry): Promise<Sight> {
 
 const recordOf = (stack: Stack | undefined): string => JSON.stringify([stack && omit(stack, 'ResourceControl')]);
 
+const isRemoval = ({ request }: Inquiry): boolean => request.method === 'DELETE' || request.path.endsWith('/stop');
+
+/** How much a removal has yet to do: each service, or each container to stop and to remove. */
+async function extentOf({ request, look }: Inquiry, { stack, containers }: Sight): Promise<number> {
+  if (!stack?.SwarmId) return containers.length + containers.filter(({ State }) => State === 'running').length;
+  const query = new URLSearchParams({ filters: JSON.stringify({ label: [`${SWARM_STACK}=${stack.Name}`] }) });
+  try {
+    return (
+      (await look<unknown[]>(`/endpoints/${request.query.get('endpointId')}/docker/services?${query}`))?.length ?? 0
+    );
+  } catch (error) {
+    // The host has left its Swarm.
+    if (hasStatus(error, 503)) return 0;
+    throw error;
+  }
+}
+
+/** A removal may fail half-way, and from 2.43 it ends with its caller's connection. */
+async function isPartlyDone(inquiry: Inquiry, { extent }: Witness): Promise<boolean> {
+  return extent !== undefined && (await extentOf(inquiry, await see(inquiry))) < extent;
+}
+
+/** From 2.41 a failure changes the record too. A removal that has failed goes again, to finish or to give its reason. */
+function fromChangedRecord(inquiry: Inquiry, stack: Stack | undefined): Inferred | undefined {
+  const isLeft = stack && (inquiry.request.method === 'DELETE' || stack.Status !== STATUS.stopped);
+  return isRemoval(inquiry) && isLeft ? undefined : { body: stack };
+}
+
 async function outcome(inquiry: Inquiry, before: Witness, waitedMs: number): Promise<Inferred | undefined> {
   // When a Compose deploy fails there, Portainer removes every container. Our helper may have made them again.
   const isRestored = ({ Id, Labels }: ContainerSummary): boolean =>
@@ -69,7 +100,7 @@ async function outcome(inquiry: Inquiry, before: Witness, waitedMs: number): Pro
     return recordOf(now.stack) !== before.record || Date.now() - quietSince >= enough;
   };
   const now = await poll(() => see(inquiry), isOver, DEPLOY_LIMIT_MS);
-  if (recordOf(now.stack) !== before.record) return { body: now.stack };
+  if (recordOf(now.stack) !== before.record) return fromChangedRecord(inquiry, now.stack);
   if (isHalfMoved(now))
     return {
       status: 500,
@@ -83,7 +114,7 @@ async function outcome(inquiry: Inquiry, before: Witness, waitedMs: number): Pro
 /** A container that is being stopped looks like any other that runs, until its grace period is over. */
 async function longestStop(inquiry: Inquiry): Promise<number> {
   const { request, look } = inquiry;
-  if (request.method !== 'DELETE' && !request.path.endsWith('/stop')) return 0;
+  if (!isRemoval(inquiry)) return 0;
   const engine = `/endpoints/${request.query.get('endpointId')}/docker`;
   let seconds = 0;
   for (const { Id } of (await see(inquiry)).containers.filter(({ State }) => State === 'running'))
@@ -111,9 +142,11 @@ export const STACK_RULES: readonly Rule[] = [
     path: /^(?:(\/stacks\/\d+)(?:\/(?:git\/redeploy|start|stop|migrate))?|\/stacks\/create\/\w+\/\w+)$/,
     patienceMs: 0,
     async witness(inquiry) {
-      const { stack, containers } = await see(inquiry);
-      return { record: recordOf(stack), containers: containers.map(({ Id }) => Id) };
+      const sight = await see(inquiry);
+      const extent = isRemoval(inquiry) ? await extentOf(inquiry, sight) : undefined;
+      return { record: recordOf(sight.stack), containers: sight.containers.map(({ Id }) => Id), extent };
     },
     outcome,
+    isPartlyDone,
   } satisfies Rule<Witness>,
 ];
