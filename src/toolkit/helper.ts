@@ -167,6 +167,8 @@ async function create(ctx: Context, environment: Environment, engine: Api, job: 
     User: '0',
     Labels: { [HELPER_LABEL]: job.name },
     Healthcheck: { Test: ['NONE'] },
+    // Podman stops a container before a forced removal, and a helper that only waits would sit out the ten seconds.
+    ...((job.removesItself || !mounts.some(({ isWritable }) => isWritable)) && { StopTimeout: 0 }),
     HostConfig: {
       NetworkMode: 'none',
       LogConfig: { Type: 'json-file' },

@@ -10,7 +10,7 @@ import type { Context } from '../../context.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { dispatcherTo } from '../dispatcher.ts';
 import { exchange, type Reply } from '../exchange.ts';
-import { HttpError } from '../failure.ts';
+import { HttpError, hasStatus } from '../failure.ts';
 import { segments } from '../route.ts';
 import { docker } from './engine.ts';
 import { needsLogin } from './pull.ts';
@@ -45,7 +45,11 @@ const MOST_TAG_PAGES = 50;
 
 export type Lookup =
   | { readonly digest: string; readonly problem?: undefined }
-  | { readonly digest?: undefined; readonly problem: 'missing' | 'private' | 'failed'; readonly reason: string };
+  | {
+      readonly digest?: undefined;
+      readonly problem: 'missing' | 'private' | 'unasked' | 'failed';
+      readonly reason: string;
+    };
 
 export interface Tags {
   readonly tags: readonly string[];
@@ -65,21 +69,22 @@ export class Registries {
   ) {}
 
   /** What the image's digest, or else its tag, stands for in its registry. */
-  lookUp(environment: Environment, image: ImageReference): Promise<Lookup> {
+  async lookUp(environment: Environment, image: ImageReference): Promise<Lookup> {
     const name = image.digest ? `${image.name}@${image.digest}` : `${image.name}:${image.tag}`;
     // A name such as localhost:5000 is another registry on each host.
     const scope = /^(127\.|\[::1\]|[^.]+$)/.test(image.registry) ? environment.Id : '';
-    return this.once(`digest ${scope} ${name}`, async () => {
-      try {
-        return await within(
-          Math.min(LOOKUP_LIMIT_MS, timeLeft()),
-          async () => (await this.headManifest(image)) ?? this.askEngine(environment, name),
-        );
-      } catch (error) {
-        currentSignal().throwIfAborted();
-        return lookupFailure(error);
-      }
-    });
+    const ask = (key: string | number, how: () => Promise<Lookup>): Promise<Lookup> =>
+      this.once(`digest ${key} ${name}`, async () => {
+        try {
+          return await within(Math.min(LOOKUP_LIMIT_MS, timeLeft()), how);
+        } catch (error) {
+          currentSignal().throwIfAborted();
+          return lookupFailure(error);
+        }
+      });
+    const shared = await ask(scope, async () => (await this.headManifest(image)) ?? this.askEngine(environment, name));
+    // That a Podman host could not ask says nothing of this one.
+    return shared.problem === 'unasked' ? ask(environment.Id, () => this.askEngine(environment, name)) : shared;
   }
 
   /** Undefined where they cannot be seen. */
@@ -181,6 +186,11 @@ async function fetchToken(
 
 function lookupFailure(error: unknown): Lookup {
   const reason = (error instanceof HttpError ? error.reason : messageOf(error)).replace(/\s+/g, ' ').slice(0, 200);
+  if (hasStatus(error, 404) && reason.trim() === 'Not Found')
+    return {
+      problem: 'unasked',
+      reason: 'Podman cannot ask its registry: stack_update or container_update with pull fetches any newer build',
+    };
   if (/manifest unknown|name unknown|no such manifest|: not found$/i.test(reason))
     return { problem: 'missing', reason: 'its registry does not have it' };
   if (needsLogin(reason))

@@ -88,14 +88,16 @@ const MOST_REMOVALS = 30;
 /**
  * An agent lists a Swarm stack's network once for each node that is on it. Portainer removes it as often, and fails
  * when it is gone, before it stores anything. The same request works once the last node has let go of it.
+ * It also removes the network without waiting for the tasks, of which one that is still stopping may hold it.
  */
 async function despiteNodes(remove: () => Promise<unknown>): Promise<unknown> {
   for (let tries = 1; ; tries++) {
     try {
       return await remove();
     } catch (error) {
-      const isGone = hasStatus(error, 500) && /remove network .*(not found|no such network)/i.test(error.reason);
-      if (!isGone || tries === MOST_REMOVALS) throw error;
+      const willPass =
+        hasStatus(error, 500) && /remove network .*(not found|no such network|in use by task)/i.test(error.reason);
+      if (!willPass || tries === MOST_REMOVALS) throw error;
       await sleep(1000);
     }
   }

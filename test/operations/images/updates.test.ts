@@ -3,6 +3,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { runInCall } from '../../../src/base/call.ts';
+import { parseImage } from '../../../src/base/image-reference.ts';
 import { loadConfig } from '../../../src/config.ts';
 import { createContext } from '../../../src/context.ts';
 import { imageUpdates } from '../../../src/operations/images/updates.ts';
@@ -10,10 +11,21 @@ import { Registries } from '../../../src/portainer/docker/registry.ts';
 import { vetChange } from '../../../src/portainer/limits/requests.ts';
 import { DOCKER } from '../../support/docker-routes.ts';
 import { container, fakeEngine, shaOf } from '../../support/fake-engine.ts';
-import { fakePortainer, reply } from '../../support/fake-portainer.ts';
+import { environment, fakePortainer, reply } from '../../support/fake-portainer.ts';
 import { httpProxy } from '../../support/forward-proxy.ts';
 
 const digest = (version) => ({ 'docker-content-digest': shaOf(version) });
+
+function inRead(work) {
+  const call = {
+    effect: 'read',
+    apiKey: 'ptr_CANARY',
+    dueAt: Date.now() + 45_000,
+    concealed: new Set(),
+    notes: new Set(),
+  };
+  return runInCall(call, new AbortController().signal, work);
+}
 
 /** Checks containers that run `images`, each pulled at the digest of "old". */
 async function check(t, images, { registryRoutes = {}, engineRoutes = {}, realm, variables } = {}) {
@@ -41,15 +53,8 @@ async function check(t, images, { registryRoutes = {}, engineRoutes = {}, realm,
     ...(await variables?.({ registry, portainer })),
   };
   const ctx = createContext(loadConfig(settings), vetChange);
-  const call = {
-    effect: 'read',
-    apiKey: 'ptr_CANARY',
-    dueAt: Date.now() + 45_000,
-    concealed: new Set(),
-    notes: new Set(),
-  };
   const registries = new Registries(ctx, new Map([['public.test', { origin: registry.url }]]));
-  const { rows, notes } = await runInCall(call, new AbortController().signal, () => imageUpdates(ctx, {}, registries));
+  const { rows, notes } = await inRead(() => imageUpdates(ctx, {}, registries));
   const asked = portainer.requests.filter(({ path }) => path.includes('/distribution/'));
   return { rows, notes: notes.filter(Boolean).join(), registry, asked };
 }
@@ -108,6 +113,26 @@ test('the engine answers for other registries, and when the direct request fails
     'c4 unknown pinned to an',
   ]);
   assert.equal(asked.length, 3);
+});
+
+test('Podman says that it cannot ask a registry, and Docker beside it still asks', async (t) => {
+  const image = 'own.test/app:latest';
+  const path = `distribution/${image}/json`;
+  const alone = await check(t, [image], { engineRoutes: { [`GET ${DOCKER}/${path}`]: reply(404, 'Not Found\n') } });
+  assert.match(alone.rows[0].reason, /^Podman cannot ask its registry: .*with pull/);
+
+  const portainer = await fakePortainer({
+    [`GET /endpoints/1/docker/${path}`]: reply(404, 'Not Found\n'),
+    [`GET /endpoints/2/docker/${path}`]: { Descriptor: { digest: shaOf('new') } },
+  });
+  t.after(() => portainer.close());
+  const ctx = createContext(loadConfig({ PORTAINER_URL: portainer.url, PORTAINER_API_KEY: 'ptr_CANARY' }), vetChange);
+  const registries = new Registries(ctx, new Map());
+  const hosts = [environment(1, 'podman'), environment(2, 'docker')];
+  const [onPodman, onDocker] = await inRead(() =>
+    Promise.all(hosts.map((host) => registries.lookUp(host, parseImage(image)))),
+  );
+  assert.deepEqual([onPodman.problem, onDocker], ['unasked', { digest: shaOf('new') }]);
 });
 
 test('a token service on another host is not contacted', async (t) => {

@@ -131,6 +131,58 @@ describe('moving and renaming', { concurrency: true }, () => {
     assert.equal(view().stacks.queue, undefined);
   });
 
+  test('a Swarm stack is deleted although a task that is stopping still holds its network', async (t) => {
+    const { mcp, portainer, view } = await serveWorld(t);
+    const remove = portainer.routes['DELETE /stacks/:id'];
+    const refusals = Array(2).fill(
+      'failed to remove network queue_default: Error response from daemon: rpc error: code = FailedPrecondition desc = network m4vk is in use by task v0mf',
+    );
+    portainer.routes['DELETE /stacks/:id'] = (request) =>
+      refusals.length > 0 ? reply(500, { message: refusals.pop() }) : remove(request);
+    await mcp.ok('stack_delete', { stack: 'queue' });
+    assert.deepEqual([refusals, view().stacks.queue], [[], undefined]);
+  });
+
+  test('a port that Podman lists for a stopped container is free', async (t) => {
+    const { mcp, portainer, world, view } = await serveWorld(t);
+    run(world, 'old', { PortBindings: { '80/tcp': [{ HostPort: '7070' }] } });
+    const deploy = {
+      stack: 'fresh',
+      environment: 'local',
+      type: 'compose',
+      content: `services:\n  web:\n    image: ${APP}\n    ports: ["7070:80"]\n`,
+    };
+    await mcp.fails('stack_deploy', deploy, /7070, which the container old holds/);
+    world.send('POST', `${DOCKER}/containers/old/stop`);
+    const Ports = [{ PrivatePort: 80, PublicPort: 7070, Type: 'tcp' }];
+    const key = Object.keys(portainer.routes).find((each) => /^GET .*docker\/containers\/json$/.test(each));
+    const list = portainer.routes[key];
+    portainer.routes[key] = async (request) =>
+      (await list(request)).map((each) => (each.Names[0] === '/old' ? { ...each, Ports } : each));
+    await mcp.ok('stack_deploy', deploy);
+    assert.ok(view().hosts.local.containers['fresh-web-1']);
+  });
+
+  test('an image that has another id in the image store of the target counts as the same', async (t) => {
+    const { mcp, world } = await serveWorld(t);
+    const { local, other } = world.state.hosts;
+    other.images = local.images.map((image, index) => ({
+      ...structuredClone(image),
+      Id: `sha256:${String(index).padStart(64, 'e')}`,
+    }));
+    assert.doesNotMatch((await mcp.ok(...move('shop'))).all, /has moved since| -> /);
+  });
+
+  test('a helper that only waits or reads has no time to stop, which Podman would sit out', async (t) => {
+    const { mcp, portainer } = await serveWorld(t);
+    await mcp.ok(...move('shop'));
+    const helpers = portainer.requests.filter(({ query }) => query.get('name')?.startsWith('portainer-mcp-helper-'));
+    const writes = ({ HostConfig }) =>
+      HostConfig.Binds.length > 0 || HostConfig.Mounts.some(({ ReadOnly }) => !ReadOnly);
+    const kinds = new Set(helpers.map(({ body }) => `${writes(body) ? 'writes' : 'reads'} ${body.StopTimeout}`));
+    assert.deepEqual([...kinds].sort(), ['reads 0', 'writes undefined']);
+  });
+
   test('a Swarm stack is renamed although the node still holds the subnet of its new network', async (t) => {
     const { mcp, portainer, view } = await serveWorld(t);
     const migrate = portainer.routes['POST /stacks/:id/migrate'];

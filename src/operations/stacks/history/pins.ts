@@ -10,7 +10,7 @@ import type { Environment } from '../../../model/portainer.ts';
 import type { RunningImage } from '../../../model/stacks.ts';
 import { Registries } from '../../../portainer/docker/registry.ts';
 import { HostImages } from '../runtime/host-images.ts';
-import { isSameImage } from '../runtime/report.ts';
+import { isSameRelease } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import type { Revision } from './format.ts';
 import type { Pins } from './revisions.ts';
@@ -81,8 +81,8 @@ function hasMoved(
 
   host?: HostImages,
 ): boolean {
-  if (now && canonicalImage(now.reference) === canonicalImage(image)) return !isSameImage(then, now);
+  if (now && canonicalImage(now.reference) === canonicalImage(image)) return !isSameRelease(then, now);
   if (!host) return Boolean(now?.reference.startsWith(`${image}@`));
   const local = host.find(image);
-  return !local || !isSameImage(then, { reference: image, id: local.Id, digest: host.digestOf(image) });
+  return !local || !isSameRelease(then, { reference: image, id: local.Id, digest: host.digestOf(image) });
 }

@@ -11,8 +11,9 @@ import { maskEnvValue } from '../../../secrets/env.ts';
 import type { Policy } from '../../../secrets/mask.ts';
 import { containsMask } from '../../../secrets/mask.ts';
 import { maskText } from '../../../secrets/text.ts';
+import { isSameRelease } from '../runtime/report.ts';
 import type { ServiceImage, Side } from './compare-side.ts';
-import { imageOf, isNamedAlike, isSameRelease } from './compare-side.ts';
+import { imageOf, isNamedAlike } from './compare-side.ts';
 import { stackVerdict } from './list.ts';
 
 export interface Line {

@@ -17,8 +17,9 @@ import { shortCommit, shortReference } from '../../../portainer/stacks/git.ts';
 import { environmentById } from '../../../toolkit/environments.ts';
 import { stacksIn } from '../find.ts';
 import { HostImages } from '../runtime/host-images.ts';
+import { isSameRelease } from '../runtime/report.ts';
 import type { ServiceImage, Side } from './compare-side.ts';
-import { imageOf, isNamedAlike, isSameRelease } from './compare-side.ts';
+import { imageOf, isNamedAlike } from './compare-side.ts';
 
 const TIME_FOR_TAGS_MS = 6_000;
 

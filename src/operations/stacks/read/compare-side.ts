@@ -13,7 +13,6 @@ import { variableEntries } from '../../../secrets/own.ts';
 import { secretsOf } from '../../../secrets/parts.ts';
 import { scanYaml } from '../../../secrets/scan.ts';
 import type { Located } from '../find.ts';
-import { isSameImage } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import { observeServices } from './observe.ts';
 
@@ -63,10 +62,6 @@ export async function readSide(ctx: Context, located: Located, waitMs: number): 
 
 /** What the service runs, or else would run. */
 export const imageOf = ({ running, declared = '' }: ServiceImage): RunningImage => running ?? { reference: declared };
-
-/** One tag can have other ids on hosts of two architectures, and still be the same release. */
-export const isSameRelease = (a: RunningImage, b: RunningImage): boolean =>
-  (a.digest !== undefined && a.digest === b.digest) || isSameImage(a, b);
 
 /** Whether two images go by one name. A digest that pins it does not count. */
 export function isNamedAlike(a: string, b: string): boolean {

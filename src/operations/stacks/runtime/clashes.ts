@@ -11,7 +11,7 @@ import { SWARM_STACK, stackOf } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { hostAddress } from '../../../model/ports.ts';
 import { some } from '../../../output/format.ts';
-import { containerName, listContainers } from '../../../portainer/docker/containers.ts';
+import { containerName, isUp, listContainers } from '../../../portainer/docker/containers.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
 import { listServices } from '../../../portainer/docker/services.ts';
 import { orMissing } from '../../../portainer/failure.ts';
@@ -47,7 +47,8 @@ export async function refuseClashes(
   // An agent on a Swarm lists the containers of every node, and those of one node do not clash with another's.
   const isOneHost = new Set(containers.map(({ Portainer }) => Portainer?.Agent?.NodeName)).size <= 1;
   const holders = [
-    ...(isOneHost ? others : []).flatMap((container) =>
+    // Podman also lists the ports of a stopped container, which holds none.
+    ...(isOneHost ? others.filter(isUp) : []).flatMap((container) =>
       (container.Ports ?? []).map(({ PublicPort = 0, Type, IP }) => ({
         port: one(PublicPort, Type, IP),
         holder: `the container ${containerName(container)}`,
