@@ -74,16 +74,22 @@ describe('Swarm stacks', { concurrency: true }, () => {
       assert.equal(view().hosts.local.containers['queue_web.1'].build, `${APP}#1`);
     });
 
-    on('a delete leaves the data, and a rollback brings the stack back onto it', async ({ mcp, view }) => {
-      const before = view().stacks.queue;
-      assert.match((await mcp.ok('stack_delete', queue)).notes, /queue_data/);
-      assert.deepEqual([view().stacks.queue, web(view)], [undefined, undefined]);
-      assert.deepEqual(view().hosts.local.volumes.queue_data.files, { 'jobs.log': 'two jobs' });
-      await mcp.ok('stack_rollback', queue);
-      assert.deepEqual(view().stacks.queue.variables, before.variables);
-      assert.deepEqual(web(view).running, running(APP, 2));
-      assert.deepEqual(view().hosts.local.containers['queue_web.1'].mounts['/data'].files, { 'jobs.log': 'two jobs' });
-    });
+    on(
+      'a delete leaves the data, and a rollback brings the stack back onto it, as it was scaled',
+      async ({ mcp, view }) => {
+        await mcp.ok('service_update', { service: 'queue_web', replicas: 3 });
+        const before = view().stacks.queue;
+        assert.match((await mcp.ok('stack_delete', queue)).notes, /queue_data/);
+        assert.deepEqual([view().stacks.queue, web(view)], [undefined, undefined]);
+        assert.deepEqual(view().hosts.local.volumes.queue_data.files, { 'jobs.log': 'two jobs' });
+        await mcp.ok('stack_rollback', queue);
+        assert.deepEqual(view().stacks.queue.variables, before.variables);
+        assert.deepEqual(web(view).running, running(APP, 3));
+        assert.deepEqual(view().hosts.local.containers['queue_web.1'].mounts['/data'].files, {
+          'jobs.log': 'two jobs',
+        });
+      },
+    );
   }
 
   test('a pull moves the service onto the newest build of its tag', async (t) => {

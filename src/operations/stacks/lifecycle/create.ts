@@ -33,7 +33,8 @@ import { refuseClashes } from '../runtime/clashes.ts';
 import { ComposeProject } from '../runtime/compose-project.ts';
 import { pullFor } from '../runtime/host-images.ts';
 import { reattach } from '../runtime/reattach.ts';
-import type { ServiceState } from '../runtime/runtime.ts';
+import { type Scaled, scaleAgain } from '../runtime/replicas.ts';
+import { isWell, type ServiceState } from '../runtime/runtime.ts';
 import { runtimeOf } from '../runtime/runtimes.ts';
 import { stackLabel } from '../session.ts';
 import { checkPolling, startPolling } from './first-polling.ts';
@@ -48,6 +49,8 @@ export interface NewStack {
   readonly repository?: Repository;
   /** Anonymous volumes that the file does not name. */
   readonly attachments?: readonly Attachment[];
+  /** The counts that its services had, where they are not the file's. */
+  readonly scaled?: readonly Scaled[];
   /** The ids of the containers whose place it takes, names and ports included. */
   readonly replaces?: readonly string[];
   /** The auto-update that was asked for, which is empty for off. */
@@ -162,7 +165,13 @@ export async function launch(ctx: Context, plan: NewStack): Promise<Launched> {
   if (!stack || (failure && !isSwarmTaskFailure(failure))) return giveUp(ctx, plan, stack, failure ?? '');
   if (stack.GitSourceId) markChanged(stack.GitSourceId);
   if (seen.type === 'compose') await reattach(new ComposeProject(ctx, environment, name), seen, plan.attachments ?? []);
-  return { stack, after: await runtimeOf(ctx, environment, seen.type, stack).settle(seen, []) };
+  const runtime = runtimeOf(ctx, environment, seen.type, stack);
+  if ('scale' in runtime) await scaleAgain(ctx, runtime, seen, plan.scaled ?? []);
+  const after = await runtime.settle(seen, []);
+  // Deploying again would clear that, but Portainer first takes such a stack down.
+  if (failure && after.every(isWell))
+    ctx.note('Swarm refused its first tasks, so Portainer shows the stack as failed until its next deploy.');
+  return { stack, after };
 }
 
 export async function recordLaunch(

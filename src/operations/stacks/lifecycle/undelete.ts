@@ -37,6 +37,7 @@ import { revisionNumbered, sourceOfRevision } from '../history/revisions.ts';
 import { type DeletedStack, stackHistory } from '../history/store.ts';
 import { withStorageInFile } from '../redeploy/deployer.ts';
 import { imageVolumes, withoutVanished } from '../redeploy/stack-data.ts';
+import { scaledSince } from '../runtime/replicas.ts';
 import { outcome } from '../runtime/report.ts';
 import { stackLabel } from '../session.ts';
 import { checkNewStack, createStack, type NewStack } from './create.ts';
@@ -121,7 +122,9 @@ export async function undelete(
       const notes = [...data.notes, ...pinned.notes];
       const place = { environment, name: last.name, namespace: last.namespace };
       const attachments = data.attachments.filter(({ mount }) => mount.kind === 'volume');
+      const counted = Object.entries(revision.scales).map(([name, scale]) => ({ name, scale }));
       const plan = {
+        scaled: scaledSince(counted, old, fetched),
         ...pinned,
         ...place,
         source,

@@ -1,7 +1,6 @@
 // Deploying a Swarm or Kubernetes stack, whose services are rejected only after Portainer has accepted them.
 
 import { byName } from '../../../base/collections.ts';
-import { messageOf } from '../../../base/errors.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import { isFromGit, STATUS } from '../../../model/stacks.ts';
 import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
@@ -14,7 +13,7 @@ import { carry } from '../../data/carry.ts';
 import { compareMounts } from '../../data/continuity.ts';
 import { keepingVolumes } from '../../data/swarm-volumes.ts';
 import type { Pulled } from '../runtime/host-images.ts';
-import { keptReplicas, scaledSince, workloadName } from '../runtime/replicas.ts';
+import { scaleAgain, scaledSince, workloadName } from '../runtime/replicas.ts';
 import type { Orchestrator, ServiceState } from '../runtime/runtime.ts';
 import { isWell } from '../runtime/runtime.ts';
 import { SwarmRuntime } from '../runtime/swarm.ts';
@@ -53,12 +52,7 @@ export async function orchestratedDeployer(
   /** Returns `before` without the services that are now scaling back. */
   async function scaleBack(deployed: StackSource): Promise<ServiceState[]> {
     const scaled = scaledSince(counted, session.source, deployed);
-    try {
-      for (const { name, live } of scaled) await runtime.scale(deployed, name, live);
-      for (const note of keptReplicas(scaled)) ctx.note(note);
-    } catch (error) {
-      ctx.note(`Replica counts may not be as they were: ${messageOf(error)}`);
-    }
+    await scaleAgain(ctx, runtime, deployed, scaled);
     return undisturbed(plan).filter((state) => !scaled.some(({ name }) => name === workloadName(state.name)));
   }
 
