@@ -105,8 +105,7 @@ async function planRename(session: Session, name: string, choice?: DataChoice): 
     .map(([key, definition]) => engineName(name, key, definition))
     .filter((volume) => volume.startsWith(`${stack.Name}_`) && named.file !== source.file);
   const notes = [
-    kept.length > 0 &&
-      `Its volumes keep their names, which the file now states: ${some(kept)}. A new stack named ${stack.Name} with the same volume keys would share them.`,
+    kept.length > 0 && `Its volumes keep their names, which the file now states: ${some(kept)}.`,
     anonymous.length > 0 && sorted.losses.length === 0 && 'Its anonymous volumes stay attached.',
     ...data.notes,
     ...pinned.notes,
