@@ -1,6 +1,5 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
-import { setTimeout as delay } from 'node:timers/promises';
 import { eventually, IMAGE, REGISTRY, uniqueName } from '../support/live.ts';
 import { inCluster, isGone, k8s, mergePatch, useNamespace } from '../support/live-cluster.ts';
 import { object, workload } from '../support/manifests.ts';
@@ -86,29 +85,6 @@ describe('k8s_control', inCluster, () => {
     await isGone(space.get('pods', old.metadata.name));
     await control({ action: 'rollback', workload: 'daemon' });
     assert.deepEqual((await space.get('daemonsets', 'daemon')).spec, spec);
-  });
-
-  it('never runs two copies on a single-writer volume, and leaves the strategy as it was', async () => {
-    await space.claim('data');
-    const pod = {
-      terminationGracePeriodSeconds: 4,
-      volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }],
-    };
-    await space.run(workload('writer', IMAGE, { pod }));
-    const [[old], { spec }] = await Promise.all([space.pods('writer'), space.get('deployments', 'writer')]);
-    let [most, isDone] = [0, false];
-    const restart = control({ action: 'restart', workload: 'writer' }).finally(() => {
-      isDone = true;
-    });
-    while (!isDone) {
-      const alive = (await space.pods('writer')).filter(({ status }) => !/Succeeded|Failed/.test(status.phase));
-      most = Math.max(most, alive.length);
-      await delay(200);
-    }
-    assert.match((await restart).all, /1\/1 ready\nThe claim data takes one writer/);
-    assert.equal(most, 1);
-    await isGone(space.get('pods', old.metadata.name));
-    assert.deepEqual((await space.get('deployments', 'writer')).spec.strategy, spec.strategy);
   });
 
   it('cordons, drains within budgets, says what is stuck, and uncordons', async () => {

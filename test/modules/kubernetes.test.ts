@@ -189,14 +189,14 @@ describe('k8s_control', () => {
     const api = deployment('api', 'web:1');
     const evicted = { ...replica(WEB, 'api', 1), status: { phase: 'Failed', reason: 'Evicted' } };
     const set = { ...deployment('api-1', 'web:1'), kind: 'ReplicaSet' };
-    api.metadata.uid = 'api';
+    Object.assign(api.metadata, { uid: 'api', resourceVersion: '7' });
     Object.assign(set.metadata, { labels: { app: 'api' }, ownerReferences: [{ uid: 'api' }] });
     set.spec.template.metadata = { labels: WEB.metadata.labels };
     const { mcp, portainer } = await serveCluster(t, [api, set, evicted], { [`PATCH ${DEPLOYMENT}`]: api });
     const { text } = await mcp.ok('k8s_control', { action: 'set_env', workload: 'api', set_env: { A: 'a$$b$(C)$d' } });
-    const [test, add] = portainer.writes()[0].body;
-    assert.deepEqual(test, { op: 'test', path: '/spec/template', value: api.spec.template });
-    assert.equal(add.value.spec.containers[0].env[0].value, 'a$$$b$$(C)$d');
+    const { metadata, spec } = portainer.writes()[0].body;
+    assert.equal(metadata.resourceVersion, api.metadata.resourceVersion);
+    assert.equal(spec.template.spec.containers[0].env[0].value, 'a$$$b$$(C)$d');
     assert.match(text, /deployment\/api: 1\/1 ready$/);
   });
 

@@ -34,6 +34,7 @@ import { lock } from '../../toolkit/locks.ts';
 import { awaitRollouts, describeRollout } from '../../toolkit/waiting/rollouts.ts';
 import { write } from '../../toolkit/write.ts';
 import type { Where } from '../kubernetes/locate.ts';
+import { withOneWriter } from '../kubernetes/one-writer.ts';
 import { listing, previewExtras } from './extras.ts';
 import { asReleaseOwner, RESOLVE_CONFLICT, rehearse } from './field-owners.ts';
 import { findRelease, type LocatedRelease, locateRelease } from './locate.ts';
@@ -102,7 +103,7 @@ async function rehearsed(cluster: Cluster, named: ReleaseName, plan: Plan): Prom
   if (!(await isAtLeast(cluster.ctx, '2.40'))) return plan;
   const version = plan.to ? plan.to.version : plan.newest;
   if (!version || !(await releaseRecord(cluster, { ...named, version }))?.isServerSide) return plan;
-  const next = plan.to ? plan.to : await render(cluster, plan.payload);
+  const next = await nextRelease(cluster, plan);
   return { ...plan, next, rejected: next && (await rehearse(cluster, next)) };
 }
 
@@ -124,6 +125,9 @@ async function render({ ctx, environment }: Cluster, payload: Payload): Promise<
   return release;
 }
 
+const nextRelease = async (cluster: Cluster, plan: Rehearsed): Promise<Release | undefined> =>
+  plan.next ?? (plan.to ? plan.to : render(cluster, plan.payload));
+
 /** "upgrade shop in prod: web 1.0.0 → web 1.1.0". */
 function headline({ name, namespace }: ReleaseName, plan: Plan, chart: string): string {
   const before = plan.from && chartOf(plan.from);
@@ -132,7 +136,7 @@ function headline({ name, namespace }: ReleaseName, plan: Plan, chart: string): 
 }
 
 async function preview(cluster: Cluster, named: ReleaseName, plan: Rehearsed): Promise<Result> {
-  const next = plan.next ?? (plan.to ? plan.to : await render(cluster, plan.payload));
+  const next = await nextRelease(cluster, plan);
   const verb = plan.to ? 'roll back' : plan.from ? 'upgrade' : 'install';
   const chart = next ? chartOf(next) : plan.to ? '' : plan.payload.chart;
   // Whether a rendered Secret changes would tell a right guess from a wrong one.
@@ -198,7 +202,11 @@ async function carryOut(
 ): Promise<Result> {
   const workloads = plan.from ? objectsOf(plan.from).filter(isWorkload).map(refOf) : [];
   const found = await existingObjects(cluster, workloads, named.namespace);
-  const sending = (): Promise<Release> => send(cluster, named, plan);
+  async function declared(): Promise<KubeObject[]> {
+    const next = await nextRelease(cluster, plan);
+    return next ? objectsOf(next) : [];
+  }
+  const sending = (): Promise<Release> => withOneWriter(cluster, found, declared, () => send(cluster, named, plan));
   const release = await (plan.next ? asReleaseOwner(cluster, plan.next, sending) : sending()).catch((error: unknown) =>
     explainFailure({ cluster, named }, plan, before, error),
   );

@@ -1,5 +1,7 @@
 // Who else writes to an object, and will undo a change made by hand.
 
+import { isDeepStrictEqual } from 'node:util';
+import { isRecord } from '../../base/json.ts';
 import type { Autoscaler, KubeObject, Resource } from '../../model/kubernetes.ts';
 import { AUTOSCALERS } from '../../model/kubernetes-kinds.ts';
 import { kindAndName, refOf, STACK_LABEL } from '../../model/kubernetes-objects.ts';
@@ -84,6 +86,16 @@ export async function yieldToHelm(cluster: Cluster, resource: Resource, object: 
     // An empty list would be ignored.
     return { metadata: { managedFields: others.length > 0 ? others : [{}] } };
   });
+}
+
+/** The JSON merge patch that makes `to` of `from`. */
+export function mergePatch(from: object, to: object): object {
+  const entries = [...new Set([...Object.keys(from), ...Object.keys(to)])].flatMap((key) => {
+    const [old, fresh] = [own(from, key), own(to, key)];
+    if (isDeepStrictEqual(old, fresh)) return [];
+    return [[key, isRecord(old) && isRecord(fresh) ? mergePatch(old, fresh) : (fresh ?? null)]];
+  });
+  return Object.fromEntries(entries);
 }
 
 const MOST_SENDS = 8;

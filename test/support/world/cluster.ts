@@ -5,7 +5,7 @@ import { isReady, reconcile } from './controllers.ts';
 import { byId, drop, Failure, fail, mapValues } from './core.ts';
 import { isKubernetes, isMisrouted, NO_ROUTE } from './hosts.ts';
 import { checkPreconditions, destroy, findObject, hasLabels, objectsOf, resourcesOf, store } from './objects.ts';
-import { applied, jsonPatch, mergePatch, updatedBy } from './patches.ts';
+import { applied, mergePatch, updatedBy } from './patches.ts';
 
 export function initCluster(state) {
   for (const name of ['default', 'kube-system', 'portainer'])
@@ -48,8 +48,8 @@ function patched({ headers, body, query }, live, manager) {
     if (!query.has('fieldManager')) fail(400, 'fieldManager is required for apply requests');
     return applied(manager, live, typeof body === 'string' ? parse(body) : body, query.get('force') === 'true');
   }
-  if (!/json-patch|\/merge-patch/.test(type)) fail(415, `the patch type ${type} is not simulated`);
-  return updatedBy(manager, live, (type.includes('json-patch') ? jsonPatch : mergePatch)(live, body));
+  if (!type.includes('/merge-patch')) fail(415, `the patch type ${type} is not simulated`);
+  return updatedBy(manager, live, mergePatch(live, body));
 }
 
 function refuseDisruption(state, pod) {

@@ -1,4 +1,4 @@
-// The ways to change a Kubernetes object: merge patch, JSON patch, and server-side apply with its field ownership.
+// The ways to change a Kubernetes object: merge patch, and server-side apply with its field ownership.
 import { isDeepStrictEqual } from 'node:util';
 import { copy, drop, fail, isMap } from './core.ts';
 
@@ -10,30 +10,6 @@ export function mergePatch(live, patch) {
     else merged[key] = mergePatch(merged[key], value);
   }
   return merged;
-}
-
-export function jsonPatch(live, operations) {
-  const patched = copy(live);
-  for (const { op, path, value } of operations) {
-    const steps = path
-      .split('/')
-      .slice(1)
-      .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
-    const key = steps.pop();
-    const parent = steps.reduce((node, step) => node?.[step], patched);
-    const isValid = op === 'test' ? isDeepStrictEqual(parent?.[key], value) : parent && (op === 'add' || key in parent);
-    if (!isValid) fail(422, `the server rejected the patch: ${op} failed at ${path}`);
-    if (op === 'test') continue;
-    if (Array.isArray(parent))
-      parent.splice(
-        key === '-' ? parent.length : Number(key),
-        op === 'add' ? 0 : 1,
-        ...(op === 'remove' ? [] : [value]),
-      );
-    else if (op === 'remove') delete parent[key];
-    else parent[key] = value;
-  }
-  return patched;
 }
 
 /** Lists whose items are merged, by the field that names an item. Any other list is one value. */

@@ -31,6 +31,7 @@ import { objectLock } from '../../../toolkit/locks.ts';
 import { awaitRollouts, describeRollout } from '../../../toolkit/waiting/rollouts.ts';
 import { write } from '../../../toolkit/write.ts';
 import { noteOverwriters, yieldToHelm } from '../managers.ts';
+import { exclusiveClaim, oneWriterNote, resumeAlone, rollsOut } from '../one-writer.ts';
 import { hasOtherData, holdsData, noteOldCopies } from '../users.ts';
 import { type Stored, storeObject } from './store.ts';
 import { unmetPaths } from './unmet.ts';
@@ -55,6 +56,8 @@ interface Planned extends Item {
   /** What the API server would store. Undefined until the manifest's own Namespace or custom kind exists. */
   readonly foreseen?: Stored;
   readonly problem?: string;
+  /** The single-writer claim on which the old pod must stop before the new one starts. */
+  readonly exclusive?: string;
 }
 
 const MOST_OBJECTS = 200;
@@ -145,7 +148,9 @@ async function planObject(
     if (!isDeepStrictEqual(before.spec, after.spec)) guardLifeline([before], 'kubectl apply --server-side -f <file>');
     await noteOverwriters(cluster, before, isWorkload(before) && own(plan.object.spec, 'replicas') !== undefined);
   }
-  return { ...plan, foreseen };
+  const exclusive = before && rollsOut(before, after) ? await exclusiveClaim(cluster, after) : undefined;
+  if (exclusive) cluster.ctx.note(oneWriterNote(exclusive));
+  return { ...plan, foreseen, exclusive };
 }
 
 function refuseRejected(plans: readonly Planned[], prune = false): void {
@@ -200,8 +205,7 @@ async function applyAll(cluster: Cluster, plans: readonly Planned[], request: Ap
     try {
       const address = plan.address.resource ? plan.address : await awaitKind(cluster, plan.address);
       if (plan.live) await rememberSecrets(cluster.ctx, cluster.environment.Id, [plan.live]);
-      const stored = await storeObject(cluster, address, plan.object, plan.live, { prune: request.prune });
-      if (address.resource) await yieldToHelm(cluster, address.resource, stored.after);
+      const stored = await store(cluster, { ...plan, address }, request.prune);
       lines.push(report(cluster, { ...plan, address }, stored));
       applied.push(address);
       if (stored.before && hasOtherData(stored.before, stored.after)) rewritten.push(stored.after);
@@ -227,6 +231,14 @@ async function applyAll(cluster: Cluster, plans: readonly Planned[], request: Ap
         'The rollout goes on; follow it with k8s_inspect.',
     ],
   });
+}
+
+async function store(cluster: Cluster, { address, object, live, exclusive }: Planned, prune = false): Promise<Stored> {
+  const sent = exclusive ? { ...object, spec: { ...(object.spec as object), paused: true } } : object;
+  const stored = await storeObject(cluster, address, sent, live, { prune });
+  if (address.resource) await yieldToHelm(cluster, address.resource, stored.after);
+  const resumed = exclusive && live ? await resumeAlone(cluster, live, exclusive) : undefined;
+  return { ...stored, after: resumed ?? stored.after };
 }
 
 /** A kind is served a moment after its definition is stored. */

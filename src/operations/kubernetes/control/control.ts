@@ -17,6 +17,7 @@ import { write } from '../../../toolkit/write.ts';
 import { singleWriterClaim } from '../claims.ts';
 import type { Located } from '../locate.ts';
 import { autoscalerOf, describeAutoscaler, noteOverwriters, type ReplicaRange } from '../managers.ts';
+import { exclusiveClaim, oneWriterNote } from '../one-writer.ts';
 import { restarted, withEnv, withImage, withTemplate } from './edits.ts';
 import { readAgain, sendWorkloadSpec } from './send-spec.ts';
 
@@ -84,14 +85,11 @@ export async function planTemplate(cluster: Cluster, workload: Workload, request
       'Resume it first: k8s_apply with spec.paused: false.',
     );
   }
-  const surges =
-    workload.kind === 'Deployment' && spec.strategy?.type !== 'Recreate' && spec.replicas === 1 && !spec.paused;
-  const exclusive = surges ? await singleWriterClaim(cluster, workload) : undefined;
+  const exclusive = await exclusiveClaim(cluster, workload);
   // A plain restart is one request, so even Portainer can take it.
   if (action !== 'restart' || exclusive) guardLifeline([workload], kubectl(ACTIONS[action].command, workload));
   const { template, heading } = await nextTemplate(cluster, workload, request);
-  if (exclusive)
-    cluster.ctx.note(`The claim ${exclusive} takes one writer, so the old pod stops before the new one starts.`);
+  if (exclusive) cluster.ctx.note(oneWriterNote(exclusive));
   if (action === 'restart') return { spec: withTemplate(spec, template), lines: [], exclusive };
   await noteOverwriters(cluster, workload, false);
   const [before, after] = [podTemplateOf(workload), template].map((each) => ({

@@ -11,7 +11,7 @@ import { rejection } from '../../../portainer/kubernetes/manifest.ts';
 import { podsOf } from '../../../portainer/kubernetes/pods.ts';
 import { own } from '../../../secrets/restore.ts';
 import type { Located } from '../locate.ts';
-import { MANAGER, yieldToHelm } from '../managers.ts';
+import { mergePatch, patchObject, yieldToHelm } from '../managers.ts';
 
 const OLD_PODS_LIMIT_MS = 15 * 60_000;
 const CONTROLLER_LIMIT_MS = 10_000;
@@ -26,22 +26,20 @@ export async function patchSpec<T extends KubeObject>(
   { cluster, resource, object }: Located<T>,
   spec: object,
 ): Promise<T> {
-  const operations = Object.entries(spec).flatMap(([key, value]) => {
-    const [path, old] = [`/spec/${key}`, own(object.spec, key)];
-    if (isDeepStrictEqual(old, value)) return [];
-    return [...(old === undefined ? [] : [{ op: 'test', path, value: old }]), { op: 'add', path, value }];
-  });
-  const options = { headers: { 'content-type': 'application/json-patch+json' }, query: { fieldManager: MANAGER } };
-  const patched = await cluster.api
-    .patch<T>(cluster.path(resource, object.metadata), operations, options)
-    .catch((error: unknown) =>
-      toolError(
-        `${describeRef(refOf(object))} was not changed: ${rejection(error)}.`,
-        'Correct that; or if someone changed it meanwhile, try again.',
-      ),
-    );
+  const changed = Object.entries(spec).filter(([key, value]) => !isDeepStrictEqual(own(object.spec, key), value));
+  const partOf = (each: KubeObject): object => Object.fromEntries(changed.map(([key]) => [key, own(each.spec, key)]));
+  const failure = (reason: string): never =>
+    toolError(`${describeRef(refOf(object))} was not changed: ${reason}.`, 'See it with k8s_inspect, and call again.');
+  // A JSON patch's own test compares bytes, and so fails on any text with <, > or &.
+  const patchOf = (stored: KubeObject): object =>
+    isDeepStrictEqual(partOf(stored), partOf(object))
+      ? { spec: mergePatch(partOf(stored), Object.fromEntries(changed)) }
+      : failure('someone else has changed it meanwhile');
+  const { after: patched } = await patchObject(cluster, resource, object, patchOf).catch((error: unknown) =>
+    failure(rejection(error)),
+  );
   await yieldToHelm(cluster, resource, patched);
-  return patched;
+  return patched as T;
 }
 
 /** Stores a workload's spec. With `oneAtATime`, no new pod starts until the old ones are gone. Returns what was stored. */

@@ -49,6 +49,9 @@ export async function orchestratedDeployer(
   const holding = <T>(work: () => Promise<T>): Promise<T> =>
     keepingVolumes(ctx, environment, [...data.mounts.values()].flat(), work);
 
+  const guarding = <T>(to: StackSource, work: () => Promise<T>): Promise<T> =>
+    runtime.guarding ? runtime.guarding(session.source, to, work) : work();
+
   /** Returns `before` without the services that are now scaling back. */
   async function scaleBack(deployed: StackSource): Promise<ServiceState[]> {
     const scaled = scaledSince(counted, session.source, deployed);
@@ -70,10 +73,11 @@ export async function orchestratedDeployer(
 
   async function deploy(pulled: Pulled): Promise<Deployed> {
     const source = data.attachments.length > 0 ? withStorageInFile(ctx, plan.source, data.attachments) : plan.source;
-    const send = async (): Promise<Omit<Deployed, 'after'>> => ({
-      failure: await sendDeploy(session, plan, source, repository),
-      stored: await readStored(ctx, stack, DEPLOY_LIMIT_MS),
-    });
+    const send = (): Promise<Omit<Deployed, 'after'>> =>
+      guarding(seen, async () => ({
+        failure: await sendDeploy(session, plan, source, repository),
+        stored: await readStored(ctx, stack, DEPLOY_LIMIT_MS),
+      }));
     await carry(ctx, { environment, stack: stack.Name, copies: data.copies });
     if (takesOverFromDropped(session, plan, seen)) await runtime.removeDropped(session.source, seen);
     const sent = await send();
@@ -117,7 +121,7 @@ export async function orchestratedDeployer(
     if (hasSameRecord(left, session, source) && !isMarkedFailed && !isDamaged && source.type !== 'kubernetes') return;
     // Portainer would find the failed tasks, and refuse the old file for them.
     if (source.type === 'swarm') await runtime.settle(source, []);
-    const failure = await sendOld(session, source);
+    const failure = await guarding(source, () => sendOld(session, source));
     if (failure && !isSwarmTaskFailure(failure)) throw new Error(`the old file does not deploy either: ${failure}`);
   }
 
@@ -126,7 +130,7 @@ export async function orchestratedDeployer(
     await restoreGitSettings(session, left.stack);
     const old = repositoryOf(stack);
     if (old && left.content !== session.content && stack.Status !== STATUS.stopped && (await isStillNewest(session)))
-      await sendOld(session, session.source, old);
+      await guarding(session.source, () => sendOld(session, session.source, old));
   }
 
   return { deploy: (pulled) => holding(() => deploy(pulled)), putBack: (...how) => holding(() => putBack(...how)) };

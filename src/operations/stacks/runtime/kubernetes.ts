@@ -42,6 +42,7 @@ import { objectLock } from '../../../toolkit/locks.ts';
 import { awaitRollouts, type Rollout } from '../../../toolkit/waiting/rollouts.ts';
 import { planTemplate } from '../../kubernetes/control/control.ts';
 import { sendWorkloadSpec } from '../../kubernetes/control/send-spec.ts';
+import { withOneWriter } from '../../kubernetes/one-writer.ts';
 import { workloadName } from './replicas.ts';
 import type { Identity, Orchestrator, Restart } from './runtime.ts';
 import { instanceFrom, type ServiceState, settleLimit, steadyAmong, withAbsent } from './runtime.ts';
@@ -143,8 +144,12 @@ export class KubernetesRuntime implements Orchestrator {
     return async (failed: StackSource): Promise<void> => {
       await this.removeDropped(failed, source);
       // Portainer applies a stored file again when it is put back, but it cannot deploy an earlier commit.
-      if (source.isFileFixed) await this.apply(source);
+      if (source.isFileFixed) await this.guarding(source, source, () => this.apply(source));
     };
+  }
+
+  async guarding<T>(from: StackSource, to: StackSource, work: () => Promise<T>): Promise<T> {
+    return withOneWriter(this.cluster, await this.workloads(from), async () => parseManifest(to.file), work);
   }
 
   async removeDropped(from: StackSource, to: StackSource): Promise<void> {

@@ -79,6 +79,8 @@ export interface Orchestrator extends Runtime {
   /** Gives these services new tasks or pods. */
   recreate(source: StackSource, names: readonly string[]): Promise<void>;
   scale(source: StackSource, name: string, replicas: number): Promise<void>;
+  /** Runs `work`, which deploys `to` over `from`, where the platform's own rollout would put data at risk. */
+  guarding?<T>(from: StackSource, to: StackSource, work: () => Promise<T>): Promise<T>;
   /** Moves the services named onto the digests just pulled, where a deploy does not do that itself. */
   runPulled?(
     digests: ReadonlyMap<string, string>,
