@@ -9,20 +9,29 @@ import type { StackSource } from './variables.ts';
  * another's variables or command, as a host is, counts too.
  */
 export function withNeeded(source: StackSource, names: readonly string[]): Set<string> {
-  const found = new Set(names);
-  if (source.type === 'kubernetes' || names.length === 0) return found;
+  if (source.type === 'kubernetes' || names.length === 0) return new Set(names);
   const { services } = projectOf(source);
   const byHost = new Map(
     [...services].flatMap(([name, each]) =>
-      [name, textAt(each, 'container_name'), textAt(each, 'hostname')].map((host) => [host, name]),
+      [name, textAt(each, 'container_name'), textAt(each, 'hostname')].map((host) => [host, name] as const),
     ),
   );
-  for (const name of found) {
+  return withMentioned(names, byHost, (name) => {
     const service = services.get(name) ?? {};
     const { depends_on, links, environment, command } = service;
-    const values = Object.values(mappingOf(environment));
-    const words = JSON.stringify([Object.keys(mappingOf(depends_on)), links, values, command]).match(/[\w.-]+/g) ?? [];
-    for (const word of [...words, ...tiedTo(service)]) if (byHost.has(word)) found.add(byHost.get(word) as string);
-  }
+    return [Object.keys(mappingOf(depends_on)), links, Object.values(mappingOf(environment)), command, tiedTo(service)];
+  });
+}
+
+/** These names, and each one whose host is a word in the settings of one found. */
+export function withMentioned(
+  names: readonly string[],
+  byHost: ReadonlyMap<string | undefined, string>,
+  settingsOf: (name: string) => unknown[],
+): Set<string> {
+  const found = new Set(names);
+  for (const name of found)
+    for (const word of JSON.stringify(settingsOf(name)).match(/[\w.-]+/g) ?? [])
+      if (byHost.has(word)) found.add(byHost.get(word) as string);
   return found;
 }

@@ -27,13 +27,13 @@ const part = z.object({
 const description = z.object({
   format: z.literal(BACKUP_FORMAT),
   name: z.string().regex(/^[\w.-]+$/),
-  subject: z.object({ kind: z.enum(['stack', 'container', 'volume']), name: z.string().min(1) }),
+  subject: z.object({ kind: z.enum(['stack', 'container', 'service', 'volume']), name: z.string().min(1) }),
   createdAt: z.iso.datetime(),
   /** Asked for, made before an update, or made of what a restore replaced. */
   reason: z.enum(['request', 'update', 'restore']),
   /**
    * The state that it belongs to: when a stack's revision was saved, which outlasts a change of the stack's id, or a
-   * container's id. What a restore throws away belongs to none, unless it leaves that state too.
+   * container's or service's id. What a restore throws away belongs to none, unless it leaves that state too.
    */
   revision: z.string().optional(),
   /** By service. */

@@ -1,7 +1,6 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
-import { DATA_CHOICES } from '../operations/data/decide.ts';
-import { backupChoice, dataChoice, discardChoice } from '../operations/data/inputs.ts';
+import { backupChoice, dataChoice, dataOrRestore, discardChoice } from '../operations/data/inputs.ts';
 import { gitInputs } from '../operations/git-sources/inputs.ts';
 import { fileChangeInputs, MASKED_INPUTS } from '../operations/stacks/inputs.ts';
 import { ACTIONS, controlStack } from '../operations/stacks/lifecycle/control.ts';
@@ -120,10 +119,7 @@ export function register(server: ToolServer, ctx: Context): void {
         services: names.describe('Only these'),
         git_token: optional,
         start,
-        data: z
-          .enum(['restore', ...DATA_CHOICES])
-          .optional()
-          .describe('restore: its data too, as before the upgrade'),
+        data: dataOrRestore.describe('restore: its data too, as before the upgrade'),
       },
     },
     (args) => rollbackStack(ctx, args),

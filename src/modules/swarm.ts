@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
-import { dataChoice } from '../operations/data/inputs.ts';
+import { backupChoice, dataOrRestore, WHEN_ASKED } from '../operations/data/inputs.ts';
 import { updateService } from '../operations/swarm/update-service.ts';
 import { flag, names, optional, required, variables } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
@@ -29,8 +29,9 @@ export function register(server: ToolServer, ctx: Context): void {
         add_configs: names,
         remove_configs: names,
         action: z.enum(['restart', 'rollback']).optional(),
-        data: dataChoice,
+        data: dataOrRestore.describe(WHEN_ASKED),
       },
+      unlisted: { backup: backupChoice },
     },
     (args) => updateService(ctx, args),
   );

@@ -1,6 +1,5 @@
-import * as z from 'zod';
 import type { Context } from '../context.ts';
-import { DATA_CHOICES } from '../operations/data/decide.ts';
+import { dataOrRestore } from '../operations/data/inputs.ts';
 import { REVERSALS } from '../operations/undo/reversals.ts';
 import { undo } from '../operations/undo/undo.ts';
 import { optional } from '../tool/inputs.ts';
@@ -17,7 +16,7 @@ export function register(server: ToolServer, ctx: Context): void {
       effect: 'write',
       input: { id: optional, name: optional },
       // The writes that it makes ask for these by name when they need them.
-      unlisted: { environment: optional, data: z.enum(['restore', ...DATA_CHOICES]).optional() },
+      unlisted: { environment: optional, data: dataOrRestore },
     },
     (args) => undo(ctx, (tool, given) => server.invoke(tool, given), args),
   );

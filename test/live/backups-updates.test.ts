@@ -178,6 +178,46 @@ describe('the backup before an image changes', { ...live, concurrency: 3 }, () =
     assert.equal(await inTask('echo $VERSION $(cat /data/file)'), '1 old');
   });
 
+  test("a Swarm service goes back with its database's data, and forward again", {
+    skip: needsSwarm.skip || needsRegistry.skip,
+  }, async (t) => {
+    const repository = `${REGISTRY}/${uniqueName('app')}`;
+    for (const tag of [1, 2]) await publishImage(t, `${repository}:${tag}`, { Env: [`VERSION=${tag}`] });
+    const stack = dataStack(t, mcp);
+    removeImagesAfter(t, socket, repository);
+    const dnsrr = 'deploy: {endpoint_mode: dnsrr}';
+    const services = [
+      idle('app', `environment: {DATABASE: "db:5432"}, ${dnsrr}`, `${repository}:1`),
+      idle('db', `volumes: ["data:/data"], ${dnsrr}`),
+      idle('other', `volumes: ["other:/data"], ${dnsrr}`),
+    ];
+    await stack.ok('stack_deploy', { content: fileOf(services, 'volumes: {data: {}, other: {}}\n'), type: 'swarm' });
+    const inTask = async (name, line) => {
+      const label = [`com.docker.swarm.service.name=${stack.name}_${name}`];
+      const [task] = await dockerApi(socket)(
+        'GET',
+        `/containers/json?filters=${encodeURIComponent(JSON.stringify({ label }))}`,
+      );
+      return shell(socket, task.Id, line);
+    };
+    const plant = (word) => Promise.all(['db', 'other'].map((name) => inTask(name, `echo ${word} > /data/file`)));
+    const found = () =>
+      Promise.all([inTask('app', 'echo $VERSION'), ...['db', 'other'].map((name) => inTask(name, 'cat /data/file'))]);
+    const target = { service: `${stack.name}_app`, environment: socket.Name };
+    await plant('old');
+    assert.equal(backupIn(await mcp.ok('service_update', { ...target, set_env: ['A=1'] })), undefined);
+    assert.ok(backupIn(await mcp.ok('service_update', { ...target, image: '2' })));
+    await plant('new');
+    await mcp.ok('undo', { name: target.service, data: 'restore' });
+    assert.deepEqual(await found(), ['1', 'old', 'new']);
+    await mcp.ok('service_update', { ...target, image: '2', data: 'restore' });
+    assert.deepEqual(await found(), ['2', 'new', 'new']);
+    const backup = backupIn(await mcp.ok('service_update', { ...target, image: '1' }));
+    await plant('newer');
+    await mcp.ok('data_restore', { backup });
+    assert.deepEqual(await found(), ['1', 'new', 'newer']);
+  });
+
   test('a container goes back to its image and data in one call', async (t) => {
     const {
       images: [next],

@@ -12,8 +12,8 @@ import { listVolumes } from '../../portainer/docker/objects.ts';
 import { DEPLOY_LIMIT_MS } from '../../portainer/stacks/deploying.ts';
 import { readStored, sourceOf } from '../../portainer/stacks/stored.ts';
 import { locate } from '../../toolkit/fan-out.ts';
-import { containerNaming, locateContainer } from '../../toolkit/locate.ts';
-import { containerLocks, lock } from '../../toolkit/locks.ts';
+import { containerNaming, locateContainer, locateService } from '../../toolkit/locate.ts';
+import { containerLocks, lock, serviceLocks } from '../../toolkit/locks.ts';
 import { pick } from '../../toolkit/pick.ts';
 import type { Subject, SubjectName } from '../data/backups/subject.ts';
 import { containerHoldings, refuseClaims, stackHoldings } from '../data/backups/subject.ts';
@@ -30,17 +30,20 @@ import { AS_FOUND, keep } from '../stacks/history/revisions.ts';
 import { stackHistory } from '../stacks/history/store.ts';
 import { knownMounts } from '../stacks/redeploy/stack-data.ts';
 import { runtimeOf } from '../stacks/runtime/runtimes.ts';
+import { serviceHoldings } from '../swarm/backup.ts';
+import { readService } from '../swarm/roll-out.ts';
 
 /** Undefined where the call names none. Only a call that replaces no data may take a container for a stack. */
 export function findSubject(
   ctx: Context,
-  { stack, container, volume, environment }: SubjectName,
+  { stack, container, service, volume, environment }: SubjectName,
   takesContainerAsStack = false,
 ): Promise<Subject> | undefined {
   if ([stack, container, volume].filter(Boolean).length > 1)
     refuse('Only one of stack, container and volume can be given.', 'Make a call for each.');
   if (stack) return stackSubject(ctx, { stack, environment }, takesContainerAsStack);
   if (container) return containerSubject(ctx, environment, container);
+  if (service) return serviceSubject(ctx, environment, service);
   return volume ? volumeSubject(ctx, environment, volume) : undefined;
 }
 
@@ -96,6 +99,15 @@ async function containerSubject(ctx: Context, where: string | undefined, wanted:
       const summary = pick(all, containerName(value), containerNaming);
       return containerHoldings(environment, await inspectContainer(ctx, environment, summary));
     },
+  };
+}
+
+async function serviceSubject(ctx: Context, where: string | undefined, wanted: string): Promise<Subject> {
+  const { environment, value } = await locateService(ctx, where, wanted);
+  return {
+    environment,
+    locks: serviceLocks(environment, value),
+    read: async () => serviceHoldings(ctx, environment, await readService(ctx, environment, value.ID)),
   };
 }
 

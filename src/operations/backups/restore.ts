@@ -5,20 +5,16 @@ import { shortImage } from '../../base/image-reference.ts';
 import type { Context } from '../../context.ts';
 import { platformOf } from '../../health/environment.ts';
 import { bytesOf } from '../../model/backups.ts';
-import type { ContainerSummary } from '../../model/docker.ts';
-import { SWARM_SERVICE } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { bytes, some } from '../../output/format.ts';
 import type { Result } from '../../output/result.ts';
 import { text } from '../../output/result.ts';
 import { containerName, listContainers } from '../../portainer/docker/containers.ts';
-import { sendSpec } from '../../portainer/docker/swarm.ts';
 import { environmentById, findEnvironment, resolveEnvironment } from '../../toolkit/environments.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { undoneBy } from '../../toolkit/undo/trail.ts';
 import { describeSettled } from '../../toolkit/waiting/containers.ts';
-import type { Converged } from '../../toolkit/waiting/services.ts';
-import { convergeServices, describeService } from '../../toolkit/waiting/services.ts';
+import { describeService } from '../../toolkit/waiting/services.ts';
 import { write } from '../../toolkit/write.ts';
 import type { Origin } from '../data/backups/origin.ts';
 import { checkOrigin, findOrigin, newestOf } from '../data/backups/origin.ts';
@@ -28,6 +24,7 @@ import { fillLines, keptAside, planRestore, toStop } from '../data/backups/resto
 import { describeBackup } from '../data/backups/store.ts';
 import type { Holdings, Subject, SubjectName } from '../data/backups/subject.ts';
 import { labelOf, refuseClaims } from '../data/backups/subject.ts';
+import { settleTasksOf } from '../data/hold.ts';
 import { isSameImage } from '../stacks/runtime/report.ts';
 import { settleLimit } from '../stacks/runtime/runtime.ts';
 import { findSubject } from './find-subject.ts';
@@ -84,7 +81,7 @@ export async function restoreBackup(ctx: Context, request: RestoreRequest): Prom
       const { undo, resume } = await replaceData(ctx, plan);
       replaced = undo?.name;
       const containers = await resume();
-      const services = await settleTasksOf(ctx, environment, stopping);
+      const services = await settleTasksOf(ctx, environment, stopping, settleLimit());
       const failed = [...containers, ...services].some(({ outcome }) => outcome === 'failed');
       const lines = [...fillLines(plan), ...containers.map(describeSettled), ...services.map(describeService)];
       return text(
@@ -106,7 +103,8 @@ function remarks({ holdings, origin: { backup }, notes }: RestorePlan): (string 
     const now = holdings.images[service];
     return now && !isSameImage(then, now) ? `${service} ran ${shortImage(then.reference)} then` : [];
   });
-  const wayBack = holdings.subject.kind === 'stack' ? 'stack_rollback' : 'container_update with that image and';
+  const { kind } = holdings.subject;
+  const wayBack = kind === 'stack' ? 'stack_rollback' : `${kind}_update with that image and`;
   return [
     ...notes,
     changed.length > 0 &&
@@ -134,19 +132,4 @@ async function ownerOf(ctx: Context, origin: Origin, given: Environment | undefi
       read: async () => ({ environment, subject, mounts: new Map(), images: {} }),
     };
   }
-}
-
-async function settleTasksOf(
-  ctx: Context,
-  environment: Environment,
-  stopped: readonly ContainerSummary[],
-): Promise<Converged[]> {
-  const names = stopped.flatMap(({ Labels }) => Labels?.[SWARM_SERVICE] ?? []);
-  if (names.length === 0) return [];
-  const converged = await convergeServices(ctx, environment, ({ Spec }) => names.includes(Spec.Name), {
-    limitMs: settleLimit(),
-  });
-  // Otherwise Swarm's own rollback would lead to the spec that kept them stopped.
-  for (const { service } of converged) await sendSpec(ctx, environment, service.ID, ({ Spec }) => Spec);
-  return converged;
 }

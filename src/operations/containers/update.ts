@@ -26,8 +26,9 @@ import { describeSettled, type Settled } from '../../toolkit/waiting/containers.
 import { StartOver, write } from '../../toolkit/write.ts';
 import { previewPrecaution, takePrecaution } from '../data/backups/automatic.ts';
 import { describeBackup } from '../data/backups/store.ts';
+import { onRestoredData } from '../data/backups/with-image.ts';
 import { awaitHealthAgain } from '../data/hold.ts';
-import { onRestoredData, planDataBack, precautionFor } from './backup.ts';
+import { planDataBack, precautionFor } from './backup.ts';
 import type { Blueprint } from './blueprint.ts';
 import { networksOf } from './describe.ts';
 import { PODMAN_NOTE, refuseUnfaithful, wouldLoseMac } from './faithful.ts';

@@ -28,6 +28,7 @@ import type { Controlled } from '../../toolkit/control/run.ts';
 import { runWaves } from '../../toolkit/control/run.ts';
 import { HELPER_LABEL } from '../../toolkit/helper.ts';
 import { lifelineReason } from '../../toolkit/lifeline/docker.ts';
+import { type Converged, convergeServices } from '../../toolkit/waiting/services.ts';
 
 export const writesTo = (container: ContainerSummary, storages: readonly Storage[]): boolean =>
   storageMounts(container.Mounts, nodeOf(container)).some(
@@ -164,6 +165,21 @@ export async function halt(
     toolError('A service that writes to the data did not stop, so nothing was copied.', 'See container_list.');
   }
   return resume;
+}
+
+/** Waits for the Swarm services that `halt` stopped, once they were told to run again. */
+export async function settleTasksOf(
+  ctx: Context,
+  environment: Environment,
+  stopped: readonly ContainerSummary[],
+  limitMs?: number,
+): Promise<Converged[]> {
+  const names = stopped.flatMap(({ Labels }) => Labels?.[SWARM_SERVICE] ?? []);
+  if (names.length === 0) return [];
+  const converged = await convergeServices(ctx, environment, ({ Spec }) => names.includes(Spec.Name), { limitMs });
+  // Otherwise Swarm's own rollback would lead to the spec that kept them stopped.
+  for (const { service } of converged) await sendSpec(ctx, environment, service.ID, ({ Spec }) => Spec);
+  return converged;
 }
 
 /** Unlike scaling to 0, this also stops a global service, and Swarm keeps the containers with their volumes. */

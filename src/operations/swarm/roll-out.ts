@@ -40,7 +40,7 @@ export interface RollOutPlan {
   readonly isLifeline: boolean;
 }
 
-interface Rolling extends RollOutPlan {
+export interface Rolling extends RollOutPlan {
   readonly pinned?: string;
   /** By default, the wait ends in time for the answer. */
   readonly limitMs?: number;

@@ -1,7 +1,7 @@
 import { refuse } from '../../base/errors.ts';
 import { withRepository } from '../../compose/images.ts';
 import type { Context } from '../../context.ts';
-import type { ServiceSpec } from '../../model/docker.ts';
+import type { Service, ServiceSpec } from '../../model/docker.ts';
 import { SWARM_STACK } from '../../model/docker-labels.ts';
 import { type Result, text } from '../../output/result.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
@@ -9,6 +9,10 @@ import { locateService } from '../../toolkit/locate.ts';
 import { serviceLocks } from '../../toolkit/locks.ts';
 import { describeService } from '../../toolkit/waiting/services.ts';
 import { write } from '../../toolkit/write.ts';
+import { type Precaution, previewPrecaution } from '../data/backups/automatic.ts';
+import { describeBackup } from '../data/backups/store.ts';
+import type { DataChoice } from '../data/decide.ts';
+import { backUpFirst, planDataBack, precautionFor, rollOutOnRestored } from './backup.ts';
 import { changesTasks, planRollOut, readService, rollOut } from './roll-out.ts';
 import { changesFiles, fileEdit } from './service-files.ts';
 import type { ServiceUpdate } from './service-spec.ts';
@@ -16,7 +20,14 @@ import { describeSpec, imageOf, mergeSpec, pinImage } from './service-spec.ts';
 
 const ENDINGS = { ok: 'is done', finished: 'is done', failed: 'failed', pending: 'is under way' };
 
-export async function updateService(ctx: Context, asked: ServiceUpdate): Promise<Result> {
+interface Request extends Omit<ServiceUpdate, 'data'> {
+  readonly data?: DataChoice | 'restore';
+  readonly backup?: boolean;
+}
+
+export async function updateService(ctx: Context, { data: choice, backup, ...rest }: Request): Promise<Result> {
+  const restores = choice === 'restore';
+  const asked: ServiceUpdate = { ...rest, data: restores ? undefined : choice };
   const isEdit = changesTasks(asked) || asked.replicas !== undefined;
   if (!isEdit && !asked.action)
     refuse('No change was asked for.', 'Pass replicas, image, pull, set_env, memory, add_secrets, action or the like.');
@@ -35,6 +46,10 @@ export async function updateService(ctx: Context, asked: ServiceUpdate): Promise
     isEdit &&
     `The file of the stack ${stack} is unchanged, and its next deploy undoes this. To keep it, use stack_update.`;
   const verb = request.action ?? 'update';
+  const precautionBefore = async (service: Service, image: string): Promise<Precaution | undefined> =>
+    !restores && (backup ?? image !== imageOf(service.Spec))
+      ? precautionFor(ctx, environment, service, backup)
+      : undefined;
   return write(ctx, {
     locks: serviceLocks(environment, value),
     check: 'docker_list with kind "services"',
@@ -44,22 +59,33 @@ export async function updateService(ctx: Context, asked: ServiceUpdate): Promise
         ...request,
         edit: changesFiles(request) ? await fileEdit(ctx, environment, request) : undefined,
       };
-      return { ...(await planRollOut(ctx, environment, service, change)), change };
+      const plan = await planRollOut(ctx, environment, service, change);
+      const restore = restores ? await planDataBack(ctx, environment, service, imageOf(plan.spec)) : undefined;
+      return { ...plan, change, restore };
     },
-    async preview({ spec, data, change }, service) {
+    async preview({ spec, data, change, restore }, service) {
       const pinned = await pinImage(ctx, environment, service, request, false);
       const lines = changes(service.Spec, pinned ? mergeSpec(service, change, pinned) : spec);
+      const precaution = await precautionBefore(service, pinned ?? imageOf(spec));
       return text(
         [`Would ${verb.replace('rollback', 'roll back')} ${Name} on ${environment.Name}.`, ...lines].join('\n'),
-        { notes: [...data.notes.map((note) => `Once applied: ${note}`), drift] },
+        {
+          notes: [
+            ...data.notes.map((note) => `Once applied: ${note}`),
+            restore && `Its data goes back to ${describeBackup(restore.origin.backup)}.`,
+            precaution && (await previewPrecaution(ctx, precaution)),
+            drift,
+          ],
+        },
       );
     },
-    async apply({ change, ...plan }, service) {
+    async apply({ change, restore, ...plan }, service) {
       const pinned = await pinImage(ctx, environment, service, request, true);
-      const { now, isSame, isPutBack, isOvertaken } = await rollOut(ctx, environment, service, change, {
-        ...plan,
-        pinned,
-      });
+      const precaution = await precautionBefore(service, pinned ?? imageOf(plan.spec));
+      if (precaution) await backUpFirst(ctx, precaution);
+      const { now, isSame, isPutBack, isOvertaken } = await (restore
+        ? rollOutOnRestored(ctx, restore, service, change, { ...plan, pinned })
+        : rollOut(ctx, environment, service, change, { ...plan, pinned }));
       if (isPutBack || isOvertaken) {
         const why = isPutBack
           ? 'failed: our connection did not come back through its new tasks, so a helper on the host put the old spec back.'

@@ -7,7 +7,6 @@ import { listServices } from '../../portainer/docker/services.ts';
 import { listNodes } from '../../portainer/docker/swarm.ts';
 import type { State } from '../../toolkit/undo/record.ts';
 import type { Present, Reversal, Undoing } from '../../toolkit/undo/reversal.ts';
-import type { DataChoice } from '../data/decide.ts';
 import { bringBackService } from '../swarm/bring-back.ts';
 import { updateService } from '../swarm/update-service.ts';
 
@@ -46,7 +45,7 @@ function restoreService(
   const earlier = before.source as Service;
   concealEnv(ctx, name, earlier.Spec.TaskTemplate.ContainerSpec);
   if (!now) return bringBackService(ctx, environment, earlier);
-  const choice = data === 'copy' || data === 'leave' ? (data as DataChoice) : undefined;
+  const choice = data === 'copy' || data === 'leave' || data === 'restore' ? data : undefined;
   return updateService(ctx, { service: name, environment: environment.Name, spec: earlier.Spec, data: choice });
 }
 

@@ -88,9 +88,9 @@ export const isUserOf = (container: ContainerSummary, storage: Storage): boolean
     ({ kind, name, node }) => kind === storage.kind && node === storage.node && isWithin(name, storage.name),
   );
 
-/** Another container of the stack that the subject, a container, is in. */
+/** Another container of the stack that the subject, a container or a service, is in. */
 function isSibling(subject: Backup['subject'], other: ContainerSummary, { containers }: Host): boolean {
-  const stack = subject.kind === 'container' && owningStack(other.Labels);
+  const stack = ['container', 'service'].includes(subject.kind) && owningStack(other.Labels);
   return Boolean(stack) && containers.some((each) => isOwn(subject, each) && owningStack(each.Labels) === stack);
 }
 

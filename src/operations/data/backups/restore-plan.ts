@@ -23,7 +23,7 @@ import { requireRoom, sizeAll, UNBOUNDED } from './sizes.ts';
 import type { Order } from './store.ts';
 import { readHost } from './store.ts';
 import type { Holdings } from './subject.ts';
-import { labelOf } from './subject.ts';
+import { isOwn, labelOf } from './subject.ts';
 
 export interface Fill {
   readonly piece: Piece;
@@ -192,7 +192,9 @@ export function toStop(
   all: readonly ContainerSummary[],
 ): ContainerSummary[] {
   const up = all.filter((each) => isUp(each) && !each.Labels?.[HELPER_LABEL]);
-  const stopping = new Set(up.filter((each) => fills.some(({ to }) => isUserOf(each, to))));
+  const isTask = (each: ContainerSummary): boolean =>
+    holdings.subject.kind === 'service' && isOwn(holdings.subject, each);
+  const stopping = new Set(up.filter((each) => isTask(each) || fills.some(({ to }) => isUserOf(each, to))));
   for (const { Labels } of holdings.subject.kind === 'stack' ? stopping : [])
     for (const each of up)
       if (stackOf(each.Labels) === stackOf(Labels) && dependencies(each).includes(serviceOf(Labels) ?? ''))

@@ -1,9 +1,9 @@
-// What a backup is of: a stack, a container or a volume.
+// What a backup is of: a stack, a container, a Swarm service or a volume.
 
 import { refuse } from '../../../base/errors.ts';
 import type { Backup } from '../../../model/backups.ts';
 import type { Container, ContainerSummary } from '../../../model/docker.ts';
-import { nodeOf, stackOf } from '../../../model/docker-labels.ts';
+import { nodeOf, SWARM_SERVICE, stackOf } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import type { RunningImage } from '../../../model/stacks.ts';
 import type { Mounts } from '../../../model/storage.ts';
@@ -14,6 +14,7 @@ import type { Lock } from '../../../toolkit/locks.ts';
 export interface SubjectName {
   readonly stack?: string;
   readonly container?: string;
+  readonly service?: string;
   readonly volume?: string;
   readonly environment?: string;
 }
@@ -40,6 +41,7 @@ export const labelOf = ({ subject, environment }: Pick<Holdings, 'subject' | 'en
 /** A volume is whoever's that uses it. */
 export function isOwn({ kind, name }: Backup['subject'], container: ContainerSummary): boolean {
   if (kind === 'stack') return stackOf(container.Labels) === name;
+  if (kind === 'service') return container.Labels?.[SWARM_SERVICE] === name;
   return kind === 'volume' || containerName(container) === name;
 }
 
