@@ -95,12 +95,16 @@ export function register(server: ToolServer, ctx: Context): void {
           whenEmpty: all.length > 0 ? noMatch : 'This key sees no environment. Ask an administrator for access.',
           notes: [
             all.length > 0 &&
+              !server &&
               `${plural(all.length, 'environment')} in all: ${tally(all.map((each) => environmentVerdict(each).state))}. Counts, and health other than edge, are from the last snapshot.`,
             others.length > 0 && `${plural(others.length, 'other name')} also contain "${args.name}".`,
             ctx.config.protect &&
               `Never changed anywhere (PORTAINER_MCP_PROTECT): ${ctx.config.protect.map(({ text }) => text).join(', ')}.`,
             server && `The server is ${server.Version}.`,
             server && matching.length > 0 && `Older, by group: ${tally(matching.map(({ row }) => `in ${row.group}`))}.`,
+            server &&
+              matching.length > 0 &&
+              `On Docker and Swarm, bulk_update with images ["portainer/agent=${server.Version}"] updates them.`,
             server && unknownAgents > 0 && `${plural(unknownAgents, 'agent')} never reported a version.`,
           ],
         },

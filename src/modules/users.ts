@@ -52,7 +52,7 @@ export function register(server: ToolServer, ctx: Context): void {
       effect: 'write',
       input: {
         ...saveInputs,
-        password: optional,
+        password: optional.describe('Needed to create, unless LDAP or OAuth'),
         role: z.enum(['standard', 'administrator', 'edge_administrator']).optional(),
         add_teams: names,
         remove_teams: names,

@@ -12,6 +12,9 @@ export interface View {
   readonly select?: string;
   readonly limit?: number;
   readonly offset?: number;
+  /** A table does not repeat these in a column. */
+  readonly environment?: string;
+  readonly namespace?: string;
 }
 
 /** The result, and then the notes if there are any. */
@@ -118,7 +121,10 @@ const cellText = (cell: Cell): string => oneLine(Array.isArray(cell) ? cell.join
 function renderTable(all: readonly Row[], view: View, mask: (rows: unknown) => unknown, room: number): Body {
   const rows = mask(pageOf(all, view)) as Row[];
   const names = new Set(all.slice(0, 1).concat(rows).flatMap(Object.keys));
-  const columns = [...names].filter((name) => rows.length === 0 || rows.some((row) => cellText(row[name]) !== ''));
+  const asked = new Map(Object.entries({ environment: view.environment, namespace: view.namespace }));
+  const says = (name: string): boolean =>
+    rows.some((row) => cellText(row[name]) !== '') && rows.some((row) => cellText(row[name]) !== asked.get(name));
+  const columns = [...names].filter((name) => rows.length === 0 || says(name));
   const header = columns.map(oneLine).join('\t');
   const lines = rows.map((row) => columns.map((name) => cellText(row[name])).join('\t'));
   const fitting = countFitting(lines, (line) => line.length, room - header.length);

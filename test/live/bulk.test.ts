@@ -1,8 +1,16 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { live, REGISTRY, runContainer, socket, startLive, uniqueName } from '../support/live.ts';
-import { inspect, needsRegistry, publishImage, removeImagesAfter } from '../support/live-docker.ts';
-import { composeFile, service, testStack } from '../support/stacks.ts';
+import { eventually, live, REGISTRY, runContainer, socket, startLive, uniqueName } from '../support/live.ts';
+import {
+  inspect,
+  needsRegistry,
+  needsSwarm,
+  publishImage,
+  removeImagesAfter,
+  runningTasks,
+  runService,
+} from '../support/live-docker.ts';
+import { composeFile, service, testStack, unusedPort } from '../support/stacks.ts';
 
 describe('bulk_update', live, () => {
   test('it stops at a late crash, and skips that build once it is rolled back', needsRegistry, async (t) => {
@@ -35,5 +43,26 @@ describe('bulk_update', live, () => {
     await mcp.ok('undo', {});
     assert.doesNotMatch((await mcp.ok('bulk_update', { ...args, dry_run: true })).text, /planned/);
     assert.deepEqual(await running(), [first[0], first[1], first[1]]);
+  });
+
+  test('it updates a Swarm service outside any stack, whose old task is slow to free its port', {
+    skip: needsRegistry.skip || needsSwarm.skip,
+  }, async (t) => {
+    const mcp = await startLive();
+    t.after(() => mcp.close());
+    const name = uniqueName('lone');
+    const [old, next] = [1, 2].map((tag) => `${REGISTRY}/${name}:${tag}`);
+    for (const image of [old, next]) await publishImage(t, image, { Env: [`IMAGE=${image}`] });
+    const Ports = [{ TargetPort: 80, PublishedPort: await unusedPort(), PublishMode: 'host' }];
+    const container = { Image: old, Command: ['sleep', '3600'], Init: false, StopGracePeriod: 8e9 };
+    await runService(t, name, container, { Mode: { Global: {} }, EndpointSpec: { Mode: 'dnsrr', Ports } });
+    removeImagesAfter(t, socket, name);
+    await eventually(async () => assert.equal((await runningTasks(name)).length, 1));
+    const { rows } = await mcp.ok('bulk_update', { environment: socket.Name, images: [`${name}=2`] });
+    assert.deepEqual(
+      rows.map(({ kind, result }) => [kind, result]),
+      [['service', 'updated']],
+    );
+    assert.ok((await runningTasks(name))[0].Spec.ContainerSpec.Image.startsWith(next));
   });
 });

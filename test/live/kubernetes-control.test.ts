@@ -57,6 +57,18 @@ describe('k8s_control', inCluster, () => {
     await space.fails('k8s_control', { action: 'rollback', workload: 'api', revision: 9 }, /no revision 9; it has 5/);
   });
 
+  it('sets and lifts limits, and keeps a request that equalled its limit equal', async () => {
+    const resources = { limits: { memory: '64Mi', cpu: '200m' }, requests: { memory: '64Mi', cpu: '10m' } };
+    await space.run(workload('limited', IMAGE, { container: { resources } }));
+    const limit = (args) => control({ action: 'set_limits', workload: 'limited', ...args });
+    await limit({ memory: '128Mi', cpus: 0 });
+    assert.deepEqual(containerOf(await space.get('deployments', 'limited')).resources, {
+      limits: { memory: '128Mi' },
+      requests: { memory: '128Mi', cpu: '10m' },
+    });
+    assert.match((await limit({ memory: '128m' })).text, /^Nothing to change/);
+  });
+
   it('fails on a tag that does not exist, names it, and leaves the old pod running', async () => {
     await space.run(workload('safe', IMAGE));
     const [old] = await space.pods('safe');
@@ -126,7 +138,7 @@ describe('k8s_control', inCluster, () => {
       await space.fails('k8s_control', { action: 'drain', name, timeout_seconds: 4 }, /3 stuck, 1 evicted/),
     );
     assert.match(drained.guarded.why, /disruption budget.*last-one/);
-    assert.match(drained.mover.why, /statefulset\/mover/);
+    assert.match(drained.mover.why, /1\/1 ready/);
     assert.equal((await node()).spec.unschedulable, true);
     assert.notEqual((await eventually(() => space.get('pods', 'mover-0'))).spec.nodeName, name);
     assert.equal((await space.get('pods', guarded.metadata.name)).metadata.deletionTimestamp, undefined);

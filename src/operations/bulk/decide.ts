@@ -6,6 +6,7 @@ import { canonicalImage } from '../../base/image-reference.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import { servicesOf } from '../../compose/services.ts';
 import type { Context } from '../../context.ts';
+import { SWARM_SERVICE } from '../../model/docker-labels.ts';
 import { typeOf } from '../../model/stacks.ts';
 import { some } from '../../output/format.ts';
 import { Registries } from '../../portainer/docker/registry.ts';
@@ -117,12 +118,12 @@ async function planUnit(
 function whyNotOurs({ subject: { kind, name }, environment, members }: Unit, { move }: Wish): string | undefined {
   const role = members.find((member) => member.role)?.role;
   // An agent that is given a new image by name is meant, and the ordinary update guards our connection.
-  if (role === AGENT && kind === 'container' && move?.image) return undefined;
-  const isService = members.some(({ running }) => running?.service);
-  const instead = role === AGENT ? `: use ${isService ? 'service_update' : 'container_update'}` : '';
+  const isAlone = kind === 'container' || kind === 'service';
+  if (role === AGENT && isAlone && move?.image) return undefined;
+  const instead = role !== AGENT ? '' : isAlone ? ': give it a version in images' : ': update it by itself';
   if (role) return `${members.length > 1 ? 'it holds' : 'it is'} ${role}${instead}`;
-  if (kind === 'service') return 'a Swarm service outside any stack: use service_update';
   if (kind !== 'project') return undefined;
+  const isService = members.some(({ running }) => running?.service || running?.container?.Labels?.[SWARM_SERVICE]);
   return isService
     ? 'started outside Portainer: use service_update'
     : `an edge stack, or started outside Portainer; ${takeOverCall(name, environment)} takes over the latter`;

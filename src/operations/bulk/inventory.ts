@@ -12,7 +12,7 @@ import { containerName } from '../../portainer/docker/containers.ts';
 import { nameInStack } from '../../portainer/docker/services.ts';
 import { orMissing } from '../../portainer/failure.ts';
 import { readStored, sourceOf } from '../../portainer/stacks/stored.ts';
-import { portainerRole } from '../../toolkit/lifeline/docker.ts';
+import { AGENT, portainerRole } from '../../toolkit/lifeline/docker.ts';
 import { type HostLists, type Running, readHost, runningImages } from '../images/updates.ts';
 import { referenceOf } from '../stacks/runtime/swarm.ts';
 import type { Subject } from './plan.ts';
@@ -53,15 +53,16 @@ export async function unitsOf(
   // A service that Swarm did not pin to a digest is known by its tasks.
   const byUser = new Map(running.map((each) => [each.container?.Labels?.[SWARM_SERVICE] ?? each.user, each]));
   const byId = new Map(running.map((each) => [each.container?.Id, each]));
+  const own = stacks.filter((each) => each.EndpointId === environment.Id && typeOf(each) !== 'kubernetes');
+  const managed = new Set(own.map(({ Name }) => Name));
   const owned = [
-    ...services.map((each) => ofService(each, byUser.get(each.Spec.Name))),
+    ...services.map((each) => ofService(each, managed, byUser.get(each.Spec.Name))),
     ...containers
       .filter(({ Labels }) => !Labels?.[HELPER_LABEL] && !Labels?.[SWARM_SERVICE])
       .map((each) => ofContainer(each, byId.get(each.Id))),
   ];
   const groups = groupBy(owned, ({ kind, owner }) => `${kind} ${owner}`);
   const place = { environmentId: environment.Id, environmentName: environment.Name };
-  const own = stacks.filter((each) => each.EndpointId === environment.Id && typeOf(each) !== 'kubernetes');
   const recorded = await pLimit(REQUESTS_AT_ONCE).map(own, async (stack): Promise<Unit> => {
     const group = groups.get(`project ${stack.Name}`);
     groups.delete(`project ${stack.Name}`);
@@ -75,12 +76,14 @@ export async function unitsOf(
   return { lists, units: [...recorded, ...others].sort((a, b) => a.subject.name.localeCompare(b.subject.name)) };
 }
 
-function ofService(service: Service, running?: Running): Owned {
+function ofService(service: Service, managed: ReadonlySet<string>, running?: Running): Owned {
   const { Name, Labels, TaskTemplate } = service.Spec;
   const [stack, image] = [Labels?.[SWARM_STACK], referenceOf(service)];
   const labels = { ...TaskTemplate.ContainerSpec?.Labels, ...Labels };
   const member = { name: nameInStack(service), aliases: [Name], image, labels, running, role: portainerRole(image) };
-  return { kind: stack ? 'project' : 'service', owner: stack ?? Name, member };
+  // Agents are usually deployed by hand, in one stack with Portainer.
+  const isAlone = !stack || (member.role === AGENT && !managed.has(stack));
+  return isAlone ? { kind: 'service', owner: Name, member } : { kind: 'project', owner: stack, member };
 }
 
 function ofContainer(container: ContainerSummary, running?: Running): Owned {

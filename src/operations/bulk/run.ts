@@ -12,6 +12,7 @@ import { environmentById, findEnvironment } from '../../toolkit/environments.ts'
 import { currentTrail } from '../../toolkit/undo/trail.ts';
 import { updateContainer } from '../containers/update.ts';
 import { updateStack } from '../stacks/redeploy/update.ts';
+import { updateService } from '../swarm/update-service.ts';
 import { unitsOf } from './inventory.ts';
 import { type BulkRequest, isPull, keyOf, type Move, type Update } from './plan.ts';
 import { watchUpdate } from './watch.ts';
@@ -34,6 +35,8 @@ function send(ctx: Context, request: BulkRequest, update: Update, backup?: false
   const pull = isPull(update) || undefined;
   if (subject.kind === 'container')
     return updateContainer(ctx, { ...common, container: subject.name, pull, image: moves[0]?.image });
+  if (subject.kind === 'service')
+    return updateService(ctx, { ...common, service: subject.name, pull, image: moves[0]?.image });
   const images = new Map(moves.flatMap(({ service, image }) => (image ? [[service, image]] : [])));
   const services = pull && moves.map(({ service }) => service);
   return updateStack(ctx, { ...common, stack: subject.name, pull, services, images });
@@ -122,9 +125,9 @@ function runOne(ctx: Context, request: BulkRequest, update: Update): Promise<Out
 function asTheyRun(ctx: Context, environment: Environment, { subject, moves }: Update): Promise<Move[]> {
   return durableStep('builds', async () => {
     const { units } = await unitsOf(ctx, environment, []);
-    const unit = units.find(
-      (each) => each.subject.name === subject.name && !each.container === (subject.kind === 'stack'),
-    );
+    // Without their records, stacks are listed as projects.
+    const kind = subject.kind === 'stack' ? 'project' : subject.kind;
+    const unit = units.find((each) => each.subject.name === subject.name && each.subject.kind === kind);
     return moves.map((move) => {
       const running = unit?.members.find(({ name }) => name === move.service)?.running;
       return running ? { ...move, to: describeBuild(running) } : move;

@@ -6,6 +6,7 @@ import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { Context } from '../../context.ts';
 import { containerVerdict } from '../../health/container.ts';
 import { isRunning } from '../../health/service.ts';
+import type { Service } from '../../model/docker.ts';
 import { COMPOSE_PROJECT, owningStack, SWARM_STACK, serviceOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { containerName, inspectContainer, listContainers } from '../../portainer/docker/containers.ts';
@@ -52,11 +53,11 @@ export function watchUpdate(ctx: Context, environment: Environment, update: Upda
 
 async function lookerFor(ctx: Context, environment: Environment, { subject }: Update): Promise<() => Promise<Sight[]>> {
   const { kind, name } = subject;
-  const isOfStack = ({ Spec }: { Spec: { Labels?: Record<string, string> | null } }): boolean =>
-    Spec.Labels?.[SWARM_STACK] === name;
-  if (kind === 'stack' && (await listServices(ctx, environment)).some(isOfStack))
+  const isMeant = ({ Spec }: Service): boolean =>
+    (kind === 'service' ? Spec.Name : Spec.Labels?.[SWARM_STACK]) === name;
+  if (kind !== 'container' && (await listServices(ctx, environment)).some(isMeant))
     return async () =>
-      (await judgeServices(ctx, environment, isOfStack)).map((judged) => {
+      (await judgeServices(ctx, environment, isMeant)).map((judged) => {
         const { service, tasks, verdict } = judged;
         return {
           ...{ id: service.ID, service: nameInStack(service), runs: tasks.filter(isRunning).map(({ ID }) => ID) },

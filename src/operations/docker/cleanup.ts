@@ -58,6 +58,8 @@ export async function diskUsage(ctx: Context, wanted: string | undefined): Promi
   );
 }
 
+const NOTABLE_BYTES = 2 ** 20;
+
 function usageOf(plans: readonly HostPlan[]): { rows: Row[]; used: string; freed: string } {
   const items = plans.flatMap((plan) => plan.items).filter(isSomething);
   const rank = ({ keptFor, choice }: Item): number => (keptFor ? CHOICES.length : CHOICES.indexOf(choice));
@@ -78,7 +80,8 @@ function usageOf(plans: readonly HostPlan[]): { rows: Row[]; used: string; freed
     );
   // A volume is always listed, since even a small one may hold what matters.
   const shown = items.filter(
-    ({ keptFor, size, kind }) => !keptFor || size !== 0 || kind === 'volume' || kind === 'backup',
+    ({ keptFor, size, kind }) =>
+      !keptFor || (size ?? NOTABLE_BYTES) >= NOTABLE_BYTES || kind === 'volume' || kind === 'backup',
   );
   return {
     rows: shown.sort((a, b) => rank(a) - rank(b) || (b.size ?? 0) - (a.size ?? 0)).map(row),
@@ -159,7 +162,7 @@ export async function cleanUp(ctx: Context, request: Cleanup): Promise<Result> {
       const freed = sum(outcomes.map((each) => each.freed));
       const failures = outcomes.flatMap((each) => each.failures);
       const lines = [...summary(outcomes.flatMap(({ removed }) => removed)), ...failures];
-      return text([`Freed ${bytes(freed)} (${freed} bytes) on ${environment.Name}.`, ...lines].join('\n'), {
+      return text([`Freed ${bytes(freed)} on ${environment.Name}.`, ...lines].join('\n'), {
         failed: failures.length > 0,
         notes: [failures.length > 0 && 'See what is left with disk_usage.'],
       });

@@ -35,7 +35,7 @@ interface Narrowed {
   readonly findings: readonly Finding[];
   /** How well the best thing there fits the name. */
   readonly fit: number;
-  /** The things that fit so well, with their states; or, where none fits, the nearest names. */
+  /** The things that fit so well and have no finding, with their states; or, where none fits, the nearest names. */
   readonly names: readonly string[];
   /** Those of them that have a recent history and no fault. */
   readonly well?: readonly Thing[];
@@ -136,7 +136,7 @@ function answer(rows: readonly Row[], seen: number, checked: string, notes: (str
     whenEmpty: `${seen === 1 ? 'No fault found' : 'Not all could be read, and the rest shows no fault'}. Checked ${checked}.`,
     notes: [
       rows.length > 0
-        ? `Checked ${checked}.`
+        ? checked && `Checked ${checked}.`
         : 'Not checked: whether programs answer requests (none was sent), and risks (pass risks: true).',
       ...notes,
     ],
@@ -165,12 +165,16 @@ async function answerAbout(
     ? environmentFindings(scope, swept, serverVersion).filter(({ value }) => value.severity === 'critical')
     : [];
   if (fit === 0 && outages.length === 0) refuseUnseen(ctx, name, scope, swept);
-  const named = fitting.map(({ environment, value }) => `${some(value.names)} on ${environment.Name}`);
+  const rows = await findingRows(ctx, [...outages, ...findingsIn(fitting)], DEPTHS.named);
+  const named = fitting.flatMap(({ environment, value: { names } }) =>
+    names.length > 0 ? `${some(names)} on ${environment.Name}` : [],
+  );
+  const unseen = swept.complete < scope.environments.length ? 'not everything could be seen' : '';
   const beside = fitting.flatMap(({ value }) => value.beside ?? []);
   return answer(
-    await findingRows(ctx, [...outages, ...findingsIn(fitting)], DEPTHS.named),
+    rows,
     swept.complete / scope.environments.length,
-    (some(named) || 'nothing') + (swept.complete < scope.environments.length ? '; not everything could be seen' : ''),
+    [some(named) || (unseen && 'nothing else'), unseen].filter(Boolean).join('; '),
     [
       fit === PARTIAL && `Nothing is named exactly "${name}", so names that contain it were taken.`,
       beside.length > 0 && `Failing beside it, which may be why: ${some(beside, 5)}. Pass that name for the cause.`,
@@ -216,15 +220,20 @@ function narrow({ things, findings }: Examination, name: string): Narrowed {
   const troubled = things.filter(
     ({ subject, recent, studies = [] }) => called.has(subject) && !recent && hasTrouble(studies),
   );
+  // The finding of a workload gives the endpoints of its Service.
+  const isSaidElsewhere = ({ subject, peers = [] }: Finding): boolean =>
+    subject.kind === 'service' &&
+    subject.namespace !== undefined &&
+    peers.some((peer) => namedKeys.has(keyOf(peer.subject)) && about(peer.subject).some(isFault));
   const homes = new Set(named.flatMap(({ subject }) => homeOf(subject) ?? []));
   const beside = [...kept].some(isFault)
     ? []
     : findings.filter((each) => isFault(each) && !each.isEffect && homes.has(homeOf(each.subject) ?? ''));
   return {
-    findings: [...kept],
+    findings: [...kept].filter((each) => !isSaidElsewhere(each)),
     beside: beside.map(({ subject, problem }) => `${labelOf(subject)} (${problem})`),
     fit,
-    names: describeThings(named),
+    names: describeThings(named.filter(({ subject }) => about(subject).length === 0)),
     well: [...well, ...troubled.map((thing) => ({ ...thing, recent: ['called by what was named'] }))],
   };
 }

@@ -13,7 +13,7 @@ import { containerThing, engineOfSnapshot, engineThings, isInDoubt, isOnHostNetw
 import { HIGHEST_PORT, type Match, matchesOf, type Query, rawLabels } from './match.ts';
 import { type SnapshotReader, snapshotReader } from './snapshot.ts';
 import { FleetStacks } from './stacks.ts';
-import { coverage, scopeOf, snapshotAge, sweep, type Visit } from './sweep.ts';
+import { coverage, isPlainlyWhole, scopeOf, snapshotAge, sweep, type Visit } from './sweep.ts';
 import { nameFit, type Thing } from './thing.ts';
 import { readRunning, runningThings } from './workloads.ts';
 
@@ -62,7 +62,7 @@ export async function search(ctx: Context, query: Query, environment: string | u
     {
       whenEmpty: `No match in ${searched}.`,
       notes: [
-        shown.length > 0 && `Searched ${searched}.`,
+        shown.length > 0 && !isPlainlyWhole(scope, swept) && `Searched ${searched}.`,
         ...(query.versionBelow ? versionNotes(hits, query) : []),
         query.port && freePortNote(swept.found, query.port.number),
         shown.length === 0 &&
@@ -115,7 +115,7 @@ function toHit({ environment, isLive }: Visit, thing: Thing, match: Match, query
       name: labelOf(subject),
       stack: subject.stack ?? null,
       state,
-      image: field === 'image' ? values : images.map(shortImage),
+      image: field === 'image' ? values : field === 'port' ? null : images.map(shortImage),
       match: field === 'name' || field === 'image' ? null : `${field} ${some(values, 3)}`,
       version,
       snapshot_age: (!isLive && !isStack && snapshotAge(environment)) || null,

@@ -2,6 +2,7 @@
 
 import { timeLeft, within } from '../../base/call.ts';
 import { refuse } from '../../base/errors.ts';
+import { exactMatches } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import { environmentVerdict, isEdge, platformOf } from '../../health/environment.ts';
 import type { Environment } from '../../model/portainer.ts';
@@ -22,36 +23,41 @@ import { pick } from '../../toolkit/pick.ts';
 export interface Scope {
   readonly environments: readonly Environment[];
   readonly isNamed: boolean;
+  /** Every environment was asked for by the word, so edge devices are woken too. */
+  readonly isAll?: boolean;
   readonly namespace?: string;
 }
 
 // An edge tunnel alone may take ten seconds to open.
 const NAMED_LIMIT_MS = 30_000;
+const ALL = 'all';
 
 /** The environment named, or else all; with a namespace, only Kubernetes. States and snapshots are read afresh. */
 export async function scopeOf(ctx: Context, wanted: string | undefined, namespace?: string): Promise<Scope> {
   const all = await fetchEnvironments(ctx);
   if (all.length === 0) refuse('This key sees no environment.', 'Ask a Portainer administrator for access.');
-  const chosen = wanted === undefined ? all : [pick(all, wanted, environmentNaming)];
+  const isAll = wanted?.trim().toLowerCase() === ALL && exactMatches(all, wanted, environmentNaming).length === 0;
+  const isNamed = wanted !== undefined && !isAll;
+  const chosen = isNamed ? [pick(all, wanted, environmentNaming)] : all;
   const environments = chosen.filter((each) => namespace === undefined || platformOf(each) === 'kubernetes');
   if (environments.length === 0)
     refuse(
-      `namespace is for Kubernetes, and ${wanted ? `${chosen[0]?.Name} is not a cluster` : 'this key sees no cluster'}.`,
+      `namespace is for Kubernetes, and ${isNamed ? `${chosen[0]?.Name} is not a cluster` : 'this key sees no cluster'}.`,
       'Leave it out. A Docker stack goes in name.',
     );
-  return { environments, isNamed: wanted !== undefined, namespace };
+  return { environments, isNamed, isAll, namespace };
 }
 
 /** A namespace in the only cluster is as good as naming that cluster. */
-const hasTime = ({ isNamed, namespace, environments }: Scope): boolean =>
-  isNamed || (namespace !== undefined && environments.length === 1);
+const hasTime = ({ isNamed, isAll = false, namespace, environments }: Scope): boolean =>
+  isNamed || isAll || (namespace !== undefined && environments.length === 1);
 
 /** One environment's turn in a sweep. */
 export class Visit {
   readonly gaps = new Set<string>();
   /** What could be seen, and was left unchecked. */
   readonly unchecked = new Set<string>();
-  /** An edge device's tunnel is opened only when it is named. */
+  /** An edge device's tunnel is opened only when it is asked for. */
   readonly isLive: boolean;
   /** For a Kubernetes environment. It remembers which namespaces the key may see. */
   readonly cluster: Cluster;
@@ -64,7 +70,7 @@ export class Visit {
   ) {
     this.#endsAt = Date.now() + Math.min(hasTime(scope) ? NAMED_LIMIT_MS : ENVIRONMENT_LIMIT_MS, timeLeft());
     this.cluster = kubernetes(ctx, environment);
-    this.isLive = !isEdge(environment) || (scope.isNamed && !whyUnreachable(environment));
+    this.isLive = !isEdge(environment) || ((scope.isNamed || scope.isAll === true) && !whyUnreachable(environment));
   }
 
   /** For what only adds to the answer: it gets half of the time that is left, so that a slow host does not pass for down. */
@@ -133,8 +139,11 @@ export function snapshotAge({ Snapshots, Kubernetes }: Environment): string | un
 function asleepNote(devices: readonly Environment[]): string {
   const ages = devices.map((each) => `${each.Name} (${snapshotAge(each)?.concat(' old') ?? 'none yet'})`);
   const canWake = devices.some((each) => !whyUnreachable(each));
-  return `${plural(devices.length, 'edge device')} read from snapshots: ${some(ages, ages.length > 10 ? 3 : 10)}.${canWake ? ' Name one in environment to ask it now.' : ''}`;
+  return `${plural(devices.length, 'edge device')} read from snapshots: ${some(ages, ages.length > 10 ? 3 : 10)}.${canWake ? ' To ask now, name one in environment, or pass "all".' : ''}`;
 }
+
+/** The one environment that was asked for was seen in full, which needs no word. */
+export const isPlainlyWhole = ({ isNamed }: Scope, { complete }: Sweep<unknown>): boolean => isNamed && complete === 1;
 
 /** How many environments an answer covers, and how many of those it cannot vouch for. */
 export function coverage({ environments }: Scope, { complete }: Sweep<unknown>): string {

@@ -6,17 +6,21 @@ import { type FileHandle, mkdir, open, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
+import { poll, timeLeft } from '../../base/call.ts';
 import { durableStep, durableValue } from '../../base/durable.ts';
 import { messageOf, ToolError, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
-import { bytes } from '../../output/format.ts';
+import { isEdge } from '../../health/environment.ts';
+import { bytes, some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
+import { fetchEnvironments } from '../../portainer/environments.ts';
 import { hasStatus, LostReply } from '../../portainer/failure.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { NOTHING_TO_UNDO } from '../../toolkit/undo/trail.ts';
 import { write } from '../../toolkit/write.ts';
 
 const TIME_LIMIT_MS = 30 * 60_000;
+const CHECK_IN_LIMIT_MS = 10_000;
 const MOST_DOWNLOADS = 3;
 const ENCRYPTED_START = /^(FIPS-)?AES256-GCM/;
 const DATABASE_ENTRY = /portainer\.e?db\0/;
@@ -37,13 +41,26 @@ export function backUpToFile(ctx: Context, password: string | undefined): Promis
         durableValue('backup name', () => fileName(password)),
       ),
     async apply(path) {
-      const size = await durableStep('backup', () => save(ctx, path, password));
+      const size = await durableStep('backup', () => awaitingHeartbeats(ctx, () => save(ctx, path, password)));
       const checked = password
         ? 'encrypted; its length and header are checked'
         : 'not encrypted; it unpacks whole and has the database';
       return text(`Saved a backup to ${path} (${bytes(size)}, owner-only, ${checked}).`, { notes: [SCOPE] });
     },
   });
+}
+
+/** Portainer forgets its edge devices' heartbeats in a backup, and the next call would take them for offline. */
+async function awaitingHeartbeats<T>(ctx: Context, work: () => Promise<T>): Promise<T> {
+  const beating = async (): Promise<Set<string>> =>
+    new Set((await fetchEnvironments(ctx)).flatMap((each) => (isEdge(each) && each.Heartbeat ? each.Name : [])));
+  const before = [...(await beating())];
+  const result = await work();
+  if (before.length === 0) return result;
+  const missing = (): Promise<string[]> => beating().then((now) => before.filter((name) => !now.has(name)));
+  const late = await poll(missing, (names) => names.length === 0, Math.min(CHECK_IN_LIMIT_MS, timeLeft()));
+  if (late.length > 0) ctx.note(`After a backup, edge devices show as down until they check in again: ${some(late)}.`);
+  return result;
 }
 
 function fileName(password: string | undefined): string {

@@ -102,7 +102,9 @@ class Rotation {
       failed: this.stillDown.size > 0,
       notes: [
         this.stillDown.size > 0 && `Down before this too: ${some([...this.stillDown])}. See why with diagnose.`,
-        old.users.length === 0 && 'No service uses it.',
+        old.users.length === 0
+          ? 'No service uses it.'
+          : 'Each restarted twice: Swarm frees a name only while it is unused.',
       ],
     });
   }

@@ -188,9 +188,11 @@ async function explain(cluster: Cluster, { pod, verdict }: NonNullable<Reading['
 }
 
 /** "deployment/web: 2/2 ready", or the same with why it is not. */
-export function describeRollout({ ref, outcome, replicas, why }: Rollout): string {
+export const describeRollout = (rollout: Rollout): string => `${kindAndName(rollout.ref)}: ${rolloutState(rollout)}`;
+
+export function rolloutState({ outcome, replicas, why }: Rollout): string {
   const words = [replicas && `${readyOf(replicas)} ready`, why]
     .filter(Boolean)
     .join(outcome === 'ok' ? ', but ' : '; ');
-  return `${kindAndName(ref)}: ${{ ok: '', failed: 'failed, ', pending: 'not ready yet, ' }[outcome]}${words}`;
+  return `${{ ok: '', failed: 'failed, ', pending: 'not ready yet, ' }[outcome]}${words}`;
 }

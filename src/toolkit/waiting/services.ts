@@ -5,7 +5,7 @@ import { poll } from '../../base/call.ts';
 import { durableStep } from '../../base/durable.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { Context } from '../../context.ts';
-import { isRunning, isUpToDate, serviceMode } from '../../health/service.ts';
+import { isWanted as isKept, isRunning, isUpToDate, serviceMode } from '../../health/service.ts';
 import type { Service } from '../../model/docker.ts';
 import { isSubnetStillHeld } from '../../model/docker-engines.ts';
 import type { Environment } from '../../model/portainer.ts';
@@ -63,6 +63,7 @@ export async function convergeServices(
 
 /** Docker gives a task 10 s to stop, and one on a node that is down never does. */
 const LAST_TASK_MS = 15_000;
+const MAKING_WAY_MS = 60_000;
 const SUBNET_RELEASE_MS = 25_000;
 const RUNNING = { level: 'ok', state: 'running', reason: undefined } as const;
 
@@ -70,6 +71,7 @@ class Watch {
   private runningIds?: string;
   private steadySince = 0;
   private faultSince?: number;
+  private readonly startedAt = Date.now();
 
   constructor(
     private readonly isRollback: boolean,
@@ -97,8 +99,9 @@ class Watch {
       const isDone = wanted === 0 ? alive.length === 0 || steadyFor >= LAST_TASK_MS : isSteady;
       return isDone ? 'ok' : 'pending';
     }
-    // The scheduler reports "no suitable node" for a moment while an old task still holds a port.
-    this.faultSince = level === 'fault' ? (this.faultSince ?? now) : undefined;
+    // The scheduler reports "no suitable node" while an old task still holds a port, and for a moment after.
+    const isMakingWay = state === 'unplaceable' && !alive.every(isKept) && now - this.startedAt < MAKING_WAY_MS;
+    this.faultSince = level === 'fault' && !isMakingWay ? (this.faultSince ?? now) : undefined;
     const patience = isSubnetStillHeld(verdict.reason) ? SUBNET_RELEASE_MS : STEADY_MS;
     return this.faultSince !== undefined && now - this.faultSince >= patience ? 'failed' : 'pending';
   }

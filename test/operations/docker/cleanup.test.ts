@@ -84,7 +84,7 @@ test('cleanup keeps what stopped stacks and rollbacks need, and what no registry
   assert.match((await mcp.ok('cleanup', { dry_run: true })).text, /^Would free 3MiB/);
   assert.deepEqual(portainer.writes(), []);
 
-  assert.match((await mcp.ok('cleanup')).text, /^Freed 3MiB \(3145728 bytes\)/);
+  assert.match((await mcp.ok('cleanup')).text, /^Freed 3MiB on/);
   assert.equal(images.length, 7);
   await mcp.ok('cleanup', { include: ['images', 'networks'] });
   assert.deepEqual(

@@ -212,7 +212,7 @@ describe('diagnose on Kubernetes', () => {
       replicasets,
     });
     const found = await findings(mcp, { name: 'checkout', namespace: 'prod' });
-    assert.deepEqual(Object.keys(found), ['deployment/db', 'deployment/checkout', 'service/checkout']);
+    assert.deepEqual(Object.keys(found), ['deployment/db', 'deployment/checkout']);
     const { evidence, cause } = found['deployment/checkout'];
     for (const part of [
       '3 replicas alike',

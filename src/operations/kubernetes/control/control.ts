@@ -14,11 +14,12 @@ import { guardLifeline, kubectl, lifelineRole } from '../../../toolkit/lifeline/
 import { objectLock } from '../../../toolkit/locks.ts';
 import { awaitRollouts, describeRollout, type Rollout } from '../../../toolkit/waiting/rollouts.ts';
 import { write } from '../../../toolkit/write.ts';
+import { parseMemory } from '../../containers/settings.ts';
 import { singleWriterClaim } from '../claims.ts';
 import type { Located } from '../locate.ts';
 import { autoscalerOf, describeAutoscaler, noteOverwriters, type ReplicaRange } from '../managers.ts';
 import { exclusiveClaim, oneWriterNote } from '../one-writer.ts';
-import { restarted, withEnv, withImage, withTemplate } from './edits.ts';
+import { restarted, withEnv, withImage, withLimits, withTemplate } from './edits.ts';
 import { readAgain, sendWorkloadSpec } from './send-spec.ts';
 
 const ACTIONS = {
@@ -31,6 +32,7 @@ const ACTIONS = {
   restart: { kinds: ROLLING_KINDS, verb: 'restart', done: 'Restarted', command: 'rollout restart' },
   set_image: { kinds: [...ROLLING_KINDS, 'CronJob'], verb: 'change', done: 'Changed', command: 'set image' },
   set_env: { kinds: [...ROLLING_KINDS, 'CronJob'], verb: 'change', done: 'Changed', command: 'set env' },
+  set_limits: { kinds: [...ROLLING_KINDS, 'CronJob'], verb: 'change', done: 'Changed', command: 'set resources' },
   rollback: { kinds: ROLLING_KINDS, verb: 'roll back', done: 'Rolled back', command: 'rollout undo' },
 };
 export type WorkloadAction = keyof typeof ACTIONS;
@@ -42,6 +44,8 @@ export interface ControlRequest {
   readonly container?: string;
   readonly set_env?: ReadonlyMap<string, string>;
   readonly unset_env?: readonly string[];
+  readonly memory?: string;
+  readonly cpus?: number;
   readonly revision?: number;
   readonly timeout_seconds?: number;
 }
@@ -147,6 +151,11 @@ async function nextTemplate(
   if (action === 'set_env') {
     if (set_env.size + unset_env.length === 0) refuse('set_env needs set_env or unset_env.', 'Pass one.');
     return { template: withEnv(current, set_env, unset_env, container) };
+  }
+  if (action === 'set_limits') {
+    const { memory, cpus } = request;
+    if ((memory ?? cpus) === undefined) refuse('set_limits needs memory or cpus.', 'Pass one.');
+    return { template: withLimits(current, memory === undefined ? undefined : parseMemory(memory), cpus, container) };
   }
   const revisions = await revisionsOf(cluster, workload);
   const describe = ({ number, template }: Revision): string => `${number} (${imagesOf(template)})`;

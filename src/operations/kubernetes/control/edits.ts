@@ -1,4 +1,4 @@
-// Pure: a pod template after set_image, set_env or restart.
+// Pure: a pod template after set_image, set_env, set_limits or restart.
 
 import { durableValue } from '../../../base/durable.ts';
 import { refuse } from '../../../base/errors.ts';
@@ -6,7 +6,10 @@ import { parseImage, requireImage } from '../../../base/image-reference.ts';
 import { bareTag, withRepository } from '../../../compose/images.ts';
 import { containersOf } from '../../../health/kubernetes.ts';
 import type { Container, PodTemplate, Workload } from '../../../model/kubernetes.ts';
+import { quantity } from '../../../model/kubernetes-quantity.ts';
 import { pickContainer } from '../../../toolkit/pod-containers.ts';
+
+const MEBIBYTE = 2 ** 20;
 
 /** Edits the container named; or else the only one, or those that `isMeant` singles out. */
 function withContainers(
@@ -64,6 +67,27 @@ export function withEnv(
       if (stored) stored.value = literal;
       else each.env.push({ name, value: literal });
     }
+  });
+}
+
+/** 0 lifts a limit. A request that equals its limit moves with it, as the pod's class of service depends on that. */
+export function withLimits(template: PodTemplate, memory?: number, cpus?: number, container?: string): PodTemplate {
+  const asked = {
+    memory: memory && (memory % MEBIBYTE === 0 ? `${memory / MEBIBYTE}Mi` : String(memory)),
+    cpu: cpus && `${Math.round(cpus * 1000)}m`,
+  };
+  const isMeant = ({ resources }: Container): boolean => resources?.limits !== undefined;
+  return withContainers(template, container, isMeant, (each) => {
+    const { limits: oldLimits, requests: oldRequests, ...others } = each.resources ?? {};
+    const [limits, requests] = [{ ...oldLimits }, { ...oldRequests }];
+    for (const [key, limit] of Object.entries(asked)) {
+      if (limit === 0) delete limits[key];
+      if (!limit || quantity(limit) === quantity(limits[key])) continue;
+      if (requests[key] && quantity(requests[key]) === quantity(limits[key])) requests[key] = limit;
+      limits[key] = limit;
+    }
+    const amounts = Object.entries({ limits, requests }).filter(([, given]) => Object.keys(given).length > 0);
+    each.resources = { ...others, ...Object.fromEntries(amounts) };
   });
 }
 

@@ -18,7 +18,7 @@ import { protectionOf } from '../../../portainer/limits/enforce.ts';
 import { objectThings } from '../../../portainer/limits/kubernetes.ts';
 import { lifelineRole } from '../../../toolkit/lifeline/kubernetes.ts';
 import { objectLock } from '../../../toolkit/locks.ts';
-import { awaitRollouts, describeRollout } from '../../../toolkit/waiting/rollouts.ts';
+import { awaitRollouts, rolloutState } from '../../../toolkit/waiting/rollouts.ts';
 import { write } from '../../../toolkit/write.ts';
 import type { Located } from '../locate.ts';
 import { patchSpec, readAgain } from './send-spec.ts';
@@ -66,7 +66,7 @@ export function controlNode(located: Located<Node>, request: NodeRequest): Promi
         plan: each.fate,
         budget: each.budget && `${each.budget.metadata.name} allows ${each.budget.status?.disruptionsAllowed ?? 0} now`,
         local_data: each.localData,
-        why: each.why,
+        why: each.why ?? (each.budget && !each.budget.status?.disruptionsAllowed ? 'stuck unless that changes' : null),
       }));
       return table(rows, {
         whenEmpty: `Would cordon ${named}. It has no pods.`,
@@ -250,5 +250,5 @@ async function replacementsOf(
       });
   }
   const rollouts = await awaitRollouts(cluster, [...refs.values()], { limitMs, isNewSpec: false });
-  return new Map(rollouts.map((rollout) => [describeRef(rollout.ref), describeRollout(rollout)]));
+  return new Map(rollouts.map((rollout) => [describeRef(rollout.ref), rolloutState(rollout)]));
 }

@@ -31,13 +31,15 @@ export function isSameImage(a: RunningImage, b: RunningImage): boolean {
 export const isSameRelease = (a: RunningImage, b: RunningImage): boolean =>
   (a.digest !== undefined && a.digest === b.digest) || isSameImage(a, b);
 
-/** "nginx:1 -> nginx:2", with the ids where the name alone would hide a change. */
+/** "nginx:1 -> nginx:2", with the ids where the name alone would hide a change. Nothing where it is the same. */
 function imageChange(before: RunningImage | undefined, after: RunningImage | undefined): string | undefined {
   if (!before || !after) return (after ?? before) && shortImage((after ?? before)?.reference ?? '');
   const [from, to] = [shortImage(before.reference), shortImage(after.reference)];
   if (from !== to) return `${from} -> ${to}`;
   const key = before.id && after.id ? 'id' : 'digest';
-  return isSameRelease(before, after) ? to : `${to} (${before[key]?.slice(7, 19)} -> ${after[key]?.slice(7, 19)})`;
+  return isSameRelease(before, after)
+    ? undefined
+    : `${to} (${before[key]?.slice(7, 19)} -> ${after[key]?.slice(7, 19)})`;
 }
 
 function fate(before: ServiceState | undefined, after: ServiceState): string | undefined {
