@@ -125,6 +125,10 @@ test('a deploy says what was set by hand in a container that it replaces', async
     path,
     body: { Memory: 2 ** 27, MemorySwap: 2 ** 28 },
   });
+  for (const how of [{ action: 'stop' }, { action: 'rename', new_name: 'store' }]) {
+    const { all } = await server.call('stack_control', { stack: 'shop', ...how, dry_run: true });
+    assert.match(all, /goes with the old container of web \(limits: /);
+  }
   const change = { stack: 'shop', set_env: ['MODE=changed'] };
   assert.match(
     (await server.call('stack_update', { ...change, dry_run: true })).all,

@@ -25,7 +25,7 @@ Refused: sessions (exec, attach, websockets), file streams (use file_read), kube
 A standard user's lists are filtered silently, so absent may mean hidden.`,
 
   files: `file_read shows a file or lists a folder in a container (stopped, crashing or without a shell too), a volume or a pod. search, tail, offset and limit work on a file of any size.
-file_write takes edits, each matching the masked text once, or content with the base_revision that file_read gave. Leave masks as they are. It restarts nothing, and names a revision that puts the earlier file back.
+file_write takes edits, each matching the masked text once, or content with the base_revision that file_read gave. Leave masks as they are. It restarts the container only with restart: true, and names a revision that puts the earlier file back.
 A file from a ConfigMap, a Swarm config or a stack's configs is changed there: k8s_apply, docker_save, stack_update.
 exec with toolbox: true runs curl, nslookup or du beside any container, with its network and volumes. To see if it answers: curl -si localhost:PORT`,
 
@@ -39,7 +39,12 @@ Trust Heartbeat: it is true while the last check-in is within two intervals plus
 LastCheckInDate 0 means never connected: an install that was not finished, not an outage.
 environment_list applies all this: health is up, down or never_connected.
 A live request opens a tunnel, which takes up to two intervals. Async devices have no tunnel, only snapshots.
-diagnose and fleet_search open no tunnel, and other lists open none where there are more than five devices. Name a device in environment to ask it live.`,
+diagnose and fleet_search open no tunnel, and other lists open none where there are more than five devices. Name a device in environment to ask it live; diagnose and fleet_search also take "all".`,
+
+  limits: `Only the operator can limit this server, in its environment; it then needs a restart. system_status shows what is set.
+PORTAINER_MCP_WRITE_SCOPE=staging allows changes only there, by any tool. It takes a list of environments, tag:name, group:name and environment/namespace.
+PORTAINER_MCP_PROTECT=vault,kube-* names stacks, containers, services, volumes and namespaces that are never changed.
+PORTAINER_READ_ONLY=1 removes every tool that changes something.`,
 
   secrets: `Env values, Secret data and credentials show as [REDACTED]; logs and files lose whatever looks like a secret. Names stay visible.
 You never need a hidden value to change something else: writes merge, and keep what you leave out.

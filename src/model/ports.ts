@@ -37,6 +37,19 @@ export function boundPorts(ports: PortBindings | null | undefined): PublishedPor
   return publishedPorts({ Ports });
 }
 
+export const HIGHEST_PORT = 65_535;
+const FIRST_UNPRIVILEGED = 1024;
+
+/** The port itself, or else the next that is not among those used. */
+export function freePortFrom(asked: number, used: ReadonlySet<number>): number | undefined {
+  let port = used.has(asked) && asked < FIRST_UNPRIVILEGED ? FIRST_UNPRIVILEGED : asked;
+  for (let tries = 0; used.has(port); tries++) {
+    if (tries > HIGHEST_PORT) return undefined;
+    port = port < HIGHEST_PORT ? port + 1 : FIRST_UNPRIVILEGED;
+  }
+  return port;
+}
+
 export function servicePorts({ Endpoint }: Service): PublishedPort[] {
   const Ports = Endpoint?.Ports?.map(({ Protocol, TargetPort, PublishedPort }) => ({
     Type: Protocol,

@@ -87,6 +87,7 @@ export function register(server: ToolServer, ctx: Context): void {
       title: 'Inspect container',
       description: 'One container: state, health, limits, mounts, networks, processes, env.',
       effect: 'read',
+      returnsObject: true,
       input: { container: required, environment: optional, detail },
     },
     async (args) => {
@@ -131,7 +132,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'container_update',
     {
       title: 'Update container',
-      description: 'Change a standalone container, keeping all else; a failure is put back. In a stack: stack_update.',
+      description: 'Change a standalone container, keeping all else. In a stack: stack_update.',
       effect: 'write',
       input: {
         container: required,
@@ -142,11 +143,15 @@ export function register(server: ToolServer, ctx: Context): void {
         unset_env: names,
         add_networks: names.describe('name or name=ip'),
         remove_networks: names,
+        add_ports: names,
+        remove_ports: names,
+        add_mounts: names,
+        log_limit: optional,
         memory: optional.describe('512m; 0 lifts'),
         cpus: z.number().min(0).optional(),
         restart_policy: z.enum(RESTART_POLICIES).optional(),
         backup: backupChoice,
-        data: z.enum(['restore']).optional().describe('With an earlier image: its data too'),
+        data: z.enum(['restore']).optional().describe('With an earlier image'),
       },
     },
     (args) => updateContainer(ctx, args),

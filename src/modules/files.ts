@@ -3,7 +3,7 @@ import type { Context } from '../context.ts';
 import { readPath } from '../operations/files/read.ts';
 import { writeFile } from '../operations/files/write.ts';
 import { fileChangeInputs } from '../operations/stacks/inputs.ts';
-import { optional, required, view } from '../tool/inputs.ts';
+import { flag, optional, required, view } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
 const place = { container: optional, volume: optional, pod: optional, namespace: optional, environment: optional };
@@ -35,15 +35,16 @@ export function register(server: ToolServer, ctx: Context): void {
     'file_write',
     {
       title: 'Write file',
-      description: 'Edit or make a file, as file_read shows it. revision undoes a write.',
+      description: 'Edit or make a file, as file_read shows it.',
       effect: 'write',
       input: {
         path: required,
         ...place,
-        edits: fileChangeInputs.edits.unwrap().optional(),
+        edits: fileChangeInputs.edits,
         content: wholeText,
         base_revision: optional,
         revision: positive,
+        restart: flag,
       },
       unlisted,
       restoresMasks: ['content', 'edits'],

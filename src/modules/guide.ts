@@ -9,7 +9,7 @@ export function register(server: ToolServer): void {
     'guide',
     {
       title: 'Guide',
-      description: 'Optional help on select and raw APIs.',
+      description: 'Help on select, APIs, limits.',
       effect: 'read',
       returnsText: true,
       input: { topic: z.enum(Object.keys(TOPICS) as (keyof typeof TOPICS)[]).optional() },

@@ -70,6 +70,7 @@ export function register(server: ToolServer, ctx: Context): void {
       title: 'Inspect object',
       description: 'One Kubernetes object: state, owners, pods, revisions, events, spec.',
       effect: 'read',
+      returnsObject: true,
       input: { kind: optional, name: optional.describe('Or kind/name'), ...where, detail },
       unlisted: { pod: optional, workload: optional },
     },
@@ -95,7 +96,7 @@ export function register(server: ToolServer, ctx: Context): void {
   server.registerTool(
     'k8s_control',
     {
-      title: 'Control workload or node',
+      title: 'Control workload',
       description: 'Change a Kubernetes workload or node. Preview a drain with dry_run.',
       effect: 'write',
       input: {

@@ -11,6 +11,7 @@ import { inspectStack } from '../operations/stacks/read/inspect.ts';
 import { listStackRows, STATES } from '../operations/stacks/read/list.ts';
 import { updateStack } from '../operations/stacks/redeploy/update.ts';
 import { deployFrom } from '../operations/stacks/takeover/from.ts';
+import { giveBack, originalsInput } from '../operations/stacks/takeover/give-back.ts';
 import { count, detail, flag, names, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
@@ -36,6 +37,7 @@ export function register(server: ToolServer, ctx: Context): void {
       title: 'Inspect stack',
       description: 'One stack: masked file, variables, services, git settings, last error, revisions.',
       effect: 'read',
+      returnsObject: true,
       input: { ...target, against: optional.describe('Compare with this stack, or environment/stack'), detail },
     },
     (args) => inspectStack(ctx, args),
@@ -46,7 +48,7 @@ export function register(server: ToolServer, ctx: Context): void {
     {
       title: 'Deploy stack',
       description:
-        'Create a stack from content (Compose file or manifest), a repository, a template, or what runs (from). Checks clashes. Safe to repeat.',
+        'Create a stack from content (Compose file or manifest), a repository, a template, or what runs (from). Safe to repeat.',
       effect: 'write',
       input: {
         ...target,
@@ -71,15 +73,16 @@ export function register(server: ToolServer, ctx: Context): void {
     {
       title: 'Update stack',
       description:
-        'Change a stack and keep all else; no need to read it first. With no change it redeploys (git: the newest commit). A failed deploy is put back.',
+        'Change a stack, keeping all else; no need to read first. With no change it redeploys (git: the newest commit).',
       effect: 'write',
       input: {
         ...target,
         ...fileChangeInputs,
-        content: optional.describe('Whole file; needs base_revision from stack_inspect'),
+        content: optional.describe('Whole file; needs base_revision'),
         base_revision: optional,
         pull: flag,
         recreate: flag,
+        prune: flag.describe('Remove what is dropped'),
         services: fileChangeInputs.services.describe('Narrows pull, recreate and set_env'),
         data: dataChoice,
         backup: backupChoice,
@@ -132,7 +135,9 @@ export function register(server: ToolServer, ctx: Context): void {
       description: 'Delete a stack and what it runs. Volumes remain.',
       effect: 'delete',
       input: { ...target, data: discardChoice },
+      // For the undo of a takeover.
+      unlisted: { originals: originalsInput.optional() },
     },
-    (args) => deleteStack(ctx, args),
+    ({ originals, ...args }) => (originals ? giveBack(ctx, args, originals) : deleteStack(ctx, args)),
   );
 }

@@ -13,6 +13,7 @@ export function register(server: ToolServer, ctx: Context): void {
       title: 'System status',
       description: "Portainer's version, edition and licence, and whose key this is.",
       effect: 'read',
+      returnsObject: true,
       input: {},
     },
     async () => {

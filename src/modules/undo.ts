@@ -14,9 +14,9 @@ export function register(server: ToolServer, ctx: Context): void {
       title: 'Undo',
       description: 'Take back your last write, your last to name, or the one with an id from changes.',
       effect: 'write',
-      input: { id: optional, name: optional },
-      // The writes that it makes ask for these by name when they need them.
-      unlisted: { environment: optional, data: dataOrRestore },
+      input: { id: optional, name: optional, data: dataOrRestore },
+      // A refusal asks for it by name where it is needed.
+      unlisted: { environment: optional },
     },
     (args) => undo(ctx, (tool, given) => server.invoke(tool, given), args),
   );

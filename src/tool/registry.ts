@@ -108,7 +108,8 @@ export class Registry implements ToolServer {
   }
 }
 
-function publishedInput({ input, effect, returnsText, hasNoDryRun }: ToolDefinition): Shape {
+function publishedInput({ input, effect, returnsText, returnsObject, hasNoDryRun }: ToolDefinition): Shape {
+  if (returnsObject) return { ...input, select: view.select };
   if (effect === 'read') return returnsText ? input : { ...input, ...view };
   return hasNoDryRun ? input : { ...input, dry_run: flag };
 }

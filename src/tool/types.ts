@@ -15,6 +15,8 @@ export interface ToolDefinition<Input extends Shape = Shape, Unlisted extends Sh
   readonly unlisted?: Unlisted;
   /** Marks a read that returns plain text, so `select`, `limit` and `offset` are not published. */
   readonly returnsText?: boolean;
+  /** Marks a read that returns one object, so `limit` and `offset` are not published. */
+  readonly returnsObject?: boolean;
   /** Marks a write that has nothing to preview. Every other gets the argument `dry_run`. */
   readonly hasNoDryRun?: boolean;
   /** The arguments in which the handler restores masks. A mask in any other argument of a write is refused. */

@@ -13,6 +13,11 @@ import { listServices, nameInStack } from '../portainer/docker/services.ts';
 import type { Found } from './fan-out.ts';
 import { locate, survey } from './fan-out.ts';
 
+function serviceNames({ Labels }: ContainerSummary): (string | undefined)[] {
+  const [stack, service] = [stackOf(Labels), serviceOf(Labels)];
+  return [service, ...(stack && service ? ['-', '_', '/'].map((joint) => stack + joint + service) : [])];
+}
+
 export const containerNaming: Naming<ContainerSummary> = {
   noun: 'container',
   listTool: 'container_list',
@@ -20,7 +25,7 @@ export const containerNaming: Naming<ContainerSummary> = {
   id: ({ Id }) => Id,
   // Swarm keeps a service's dead tasks around, and nobody means those by the service's name.
   aliases: (container) => [
-    container.Labels?.[SWARM_SERVICE] && !isUp(container) ? undefined : serviceOf(container.Labels),
+    ...(container.Labels?.[SWARM_SERVICE] && !isUp(container) ? [] : serviceNames(container)),
     `/${containerName(container)}`,
   ],
   label: (container) => `${containerName(container)} (${container.State})`,

@@ -19,6 +19,7 @@ import {
   removeImagesAfter,
   shell,
 } from '../support/live-docker.ts';
+import { unusedPort } from '../support/stacks.ts';
 
 const volumesOf = ({ Mounts }) => Mounts.map(({ Name, Destination, RW }) => `${Name}:${Destination}:${RW}`).sort();
 
@@ -38,6 +39,50 @@ describe('container_update', live, () => {
         .filter((each) => each.startsWith(name));
 
     describe(`on ${environment}`, { concurrency: true }, () => {
+      it('moves a port, adds a mount and limits the log, and takes that back', async (t) => {
+        const [container, holder] = [uniqueName('wired'), uniqueName('holder')];
+        const [old, fresh, taken] = [unusedPort(), unusedPort(), unusedPort()];
+        const bound = (port) => ({ PortBindings: { '80/tcp': [{ HostPort: String(port) }] } });
+        await runContainer(t, host, container, {
+          Volumes: { '/data': {} },
+          ExposedPorts: { '80/tcp': {} },
+          HostConfig: bound(old),
+        });
+        await runContainer(t, host, holder, { ExposedPorts: { '80/tcp': {} }, HostConfig: bound(taken) });
+        t.after(() => docker('DELETE', `/volumes/${container}`).catch(() => {}));
+        await shell(host, container, 'echo precious > /data/file');
+        const target = { environment, container };
+        await mcp.fails(
+          'container_update',
+          { ...target, add_ports: [`${taken}:81`] },
+          new RegExp(`${holder} holds port`),
+        );
+        await mcp.fails('container_update', { ...target, add_mounts: ['other:/data/'] }, /mounts something at/);
+        await mcp.fails('container_update', { ...target, remove_ports: ['1'] }, /does not publish port 1,/);
+        const found = async () => {
+          const { NetworkSettings, Mounts } = await inspect(host, container);
+          const paths = Mounts.map(({ Destination }) => Destination).sort();
+          return [
+            Number(NetworkSettings.Ports['80/tcp'][0].HostPort),
+            paths,
+            await shell(host, container, 'cat /data/file'),
+          ];
+        };
+        const wiring = {
+          remove_ports: [String(old)],
+          add_ports: [`${fresh}:80`],
+          add_mounts: [`${container}:/more:ro`],
+        };
+        await mcp.ok('container_update', { ...target, ...wiring });
+        assert.deepEqual(await found(), [fresh, ['/data', '/more'], 'precious']);
+        await mcp.ok('undo', { name: container });
+        assert.deepEqual(await found(), [old, ['/data'], 'precious']);
+        if (host.ContainerEngine === 'podman') return;
+        assert.match((await mcp.ok('container_update', { ...target, log_limit: '30m' })).text, /log_limit: .*30MiB/);
+        const { Config } = (await inspect(host, container)).HostConfig.LogConfig;
+        assert.deepEqual(Config, { 'max-size': '10240k', 'max-file': '3' });
+      });
+
       it('pulls a newer image, and keeps all that the user configured', needsRegistry, async (t) => {
         const container = uniqueName('update');
         const image = `${REGISTRY}/${container}:stable`;

@@ -69,6 +69,14 @@ describe('files on Docker', { ...live, concurrency: 3 }, () => {
     });
   }
 
+  test('restart makes the program read the new file', async (t) => {
+    const Cmd = ['sh', '-c', 'cp /setting /in-use; exec sleep 3600'];
+    const box = await filesHost(t, socket).container('echo one > /setting', { Cmd, StopTimeout: 10 });
+    const { text } = await mcp.ok('file_write', box.at('/setting', { ...edit('one', 'two'), restart: true }));
+    assert.match(text, /\+1 two\n.*: running$/);
+    assert.equal(await box.sh('cat /in-use'), 'two\n');
+  });
+
   for (const environment of [socket, podman].filter(Boolean)) {
     test(`a file of the image is changed through its link, running or stopped, on ${environment.Name}`, async (t) => {
       const box = await filesHost(t, environment).container(

@@ -39,6 +39,20 @@ describe('Compose stacks', { ...live, concurrency: 2 }, () => {
     return stack;
   }
 
+  test('prune removes a dropped service, and a rollback brings it back on its data', async (t) => {
+    const extra = service('extra', { more: 'volumes: [kept:/data]' });
+    const stack = await deployed(t, socket, 'prune', `${composeFile(app(), extra)}volumes: {kept: {}}\n`);
+    const inExtra = (command) =>
+      mcp.ok('exec', { environment: socket.Name, container: `${stack.name}-extra`, command });
+    await inExtra('echo precious > /data/file');
+    const drop = { ...stack.target, edits: [{ find: extra, replace: '' }] };
+    assert.match((await mcp.ok('stack_update', { ...drop, dry_run: true })).text, /extra: left running, unless prune/);
+    assert.match((await mcp.ok('stack_update', { ...drop, prune: true })).text, /extra: removed/);
+    assert.deepEqual(Object.keys(await stack.containers()), ['app']);
+    await mcp.ok('stack_rollback', stack.target);
+    assert.match((await inExtra('cat /data/file')).text, /precious/);
+  });
+
   for (const environment of [socket, agent].filter(Boolean)) {
     test(
       `${environment.Name}: a new version, a bad one, and the way back after a restart`,

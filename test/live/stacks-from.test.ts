@@ -76,8 +76,12 @@ describe('stack_deploy from a container', { ...live, concurrency: 3 }, () => {
     const preview = await stack.ok('stack_deploy', { from: name, dry_run: true });
     assert.match(preview.text, /^Would take over the container.*container_name/s);
     assert.equal((await inspect(socket, name)).State.StartedAt, old.State.StartedAt);
-    const { all } = await stack.ok('stack_deploy', { from: name });
-    assert.match(all, new RegExp(`docker rename ${name}-before-${name} ${name}; docker update --restart on-failure:3`));
+    await stack.ok('stack_deploy', { from: name });
+    await mcp.ok('undo', { name: stack.name });
+    const again = await inspect(socket, name);
+    assert.deepEqual([again.Id, again.State.Running, settingsOf(again)], [old.Id, true, settingsOf(old)]);
+    await stack.fails('stack_inspect', {}, /was deleted/);
+    await mcp.ok('undo', { name: stack.name });
 
     assert.deepEqual(settingsOf((await stack.containers())[name]), settingsOf(old));
     for (const path of ['/data', '/declared', '/unnamed']) await stack.assertPlanted(name, path);

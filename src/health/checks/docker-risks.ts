@@ -1,11 +1,11 @@
 // What works today on a Docker host, and will hurt later.
 import type { Remedy } from '../../compose/remedy-edits.ts';
+import { databaseOf, openingVariable, programOf } from '../../model/databases.ts';
 import { portText } from '../../model/ports.ts';
 import { isAnonymous, type ServiceMount, shortVolumeName } from '../../model/storage.ts';
 import { bytes, some } from '../../output/format.ts';
 import { isLoopback } from './addresses.ts';
 import { type Certificate, endingSoon } from './certificates.ts';
-import { databaseOf, openingVariable, programOf } from './databases.ts';
 import type { Party } from './parties.ts';
 import { guessablePasswords } from './passwords.ts';
 import { ENGINE_SOCKET, HOST_SYSTEM, MIGHTY_CAPABILITY, RISK, type Risk } from './risk.ts';
@@ -198,6 +198,11 @@ const noRestart: RiskCheck = ({ staysDown }) =>
       }
     : undefined;
 
+export const LIMITS_LOG = {
+  kind: 'set',
+  key: 'logging',
+  value: '{ driver: json-file, options: { max-size: 10m, max-file: "3" } }',
+} as const;
 export const NOTABLE_LOG = 2 ** 20;
 const LARGE_LOG = 100 * NOTABLE_LOG;
 
@@ -208,7 +213,7 @@ const endlessLog: RiskCheck = ({ hasEndlessLog, logBytes = 0 }) =>
         problem: logBytes >= NOTABLE_LOG ? `log of about ${bytes(logBytes)}, without a limit` : 'log without a limit',
         evidence: [],
         cause: 'it grows until the disk is full; the fix also empties it',
-        fix: { kind: 'set', key: 'logging', value: '{ driver: json-file, options: { max-size: 10m, max-file: "3" } }' },
+        fix: LIMITS_LOG,
       }
     : undefined;
 

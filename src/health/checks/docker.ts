@@ -122,6 +122,7 @@ const restartsOften: ContainerCheck = (container, host) => {
     severity: 'warning',
     evidence: [restarts(container), `last ${ago(inspected.State.StartedAt)}`, 'running now'],
     guess: 'it exits from time to time',
+    isPast: true,
     peers: peersOf(container, host),
   });
 };

@@ -52,6 +52,8 @@ export interface Finding {
   /** Where the check knows it. Otherwise the report looks at `peers`, `output` and the log, and then takes `guess`. */
   readonly cause?: string;
   readonly guess?: string;
+  /** It runs now, so what its log blames may be over. */
+  readonly isPast?: boolean;
   /** The cause, where the lines of its log and the facts around it together settle it. */
   readonly causeInLog?: (lines: readonly string[]) => string | undefined;
   readonly peers?: readonly Peer[];

@@ -1,8 +1,9 @@
 // Whether a workload listens where a Service sends its traffic. A pod need not declare its ports, so that takes evidence.
+
+import { programOf } from '../../model/databases.ts';
 import type { Container, PodSpec, ServicePort } from '../../model/kubernetes.ts';
 import { containersOf } from '../kubernetes.ts';
 import { isLoopback } from './addresses.ts';
-import { programOf } from './databases.ts';
 import { labelOf } from './finding.ts';
 import { type ClusterFacts, portsOf, servicesOf, type WorkloadFacts } from './kubernetes-facts.ts';
 import { portOfProbe } from './kubernetes-probes.ts';

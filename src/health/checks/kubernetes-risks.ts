@@ -1,8 +1,9 @@
 // What works today in a cluster, and will hurt later.
+
+import { databaseOf, openingVariable } from '../../model/databases.ts';
 import type { Container, Volume } from '../../model/kubernetes.ts';
 import { containersOf, isPod } from '../kubernetes.ts';
 import { type Certificate, endingSoon } from './certificates.ts';
-import { databaseOf, openingVariable } from './databases.ts';
 import { labelOf, type NextCall, type Subject } from './finding.ts';
 import { inspectCall, type Running, servicesOf, type WorkloadFacts } from './kubernetes-facts.ts';
 import { guessablePasswords } from './passwords.ts';

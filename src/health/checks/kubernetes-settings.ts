@@ -1,13 +1,13 @@
 // Settings that are no fault by themselves, and explain a complaint about something that looks well.
 
 import { groupBy } from '../../base/collections.ts';
+import { databaseOf } from '../../model/databases.ts';
 import type { Ingress, Workload } from '../../model/kubernetes.ts';
 import { INGRESSES } from '../../model/kubernetes-kinds.ts';
 import { selectorText } from '../../model/kubernetes-objects.ts';
 import { quantity } from '../../model/kubernetes-quantity.ts';
 import { plural, some } from '../../output/format.ts';
 import { isPod, workloadVerdict } from '../kubernetes.ts';
-import { databaseOf } from './databases.ts';
 import { ago, labelOf, remembered } from './finding.ts';
 import { type ClusterFacts, type ServiceFacts, servicesOf, type WorkloadFacts } from './kubernetes-facts.ts';
 

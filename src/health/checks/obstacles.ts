@@ -1,8 +1,8 @@
 // What keeps one container or service from reaching an address.
 import { distance } from 'fastest-levenshtein';
 import { groupBy } from '../../base/collections.ts';
+import { databaseOf, type Login, loginsOf, openingVariable } from '../../model/databases.ts';
 import { type Address, type ConfiguredAddress, isIp, isLoopback } from './addresses.ts';
-import { databaseOf, type Login, loginsOf, openingVariable } from './databases.ts';
 import { remembered } from './finding.ts';
 import { DEFAULT_NETWORK, type Party, sharedNetworks, unitOf } from './parties.ts';
 

@@ -1,6 +1,6 @@
+import { databaseOf, loginsOf, programOf } from '../../model/databases.ts';
 import { secrecyOf } from '../../secrets/names.ts';
 import { addressesIn } from './addresses.ts';
-import { databaseOf, loginsOf, programOf } from './databases.ts';
 import type { Party } from './parties.ts';
 
 const WELL_KNOWN =

@@ -1,9 +1,10 @@
 // Findings about what runs and yet does not work: calls that fail, and logs that keep complaining.
+
+import { databaseOf } from '../../model/databases.ts';
 import { some } from '../../output/format.ts';
 import { addressText } from './addresses.ts';
 import { programCause } from './causes.ts';
 import type { Complaint } from './complaints.ts';
-import { databaseOf } from './databases.ts';
 import { checkEntrances } from './entrances.ts';
 import { ago, type Finding, labelOf, type NextCall } from './finding.ts';
 import { type BrokenLink, brokenLinks, complaintsOf } from './links.ts';

@@ -1,6 +1,7 @@
 // The routes that Traefik, caddy-docker-proxy and nginx-proxy take from other containers' labels and variables.
+
+import { programOf } from '../../model/databases.ts';
 import type { Labels } from '../../model/docker.ts';
-import { programOf } from './databases.ts';
 import type { Party } from './parties.ts';
 
 export interface Route {

@@ -4,7 +4,7 @@ import { canonicalImage, parseImage, requireImage } from '../../base/image-refer
 import { isSameName, nearest } from '../../base/names.ts';
 import { withRepository } from '../../compose/images.ts';
 import type { Values } from '../../compose/interpolation.ts';
-import { databaseOf } from '../../health/checks/databases.ts';
+import { looksLikeDatabase } from '../../model/databases.ts';
 import { some } from '../../output/format.ts';
 import type { Member, Unit } from './inventory.ts';
 
@@ -56,13 +56,13 @@ export function chosenUnits(units: readonly Unit[], names: readonly string[] | u
   return units.filter((unit) => chosen.has(unit));
 }
 
-/** By its image, its port, or a name such as db or wiki-database. Sparing one too many costs less than upgrading one. */
+/** Sparing one too many costs less than upgrading one. */
 const isDatabase = ({ name, image, running }: Member): boolean =>
-  /(^|[-_])(db|database)\d*($|[-_])/i.test(name) ||
-  databaseOf(
+  looksLikeDatabase(
+    name,
     image,
     running?.container?.Ports?.map(({ PrivatePort }) => PrivatePort),
-  ) !== undefined;
+  );
 
 /** A name spares all that it could mean. */
 export function excludedMembers(units: readonly Unit[], names: readonly string[] = []): Set<Member> {

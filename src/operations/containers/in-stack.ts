@@ -1,12 +1,12 @@
 // The stack_update that does to a stack's container what container_update was asked to do.
 
+import { parseMemory } from '../../base/sizes.ts';
 import { remedyEdits } from '../../compose/remedy-edits.ts';
 import type { Context } from '../../context.ts';
 import type { Environment } from '../../model/portainer.ts';
 import type { Stack } from '../../model/stacks.ts';
 import { readStored, sourceOf } from '../../portainer/stacks/stored.ts';
 import { maskFile } from '../../secrets/file.ts';
-import { parseMemory } from './settings.ts';
 import type { ContainerUpdate } from './update-plan.ts';
 
 export async function stackUpdateAdvice(
@@ -19,7 +19,9 @@ export async function stackUpdateAdvice(
   const { image, pull, backup, set_env, unset_env, memory, cpus, restart_policy, add_networks, remove_networks } =
     request;
   const byHand = `Use stack_update with stack ${stack.Name}, and edits for the service ${service}.`;
-  if (add_networks?.length || remove_networks?.length) return byHand;
+  const { add_ports, remove_ports, add_mounts, log_limit } = request;
+  if ([add_networks, remove_networks, add_ports, remove_ports, add_mounts, log_limit].some((each) => each?.length))
+    return byHand;
   const lines = Object.entries({
     mem_limit: memory && (parseMemory(memory) ? memory.replaceAll(' ', '') : '0'),
     cpus,

@@ -4,16 +4,17 @@ import { isIP } from 'node:net';
 import { refuse } from '../../base/errors.ts';
 import { shortImage } from '../../base/image-reference.ts';
 import type { Naming } from '../../base/names.ts';
-import { parseSize } from '../../base/sizes.ts';
+import { parseMemory } from '../../base/sizes.ts';
 import { addressMatcher } from '../../base/subnets.ts';
 import type { Container, Network } from '../../model/docker.ts';
 import { pick } from '../../toolkit/pick.ts';
 import { type Blueprint, type EnvChange, hasOwnNetwork, mergeEnv } from './blueprint.ts';
 import { DEFAULT_CPU_PERIOD, limitsOf } from './describe.ts';
+import { type Wiring, withWiring } from './wiring.ts';
 
 export const RESTART_POLICIES = ['no', 'always', 'unless-stopped', 'on-failure'] as const;
 
-export interface Settings extends EnvChange {
+export interface Settings extends EnvChange, Wiring {
   readonly image?: string;
   /** Each is `name` or `name=address`. */
   readonly add_networks?: readonly string[];
@@ -28,10 +29,8 @@ type Host = Container['HostConfig'];
 /** What Docker can change in a running container. */
 export const LIMIT_KEYS = ['Memory', 'MemorySwap', 'NanoCpus', 'CpuQuota', 'RestartPolicy'] as const;
 
-const LEAST_MEMORY = 6 * 2 ** 20;
-
 export function withSettings(current: Blueprint, settings: Settings, networks: readonly Network[]): Blueprint {
-  const { config, host } = current;
+  const { config, host } = withWiring(current, settings);
   return {
     config: { ...config, Image: settings.image ?? config.Image, Env: mergeEnv(config.Env, settings) },
     host: { ...host, ...hostChanges(host, settings) },
@@ -49,13 +48,6 @@ export function hostChanges(host: Host, { memory, cpus, restart_policy }: Settin
     ...(cpus !== undefined && cpuLimit(host, cpus)),
     ...(isNewPolicy && { RestartPolicy: { Name: restart_policy, MaximumRetryCount: 0 } }),
   };
-}
-
-export function parseMemory(text: string): number {
-  const size = parseSize(text.trim().replace(/^none$/i, '0'));
-  if (size === undefined || (size > 0 && size < LEAST_MEMORY))
-    refuse(`memory "${text.slice(0, 40)}" is not a size of 6m or more.`, 'Write it as 512m or 2g, or 0 for no limit.');
-  return size;
 }
 
 /** Docker's swap limit includes memory, and by default is twice it. */

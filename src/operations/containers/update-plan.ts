@@ -7,6 +7,7 @@ import type { Blueprint } from './blueprint.ts';
 import type { Design } from './recreate.ts';
 import type { Settings } from './settings.ts';
 import { describeSettings } from './settings.ts';
+import { describeWiring } from './wiring.ts';
 
 export interface ContainerUpdate extends Settings {
   readonly container: string;
@@ -38,7 +39,8 @@ export interface UpdatePlan {
 }
 
 export function settingChanges(ctx: Context, from: Blueprint, to: Blueprint, { set_env }: Settings): string[] {
-  return maskedChanges(describeSettings(from), describeSettings(to), ctx.policy(), [...(set_env?.keys() ?? [])]);
+  const [before, after] = [from, to].map((each) => ({ ...describeSettings(each), ...describeWiring(each.host) }));
+  return maskedChanges(before, after, ctx.policy(), [...(set_env?.keys() ?? [])]);
 }
 
-export const NOTHING_ASKED = 'Pass image, pull, set_env, networks, a limit or restart_policy.';
+export const NOTHING_ASKED = 'Pass image, pull, set_env, ports, mounts, networks, a limit or restart_policy.';

@@ -40,6 +40,7 @@ import { replaceContainer } from './replace.ts';
 import { type Settings, withSettings } from './settings.ts';
 import type { ContainerUpdate, UpdatePlan } from './update-plan.ts';
 import { NOTHING_ASKED, settingChanges } from './update-plan.ts';
+import { isRewired, refuseTakenPorts } from './wiring.ts';
 
 const LAYER_NOTE = 'Files outside its volumes and mounts are not carried over to a new container.';
 
@@ -89,6 +90,7 @@ export async function updateContainer(ctx: Context, asked: ContainerUpdate): Pro
         : owner
           ? withSettings(onNetworkOf(current.blueprint, owner.Id), { ...request, add_networks: [] }, networks)
           : withSettings(current.blueprint, request, networks);
+      refuseTakenPorts(container, next.host, all);
       const mustRecreate =
         owner !== undefined ||
         needsNewContainer(current.blueprint, next, request) ||
@@ -202,7 +204,12 @@ function refuseLinked(summary: ContainerSummary): void {
 /** A variable that is sent always counts as changed, so that no answer confirms a guess of its value. */
 function needsNewContainer(current: Blueprint, next: Blueprint, request: Settings): boolean {
   const liftsLimit = (['Memory', 'NanoCpus', 'CpuQuota'] as const).some((key) => current.host[key] && !next.host[key]);
-  return liftsLimit || Boolean(request.set_env?.size) || !isDeepStrictEqual(current.config, next.config);
+  return (
+    liftsLimit ||
+    isRewired(current.host, next.host) ||
+    Boolean(request.set_env?.size) ||
+    !isDeepStrictEqual(current.config, next.config)
+  );
 }
 
 /** The container whose network it uses may have been recreated since, under another id. */
@@ -216,12 +223,19 @@ const keepsNetworks = (current: Blueprint, next: Blueprint): boolean =>
 
 const ownerLines = (owner?: ContainerSummary): string[] => (owner ? [`network: that of ${containerName(owner)}`] : []);
 
+const imageIdLines = (from: string, to = from): string[] =>
+  to === from ? [] : [`image id: ${shortImage(from)} → ${shortImage(to)}`];
+
 function preview(
   ctx: Context,
   { container, current, next, mustRecreate, guests, role, owner }: UpdatePlan,
   request: ContainerUpdate,
 ): Result {
-  const lines = [...settingChanges(ctx, current.blueprint, next, request), ...ownerLines(owner)];
+  const lines = [
+    ...settingChanges(ctx, current.blueprint, next, request),
+    ...ownerLines(owner),
+    ...imageIdLines(container.Image, request.design?.imageId),
+  ];
   if (lines.length === 0 && !request.pull) return text(`Nothing to change on ${current.name}. ${NOTHING_ASKED}`);
   const mayRecreate = mustRecreate || request.pull;
   const how = mustRecreate ? `recreate ${current.name}` : `recreate ${current.name} if that brings a newer image`;
@@ -279,7 +293,7 @@ async function recreate(
     `Recreated ${current.name} on ${environment.Name}${container.State.Running ? '' : ', and left it stopped as it was'}.`,
     ...settingChanges(ctx, current.blueprint, next, request),
     ...ownerLines(owner),
-    ...(isNewImage ? [`image id: ${shortImage(container.Image)} → ${shortImage(imageId)}`] : []),
+    ...imageIdLines(container.Image, imageId),
     ...(owner ? [] : reassigned(ctx, container, settled[0])),
     ...settled.map(describeSettled),
   ];

@@ -7,4 +7,4 @@ export const WHEN_ASKED = 'Only if asked for';
 export const dataChoice = z.enum(DATA_CHOICES).optional().describe(WHEN_ASKED);
 export const dataOrRestore = z.enum(['restore', ...DATA_CHOICES]).optional();
 export const discardChoice = z.enum(['discard']).optional().describe(WHEN_ASKED);
-export const backupChoice = flag.describe('Automatic; true insists, false skips');
+export const backupChoice = flag.describe('Default: automatic');

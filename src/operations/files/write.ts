@@ -3,12 +3,15 @@ import { durableStep } from '../../base/durable.ts';
 import { refuse, ToolError, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import { bytes } from '../../output/format.ts';
+import { joinResults } from '../../output/join.ts';
 import { type Result, text } from '../../output/result.ts';
 import { maskedFileDiff } from '../../secrets/diff.ts';
+import { environmentById } from '../../toolkit/environments.ts';
 import { refuseOvertaken } from '../../toolkit/undo/states.ts';
 import { currentTrail } from '../../toolkit/undo/trail.ts';
 import { withDiff } from '../../toolkit/with-diff.ts';
 import { StartOver, write } from '../../toolkit/write.ts';
+import { controlContainers } from '../containers/control.ts';
 import { onFirst } from './disks/disk.ts';
 import { Visit } from './disks/visit.ts';
 import { FileHistory } from './history.ts';
@@ -16,7 +19,28 @@ import { openPlace } from './places/open.ts';
 import { type Change, type Current, type FileWrite, lastingNote, planChange, readCurrent } from './plan.ts';
 import { documentOf } from './text/document.ts';
 
-export async function writeFile(ctx: Context, args: FileWrite): Promise<Result> {
+export async function writeFile(
+  ctx: Context,
+  { restart, ...args }: FileWrite & { restart?: boolean },
+): Promise<Result> {
+  if (!restart) return (await changeFile(ctx, args, false)).result;
+  const container =
+    args.container ?? refuse('restart needs container.', 'Leave it out, and restart what uses the file afterwards.');
+  const { result, environment } = await changeFile(ctx, args, true);
+  const restarted = await controlContainers(ctx, { container: [container], environment, action: 'restart' }).catch(
+    (error: unknown) => {
+      if (!(error instanceof ToolError)) throw error;
+      return text(`It was not restarted. ${error.message}`, { failed: true });
+    },
+  );
+  return joinResults(ctx.policy(), [result, restarted]);
+}
+
+async function changeFile(
+  ctx: Context,
+  args: FileWrite,
+  restarts: boolean,
+): Promise<{ result: Result; environment: string }> {
   const hasText = args.content !== undefined || Boolean(args.edits?.length);
   if (hasText === (args.revision !== undefined))
     refuse(
@@ -33,7 +57,7 @@ export async function writeFile(ctx: Context, args: FileWrite): Promise<Result> 
   const target = { environment: place.environment.Name, container, volume, pod, workload, namespace, path };
 
   let revision: number | undefined;
-  return write(ctx, {
+  const result = await write<Current, Change>(ctx, {
     locks: place.locks,
     resource: `file ${path} in ${place.label}`,
     check: 'file_read',
@@ -85,11 +109,12 @@ export async function writeFile(ctx: Context, args: FileWrite): Promise<Result> 
         );
       return answer(ctx, change, current, 'done', [
         change.after && lastingNote(spot),
-        place.reload,
+        restarts ? undefined : place.reload,
         wayBack || undefined,
       ]);
     },
   });
+  return { result, environment: environmentById(place.environment.Id) };
 }
 
 /** An undo must find the file as the write left it. */

@@ -16,7 +16,7 @@ import type { Found, Missed } from '../../toolkit/fan-out.ts';
 import { openWrites } from './changes/open-writes.ts';
 import { CloseLooks } from './close-look.ts';
 import { type Examination, examine, type Plan } from './examine.ts';
-import { DEPTHS, findingRows, riskRows, shortened } from './report.ts';
+import { callText, DEPTHS, findingRows, riskRows, shortened } from './report.ts';
 import { assess } from './risks.ts';
 import { snapshotReader } from './snapshot.ts';
 import { FleetStacks } from './stacks.ts';
@@ -85,7 +85,12 @@ async function examineAll(ctx: Context, { environment, namespace, name }: Questi
   const [scope, { Version }] = await Promise.all([scopeOf(ctx, environment, namespace), serverStatus(ctx)]);
   const plan = planFor(ctx, scope, name);
   if (name !== undefined) {
-    const swept = await sweep(ctx, scope, async (visit) => narrow(await examine(visit, plan), name));
+    const swept = await sweep(
+      ctx,
+      scope,
+      async (visit) => narrow(await examine(visit, plan), name),
+      ({ fit }) => fit === EXACT,
+    );
     noteShallowLook(ctx, plan);
     return answerAbout(ctx, name, scope, swept, Version);
   }
@@ -131,13 +136,19 @@ async function assessAll(ctx: Context, { environment, namespace, name }: Questio
 }
 
 /** `seen` is the share of the environments that were seen in full. */
-function answer(rows: readonly Row[], seen: number, checked: string, notes: (string | false | undefined)[]): Result {
+function answer(
+  rows: readonly Row[],
+  seen: number,
+  checked: string,
+  notes: (string | false | undefined)[],
+  probe?: string,
+): Result {
   return table(rows, {
     whenEmpty: `${seen === 1 ? 'No fault found' : 'Not all could be read, and the rest shows no fault'}. Checked ${checked}.`,
     notes: [
       rows.length > 0
         ? checked && `Checked ${checked}.`
-        : 'Not checked: whether programs answer requests (none was sent), and risks (pass risks: true).',
+        : `Not checked: whether programs answer requests (${probe ?? 'none was sent'}), and risks (pass risks: true).`,
       ...notes,
     ],
   });
@@ -180,7 +191,20 @@ async function answerAbout(
       beside.length > 0 && `Failing beside it, which may be why: ${some(beside, 5)}. Pass that name for the cause.`,
       ...recentNotes(ctx, fitting),
     ],
+    probeOf(fitting),
   );
+}
+
+/** The call that asks a container on its first port. */
+function probeOf(fitting: readonly Found<Narrowed>[]): string | undefined {
+  for (const { environment, value } of fitting)
+    for (const { subject, ports = [] } of value.well ?? []) {
+      const port = ports.find(({ protocol }) => protocol === 'tcp');
+      if (subject.kind !== 'container' || !port) continue;
+      const command = `curl -si localhost:${port.target ?? port.port}`;
+      return `it publishes ${port.text}; ask with ${callText(['exec', { container: subject.name, toolbox: true, command }], environment)}`;
+    }
+  return undefined;
 }
 
 const homeOf = ({ namespace, stack }: Subject): string | undefined => namespace ?? stack;

@@ -21,7 +21,7 @@ import { clusterThings, readCluster } from './cluster.ts';
 import { noteLeads } from './cluster-recent.ts';
 import { type Engine, engineOfSnapshot, engineThings, readEngine } from './docker.ts';
 import { driftOn } from './drift.ts';
-import { readNeighbourhood, recentHistory, studyAsked } from './recent.ts';
+import { readNeighbourhood, recentHistory, studyAsked, withLastExits } from './recent.ts';
 import type { SnapshotReader } from './snapshot.ts';
 import { type FleetStacks, stackThing } from './stacks.ts';
 import { snapshotAge, type Visit } from './sweep.ts';
@@ -59,7 +59,10 @@ type Examined = Examination & { readonly engine?: Engine; readonly isClose?: boo
 
 async function examineDocker(visit: Visit, { name, closeLooks }: Plan): Promise<Examined> {
   const { ctx, environment } = visit;
-  const engine = await readEngine(visit, { choose: (listed) => closeLooks.choose(visit, listed), keepsWhole: true });
+  const engine = await withLastExits(
+    visit,
+    await readEngine(visit, { choose: (listed) => closeLooks.choose(visit, listed), keepsWhole: true }),
+  );
   const { services = [], taskContainers } = engine;
   const isSwarm = services.length > 0 || environment.Snapshots?.[0]?.Swarm;
   const nodes = (isSwarm && (await visit.optional('Swarm nodes', listNodes(ctx, environment)))) || [];

@@ -5,6 +5,7 @@ import { parseImage, shortImage } from '../../base/image-reference.ts';
 import { includesText } from '../../base/names.ts';
 import { compareVersions } from '../../base/versions.ts';
 import { isBookkeeping } from '../../model/docker-labels.ts';
+import { HIGHEST_PORT } from '../../model/ports.ts';
 import { maskData } from '../../secrets/data.ts';
 import { type Policy, withConcealed } from '../../secrets/mask.ts';
 import { variableEntries } from '../../secrets/own.ts';
@@ -23,7 +24,6 @@ export interface Query {
   readonly wantsVariables: boolean;
 }
 
-export const HIGHEST_PORT = 65_535;
 const PORT = /^:?(\d+)(?:\/(tcp|udp|sctp))?$/i;
 const VERSION = /^v?(\d+(?:\.\d+)*)(?:$|[-_+]|\.[a-z])/i;
 

@@ -3,6 +3,7 @@ import pLimit from 'p-limit';
 import { groupBy } from '../../base/collections.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import { addressesIn } from '../../health/checks/addresses.ts';
+import type { ContainerFacts } from '../../health/checks/docker-facts.ts';
 import { ago, type Evidence, type Subject } from '../../health/checks/finding.ts';
 import type { LogStudy } from '../../health/checks/log-leads.ts';
 import type { Neighbourhood } from '../../health/checks/obstacles.ts';
@@ -67,6 +68,25 @@ export async function readNeighbourhood(
   return { parties, logs: new Map(logs) };
 }
 
+/** Docker forgets an exit code when it starts the container again, so between two crashes only its events have it. */
+export async function withLastExits(visit: Visit, engine: Engine): Promise<Engine> {
+  const lacksCode = ({ verdict }: ContainerFacts): boolean =>
+    verdict.state === 'restarting' && verdict.exitCode === undefined;
+  if (!engine.containers.some(lacksCode)) return engine;
+  const deaths = (await eventsOn(visit))?.filter(({ Action }) => Action === 'die') ?? [];
+  const byId = groupBy(deaths, ({ Actor }) => Actor?.ID);
+  const containers = engine.containers.map((each) => {
+    const code = lacksCode(each) && byId.get(each.summary.Id)?.[0]?.Actor?.Attributes?.exitCode;
+    return code ? { ...each, verdict: { ...each.verdict, exitCode: Number(code) } } : each;
+  });
+  return { ...engine, containers };
+}
+
+const eventsOn = (visit: Visit): Promise<DockerEvent[] | undefined> =>
+  visit
+    .inSpareTime(EVENTS_WITHIN_MS, () => recentEvents(visit.ctx, visit.environment, Date.now() - DAY_MS, false))
+    .catch(() => undefined);
+
 /** For each subject that is asked about: its last change and events. */
 export async function recentHistory(
   visit: Visit,
@@ -76,10 +96,7 @@ export async function recentHistory(
 ): Promise<Map<Subject, Evidence>> {
   const asked = parties.filter(({ subject }) => isAsked(subject));
   if (asked.length === 0) return new Map();
-  const read = visit.inSpareTime(EVENTS_WITHIN_MS, () =>
-    recentEvents(visit.ctx, visit.environment, Date.now() - DAY_MS, false),
-  );
-  const events = await read.catch(() => undefined);
+  const events = await eventsOn(visit);
   if (!events) visit.unchecked.add("Docker's events");
   const eventsOf = groupBy(events ?? [], eventSubject);
   const changes = new Map([

@@ -142,7 +142,7 @@ function toRow(entry: Entry, log: readonly string[] = [], depth: Depth, policy: 
           30,
         )
       : say(evidenceOf(entry, log, depth, blamed)),
-    cause: shorten(cause),
+    cause: `${finding.isPast && cause !== finding.guess ? 'when it last ended, ' : ''}${shorten(cause)}`,
     next: [
       finding.first ?? [],
       callText(next, isEnvironment || subject.kind === 'edge_stack' ? undefined : environment),
@@ -188,7 +188,7 @@ function evidenceOf(
   ];
 }
 
-function callText([tool, args]: NextCall, environment?: Environment): string {
+export function callText([tool, args]: NextCall, environment?: Environment): string {
   const given = Object.entries({ ...args, ...(environment && { environment: environment.Name }) });
   const words = given.flatMap(([name, value]) =>
     value === undefined

@@ -4,20 +4,19 @@ import type { Context } from '../../context.ts';
 import type { ContainerFacts } from '../../health/checks/docker-facts.ts';
 import { labelOf } from '../../health/checks/finding.ts';
 import { platformOf } from '../../health/environment.ts';
+import { freePortFrom } from '../../model/ports.ts';
 import { plural, some, tally } from '../../output/format.ts';
 import { type Result, type Row, table } from '../../output/result.ts';
 import { stackVariableEntries } from '../../portainer/docker/conceal.ts';
 import { type Policy, withConcealed } from '../../secrets/mask.ts';
 import type { Found } from '../../toolkit/fan-out.ts';
 import { containerThing, engineOfSnapshot, engineThings, isInDoubt, isOnHostNetwork, readEngine } from './docker.ts';
-import { HIGHEST_PORT, type Match, matchesOf, type Query, rawLabels } from './match.ts';
+import { type Match, matchesOf, type Query, rawLabels } from './match.ts';
 import { type SnapshotReader, snapshotReader } from './snapshot.ts';
 import { FleetStacks } from './stacks.ts';
 import { coverage, isPlainlyWhole, scopeOf, snapshotAge, sweep, type Visit } from './sweep.ts';
 import { nameFit, type Thing } from './thing.ts';
 import { readRunning, runningThings } from './workloads.ts';
-
-const FIRST_UNPRIVILEGED = 1024;
 
 interface Hit {
   readonly rank: number;
@@ -135,11 +134,8 @@ function versionNotes(hits: readonly Hit[], { versionBelow }: Query): (string | 
 
 function freePortNote(found: readonly Found<Outcome>[], asked: number): string {
   const used = new Set(found.flatMap(({ value }) => value.portsInUse));
-  let port = used.has(asked) && asked < FIRST_UNPRIVILEGED ? FIRST_UNPRIVILEGED : asked;
-  for (let tries = 0; used.has(port); tries++) {
-    if (tries > HIGHEST_PORT) return 'No port is free.';
-    port = port < HIGHEST_PORT ? port + 1 : FIRST_UNPRIVILEGED;
-  }
+  const port = freePortFrom(asked, used);
+  if (port === undefined) return 'No port is free.';
   const where = found.length === 1 ? `on ${found[0]?.environment.Name}` : 'on all that were searched';
   return `Free port: ${port} ${where}. Processes on the host or its network cannot be seen.`;
 }

@@ -96,8 +96,16 @@ export interface Sweep<T> {
   readonly complete: number;
 }
 
-/** Runs `look` on each environment. The call's notes then name each that was missed, or seen in part or in a snapshot. */
-export async function sweep<T>(ctx: Context, scope: Scope, look: (visit: Visit) => Promise<T>): Promise<Sweep<T>> {
+/**
+ * Runs `look` on each environment. The call's notes then name each that was missed, or seen in part or in a
+ * snapshot. Where `hasIt` finds the one thing asked about, sleeping edge devices without it are only counted.
+ */
+export async function sweep<T>(
+  ctx: Context,
+  scope: Scope,
+  look: (visit: Visit) => Promise<T>,
+  hasIt: (seen: T) => boolean = () => false,
+): Promise<Sweep<T>> {
   // Those last known to be down go last, so that waiting for them holds up no other.
   const isDown = (each: Environment): number => Number(environmentVerdict(each).state === 'down');
   const { found, missed } = await fanOut(
@@ -109,7 +117,10 @@ export async function sweep<T>(ctx: Context, scope: Scope, look: (visit: Visit) 
     },
     { eachMs: hasTime(scope) ? NAMED_LIMIT_MS : undefined, whySkipped },
   );
-  const visits = found.map(({ value }) => value.visit);
+  const isFound = found.some(({ value }) => hasIt(value.seen));
+  const visits = found.flatMap(({ value: { visit, seen } }) => (isFound && !visit.isLive && !hasIt(seen) ? [] : visit));
+  const aside = found.length - visits.length;
+  if (aside > 0) ctx.note(`Not asked for a namesake: ${plural(aside, 'edge device')}.`);
   const gaps = visits.flatMap(({ environment, gaps }) => [...gaps].map((reason) => ({ environment, reason })));
   const asleep = visits.filter(({ isLive }) => !isLive).map(({ environment }) => environment);
   if (missed.length > 0) ctx.note(`Not reached, so unknown: ${describeMissed(missed)}.`);
@@ -122,7 +133,7 @@ export async function sweep<T>(ctx: Context, scope: Scope, look: (visit: Visit) 
   return {
     found: found.map(({ environment, value }) => ({ environment, value: value.seen })),
     missed,
-    complete: visits.filter(({ isLive, gaps }) => isLive && gaps.size === 0).length,
+    complete: aside + visits.filter(({ isLive, gaps }) => isLive && gaps.size === 0).length,
   };
 }
 

@@ -6,6 +6,8 @@ import type { Variables } from '../../health/checks/variables.ts';
 export interface OpenPort {
   readonly port: number;
   readonly protocol: string;
+  /** The port within, where that differs. */
+  readonly target?: number;
   /** As shown, such as "127.0.0.1:8080:80". */
   readonly text: string;
 }

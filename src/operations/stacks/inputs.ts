@@ -6,10 +6,7 @@ export const fileChangeInputs = {
   set_env: variables,
   unset_env: names,
   images: assignments.describe('service=image:tag'),
-  edits: z
-    .array(z.object({ find: z.string(), replace: z.string() }))
-    .optional()
-    .describe('Each must match once'),
+  edits: z.array(z.object({ find: z.string(), replace: z.string() })).optional(),
   content: optional,
   services: names,
 };

@@ -1,6 +1,6 @@
 // The backup before a service's image changes, and the restore that goes with an earlier image.
 
-import { withMentioned } from '../../compose/needs.ts';
+import { type Neighbour, neededAmong } from '../../compose/needs.ts';
 import type { Context } from '../../context.ts';
 import type { Service } from '../../model/docker.ts';
 import { SWARM_STACK } from '../../model/docker-labels.ts';
@@ -18,20 +18,18 @@ import { runningMounts } from '../data/swarm-volumes.ts';
 import { type Rolled, type Rolling, rollOut } from './roll-out.ts';
 import { imageOf, mergeSpec, type SpecChange } from './service-spec.ts';
 
-/** What it mounts, and so do the services of its stack that it names in a variable or command, such as its database. */
+/** What it mounts, and so do the services of its stack that it needs, such as its database. */
 export async function serviceHoldings(ctx: Context, environment: Environment, service: Service): Promise<Holdings> {
   const { Name: name, Labels } = service.Spec;
   const stack = Labels?.[SWARM_STACK];
   const all = stack ? await listServices(ctx, environment) : [];
   const kin = [service, ...all.filter(({ ID, Spec }) => ID !== service.ID && Spec.Labels?.[SWARM_STACK] === stack)];
-  const byHost = new Map(
-    kin.flatMap((each) => [each.Spec.Name, nameInStack(each)].map((host) => [host, each.Spec.Name] as const)),
-  );
-  const containers = new Map(kin.map(({ Spec }) => [Spec.Name, Spec.TaskTemplate.ContainerSpec]));
-  const needed = withMentioned([name], byHost, (each) => {
-    const { Env, Command, Args } = containers.get(each) ?? {};
-    return [Env?.map((pair) => pair.replace(/^[^=]*/, '')), Command, Args];
+  const neighbours = kin.map((each): Neighbour => {
+    const { Env, Command, Args } = each.Spec.TaskTemplate.ContainerSpec ?? {};
+    const settings = [Env?.map((pair) => pair.replace(/^[^=]*/, '')), Command, Args];
+    return { name: each.Spec.Name, image: imageOf(each.Spec), hosts: [each.Spec.Name, nameInStack(each)], settings };
   });
+  const needed = neededAmong(neighbours, [name]);
   const mounts = new Map<string, ServiceMount[]>();
   for (const each of kin.filter(({ Spec }) => needed.has(Spec.Name)))
     mounts.set(each.Spec.Name, await runningMounts(ctx, environment, each));

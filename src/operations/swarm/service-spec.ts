@@ -1,6 +1,7 @@
 // The spec that a request makes of a service's own.
 import { messageOf, refuse } from '../../base/errors.ts';
 import { parseImage, requireImage, shortImage } from '../../base/image-reference.ts';
+import { parseMemory } from '../../base/sizes.ts';
 import type { Context } from '../../context.ts';
 import { limitsIn, serviceMode } from '../../health/service.ts';
 import type { Service, ServiceSpec } from '../../model/docker.ts';
@@ -11,7 +12,6 @@ import { Registries } from '../../portainer/docker/registry.ts';
 import type { EnvChange } from '../containers/blueprint.ts';
 import { mergeEnv } from '../containers/blueprint.ts';
 import { limitsOf } from '../containers/describe.ts';
-import { parseMemory } from '../containers/settings.ts';
 import type { DataChoice } from '../data/decide.ts';
 import { type ContainerEdit, describeUses, type FileChange } from './service-files.ts';
 

@@ -43,8 +43,7 @@ const typo = {
     const target = { environment, container: PROXY };
     const path = pathIn(await call('logs', target));
     await call('file_read', { ...target, path });
-    await call('file_write', { ...target, path, ...edit('locaton', 'location') });
-    await call('container_control', { environment, container: [PROXY], action: 'start' });
+    await call('file_write', { ...target, path, ...edit('locaton', 'location'), restart: true });
   },
   async official(talk) {
     const proxy = await lookUp(talk, 'docker_proxy', socket);

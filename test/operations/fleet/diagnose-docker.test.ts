@@ -6,6 +6,37 @@ import { container, findings, serveHost, swarmService } from './builders.ts';
 const dependsOn = (text) => ({ 'com.docker.compose.depends_on': text });
 
 describe('diagnose on Docker', () => {
+  it('takes the exit code of a loop that is between two crashes from the events', async (t) => {
+    const web = container('web', { restarts: 5, up: 0 });
+    web.summary.Status = 'Up 2 seconds';
+    const died = { Type: 'container', Action: 'die', Actor: { ID: web.summary.Id, Attributes: { exitCode: '3' } } };
+    const { mcp } = await serveHost(
+      t,
+      { containers: [web] },
+      {
+        'GET /endpoints/1/docker/events': JSON.stringify(died),
+        'GET /endpoints/1/docker/info': { SystemTime: new Date() },
+      },
+    );
+    assert.match((await findings(mcp))['container/web'].evidence, /^exit 3; 5 restarts/);
+  });
+
+  it('counts what was killed in a running stack among the risks, and gives the call that asks a well container', async (t) => {
+    const containers = [
+      container('docs-web-1', { of: 'docs/web', policy: 'always', ports: [8080] }),
+      container('docs-db-1', { of: 'docs/db', exit: 137 }),
+      container('docs-job-1', { of: 'docs/job', exit: 0 }),
+    ];
+    const { mcp } = await serveHost(t, { containers });
+    const { rows } = await mcp.ok('diagnose', { risks: true });
+    assert.deepEqual(
+      rows.filter(({ problem }) => problem === 'no restart policy').map(({ name, evidence }) => [name, evidence ?? '']),
+      [['container/docs-db-1', '']],
+    );
+    const { notes } = await mcp.ok('diagnose', { name: 'docs-web-1' });
+    assert.match(notes, /8080:80; ask with exec container=docs-web-1 toolbox=true command="curl -si localhost:80"/);
+  });
+
   for (const engine of ['docker-20.10', 'docker-26.1']) {
     it(`finds the faults in replies recorded from ${engine}, and nothing else`, async (t) => {
       const containers = fixture(`${engine}/containers.json`);

@@ -71,7 +71,8 @@ describe('diagnose across environments', { concurrency: 2 }, () => {
   it('does not vouch for an edge device of which it has only counts, until it is named', async (t) => {
     const { mcp } = await serveFleet(t, [edgeDevice(1, 'shop')], { 1: { containers: [crashed] } });
     assert.match((await mcp.ok('diagnose')).text, /1 of them not fully seen/);
-    assert.deepEqual(Object.keys(await findings(mcp, { environment: 'shop' })), ['container/till']);
+    for (const environment of ['shop', 'all'])
+      assert.deepEqual(Object.keys(await findings(mcp, { environment })), ['container/till']);
   });
 
   for (const [server, routes] of Object.entries({

@@ -8,7 +8,7 @@ import { SWARM_SERVICE, serviceOf, stackOf } from '../../../model/docker-labels.
 import { isAnonymous } from '../../../model/storage.ts';
 import { concealStackVariables } from '../../../portainer/docker/conceal.ts';
 import { concealEnv, containerName, inspectContainer, listContainers } from '../../../portainer/docker/containers.ts';
-import { listImages, listSwarmFiles, listVolumes, tagsOf } from '../../../portainer/docker/objects.ts';
+import { digestsOf, listImages, listSwarmFiles, listVolumes, tagsOf } from '../../../portainer/docker/objects.ts';
 import { listServices, nameInStack } from '../../../portainer/docker/services.ts';
 import { orMissing } from '../../../portainer/failure.ts';
 import { maskedChanges } from '../../../secrets/diff.ts';
@@ -132,7 +132,11 @@ async function otherObjects(visit: Visit): Promise<Change[]> {
     ...{ at: momentOf(time), subject, nature: 'first', what },
   });
   return [
-    ...images.flatMap((each) => tagsOf(each).map((name) => made(each.Created, { kind: 'image', name }, 'built'))),
+    ...images.flatMap((each) => {
+      // A pull leaves no time of its own.
+      const what = digestsOf(each).length > 0 ? 'built, here or by its publisher' : 'built';
+      return tagsOf(each).map((name) => made(each.Created, { kind: 'image', name }, what));
+    }),
     ...volumes
       .filter(({ Name, Labels }) => !isAnonymous({ kind: 'volume', name: Name }) && !Labels?.[BACKUP_LABEL])
       .map(({ CreatedAt, Name, Labels }) => made(CreatedAt, { kind: 'volume', name: Name, stack: stackOf(Labels) })),

@@ -62,6 +62,9 @@ export function accountsFor(
   // A container bears its name, with something added, while it is set aside.
   const covers = ({ kind, name, namespace }: Subject): boolean =>
     (namespace === undefined || namespace === subject.namespace) &&
-    (name === subject.stack || name === subject.name || (kind === 'container' && subject.name.startsWith(`${name}-`)));
+    (name === subject.stack ||
+      name === subject.name ||
+      (kind === 'stack' && subject.aliases?.includes(name)) ||
+      (kind === 'container' && subject.name.startsWith(`${name}-`)));
   return touched.some((each) => each.kind === 'disk' || BY_PRODUCTS.has(subject.kind) || covers(each));
 }

@@ -42,7 +42,7 @@ const subjectOf = ({ Name, Namespace }: Stack): Subject => ({
 });
 
 async function changesOf(visit: Visit, stack: Stack, revisions: readonly Revision[], since: number): Promise<Change[]> {
-  const subject = subjectOf(stack);
+  const subject = { ...subjectOf(stack), aliases: [...new Set(revisions.map(({ name }) => name))] };
   const changes: Change[] = [
     { at: momentOf(stack.CreationDate), subject, nature: 'first', what: 'created', by: stack.CreatedBy },
   ];

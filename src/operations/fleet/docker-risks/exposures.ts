@@ -82,9 +82,12 @@ export async function readExposures(
     engine.taskContainers.filter(({ whole }) => whole?.State.Running),
     ({ subject }) => subject.service,
   );
-  const active = partiesOf(engine).filter(
-    ({ isUp, state, labels }) => (isUp || state.startsWith('restarting')) && !labels[HELPER_LABEL],
-  );
+  const parties = partiesOf(engine);
+  const running = new Set(parties.flatMap(({ subject, isUp }) => (isUp && subject.stack) || []));
+  // One that crashed, or was killed in a stack that runs, is meant to run too.
+  const isMissed = ({ subject, isFaulty }: Party): boolean =>
+    isFaulty || (running.has(subject.stack ?? '') && Boolean(containers.get(subject)?.verdict.exitCode));
+  const active = parties.filter((party) => (party.isUp || isMissed(party)) && !party.labels[HELPER_LABEL]);
   const listed = active.flatMap((party) => {
     const [own, service, task] = [
       containers.get(party.subject),

@@ -1,7 +1,7 @@
 // The call that removes a risk, which depends on who made the container: a stack's file, git, Compose by hand, or nobody.
 import { remedyEdits, remedyInWords } from '../../../compose/remedy-edits.ts';
 import type { StackSource } from '../../../compose/variables.ts';
-import { type Exposure, type Fix, RESTARTS } from '../../../health/checks/docker-risks.ts';
+import { type Exposure, type Fix, LIMITS_LOG, RESTARTS } from '../../../health/checks/docker-risks.ts';
 import { type Finding, type NextCall, remembered } from '../../../health/checks/finding.ts';
 import type { StackFacts } from '../../../health/checks/stacks.ts';
 import type { ContainerSummary } from '../../../model/docker.ts';
@@ -71,6 +71,7 @@ export class Fixes {
     }
     if (isService) return { first: `With the docker command, ${words}. See`, next: inspect };
     if (fix === RESTARTS) return { next: ['container_update', { container: name, restart_policy: RESTARTS.value }] };
+    if (fix === LIMITS_LOG) return { next: ['container_update', { container: name, log_limit: '30m' }] };
     const source = await this.#fileOf(name);
     const edits = source && remedyEdits(this.#masked(source), [name], fix);
     const takeOver = { stack: stackNameFor(name), from: name };

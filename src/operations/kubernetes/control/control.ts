@@ -3,6 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { waitLimit } from '../../../base/call.ts';
 import { refuse } from '../../../base/errors.ts';
+import { parseMemory } from '../../../base/sizes.ts';
 import { isWorkload, podTemplateOf } from '../../../health/kubernetes.ts';
 import type { PodTemplate, Workload } from '../../../model/kubernetes.ts';
 import { describeRef, refOf } from '../../../model/kubernetes-objects.ts';
@@ -14,7 +15,6 @@ import { guardLifeline, kubectl, lifelineRole } from '../../../toolkit/lifeline/
 import { objectLock } from '../../../toolkit/locks.ts';
 import { awaitRollouts, describeRollout, type Rollout } from '../../../toolkit/waiting/rollouts.ts';
 import { write } from '../../../toolkit/write.ts';
-import { parseMemory } from '../../containers/settings.ts';
 import { singleWriterClaim } from '../claims.ts';
 import type { Located } from '../locate.ts';
 import { autoscalerOf, describeAutoscaler, noteOverwriters, type ReplicaRange } from '../managers.ts';

@@ -15,6 +15,7 @@ import type { DataChoice } from '../../data/decide.ts';
 import { decideData } from '../../data/decide.ts';
 import { keepingVolumes, sortForSwarm } from '../../data/swarm-volumes.ts';
 import { AS_FOUND, keep } from '../history/revisions.ts';
+import { allLostByHand } from '../redeploy/by-hand.ts';
 import { knownMounts, versionOf } from '../redeploy/stack-data.ts';
 import { ComposeProject } from '../runtime/compose-project.ts';
 import { tiedGuests } from '../runtime/outside-guests.ts';
@@ -88,6 +89,7 @@ async function plan(session: Session, choice?: DataChoice): Promise<Plan> {
       `Portainer removes a stopped stack's ${source.type === 'swarm' ? 'services' : 'containers'}; its file, variables and volumes stay.`,
       anonymous.length > 0 &&
         `Start it with stack_control, which attaches the anonymous volume at ${paths(anonymous)} again. Portainer's own Start button would not.`,
+      await allLostByHand(session),
       ...notes,
     ],
   };

@@ -6,10 +6,12 @@ import { mountsFor } from '../../../compose/keep-storage.ts';
 import { withNeeded } from '../../../compose/needs.ts';
 import { servicesOf } from '../../../compose/services.ts';
 import type { Backup, Part } from '../../../model/backups.ts';
+import { looksLikeDatabase } from '../../../model/databases.ts';
 import type { ContainerSummary } from '../../../model/docker.ts';
 import { serviceOf } from '../../../model/docker-labels.ts';
 import type { Mounts, ServiceMount, Storage } from '../../../model/storage.ts';
 import { isWithin } from '../../../model/storage.ts';
+import { some } from '../../../output/format.ts';
 import type { Precaution } from '../../data/backups/automatic.ts';
 import { isWanted, previewPrecaution, takePrecaution } from '../../data/backups/automatic.ts';
 import { isNoServiceData } from '../../data/backups/choose.ts';
@@ -80,7 +82,15 @@ export async function backUpFirst(plan: Redeploy, session: Session): Promise<rea
   const wayBack = history.isEnabled
     ? 'stack_rollback with data: "restore" goes back to it.'
     : 'data_restore puts it back.';
-  const paused = await takePrecaution(ctx, precautionFor(plan, session, changing), wayBack);
+  const precaution = precautionFor(plan, session, changing);
+  const paused = await takePrecaution(ctx, precaution, wayBack);
+  const apart = servicesOf(source).flatMap(({ name, image = '' }) =>
+    looksLikeDatabase(name, image) && !precaution.services.includes(name) && plan.data.mounts.get(name)?.length
+      ? name
+      : [],
+  );
+  if (apart.length > 0 && isWanted(ctx, precaution))
+    ctx.note(`Not backed up, as the file ties them only to other services: ${some(apart)}.`);
   const isReplaced = ({ Labels }: ContainerSummary): boolean =>
     changing.some((name) => [name, `${stack.Name}_${name}`].includes(serviceOf(Labels) ?? ''));
   await awaitHealthAgain(

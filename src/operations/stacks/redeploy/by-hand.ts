@@ -33,10 +33,15 @@ export function changedByHand({ ctx, environment, stack, source: stored }: Sessi
   });
 }
 
+/** For a write that replaces every container. */
+export async function allLostByHand(session: Session): Promise<string | false> {
+  return session.source.type === 'compose' && byHandNote(await changedByHand(session), () => true, 'goes');
+}
+
 export function byHandNote(
   byHand: ByHand = {},
   isRecreated: (service: string) => boolean,
-  verb: 'would go' | 'went',
+  verb: 'would go' | 'goes' | 'went',
 ): string | false {
   const lost = Object.entries(byHand).flatMap(([service, lines]) =>
     isRecreated(service) ? `${service} (${lines.join('; ')})` : [],

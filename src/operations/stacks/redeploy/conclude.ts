@@ -1,4 +1,4 @@
-// // Keeping and reporting the state that a deploy has led to.
+// Keeping and reporting the state that a deploy has led to.
 import { byName } from '../../../base/collections.ts';
 import { messageOf } from '../../../base/errors.ts';
 import { servicesOf } from '../../../compose/services.ts';
@@ -76,7 +76,7 @@ function leftovers({ source, stack }: Session, now: StackSource, after: readonly
     now.type === 'kubernetes'
       ? droppedObjects(source, now, stack.Namespace).map(describeRef)
       : after.filter(({ name, instance }) => instance && had.has(name) && !has.has(name)).map(({ name }) => name);
-  const tool = now.type === 'kubernetes' ? 'k8s_delete' : 'docker_remove';
+  const tool = now.type === 'kubernetes' ? 'k8s_delete' : `docker_remove${now.type === 'compose' ? ' with force' : ''}`;
   return left.length > 0
     ? `No longer in the file, but not removed by Portainer: ${some(left)}. Use ${tool}.`
     : undefined;

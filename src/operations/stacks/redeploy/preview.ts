@@ -27,8 +27,12 @@ export async function previewRedeploy(plan: Redeploy, session: Session): Promise
     return was?.image === image ? [] : `${name}: ${was ? `${was.image} -> ${image}` : `${image}, new`}`;
   });
   const recreated = plan.recreate?.length ? [`recreate: ${some(plan.recreate)}`] : [];
+  const kept = byName(servicesOf(seenOf(plan)));
+  const fate = plan.removesDropped || session.stack.Option?.Prune ? 'removed' : 'left running, unless prune is true';
+  const dropped = [...earlier.keys()].flatMap((name) => (kept.has(name) ? [] : `${name}: ${fate}`));
   const rest = [
     ...images,
+    ...dropped,
     ...recreated,
     ...(plan.pull ? [`pull: ${plan.pull === 'all' ? 'every image' : some(plan.pull)}`] : []),
   ];

@@ -33,6 +33,7 @@ import { redeploy } from './redeploy.ts';
 export interface Update extends FileChanges {
   readonly pull?: boolean;
   readonly recreate?: boolean;
+  readonly prune?: boolean;
   readonly data?: DataChoice;
   readonly backup?: boolean;
   readonly start?: boolean;
@@ -137,6 +138,7 @@ function common(args: Update, source: StackSource): Omit<Target, 'source' | 'lin
     pull: args.pull ? chosen : undefined,
     recreate: args.recreate ? chosen : undefined,
     renamedImages: [...(args.images?.keys() ?? [])].map(resolve),
+    removesDropped: args.prune,
     choice: args.data,
     backup: args.backup ?? 'auto',
     starts: args.start ? 'too' : undefined,

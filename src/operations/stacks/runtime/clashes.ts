@@ -9,7 +9,7 @@ import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
 import { SWARM_STACK, stackOf } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
-import { hostAddress } from '../../../model/ports.ts';
+import { freePortFrom, hostAddress } from '../../../model/ports.ts';
 import { some } from '../../../output/format.ts';
 import { containerName, isUp, listContainers } from '../../../portainer/docker/containers.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
@@ -66,10 +66,15 @@ export async function refuseClashes(
       ),
   ];
   const takenNames = new Set(isOneHost && source.type === 'compose' ? others.map(containerName) : []);
+  const used = new Set(
+    [...holders.map(({ port }) => port), ...services.flatMap(({ ports }) => ports)].map(({ from }) => from),
+  );
   const clashes = services.flatMap((service) => [
     ...service.ports.flatMap((wanted) => {
       const taken = holders.find(({ port }) => portsOverlap(port, wanted));
-      return taken ? `${service.name} publishes port ${taken.port.from}, which ${taken.holder} holds` : [];
+      if (!taken) return [];
+      const { port, holder } = taken;
+      return `${service.name} publishes port ${port.from}, which ${holder} holds (${freePortFrom(port.from, used) ?? 'none'} is free)`;
     }),
     ...(takenNames.has(service.containerName ?? '')
       ? [`${service.name} has container_name ${service.containerName}, which is taken`]

@@ -1,7 +1,7 @@
 // An original stays as the way back: stopped, under another name, and with no restart policy to wake it.
 
 import type { Context } from '../../../context.ts';
-import type { Container, Named } from '../../../model/docker.ts';
+import type { Container, ContainerSummary, Named } from '../../../model/docker.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { containerName, isUp } from '../../../portainer/docker/containers.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
@@ -47,12 +47,21 @@ export class StepAside {
     return (await this.resume?.()) ?? [];
   }
 
-  private async set(original: Original, name: string, RestartPolicy: object | undefined): Promise<void> {
-    const { container } = original;
-    const api = docker(this.ctx, this.environment, container).at(route`/containers/${container.Id}`);
-    if (restartOf(container.HostConfig)) await api.post('/update', { RestartPolicy });
-    if ((await api.get<Container>('/json')).Name !== `/${name}`) await api.post('/rename', {}, { query: { name } });
+  private set({ container }: Original, name: string, policy: object | undefined): Promise<void> {
+    return setAs(this.ctx, this.environment, container, name, restartOf(container.HostConfig) ? policy : undefined);
   }
+}
+
+export async function setAs(
+  ctx: Context,
+  environment: Environment,
+  container: Container | ContainerSummary,
+  name: string,
+  RestartPolicy: object | undefined,
+): Promise<void> {
+  const api = docker(ctx, environment, container).at(route`/containers/${container.Id}`);
+  if (RestartPolicy) await api.post('/update', { RestartPolicy });
+  if ((await api.get<Container>('/json')).Name !== `/${name}`) await api.post('/rename', {}, { query: { name } });
 }
 
 export function wayBack({ originals }: Scene, stack: string): string {

@@ -11,9 +11,10 @@ import { some } from '../../../output/format.ts';
 import type { Result } from '../../../output/result.ts';
 import { text } from '../../../output/result.ts';
 import { isUp, judgeContainers, listContainers } from '../../../portainer/docker/containers.ts';
-import type { Stored } from '../../../portainer/stacks/stored.ts';
+import { baseRevision, readStored, type Stored } from '../../../portainer/stacks/stored.ts';
 import { markValues, maskFile } from '../../../secrets/file.ts';
 import { lock } from '../../../toolkit/locks.ts';
+import { NOTHING_TO_UNDO } from '../../../toolkit/undo/trail.ts';
 import type { Settled } from '../../../toolkit/waiting/containers.ts';
 import { describeSettled, settleContainers } from '../../../toolkit/waiting/containers.ts';
 import { withDiff } from '../../../toolkit/with-diff.ts';
@@ -34,6 +35,7 @@ import { outcome } from '../runtime/report.ts';
 import { runtimeOf } from '../runtime/runtimes.ts';
 import { stackLabel } from '../session.ts';
 import { imageOf } from './generate.ts';
+import { wayBackFrom } from './give-back.ts';
 import { refuseManaged } from './guards.ts';
 import type { Running } from './origin.ts';
 import { membersOf } from './origin.ts';
@@ -48,6 +50,7 @@ export function takeOver(ctx: Context, origin: Running, args: From): Promise<Res
   const { environment } = origin;
   const name = args.stack;
   const what = `the ${origin.kind} ${origin.name} as the ${stackLabel(name, environment)}`;
+  let revision: string | undefined;
   return write<undefined, Takeover | Stored>(ctx, {
     locks: [
       lock('stack', name, environment),
@@ -72,19 +75,25 @@ export function takeOver(ctx: Context, origin: Running, args: From): Promise<Res
       }
       return planTakeover(ctx, environment, scene, args);
     },
-    wayBack: () => ({ cannot: 'only by hand, on the host' }),
+    wayBack: (plan) => ('stack' in plan ? NOTHING_TO_UNDO : wayBackFrom(plan, revision)),
     preview(plan) {
       if ('stack' in plan) return text(`The ${stackLabel(name, environment)} has taken it over already.`);
       const file = markValues(maskFile(plan.source.file, ctx.policy())).text;
       return text(withDiff(ctx, `Would take over ${what}, with this file:`, [file.trimEnd()]), {
-        notes: notesOn(plan).map((note) => `Once applied: ${note}`),
+        notes: notesOn(ctx, plan).map((note) => `Once applied: ${note}`),
       });
     },
-    apply: (plan) => ('stack' in plan ? alreadyDeployed(ctx, environment, plan) : apply(ctx, plan, what)),
+    async apply(plan) {
+      if ('stack' in plan) return alreadyDeployed(ctx, environment, plan);
+      const result = await apply(ctx, plan, what);
+      const stack = await stackAt(ctx, plan);
+      revision = stack && baseRevision(await readStored(ctx, stack, 0));
+      return result;
+    },
   });
 }
 
-function notesOn({ scene, name, source, notes }: Takeover): string[] {
+function notesOn(ctx: Context, { scene, name, source, notes, copies }: Takeover): string[] {
   const { project, originals } = scene;
   const variables = (source.variables ?? []).map((each) => each.name);
   const kept = some(originals.map((each) => keptName(each.name, name)));
@@ -94,9 +103,8 @@ function notesOn({ scene, name, source, notes }: Takeover): string[] {
     !originals.some(({ summary }) => isUp(summary)) && 'It was stopped, and the stack starts it.',
     'Files outside volumes and mounts are not carried over to a new container.',
     project && `Do not run docker compose for ${project} on the host any more: it would act on the same data.`,
-    project !== name &&
-      `Kept, stopped and with no restart policy: ${kept}. Once the stack has proved itself, use docker_remove.`,
-    project !== name && wayBack(scene, name),
+    project !== name && `Kept stopped, until docker_remove: ${kept}.`,
+    project !== name && (copies.length === 0 && ctx.config.historySize > 0 ? 'undo goes back.' : wayBack(scene, name)),
   ].filter((note) => typeof note === 'string');
 }
 
@@ -136,7 +144,7 @@ async function apply(ctx: Context, plan: Takeover, what: string): Promise<Result
     done: `Took over ${what}`,
     before: before.length > 0 ? before : undefined,
     after,
-    notes: [reachableAt(ctx, environment, after), ...notesOn(plan)],
+    notes: [reachableAt(ctx, environment, after), ...notesOn(ctx, plan)],
     whenUnwell: 'It was unhealthy before too. See logs, then fix it with stack_update.',
   });
 }

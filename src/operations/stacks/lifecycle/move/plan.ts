@@ -14,6 +14,7 @@ import { folderLosses } from '../../../data/stack-folder.ts';
 import type { Pinned } from '../../history/pins.ts';
 import { pinMovedTags } from '../../history/pins.ts';
 import { snapshotOf } from '../../history/revisions.ts';
+import { allLostByHand } from '../../redeploy/by-hand.ts';
 import { knownMounts, oldestContainer, versionOf } from '../../redeploy/stack-data.ts';
 import { strandedWithout } from '../../runtime/outside-guests.ts';
 import type { ServiceState } from '../../runtime/runtime.ts';
@@ -41,6 +42,8 @@ export async function planDeparture(session: Session, deed: string): Promise<Dep
       `A ${deed} of the ${label} would take the network from ${some(stranded)}, outside the stack.`,
       'Make those part of the stack, or give them another network with container_update, and call again.',
     );
+  const lost = await allLostByHand(session);
+  if (lost) ctx.note(lost);
   const mounts = await knownMounts(session, before);
   const version = versionOf(session, source);
   return { before, mounts, anonymous: compareMounts(mounts, version, version).attachments };

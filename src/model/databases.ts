@@ -1,5 +1,6 @@
 // What the usual images of databases and brokers have in common: their port, their data, and where their logins are set.
-import type { Variables } from './variables.ts';
+
+type Pairs = readonly (readonly [name: string, value: string])[];
 
 export interface Database {
   readonly name: string;
@@ -76,6 +77,10 @@ export function databaseOf(image: string, ports: readonly number[] = []): Databa
   );
 }
 
+/** By its image, its port, or a name such as db or wiki-database. */
+export const looksLikeDatabase = (name: string, image: string, ports?: readonly number[]): boolean =>
+  /(^|[-_])(db|database)\d*($|[-_])/i.test(name) || databaseOf(image, ports) !== undefined;
+
 export interface Login {
   /** Undefined where any user name goes with it. */
   readonly user?: string;
@@ -84,7 +89,7 @@ export interface Login {
   readonly variable: string;
 }
 
-export function loginsOf(database: Database, variables: Variables, command: readonly string[]): Login[] {
+export function loginsOf(database: Database, variables: Pairs, command: readonly string[]): Login[] {
   const values = new Map(variables);
   const [, required] = /--requirepass[ =]["']?([^\s"']+)/.exec(command.join(' ')) ?? [];
   if (required) return required.includes('$') ? [] : [{ password: required, variable: '--requirepass' }];
@@ -94,5 +99,5 @@ export function loginsOf(database: Database, variables: Variables, command: read
   });
 }
 
-export const openingVariable = ({ open }: Database, variables: Variables): string | undefined =>
+export const openingVariable = ({ open }: Database, variables: Pairs): string | undefined =>
   variables.find(([name, value]) => open?.test(`${name}=${value}`))?.[0];
