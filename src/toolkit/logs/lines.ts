@@ -35,23 +35,27 @@ export function lineReader(
   onLines: (lines: LogLine[]) => void,
 ): { take(chunk: Buffer): undefined; end(): void } {
   const readFrames = frameReader();
-  const streams = ['', ''];
+  // Rows are cut from each piece as it comes. Cut from a whole batch, any row that is kept would keep that batch alive.
+  const [stdout, stderr] = [
+    { rows: [] as string[], unfinished: '' },
+    { rows: [] as string[], unfinished: '' },
+  ];
   let [head, waiting] = [Buffer.alloc(0), 0];
   let hasFrames: boolean | undefined;
-  function flush(isLast: boolean): void {
-    const batch = streams.flatMap((stream, index) => {
-      const end = isLast ? stream.length : stream.lastIndexOf('\n') + 1;
-      streams[index] = stream.slice(end);
-      return parseStream(stream.slice(0, end), source);
-    });
+  function flush(): void {
     waiting = 0;
-    onLines(inTimeOrder(batch));
+    onLines(inTimeOrder([stdout, stderr].flatMap(({ rows }) => parseRows(rows.splice(0), source))));
   }
   function add(bytes: Buffer): void {
-    for (const { isStderr, payload } of hasFrames ? readFrames(bytes) : [{ isStderr: false, payload: bytes }])
-      streams[Number(isStderr)] += payload.toString('latin1');
+    for (const { isStderr, payload } of hasFrames ? readFrames(bytes) : [{ isStderr: false, payload: bytes }]) {
+      const stream = isStderr ? stderr : stdout;
+      const pieces = payload.toString('latin1').split('\n');
+      pieces[0] = stream.unfinished + pieces[0];
+      stream.unfinished = pieces.pop() ?? '';
+      for (const row of pieces) stream.rows.push(row);
+    }
     waiting += bytes.length;
-    if (waiting >= BATCH_BYTES) flush(false);
+    if (waiting >= BATCH_BYTES) flush();
   }
   return {
     take(chunk) {
@@ -63,15 +67,20 @@ export function lineReader(
     },
     end() {
       if (hasFrames === undefined) add(head);
-      flush(true);
+      for (const { rows, unfinished } of [stdout, stderr]) if (unfinished) rows.push(unfinished);
+      flush();
     },
   };
 }
 
 function parseStream(stream: string, source: string): LogLine[] {
-  let time = '';
   const rows = stream.split('\n');
   if (rows.at(-1) === '') rows.pop();
+  return parseRows(rows, source);
+}
+
+function parseRows(rows: readonly string[], source: string): LogLine[] {
+  let time = '';
   return rows.map((row) => {
     const [stamp, seconds = '', fraction = '', zone] = TIMESTAMP.exec(row) ?? [];
     if (stamp) time = `${zone === 'Z' ? seconds : inUtc(seconds + zone)}.${fraction.padEnd(9, '0')}Z`;

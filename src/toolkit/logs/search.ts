@@ -114,7 +114,7 @@ class Matcher {
   take(lines: readonly LogLine[]): void {
     const { context, most } = this.wanted;
     for (const each of lines) {
-      const line = { ...each, index: this.#scanned++ };
+      const line = { index: this.#scanned++, ...each };
       const isNear = ({ index }: Placed): boolean => line.index - index <= context;
       this.#open = this.#open.filter((match) => isNear(match.line));
       this.#before = this.#before.filter(isNear);
