@@ -16,6 +16,8 @@ export interface Call {
   readonly mayWrite: boolean;
   /** A dry run that decides whether the write is made, so it refuses all that the write would. */
   readonly isRehearsal?: boolean;
+  /** Set for parts that change nothing, and so may all go by one reading. See `sharedRead`. */
+  readonly sharedReads?: SharedReads;
   /** Set within `asPart`. */
   readonly part?: string;
   /** When the answer is due, in epoch milliseconds. */
@@ -97,6 +99,25 @@ export function asPart<T>(name: string, differences: Partial<Call>, work: () => 
   };
   return scopes.run({ ...scope, call, tape }, work);
 }
+
+type SharedReads = <T>(key: string, read: () => Promise<T>) => Promise<T>;
+
+/** Each read is a part of its own, so that a replay finds it whichever part asks first. */
+export function createSharedReads(): SharedReads {
+  const whole = currentScope();
+  const reads = new Map<string, Promise<unknown>>();
+  return <T>(key: string, read: () => Promise<T>): Promise<T> => {
+    if (!reads.has(key))
+      reads.set(
+        key,
+        scopes.run(whole, () => asPart(`read ${key}`, { mayWrite: false, notes: new Set() }, read)),
+      );
+    return reads.get(key) as Promise<T>;
+  };
+}
+
+/** For a long list that each dry run of a bulk update needs, and that is then read once. Never change the result. */
+export const sharedRead: SharedReads = (key, read) => currentCall().sharedReads?.(key, read) ?? read();
 
 /** For the write path alone: lets `work` send changes. */
 export function applying<T>(work: () => T): T {

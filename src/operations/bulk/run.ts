@@ -1,6 +1,6 @@
 // Carrying out a plan through the ordinary updates.
 import pLimit from 'p-limit';
-import { asPart, currentCall, currentSignal, currentTape } from '../../base/call.ts';
+import { asPart, createSharedReads, currentCall, currentSignal, currentTape } from '../../base/call.ts';
 import { groupBy } from '../../base/collections.ts';
 import { durableStep, durableValue } from '../../base/durable.ts';
 import { ToolError } from '../../base/errors.ts';
@@ -49,8 +49,9 @@ const withCallNotes = (answer: Result): Result => ({
 
 /** The dry run of each, so that what would be refused is left out and stops nothing. It does not measure the data. */
 export function rehearse(ctx: Context, request: BulkRequest, updates: readonly Update[]): Promise<Outcome[]> {
+  const dryRun = { mayWrite: false, isRehearsal: true, sharedReads: createSharedReads() };
   return pLimit(AT_ONCE).map(updates, (update) =>
-    asPart(`rehearse ${keyOf(update.subject)}`, { mayWrite: false, isRehearsal: true, notes: new Set() }, async () => {
+    asPart(`rehearse ${keyOf(update.subject)}`, { ...dryRun, notes: new Set() }, async () => {
       try {
         return { update, result: 'planned', answer: await send(ctx, request, update, false) } as const;
       } catch (error) {

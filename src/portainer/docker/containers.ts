@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import { sharedRead } from '../../base/call.ts';
 import { groupBy } from '../../base/collections.ts';
 import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { Context } from '../../context.ts';
@@ -33,6 +34,11 @@ export async function listContainers(
     const inspected = await orMissing(request, 403, 404, 500);
     return inspected ? completeSummary(summary, inspected) : { ...summary, HostConfig: undefined };
   });
+}
+
+/** All of them, for a check before a write. It may be an earlier reading, so it is not for waiting. */
+export function containersToCheck(ctx: Context, environment: Environment): Promise<readonly ContainerSummary[]> {
+  return sharedRead(`containers of ${environment.Id}`, () => listContainers(ctx, environment));
 }
 
 /** Docker's full view of a container. From here on, the call's answer hides that container's secrets. */

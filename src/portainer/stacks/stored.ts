@@ -2,7 +2,7 @@
 
 import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
-import { currentCall, poll } from '../../base/call.ts';
+import { currentCall, poll, sharedRead } from '../../base/call.ts';
 import { referencedNames } from '../../compose/interpolation.ts';
 import { type StackSource, variableValues } from '../../compose/variables.ts';
 import type { Context } from '../../context.ts';
@@ -114,6 +114,6 @@ export function baseRevision({ stack, content }: Stored): string {
 }
 
 /** Unfiltered, because Portainer's own filter drops Swarm and Kubernetes stacks. */
-export async function listStacks(ctx: Context): Promise<Stack[]> {
-  return (await ctx.portainer.get<Stack[] | null>('/stacks')) ?? [];
+export async function listStacks(ctx: Context): Promise<readonly Stack[]> {
+  return (await sharedRead('stacks', () => ctx.portainer.get<Stack[] | null>('/stacks'))) ?? [];
 }

@@ -7,7 +7,13 @@ import type { Context } from '../../context.ts';
 import type { ContainerSummary, Labels, Service } from '../../model/docker.ts';
 import { COMPOSE_PROJECT, SWARM_SERVICE, SWARM_STACK, serviceOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
-import { containerName, isUp, listContainers, networkGuests } from '../../portainer/docker/containers.ts';
+import {
+  containerName,
+  containersToCheck,
+  isUp,
+  listContainers,
+  networkGuests,
+} from '../../portainer/docker/containers.ts';
 import { listServices } from '../../portainer/docker/services.ts';
 import { carriesOurLink, isProxyName, mayBeProxy, urlPort } from './proxy.ts';
 
@@ -132,7 +138,7 @@ export async function guardService(
  * needs no proxy to deploy, so a redeploy only returns the services that are one.
  */
 export async function guardStack(ctx: Context, environment: Environment, stack: string, cut: Cut): Promise<string[]> {
-  const [all, services] = await Promise.all([listContainers(ctx, environment), listServices(ctx, environment)]);
+  const [all, services] = await Promise.all([containersToCheck(ctx, environment), listServices(ctx, environment)]);
   const proxies = new Set<string>();
   for (const service of services.filter(({ Spec }) => Spec.Labels?.[SWARM_STACK] === stack)) {
     const { Name } = service.Spec;

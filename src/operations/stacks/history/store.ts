@@ -108,7 +108,7 @@ export class History {
    * Stacks that `viewer` may bring back, newest first. `living` is Portainer's list of stacks for that viewer. Only an
    * administrator's list is complete, so only they are offered stacks that were deleted in Portainer itself.
    */
-  async deleted(viewer: Viewer, living: StackIdentity[]): Promise<DeletedStack[]> {
+  async deleted(viewer: Viewer, living: readonly StackIdentity[]): Promise<DeletedStack[]> {
     const alive = new Set(living.map(keyOf));
     const found: DeletedStack[] = [];
     for await (const stack of this.stacks((identity) => !alive.has(keyOf(identity)))) {

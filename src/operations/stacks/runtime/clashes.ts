@@ -11,7 +11,7 @@ import { SWARM_STACK, stackOf } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { freePortFrom, hostAddress } from '../../../model/ports.ts';
 import { some } from '../../../output/format.ts';
-import { containerName, isUp, listContainers } from '../../../portainer/docker/containers.ts';
+import { containerName, containersToCheck, isUp } from '../../../portainer/docker/containers.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
 import { listServices } from '../../../portainer/docker/services.ts';
 import { orMissing } from '../../../portainer/failure.ts';
@@ -40,7 +40,7 @@ export async function refuseClashes(
     .filter(({ replicas, ports, containerName }) => replicas > 0 && (ports.length > 0 || containerName));
   if (services.length === 0) return;
   const [containers, swarmServices] = await Promise.all([
-    listContainers(ctx, environment),
+    containersToCheck(ctx, environment),
     listServices(ctx, environment),
   ]);
   const others = containers.filter(({ Id, Labels }) => stackOf(Labels) !== stack && !replaced.includes(Id));
