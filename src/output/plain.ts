@@ -1,6 +1,7 @@
 // Upstream text is data: it may not move a cursor, end a row or pass for one of our notes.
 import stripAnsi from 'strip-ansi';
 import { Cleared } from '../secrets/mask.ts';
+import { mapItems } from '../secrets/walk.ts';
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are what it removes
 const CONTROLS = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
@@ -20,12 +21,13 @@ export function withoutEscapes(value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return value;
   // It was masked with its escapes, which may have hidden a secret, so it goes on as text that is yet to be masked.
   if (value instanceof Cleared) return ESCAPE.test(value.text) ? stripAnsi(value.text) : value;
+  if (Array.isArray(value)) return mapItems(value, withoutEscapes);
   let copy: Record<string, unknown> | undefined;
   for (const key in value) {
     const each = (value as Record<string, unknown>)[key];
     const clean = withoutEscapes(each);
     if (clean === each) continue;
-    copy ??= (Array.isArray(value) ? [...value] : { ...value }) as Record<string, unknown>;
+    copy ??= { ...value };
     copy[key] = clean;
   }
   return copy ?? value;

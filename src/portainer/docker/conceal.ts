@@ -17,8 +17,9 @@ import { listStacks } from '../stacks/stored.ts';
 import { concealEnv, inspectContainer } from './containers.ts';
 import { docker } from './engine.ts';
 
-const NESTED = /^(?:Config|(?:Previous)?Spec|TaskTemplate|ContainerSpec|Healthcheck|Actor)$/;
-const COMMAND = /^(?:Command|Cmd|Args|Entrypoint|Test|Action)$/;
+const NESTED = new Set(['Config', 'Spec', 'PreviousSpec', 'TaskTemplate', 'ContainerSpec', 'Healthcheck', 'Actor']);
+const COMMAND = new Set(['Command', 'Cmd', 'Args', 'Entrypoint', 'Test', 'Action']);
+const PUBLIC = new Set(['Name', 'Names', 'Image', 'User']);
 
 interface Traits {
   stack?: string;
@@ -28,10 +29,12 @@ interface Traits {
 
 /** Docker's containers, services, tasks and events keep the same things at different depths. */
 function traitsOf(object: unknown, traits: Traits = { commands: [], publicWords: [] }): Traits {
-  for (const [key, value] of Object.entries(isRecord(object) ? object : {})) {
-    if (NESTED.test(key)) traitsOf(value, traits);
-    else if (COMMAND.test(key)) traits.commands.push([value].flat().join(' '));
-    else if (/^(?:Names?|Image|User)$/.test(key)) traits.publicWords.push(String(value));
+  if (!isRecord(object)) return traits;
+  for (const key in object) {
+    const value = object[key];
+    if (NESTED.has(key)) traitsOf(value, traits);
+    else if (COMMAND.has(key)) traits.commands.push(Array.isArray(value) ? value.join(' ') : String(value ?? ''));
+    else if (PUBLIC.has(key)) traits.publicWords.push(String(value));
     else if (key === 'Labels' || key === 'Attributes') traits.stack ??= stackOf(value as Labels | null);
   }
   return traits;
