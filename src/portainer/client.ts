@@ -18,7 +18,8 @@ type Vet = (change: Request) => Promise<void>;
 export function createClient(config: Config, log: Log, vet: Vet): Send {
   const link = new Link(config, log);
   return async (method, path, options) => {
-    const request = { ...options, method, path, query: searchParams(options.query) };
+    const { query, ...rest } = options;
+    const request = { method, path, query: searchParams(query), ...rest };
     const reply = await (onlyReads(request) ? read(link, request) : change(link, request, vet));
     if (reply.status < 300 && !isWebPage(reply)) return reply;
     throw replyFailure(reply, request);

@@ -53,7 +53,7 @@ export function exchange(dispatcher: Dispatcher, request: Exchange): Promise<Rep
       clearTimeout(timer);
       signal.removeEventListener('abort', onAbort);
       if (error) reject(error);
-      else resolve({ ...head, body: chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, size) });
+      else resolve({ body: chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, size), ...head });
       // Emptied, not dropped: a list that has waited long is collected late, and its chunks with it.
       chunks.length = 0;
     };

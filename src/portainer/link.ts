@@ -53,7 +53,7 @@ export class Link {
     const [startedAt, earlierOutages] = [Date.now(), call.outageMs ?? 0];
     const stream = request.onData && resumable(request.onData);
     for (let tries = 0, waitedMs = 0; ; tries++) {
-      const attempt = await this.attempt({ ...request, onData: stream?.() });
+      const attempt = await this.attempt(stream ? { ...request, onData: stream() } : request);
       if (!isBroken(attempt)) return attempt;
       if (call.journal?.hasBegun) {
         if (waitedMs > LONGEST_OUTAGE_MINUTES * 60_000) call.journal.suspend(attempt.cause);

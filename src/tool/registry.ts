@@ -92,10 +92,9 @@ export class Registry implements ToolServer {
 
   #prepare(name: string, raw: Arguments): Tool & { args: Arguments } {
     const tool = this.#tools.get(name) ?? this.#refuseUnknown(name);
-    const { definition } = tool;
-    const unlisted = { ...(definition.effect === 'read' && view), ...definition.unlisted };
-    tool.parse ??= argumentParser(name, publishedInput(definition), unlisted);
-    return { ...tool, args: tool.parse(raw) };
+    const { definition, handler } = tool;
+    tool.parse ??= argumentParser(name, publishedInput(definition), unlistedInput(definition));
+    return { definition, handler, args: tool.parse(raw) };
   }
 
   #refuseUnknown(name: string): never {
@@ -107,6 +106,11 @@ export class Registry implements ToolServer {
     );
   }
 }
+
+const unlistedInput = ({ effect, unlisted }: ToolDefinition): Shape => ({
+  ...(effect === 'read' && view),
+  ...unlisted,
+});
 
 function publishedInput({ input, effect, returnsText, returnsObject, hasNoDryRun }: ToolDefinition): Shape {
   if (returnsObject) return { ...input, select: view.select };

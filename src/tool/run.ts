@@ -68,7 +68,13 @@ export async function runTool(
   const apiKey = caller.apiKey ?? ctx.config.apiKey ?? '';
   const journal = isRead ? undefined : (resumed ?? journals.open(tool, raw, apiKey));
   const call: Call = {
-    ...{ tool, args: raw, effect: definition.effect, user: caller.user, apiKey, mayWrite, journal },
+    tool,
+    args: raw,
+    effect: definition.effect,
+    user: caller.user,
+    apiKey,
+    mayWrite,
+    journal,
     dueAt: Date.now() + (mayWrite ? WRITE_ANSWER_MS : READ_LIMIT_MS),
     isOverdue: resumed !== undefined,
     concealed: new Set(isRead ? [] : secretsIn(args)),

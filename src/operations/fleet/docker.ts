@@ -41,7 +41,7 @@ export async function readEngine(visit: Visit, { choose, keepsWhole, takesTasks 
   const inspect = async (facts: ContainerFacts): Promise<ContainerFacts> => {
     const read = orMissing(inspectContainer(ctx, environment, facts.summary));
     const whole = await visit.optional('some container details', read);
-    return { ...containerFacts(facts.summary, whole), ...(keepsWhole && { whole }) };
+    return { whole: keepsWhole ? whole : undefined, ...containerFacts(facts.summary, whole) };
   };
   const readContainers = async (): Promise<ContainerFacts[]> => {
     const limit = pLimit(REQUESTS_AT_ONCE);
@@ -175,4 +175,5 @@ function serviceThing(facts: ServiceFacts): Thing {
   };
 }
 
-const openPort = (published: PublishedPort): OpenPort => ({ ...published, text: portText(published) });
+// The spread comes last: on Node 20, a field added after one gives each object a hidden class of its own.
+const openPort = (published: PublishedPort): OpenPort => ({ text: portText(published), ...published });

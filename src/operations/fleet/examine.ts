@@ -102,10 +102,10 @@ async function examineDocker(visit: Visit, { name, closeLooks }: Plan): Promise<
     isClose,
     things: [
       ...things.map((thing) => ({
-        ...thing,
         recent: recent?.get(thing.subject),
         studies: studies.get(thing.subject),
         calls: calls.get(thing.subject),
+        ...thing,
       })),
       ...nodes.map((node) => ({ subject: { kind: 'node', name: nodeName(node) }, state: nodeVerdict(node).state })),
     ],
