@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { APP, NEW_APP } from '../../support/world/seed.ts';
 import { lines, names, range, secret, variables } from './make.ts';
 
@@ -66,6 +67,9 @@ export const STACKS = {
   },
   'services that share as many values': {
     size: 100,
-    calls: (n) => [['stack_deploy', { ...large, type: 'compose', content: sharing(n), dry_run: true }]],
+    // A new text each time: the server keeps the warm-up's parsed, so that only the large one would pay for parsing.
+    calls: (n) => [
+      ['stack_deploy', { ...large, type: 'compose', content: `${sharing(n)}# ${randomUUID()}\n`, dry_run: true }],
+    ],
   },
 };
