@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { version } from '../package.json';
 import { callTool, listTools } from './cli/commands.ts';
 import { doctor } from './cli/doctor.ts';
@@ -10,6 +11,8 @@ import { serveStdio } from './tool/sdk.ts';
 let stopServing: (() => Promise<void>) | undefined;
 
 async function serve(): Promise<void> {
+  // With memory to spare, V8 lets the heap reach four times what is in use before it collects. Twice is enough.
+  setFlagsFromString('--heap-growing-percent=100');
   const config = loadConfig(process.env);
   const { registry, ctx } = startServer(config);
   if (config.transport === 'stdio') return serveStdio(registry);
