@@ -297,3 +297,19 @@ test('environments go side by side after the first, and are finished after a kil
   await ok('undo');
   assert.equal(builds(all), '1 1 1 1 1');
 });
+
+test('a preview reads the whole lists of stacks and containers no more often for many stacks than for one', async () => {
+  const { server, stack, publish, ok } = await fleet();
+  for (const at of [1, 2, 3, 4, 5, 6]) stack(`site-${at}`, { web: { image: image('app'), ports: [`808${at}:80`] } });
+  publish('app');
+  async function listsRead(args) {
+    let count = 0;
+    server.intercept = ({ url }, pass) => {
+      if (/\/(stacks|containers\/json\?all=true)$/.test(url)) count++;
+      return pass();
+    };
+    await ok('bulk_update', { ...args, dry_run: true });
+    return count;
+  }
+  assert.equal(await listsRead({}), await listsRead({ stacks: ['site-1'] }));
+});
