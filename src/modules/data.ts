@@ -12,9 +12,9 @@ export function register(server: ToolServer, ctx: Context): void {
     'data_backup',
     {
       title: 'Back up data',
-      description: 'Back up volumes and bound folders on their host, with a short pause.',
+      description: 'Back up volumes and folders on their host, with a short pause. No name: all.',
       effect: 'write',
-      input: { ...subject, download: flag.describe('Also save a copy on this machine') },
+      input: { ...subject, download: flag.describe('Also to this machine') },
     },
     (args) => backUp(ctx, args),
   );

@@ -3,6 +3,7 @@
 import { messageOf, toolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import { some } from '../../output/format.ts';
+import { checkLimits } from '../../toolkit/limits.ts';
 import { mergingWrite } from '../../toolkit/merging-write.ts';
 import type { Deletion } from '../../toolkit/nouns/delete.ts';
 import { type Noun, pathOf, resourceOf } from '../../toolkit/nouns/noun.ts';
@@ -57,6 +58,10 @@ export function deletionWithEntries<T>(
     async effects(item) {
       const lines = await describe(item);
       held = (await entriesNaming(ctx, side, noun.id(item))).things;
+      await checkLimits(
+        ctx,
+        held.flatMap((each) => writeTarget(each).locks),
+      );
       const orphans = held.filter(isSoleOwner).map(labelOf);
       return [
         ...lines,

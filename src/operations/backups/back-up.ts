@@ -1,29 +1,31 @@
 // data_backup.
 
-import { timeLeft } from '../../base/call.ts';
-import { refuse, ToolError } from '../../base/errors.ts';
+import { asPart, currentSignal, timeLeft } from '../../base/call.ts';
+import { ToolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import { platformOf } from '../../health/environment.ts';
 import { bytesOf } from '../../model/backups.ts';
 import { bytes, some } from '../../output/format.ts';
+import { joinResults } from '../../output/join.ts';
 import type { Result } from '../../output/result.ts';
 import { text } from '../../output/result.ts';
 import { containerName } from '../../portainer/docker/containers.ts';
 import { foresee } from '../../portainer/limits/enforce.ts';
-import { findEnvironment } from '../../toolkit/environments.ts';
+import { findEnvironment, resolveEnvironment } from '../../toolkit/environments.ts';
+import { requireHelpers } from '../../toolkit/helper.ts';
 import { checkLimits } from '../../toolkit/limits.ts';
 import { containerLocks } from '../../toolkit/locks.ts';
 import { NOTHING_TO_UNDO } from '../../toolkit/undo/trail.ts';
 import { write } from '../../toolkit/write.ts';
 import { describeCandidate, describeSkipped } from '../data/backups/choose.ts';
 import { download } from '../data/backups/download.ts';
-import { planWhole } from '../data/backups/plan.ts';
+import { planWhatFits, planWhole } from '../data/backups/plan.ts';
 import type { Order } from '../data/backups/store.ts';
 import { describeHeld, makeBackup, pausableWriters } from '../data/backups/store.ts';
-import type { Holdings, SubjectName } from '../data/backups/subject.ts';
+import type { Holdings, Subject, SubjectName } from '../data/backups/subject.ts';
 import { labelOf, refuseClaims } from '../data/backups/subject.ts';
 import { awaitHealthAgain } from '../data/hold.ts';
-import { findSubject } from './find-subject.ts';
+import { findSubject, namesWithData } from './find-subject.ts';
 
 export interface BackupRequest extends SubjectName {
   readonly download?: boolean;
@@ -32,8 +34,46 @@ export interface BackupRequest extends SubjectName {
 export async function backUp(ctx: Context, request: BackupRequest): Promise<Result> {
   if (request.environment && platformOf(await findEnvironment(ctx, request.environment)) === 'kubernetes')
     refuseClaims();
-  const subject = await (findSubject(ctx, request, true) ??
-    refuse('Nothing is named to back up.', 'Give one of stack, container and volume.'));
+  const subject = await findSubject(ctx, request, true);
+  return subject ? backUpOne(ctx, subject, request, planWhole) : backUpAll(ctx, request);
+}
+
+/** A media library must not be copied, with its services paused, because it happens to be on the host. */
+const LEAST_LIMIT = 5 * 2 ** 30;
+
+/** Each stack and standalone container that has data, one at a time. One that fails does not stop the others. */
+async function backUpAll(ctx: Context, request: BackupRequest): Promise<Result> {
+  requireHelpers(ctx, 'A backup');
+  const environment = await resolveEnvironment(ctx, request.environment, 'docker');
+  const limit = { bytes: Math.max(ctx.config.backupLimit, LEAST_LIMIT), liftedBy: 'a backup of it alone' };
+  const results: Result[] = [];
+  for (const name of await namesWithData(ctx, environment)) {
+    const label = name.stack ?? name.container ?? name.service;
+    const backUpNext = async (): Promise<Result> =>
+      backUpOne(ctx, (await findSubject(ctx, name)) as Subject, request, (_, holdings) =>
+        planWhatFits(ctx, holdings, limit),
+      );
+    const result = await asPart(JSON.stringify(name), {}, backUpNext).catch((error: unknown) => {
+      currentSignal().throwIfAborted();
+      if (!(error instanceof ToolError)) throw error;
+      return text(`Not backed up: ${label}. ${error.message}`, { failed: true });
+    });
+    results.push(result);
+  }
+  return results.length > 0
+    ? joinResults(
+        ctx.policy(),
+        results.toSorted((a, b) => Number(b.failed ?? false) - Number(a.failed ?? false)),
+      )
+    : text(`Nothing on ${environment.Name} has a volume or writable folder to back up.`);
+}
+
+function backUpOne(
+  ctx: Context,
+  subject: Subject,
+  request: BackupRequest,
+  choose: (ctx: Context, holdings: Holdings) => Promise<Order>,
+): Promise<Result> {
   const { environment } = subject;
   return write<Holdings, Order>(ctx, {
     // Something protected may be backed up, as long as that pauses nothing protected.
@@ -42,7 +82,7 @@ export async function backUp(ctx: Context, request: BackupRequest): Promise<Resu
     read: subject.read,
     async plan(holdings) {
       await foresee(ctx, () => [{ place: environment.Id }]);
-      const order = await planWhole(ctx, holdings);
+      const order = await choose(ctx, holdings);
       const paused = ctx.config.protect ? await pausableWriters(ctx, environment, order.parts) : [];
       await checkLimits(
         ctx,
@@ -52,14 +92,16 @@ export async function backUp(ctx: Context, request: BackupRequest): Promise<Resu
     },
     wayBack: () => NOTHING_TO_UNDO,
     async preview(order) {
+      if (order.parts.length === 0) return nothingOf(order);
       const writers = await pausableWriters(ctx, environment, order.parts);
       const pause = writers.length > 0 ? `, with ${some(writers.map(containerName))} paused meanwhile` : '';
       return text([`Would back up ${labelOf(order.holdings)}${pause}:`, ...partLines(order)].join('\n'));
     },
     async apply(order) {
+      if (order.parts.length === 0) return nothingOf(order);
       const { backup, held } = await makeBackup(ctx, order, await pausableWriters(ctx, environment, order.parts)).catch(
         (error: unknown) => {
-          ctx.note('No backup was kept, and the services run as before.');
+          ctx.note(`No backup of ${labelOf(order.holdings)} was kept, and its services run as before.`);
           throw error;
         },
       );
@@ -88,6 +130,9 @@ export async function backUp(ctx: Context, request: BackupRequest): Promise<Resu
     },
   });
 }
+
+const nothingOf = (order: Order): Result =>
+  text([`Nothing to back up of ${labelOf(order.holdings)}.`, ...partLines(order)].join('\n'));
 
 function partLines({ parts, skipped }: Order): string[] {
   return [

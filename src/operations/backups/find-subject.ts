@@ -5,16 +5,22 @@ import { refuse } from '../../base/errors.ts';
 import type { Naming } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import { isBackupVolume } from '../../model/backups.ts';
-import { nodeOf } from '../../model/docker-labels.ts';
-import { typeOf } from '../../model/stacks.ts';
+import type { ContainerSummary } from '../../model/docker.ts';
+import { HELPER_LABEL, nodeOf, owningStack, SWARM_SERVICE } from '../../model/docker-labels.ts';
+import type { Environment } from '../../model/portainer.ts';
+import { STATUS, typeOf } from '../../model/stacks.ts';
+import { storageMounts } from '../../model/storage.ts';
 import { containerName, inspectContainer, listContainers } from '../../portainer/docker/containers.ts';
 import { listVolumes } from '../../portainer/docker/objects.ts';
 import { DEPLOY_LIMIT_MS } from '../../portainer/stacks/deploying.ts';
 import { readStored, sourceOf } from '../../portainer/stacks/stored.ts';
+import { environmentById } from '../../toolkit/environments.ts';
 import { locate } from '../../toolkit/fan-out.ts';
+import { AGENT, portainerRole } from '../../toolkit/lifeline/docker.ts';
 import { containerNaming, locateContainer, locateService } from '../../toolkit/locate.ts';
 import { containerLocks, lock, serviceLocks } from '../../toolkit/locks.ts';
 import { pick } from '../../toolkit/pick.ts';
+import { isNoServiceData } from '../data/backups/choose.ts';
 import type { Subject, SubjectName } from '../data/backups/subject.ts';
 import { containerHoldings, refuseClaims, stackHoldings } from '../data/backups/subject.ts';
 import type { Project, StackName } from '../stacks/find.ts';
@@ -45,6 +51,26 @@ export function findSubject(
   if (container) return containerSubject(ctx, environment, container);
   if (service) return serviceSubject(ctx, environment, service);
   return volume ? volumeSubject(ctx, environment, volume) : undefined;
+}
+
+/** The stacks, and what runs outside any, that may have data. A stopped stack has no containers to tell. */
+export async function namesWithData(ctx: Context, environment: Environment): Promise<SubjectName[]> {
+  const where = environmentById(environment.Id);
+  const [containers, stacks] = await Promise.all([listContainers(ctx, environment), stacksIn(ctx, where)]);
+  const keepsData = ({ Mounts, Labels, Image, Command }: ContainerSummary): boolean =>
+    !Labels?.[HELPER_LABEL] &&
+    portainerRole(Image, Labels, Command) !== AGENT &&
+    storageMounts(Mounts).some((each) => !each.isReadOnly && !isNoServiceData(each));
+  const nameOf = (container: ContainerSummary): SubjectName => {
+    const [stack, service] = [owningStack(container.Labels), container.Labels?.[SWARM_SERVICE]];
+    return stack ? { stack } : service ? { service } : { container: containerName(container) };
+  };
+  const names = [
+    ...containers.filter(keepsData).map(nameOf),
+    ...stacks.flatMap(({ stack }) => (stack.Status === STATUS.stopped ? { stack: stack.Name } : [])),
+  ];
+  const distinct = new Map(names.map((name) => [JSON.stringify(name), { ...name, environment: where }]));
+  return [...distinct].sort(([a], [b]) => a.localeCompare(b)).map(([, name]) => name);
 }
 
 async function stackSubject(ctx: Context, wanted: StackName, takesContainer: boolean): Promise<Subject> {

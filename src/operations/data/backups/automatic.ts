@@ -9,12 +9,9 @@ import type { Environment } from '../../../model/portainer.ts';
 import { bytes } from '../../../output/format.ts';
 import { orMissing } from '../../../portainer/failure.ts';
 import { NoHelper } from '../../../toolkit/helper.ts';
-import { chooseStorage, describeSkipped, isNoServiceData, outermost } from './choose.ts';
-import { planWhole } from './plan.ts';
-import type { Sized } from './sizes.ts';
-import { sizeAll } from './sizes.ts';
-import type { Order } from './store.ts';
-import { describeHeld, listBackups, makeBackup, pausableWriters, readHost, removeBackup } from './store.ts';
+import { describeSkipped, isNoServiceData } from './choose.ts';
+import { planWhatFits, planWhole } from './plan.ts';
+import { describeHeld, listBackups, makeBackup, pausableWriters, removeBackup } from './store.ts';
 import type { Holdings } from './subject.ts';
 
 export interface Precaution {
@@ -24,8 +21,6 @@ export interface Precaution {
   /** The caller's `backup`: true insists, and false skips. */
   readonly wish?: boolean;
 }
-
-const SIZING_SECONDS = 3;
 
 /** Whether one is to be tried at all. */
 export const isWanted = (ctx: Context, { holdings, services, wish }: Precaution): boolean =>
@@ -51,8 +46,9 @@ export async function takePrecaution(
   if (!isWanted(ctx, precaution)) return [];
   const { holdings, services, wish } = precaution;
   const { environment } = holdings;
+  const limit = { bytes: ctx.config.backupLimit, liftedBy: 'backup: true' };
   try {
-    const order = await (wish ? planWhole(ctx, holdings, services) : planWhatFits(ctx, precaution));
+    const order = await (wish ? planWhole(ctx, holdings, services) : planWhatFits(ctx, holdings, limit, services));
     const missed = order.skipped.filter(({ isNoData }) => !isNoData);
     if (missed.length > 0) ctx.note(`Not backed up: ${missed.map(describeSkipped).join('; ')}.`);
     if (!wish && order.parts.every(({ isEmpty }) => isEmpty)) return [];
@@ -73,27 +69,6 @@ export async function takePrecaution(
     ctx.note(`No backup of its data could be made first. ${error instanceof NoHelper ? error.message : error.problem}`);
     return [];
   }
-}
-
-/** The smallest first, so that one large mount does not cost all the others. */
-async function planWhatFits(ctx: Context, { holdings, services }: Precaution): Promise<Order> {
-  const { environment } = holdings;
-  const { backupLimit } = ctx.config;
-  const chosen = chooseStorage(holdings, await readHost(ctx, environment), services);
-  const sizes = await sizeAll(ctx, environment, chosen.candidates, { bytes: backupLimit, seconds: SIZING_SECONDS });
-  if (sizes.sized.length === 0 && sizes.unseen) throw sizes.unseen;
-  const skipped = [...chosen.skipped, ...sizes.skipped];
-  let parts: Sized[] = [];
-  for (const candidate of sizes.sized.toSorted((a, b) => a.bytes - b.bytes)) {
-    const tried = outermost([...parts, candidate]);
-    const tenth = (sizes.free.get(candidate.node) ?? 0) / 10;
-    if (bytesOf(tried) > backupLimit)
-      skipped.push({ candidate, reason: `too large for the limit of ${bytes(backupLimit)}, which backup: true lifts` });
-    else if (bytesOf(tried.filter(({ node }) => node === candidate.node)) > tenth)
-      skipped.push({ candidate, reason: `too large for a tenth of the free space (${bytes(tenth)})` });
-    else parts = tried;
-  }
-  return { holdings, reason: 'update', parts, skipped };
 }
 
 async function dropOld(ctx: Context, environment: Environment, newest: Backup): Promise<void> {

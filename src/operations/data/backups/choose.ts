@@ -1,5 +1,6 @@
 // Which of a subject's mounts belong in a backup. Nothing here does I/O.
 
+import { posix } from 'node:path';
 import { groupBy } from '../../../base/collections.ts';
 import type { Backup, Part } from '../../../model/backups.ts';
 import type { ContainerSummary, Volume } from '../../../model/docker.ts';
@@ -68,6 +69,11 @@ export function chooseStorage(
     if (isNoServiceData(candidate)) skipped.push({ candidate, reason: 'a socket or system path', isNoData: true });
     else if (kind === 'folder' && group.every(({ mount }) => mount.isReadOnly))
       skipped.push({ candidate, reason: 'mounted read-only', isNoData: true });
+    else if (
+      kind === 'folder' &&
+      host.volumes.some(({ Mountpoint }) => Mountpoint && isWithin(posix.join(Mountpoint, '../..'), name))
+    )
+      skipped.push({ candidate, reason: "it holds Docker's volumes, and so the backups too" });
     else if (kind === 'volume' && !host.volumes.some(({ Name }) => Name === name))
       skipped.push({ candidate, reason: 'not on this host, or not shown to this key' });
     else if (owners.length > 0) skipped.push({ candidate, reason: `also used by ${some(owners, 3)}` });
