@@ -1,5 +1,3 @@
-import { isAscii } from 'node:buffer';
-
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
@@ -8,9 +6,6 @@ export function nestsDeeperThan(value: unknown, levels: number): boolean {
   if (typeof value !== 'object' || value === null) return false;
   return levels === 0 || Object.values(value).some((each) => nestsDeeperThan(each, levels - 1));
 }
-
-/** Most JSON is ASCII, which needs copying but no decoding. */
-export const utf8Text = (bytes: Buffer): string => bytes.toString(isAscii(bytes) ? 'latin1' : 'utf8');
 
 /** The value that `text` holds, or undefined where it is not JSON. */
 export function tryParseJson(text: string): unknown {

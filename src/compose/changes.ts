@@ -129,7 +129,7 @@ export async function describeChanges(stored: StackSource, changes: FileChanges,
   return (await applyAndDescribe(stored, changes, policy)).lines;
 }
 
-function applyEdits(masked: string, edits: Edit[]): string {
+export function applyEdits(masked: string, edits: Edit[]): string {
   const withLineBreaks = (text: string): string => text.replace(/\r?\n/g, lineBreakOf(masked));
   return edits.reduce((text, edit, index) => {
     const find = text.includes(edit.find) ? edit.find : withLineBreaks(edit.find);

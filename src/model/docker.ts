@@ -190,7 +190,8 @@ export interface SwarmFile extends Decorated {
   ID: string;
   Version: { Index: number };
   CreatedAt: string;
-  Spec: { Name: string; Labels?: Labels | null; Driver?: { Name?: string } };
+  /** Only a config gives its `Data`. */
+  Spec: { Name: string; Labels?: Labels | null; Driver?: { Name?: string }; Data?: string };
 }
 
 /** Where a task finds a secret or config. */

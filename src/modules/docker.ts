@@ -6,6 +6,7 @@ import { listObjects } from '../operations/docker/list.ts';
 import { REMOVABLE, removeObject } from '../operations/docker/remove.ts';
 import { SAVABLE, saveObject } from '../operations/docker/save.ts';
 import { imageUpdates } from '../operations/images/updates.ts';
+import { fileChangeInputs } from '../operations/stacks/inputs.ts';
 import { assignments, detail, flag, names, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
@@ -38,7 +39,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'image_updates',
     {
       title: 'Image updates',
-      description: 'Which running images are outdated or have newer tags.',
+      description: 'Running images that are outdated or have newer tags.',
       effect: 'read',
       input: { environment: optional, stack: optional, image: optional },
     },
@@ -68,6 +69,9 @@ export function register(server: ToolServer, ctx: Context): void {
         availability: z.enum(['active', 'pause', 'drain']).optional(),
         node: optional,
       },
+      // file_write names it, for a file that comes from a config.
+      unlisted: { edits: fileChangeInputs.edits },
+      restoresMasks: ['content', 'edits'],
     },
     (args) => saveObject(ctx, args),
   );
@@ -105,7 +109,7 @@ export function register(server: ToolServer, ctx: Context): void {
     {
       title: 'Clean up',
       description:
-        'Free dangling images and build cache; include adds unused ones. Keeps what stopped stacks or rollback need. Volumes go only by name.',
+        'Free dangling images and build cache; include adds unused ones. Keeps what stacks or undo need. Volumes only by name.',
       effect: 'delete',
       input: { environment: optional, include: z.array(z.enum(INCLUDES)).optional(), volumes: names },
     },

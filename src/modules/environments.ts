@@ -85,7 +85,7 @@ export function register(server: ToolServer, ctx: Context): void {
       if (args.detail === 'full') return data(matching.map(({ environment }) => environment));
       const others =
         exact.length > 0 ? all.filter((each) => !exact.includes(each) && includesText(each.Name, args.name)) : [];
-      const unknownAgents = named.filter((each) => hasAgent(each) && !each.Agent?.Version).length;
+      const unknownAgents = named.filter((each) => hasAgent(each) && !each.Agent?.Version).map(({ Name }) => Name);
       const noMatch = version_below
         ? `No matching agent is older than ${version_below}.`
         : 'No environment matches. Try fewer filters.';
@@ -100,12 +100,12 @@ export function register(server: ToolServer, ctx: Context): void {
             others.length > 0 && `${plural(others.length, 'other name')} also contain "${args.name}".`,
             ctx.config.protect &&
               `Never changed anywhere (PORTAINER_MCP_PROTECT): ${ctx.config.protect.map(({ text }) => text).join(', ')}.`,
-            server && `The server is ${server.Version}.`,
+            server && `The server is ${server.Version}. Agents are as of their last snapshot or check-in.`,
             server && matching.length > 0 && `Older, by group: ${tally(matching.map(({ row }) => `in ${row.group}`))}.`,
             server &&
               matching.length > 0 &&
               `On Docker and Swarm, bulk_update with images ["portainer/agent=${server.Version}"] updates them.`,
-            server && unknownAgents > 0 && `${plural(unknownAgents, 'agent')} never reported a version.`,
+            server && unknownAgents.length > 0 && `Never reported a version: ${some(unknownAgents)}.`,
           ],
         },
       );

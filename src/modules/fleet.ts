@@ -24,7 +24,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'fleet_search',
     {
       title: 'Search the fleet',
-      description: 'Where something runs, in every environment. A port query also finds a free port.',
+      description: 'Where something runs, fleet-wide; environment=all wakes edge. Also finds a free port.',
       effect: 'read',
       input: {
         query: required,

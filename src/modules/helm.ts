@@ -6,7 +6,7 @@ import { showReleases } from '../operations/helm/list.ts';
 import { locateRelease } from '../operations/helm/locate.ts';
 import { uninstallRelease } from '../operations/helm/uninstall.ts';
 import { where } from '../operations/kubernetes/inputs.ts';
-import { count, documentText, optional, required } from '../tool/inputs.ts';
+import { count, documentText, flag, optional, required } from '../tool/inputs.ts';
 import type { ToolServer } from '../tool/types.ts';
 
 const source = { chart: optional, repository: optional, version: optional };
@@ -40,6 +40,8 @@ export function register(server: ToolServer, ctx: Context): void {
         revision: count,
         timeout_seconds: count,
       },
+      // A refusal asks for it by name.
+      unlisted: { force: flag },
       restoresMasks: ['values'],
     },
     (args) => deployRelease(ctx, args),

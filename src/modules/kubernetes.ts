@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
 import { withoutManagedFields } from '../model/kubernetes-objects.ts';
+import { applyAndRestart } from '../operations/kubernetes/apply/and-restart.ts';
 import { applyManifest } from '../operations/kubernetes/apply/apply.ts';
 import { controlWorkload } from '../operations/kubernetes/control/control.ts';
 import { controlNode } from '../operations/kubernetes/control/nodes.ts';
@@ -28,6 +29,8 @@ const OPTIONS: Readonly<Record<string, readonly string[]>> = {
   set_limits: ['memory', 'cpus', 'container'],
   rollback: ['revision'],
   run: [],
+  suspend: [],
+  resume: [],
   cordon: [],
   uncordon: [],
   drain: ['force'],
@@ -87,17 +90,23 @@ export function register(server: ToolServer, ctx: Context): void {
       title: 'Apply manifest',
       description: 'Apply Kubernetes YAML. Omitted fields are kept, unless prune.',
       effect: 'write',
-      input: { content: documentText.unwrap(), ...where, prune: flag, timeout_seconds: count },
+      input: {
+        content: documentText.unwrap(),
+        ...where,
+        prune: flag,
+        restart: flag.describe('Users of its Secrets, ConfigMaps'),
+        timeout_seconds: count,
+      },
       restoresMasks: ['content'],
     },
-    async (args) => applyManifest(await clusterOf(args.environment), args),
+    async (args) => (args.restart ? applyAndRestart : applyManifest)(await clusterOf(args.environment), args),
   );
 
   server.registerTool(
     'k8s_control',
     {
       title: 'Control workload',
-      description: 'Change a Kubernetes workload or node. Preview a drain with dry_run.',
+      description: 'Change a Kubernetes workload or node. Preview a drain first.',
       effect: 'write',
       input: {
         action: z.enum([
@@ -108,11 +117,13 @@ export function register(server: ToolServer, ctx: Context): void {
           'set_limits',
           'rollback',
           'run',
+          'suspend',
+          'resume',
           'cordon',
           'uncordon',
           'drain',
         ]),
-        workload: optional.describe('deployment/web; cronjob/x to run; secret/x restarts its users'),
+        workload: optional.describe('kind/name; secret/x restarts its users'),
         name: optional.describe('Node'),
         ...where,
         replicas: count,
@@ -123,7 +134,7 @@ export function register(server: ToolServer, ctx: Context): void {
         memory: optional,
         cpus: z.number().min(0).optional(),
         revision: count,
-        force: flag.describe('Drain unowned and emptyDir pods too'),
+        force: flag.describe('Drain unowned, emptyDir pods'),
         timeout_seconds: count,
       },
       unlisted: { kind: optional, node: optional },

@@ -26,7 +26,7 @@ export function register(server: ToolServer, ctx: Context): void {
         tail: z.int().min(1).max(MOST_LINES).optional(),
         since: optional.describe('1h or ISO time'),
         search: optional.describe('error|fatal'),
-        context: z.int().min(0).max(50).optional().describe('Lines around a match'),
+        context: z.int().min(0).max(50).optional(),
       },
     },
     async (args) => readLogs(ctx, await logSources(ctx, args), args),

@@ -16,7 +16,7 @@ export function register(server: ToolServer, ctx: Context): void {
         namespace: optional,
         container: optional,
         stack: optional,
-        sort: z.enum(SORTS).optional().describe('Also shows only that'),
+        sort: z.enum(SORTS).optional(),
       },
     },
     (args) => containerStats(ctx, args),

@@ -11,7 +11,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'system_status',
     {
       title: 'System status',
-      description: "Portainer's version, edition and licence, and whose key this is.",
+      description: "Portainer's version, edition, licence; whose key this is.",
       effect: 'read',
       returnsObject: true,
       input: {},

@@ -1,4 +1,3 @@
-import { utf8Text } from '../base/json.ts';
 import type { OnData, Reply } from './exchange.ts';
 import { notJson } from './failure.ts';
 import type { Query } from './route.ts';
@@ -70,7 +69,7 @@ export class Api {
 
 export function parseJson<T>(reply: Reply): T {
   try {
-    return JSON.parse(utf8Text(reply.body)) as T;
+    return JSON.parse(reply.body.toString()) as T;
   } catch {
     throw notJson(reply);
   }

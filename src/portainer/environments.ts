@@ -1,4 +1,6 @@
+import { ToolError } from '../base/errors.ts';
 import type { Context } from '../context.ts';
+import { isEdge } from '../health/environment.ts';
 import type { Environment } from '../model/portainer.ts';
 import { parseJson } from './api.ts';
 import { createCache } from './cache.ts';
@@ -6,6 +8,14 @@ import type { Query } from './route.ts';
 
 const PAGE_SIZE = 1000;
 export const recent = createCache<Environment[]>(15_000);
+
+/** Portainer would list an agent's old version until its next snapshot. Only an administrator may ask for one. */
+export async function refreshSnapshot(ctx: Context, environment: Environment): Promise<void> {
+  if (isEdge(environment)) return;
+  await ctx.portainer.post(`/endpoints/${environment.Id}/snapshot`, undefined).catch((error: unknown) => {
+    if (!(error instanceof ToolError)) throw error;
+  });
+}
 
 /** Every environment that the key can see and that fits Portainer's own filters, read afresh. */
 export async function fetchEnvironments(

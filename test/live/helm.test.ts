@@ -87,6 +87,19 @@ describe('Helm', { ...inCluster, skip: inCluster.skip || (!atLeast('2.33') && 'H
     assert.equal((await space.get('deployments', 'hand')).status.readyReplicas, 2);
   });
 
+  it('does not take back an image that was set by hand, unless forced', async () => {
+    await deploy({ name: 'pinned', ...source({ replicas: 0, image: { name: OTHER.name, tag: OTHER.tags[1] } }) });
+    await space.ok('k8s_control', { action: 'set_image', workload: 'pinned', image: OTHER.tags[0] });
+    const tag = async () =>
+      (await space.get('deployments', 'pinned')).spec.template.spec.containers[0].image.split(':').at(-1);
+    const upgrade = { name: 'pinned', values: { colour: 'blue' } };
+    await space.fails('helm_deploy', upgrade, /app of deployment\/pinned runs \w+, and would go back to/);
+    await deploy({ name: 'pinned', values: { image: { tag: OTHER.tags[0] } }, dry_run: true });
+    assert.equal(await tag(), OTHER.tags[0]);
+    await deploy({ ...upgrade, force: true });
+    assert.equal(await tag(), OTHER.tags[1]);
+  });
+
   it('upgrades a release that kubectl has changed, or says how to', async () => {
     await deploy({ name: 'drift', ...source({ replicas: 0 }) });
     await mergePatch(`${space.path('configmaps', 'drift')}?fieldManager=kubectl`, { data: { colour: 'pink' } });

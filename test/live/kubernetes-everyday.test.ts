@@ -55,7 +55,24 @@ describe('everyday tasks on Kubernetes', inCluster, () => {
         ),
       );
     await eventually(async () => assert.doesNotMatch((await users()).join(), /old one|before/));
+    const again = await space.ok('k8s_apply', { content: manifest(secret('CANARY-third')), restart: true });
+    assert.match(again.text, /^secret\/db.*changed.*\nRestarted 2 users/s);
+    assert.doesNotMatch(again.notes, /still run/);
+    assert.match(
+      (await space.ok('exec', { workload: 'api', command: 'echo "length ${#password}"' })).text,
+      /length 12/,
+    );
     assert.equal((await space.get('deployments', 'bystander')).metadata.generation, 1);
+  });
+
+  it('resumes and suspends a CronJob, and tells where it is to a fragment sent elsewhere', async () => {
+    await space.create(cronJob('nightly-export', 'true'));
+    for (const [action, suspend] of Object.entries({ resume: false, suspend: true })) {
+      await space.ok('k8s_control', { action, workload: 'nightly-export' });
+      assert.equal((await space.get('cronjobs', 'nightly-export')).spec.suspend, suspend);
+    }
+    const content = manifest(object('CronJob', 'nightly-export', { spec: { suspend: false } }, 'batch/v1'));
+    await space.fails('k8s_apply', { content, namespace: 'default' }, new RegExp(`the one in ${space.name}`));
   });
 
   it('runs a CronJob now, and tells its outcome and last log lines', async () => {

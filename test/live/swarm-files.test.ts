@@ -65,6 +65,24 @@ describe("Swarm's limits, secrets and configs", { skip: live.skip || needsSwarm.
     assert.deepEqual(now.Limits, { NanoCPUs: 5e8, Pids: 50 });
   });
 
+  it('edits one line of a config, and keeps the secret beside it', async (t) => {
+    const text = 'proxy_read_timeout 30s;\r\nproxy_set_header Authorization "Bearer CANARY0123456789abcdef";\r\n';
+    const { name, use } = await make('config', 'site', text);
+    const service = uniqueName('edited');
+    await runService(t, service, use);
+    const change = { environment, edits: [{ find: '30s', replace: '120s' }] };
+    const file = { container: await containerOf(service), path: '/run/file' };
+    await mcp.fails(
+      'file_write',
+      { ...change, ...file },
+      new RegExp(`docker_save, with kind "config" and name ${name}`),
+    );
+    const masked = { environment, kind: 'config', name: `${name}-2`, create: true, content: 'key: [REDACTED]' };
+    await mcp.fails('docker_save', masked, /cannot fill in/);
+    await mcp.ok('docker_save', { ...change, kind: 'config', name });
+    assert.equal(atob(await inside(service, 'base64 -w 0 /run/file')), text.replace('30s', '120s'));
+  });
+
   it("rotates a secret for a service and a stack, whose next deploy works, and keeps the secret's owners", async (t) => {
     const { name, use } = await make('secret', 'shared', 'CANARY-old-value', { team: 'shop' });
     const [{ Portainer }] = await filesLike('secret', name);

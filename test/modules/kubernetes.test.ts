@@ -165,7 +165,7 @@ describe('k8s_control', () => {
     for (const [args, pattern] of [
       [{ action: 'scale' }, /needs replicas/],
       [{ action: 'restart', image: 'web:2' }, /does not take image/],
-      [{ action: 'set_image', image: 'other:2' }, /several containers: app, proxy/],
+      [{ action: 'set_image', image: 'other:2' }, /several containers: app \(web:1\), proxy/],
       [{ action: 'set_image', image: 'not an image' }, /not an image reference/],
       [{ action: 'set_env', set_env: ['DSN=x'] }, /would replace that reference/],
       [{ action: 'set_env', set_env: ['A=[REDACTED]'] }, /holds our mask/],
@@ -183,6 +183,14 @@ describe('k8s_control', () => {
     });
     assert.match(text, /\ncontainers\.proxy\.image: envoy:1 → envoy:2$/);
     assert.deepEqual(portainer.writes(), []);
+  });
+
+  it('moves an init container with the image that it shares, or says that it stays', async (t) => {
+    const pod = { initContainers: [{ name: 'migrate', image: 'web:1' }] };
+    const { mcp } = await serveCluster(t, [deployment('api', 'web:1', { pod })]);
+    const change = { action: 'set_image', workload: 'api', image: '2', dry_run: true };
+    assert.equal((await mcp.ok('k8s_control', change)).text.match(/web:1 → web:2/g).length, 2);
+    assert.match((await mcp.ok('k8s_control', { ...change, container: 'app' })).notes, /old image: migrate/);
   });
 
   it('sends a value as text, only if the template is unchanged, and is not put off by an evicted pod', async (t) => {

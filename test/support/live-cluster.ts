@@ -14,6 +14,7 @@ const GROUPS = {
   daemonsets: 'apps/v1',
   poddisruptionbudgets: 'policy/v1',
   jobs: 'batch/v1',
+  cronjobs: 'batch/v1',
 };
 const root = (apiVersion) => `/${apiVersion.includes('/') ? 'apis' : 'api'}/${apiVersion}`;
 

@@ -17,6 +17,8 @@ export interface StackFacts {
   readonly verdict: Verdict;
   /** Why its last deploy failed. */
   readonly error?: string;
+  /** For an edge stack, whose agent reports only when it deploys: its containers were seen, and are well. */
+  readonly runsNow?: boolean;
   readonly variables: Variables;
   /** When its record last changed, and by whom. */
   readonly lastChange?: string;
@@ -30,15 +32,24 @@ const inspectCall = ({ kind, name }: Subject): NextCall =>
   kind === 'stack' ? ['stack_inspect', { stack: name }] : ['edge_stack_list', { name }];
 const containersIn = ({ members = [] }: StackFacts): ContainerFacts[] => members.filter((each) => 'summary' in each);
 
-const failedDeploy: Check<StackFacts> = ({ subject, verdict, error }) => {
+const failedDeploy: Check<StackFacts> = ({ subject, verdict, error, runsNow }) => {
   if (verdict.level !== 'fault') return undefined;
+  const redeploy: NextCall = ['edge_stack_save', { name: subject.name, redeploy: true }];
+  if (runsNow)
+    return {
+      ...{ severity: 'warning', subject, problem: 'deploy reported as failed', evidence: [error] },
+      cause: 'containers of it run now, perhaps of an earlier version; its agent reports again only when it deploys',
+      next: redeploy,
+    };
   return {
     severity: 'error',
     subject,
     problem: 'deploy failed',
     evidence: [error],
     cause: engineCause(error) ?? 'the engine rejected the stack',
-    next: inspectCall(subject),
+    ...(subject.kind === 'stack'
+      ? { next: inspectCall(subject) }
+      : { first: 'Once that is put right:', next: redeploy }),
   };
 };
 

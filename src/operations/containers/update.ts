@@ -14,6 +14,7 @@ import { type Result, text } from '../../output/result.ts';
 import { containerName, inspectContainer, listContainers, networkGuests } from '../../portainer/docker/containers.ts';
 import { listNetworks } from '../../portainer/docker/objects.ts';
 import { inspectImage, pullImage } from '../../portainer/docker/pull.ts';
+import { refreshSnapshot } from '../../portainer/environments.ts';
 import { orMissing } from '../../portainer/failure.ts';
 import { listStacks } from '../../portainer/stacks/stored.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
@@ -288,6 +289,7 @@ async function recreate(
   const design = { name: current.name, blueprint: next, imageId };
   const settled = await replaceContainer(ctx, environment, container, design, inspected, role !== undefined);
   const isNewImage = imageId !== container.Image;
+  if (isNewImage && role === AGENT) await refreshSnapshot(ctx, environment);
 
   const lines = [
     `Recreated ${current.name} on ${environment.Name}${container.State.Running ? '' : ', and left it stopped as it was'}.`,
@@ -302,7 +304,7 @@ async function recreate(
       guests.length > 0 &&
         `Recreated with it${container.State.Running ? '' : ' and left stopped'}, as they use its network: ${guests.map(containerName).join(', ')}.`,
       role && `It is ${role}, and our connection works through the new one.`,
-      LAYER_NOTE,
+      role !== AGENT && LAYER_NOTE,
       isPodmanContainer(container) && PODMAN_NOTE,
       isNewImage && 'To go back, call undo.',
     ],

@@ -11,14 +11,15 @@ import { listNetworks, listSwarmFiles, listVolumes } from '../../portainer/docke
 import { remember } from '../../portainer/remembered.ts';
 import { route } from '../../portainer/route.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
+import { containsMask, MASK } from '../../secrets/mask.ts';
 import { ownSecrets } from '../../secrets/own.ts';
 import { resolveEnvironment, resolveSwarm } from '../../toolkit/environments.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { mergingWrite } from '../../toolkit/merging-write.ts';
 import { currentTrail, undoneBy } from '../../toolkit/undo/trail.ts';
 import { write } from '../../toolkit/write.ts';
-import { type LabelChange, mergeLabels, saveNode } from '../swarm/nodes.ts';
-import { rotateFile } from '../swarm/rotate.ts';
+import { mergeLabels, saveNode } from '../swarm/nodes.ts';
+import { type FileEdit, rotateFile } from '../swarm/rotate.ts';
 import { isVersionOf } from '../swarm/rotation-plan.ts';
 import { pullOnNodes } from './pull.ts';
 
@@ -26,13 +27,12 @@ export const SAVABLE = ['image', 'volume', 'network', 'secret', 'config', 'node'
 type Kind = (typeof SAVABLE)[number];
 type Creatable = Exclude<Kind, 'image' | 'node'>;
 
-export interface Save extends LabelChange {
+export interface Save extends FileEdit {
   readonly kind: Kind;
   readonly name: string;
   readonly environment?: string;
   readonly node?: string;
   readonly create?: boolean;
-  readonly content?: string;
   readonly driver?: string;
   readonly options?: ReadonlyMap<string, string>;
   readonly subnet?: string;
@@ -44,6 +44,7 @@ export interface Save extends LabelChange {
 const APPLIES_TO: Partial<Record<keyof Save, readonly Kind[]>> = {
   node: ['image', 'volume', 'network'],
   content: ['secret', 'config'],
+  edits: ['config'],
   driver: ['volume', 'network'],
   options: ['volume', 'network'],
   subnet: ['network'],
@@ -71,10 +72,10 @@ export async function saveObject(ctx: Context, request: Save): Promise<Result> {
   if (request.create) return create(ctx, environment, kind, request);
   if (
     isFile &&
-    request.content &&
+    (request.content || request.edits?.length) &&
     (await listSwarmFiles(ctx, environment, kind)).some((file) => isVersionOf(file, name))
   )
-    return rotateFile(ctx, { environment, kind, name }, request.content, request);
+    return rotateFile(ctx, { environment, kind, name }, request);
   const existing = await namesOf(ctx, environment, kind, request.node);
   if (!existing.includes(name)) {
     const near = nearest(name, existing).join(', ');
@@ -114,6 +115,11 @@ function creationBody(kind: Creatable, request: Save): object {
     return { Name, Labels, Driver, Options: options, IPAM, CheckDuplicate: true, ...features };
   }
   if (!content) refuse(`A ${kind} needs its content.`, 'Pass content.');
+  if (containsMask(content))
+    refuse(
+      `content holds ${MASK}, which a new ${kind} cannot fill in.`,
+      'Send the real value, or change the existing one.',
+    );
   return { Name, Labels, Data: Buffer.from(content).toString('base64') };
 }
 

@@ -11,7 +11,7 @@ import { behindIngress } from '../../health/checks/kubernetes-ingresses.ts';
 import { Inventory, type Listing } from '../../health/checks/kubernetes-inventory.ts';
 import { calledBy } from '../../health/checks/kubernetes-links.ts';
 import { isPod, objectVerdict, releaseVerdict } from '../../health/kubernetes.ts';
-import type { KubeEvent } from '../../model/kubernetes.ts';
+import type { Ingress, KubeEvent } from '../../model/kubernetes.ts';
 import { CLAIMS, EVENTS, INGRESSES, isKind, NODES, SERVICES, WORKLOADS } from '../../model/kubernetes-kinds.ts';
 import { age } from '../../output/format.ts';
 import { getRelease, listReleases } from '../../portainer/helm/releases.ts';
@@ -111,6 +111,8 @@ const workloadListings = ({ workloads, hasAllWorkloads }: Running): Listing[] =>
     objects: workloads.flatMap(({ object }) => (isKind(object, resource) ? object : [])),
   }));
 
+const hostsOf = ({ spec }: Ingress): string[] => spec?.rules?.flatMap(({ host }) => host ?? []) ?? [];
+
 export function clusterThings(cluster: SeenCluster): Thing[] {
   const lately = new Map(
     cluster.workloads.map((each): [Subject, Partial<Thing>] => [
@@ -127,7 +129,7 @@ export function clusterThings(cluster: SeenCluster): Thing[] {
   return [
     ...runningThings(cluster).map((thing) => ({ ...thing, ...lately.get(thing.subject) })),
     ...otherObjects(cluster).map((each) => ({
-      subject: subjectOf(each),
+      subject: { ...subjectOf(each), aliases: isKind(each, INGRESSES) ? hostsOf(each) : undefined },
       state: objectVerdict(each).state,
       behind: isKind(each, INGRESSES) ? behindIngress(each, cluster) : undefined,
     })),

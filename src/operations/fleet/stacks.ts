@@ -64,7 +64,16 @@ export class FleetStacks {
       await visit.optional('edge stack files', this.#concealed.get(stack) as Promise<unknown>);
     }
     const own = await pLimit(REQUESTS_AT_ONCE).map(stacks, (stack) => this.#withFile(visit, stack, seen));
-    return [...own, ...edgeStacks.map(({ facts }) => facts)];
+    const withMembers = ({ facts }: (typeof edgeStacks)[number]): StackFacts => {
+      const members = seen.engine?.containers.filter(({ subject }) =>
+        facts.subject.aliases?.includes(subject.stack ?? ''),
+      );
+      const runsNow =
+        members?.some(({ verdict }) => verdict.level === 'ok') &&
+        members.every(({ verdict, summary }) => verdict.level !== 'fault' && summary.State !== 'created');
+      return { ...facts, runsNow };
+    };
+    return [...own, ...edgeStacks.map(withMembers)];
   }
 
   async #on({

@@ -35,6 +35,7 @@ import { awaitRollouts, describeRollout } from '../../toolkit/waiting/rollouts.t
 import { write } from '../../toolkit/write.ts';
 import type { Where } from '../kubernetes/locate.ts';
 import { withOneWriter } from '../kubernetes/one-writer.ts';
+import { refuseRevertedImages } from './drift.ts';
 import { listing, previewExtras } from './extras.ts';
 import { asReleaseOwner, RESOLVE_CONFLICT, rehearse } from './field-owners.ts';
 import { findRelease, type LocatedRelease, locateRelease } from './locate.ts';
@@ -45,6 +46,7 @@ type Action = (typeof ACTIONS)[number];
 
 interface Request extends DeployRequest, Where {
   readonly action?: Action;
+  readonly force?: boolean;
   readonly timeout_seconds?: number;
 }
 
@@ -71,6 +73,10 @@ export async function deployRelease(ctx: Context, request: Request): Promise<Res
         ? planInstall(cluster, named, existing, request)
         : (action === 'upgrade' ? planUpgrade : planRollback)(cluster, named, request));
       await checkReleaseLimits(cluster, named, plan);
+      if (action === 'upgrade' && plan.from && !request.force)
+        await refuseRevertedImages(plan.from, await workloadsOf(cluster, named, plan), () =>
+          nextRelease(cluster, plan),
+        );
       return action === 'install' ? plan : rehearsed(cluster, named, plan);
     },
     preview: (plan) => preview(cluster, named, plan),
@@ -194,14 +200,16 @@ async function send(cluster: Cluster, { name, namespace }: ReleaseName, plan: Pl
   return api.post('', plan.payload, BLOCKING);
 }
 
+const workloadsOf = (cluster: Cluster, { namespace }: ReleaseName, { from }: Plan): Promise<KubeObject[]> =>
+  existingObjects(cluster, from ? objectsOf(from).filter(isWorkload).map(refOf) : [], namespace);
+
 async function carryOut(
   { cluster, named }: LocatedRelease,
   plan: Rehearsed,
   before?: ReleaseSummary,
   timeoutSeconds?: number,
 ): Promise<Result> {
-  const workloads = plan.from ? objectsOf(plan.from).filter(isWorkload).map(refOf) : [];
-  const found = await existingObjects(cluster, workloads, named.namespace);
+  const found = await workloadsOf(cluster, named, plan);
   async function declared(): Promise<KubeObject[]> {
     const next = await nextRelease(cluster, plan);
     return next ? objectsOf(next) : [];

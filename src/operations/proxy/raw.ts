@@ -2,7 +2,7 @@
 
 import { isUtf8 } from 'node:buffer';
 import { refuse } from '../../base/errors.ts';
-import { isRecord, tryParseJson, utf8Text } from '../../base/json.ts';
+import { isRecord, tryParseJson } from '../../base/json.ts';
 import { parseYaml } from '../../base/yaml.ts';
 import type { Context } from '../../context.ts';
 import type { Container, Service, TaskSpec } from '../../model/docker.ts';
@@ -91,7 +91,7 @@ function resultOf({ status, headers, body }: Reply, path: string): Result {
   if (body.length === 0) return text(`HTTP ${status}, with an empty body.`);
   const isLog = /\/(logs?|start)$/.test(path) && !String(headers['content-type']).includes('json');
   if (isLog) return text(framesText(splitFrames(body)), { keep: 'end', whenCut: 'Use logs, with search or since.' });
-  const content = utf8Text(body);
+  const content = body.toString();
   const value = tryParseJson(content) ?? jsonLines(content);
   if (value !== undefined) {
     const total = headers['x-total-count'];

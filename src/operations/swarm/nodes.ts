@@ -4,7 +4,7 @@ import { poll } from '../../base/call.ts';
 import { refuse } from '../../base/errors.ts';
 import type { Naming } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
-import { isRunning, nodeName, nodeVerdict } from '../../health/service.ts';
+import { isRunning, nodeName, nodeVerdict, serviceMode } from '../../health/service.ts';
 import type { Labels, Service, SwarmNode } from '../../model/docker.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { some } from '../../output/format.ts';
@@ -73,14 +73,11 @@ export async function saveNode(ctx: Context, request: NodeChange): Promise<Resul
       return { spec, evicted };
     },
     async preview({ spec, evicted }, node) {
-      const hasRefuge = (await listNodes(ctx, environment)).some(
+      const others = (await listNodes(ctx, environment)).filter(
         (each) => each.ID !== node.ID && nodeVerdict(each).level === 'ok',
       );
       const lines = changes(node.Spec, spec);
-      const moves = evicted.map(({ Spec }) => {
-        const hasData = Spec.TaskTemplate.ContainerSpec?.Mounts?.some(({ Type }) => Type !== 'tmpfs');
-        return `${Spec.Name} would ${hasRefuge ? 'leave it' : 'stop, as no other node can take it'}${hasData ? '; its volumes and bind mounts stay behind' : ''}`;
-      });
+      const moves = evicted.map((service) => `${service.Spec.Name} would ${fateOf(service, others)}`);
       return lines.length > 0 ? text([`Would change ${what}:`, ...lines, ...moves].join('\n')) : unchanged;
     },
     async apply({ spec, evicted }, node) {
@@ -92,6 +89,26 @@ export async function saveNode(ctx: Context, request: NodeChange): Promise<Resul
   });
 }
 
+/** A constraint on anything else, such as the platform, counts as met. */
+function meets(node: SwarmNode, constraint: string): boolean {
+  const [, key = '', operator, value] = /^([^\s=!]+)\s*([=!]=)\s*(.*)$/.exec(constraint.trim()) ?? [];
+  const facts: Labels = { 'node.id': node.ID, 'node.hostname': nodeName(node), 'node.role': node.Spec.Role };
+  const label = /^node\.labels\.(.+)/.exec(key)?.[1];
+  if (!label && !(key in facts)) return true;
+  const actual = label ? node.Spec.Labels?.[label] : facts[key];
+  return (actual?.toLowerCase() === value?.toLowerCase()) === (operator === '==');
+}
+
+function fateOf(service: Service, others: readonly SwarmNode[]): string {
+  const { Placement, ContainerSpec } = service.Spec.TaskTemplate;
+  const constraints = Placement?.Constraints ?? [];
+  if (!others.some((node) => constraints.every((each) => meets(node, each))))
+    return `stop, as no other node can take it${constraints.length > 0 ? ` (${constraints.join(', ')})` : ''}`;
+  if (serviceMode(service) === 'global') return 'stop there, and go on on the other nodes';
+  const hasData = ContainerSpec?.Mounts?.some(({ Type }) => Type !== 'tmpfs');
+  return `move${hasData ? '; its volumes and bind mounts stay behind' : ''}`;
+}
+
 /** The services that lose their tasks on the node: all for a drain, or those placed by a label that changes. */
 async function evictedBy(
   ctx: Context,
@@ -100,12 +117,7 @@ async function evictedBy(
   spec: SwarmNode['Spec'],
 ): Promise<Service[]> {
   const isDrained = spec.Availability === 'drain' && node.Spec.Availability !== 'drain';
-  const breaks = (constraint: string): boolean => {
-    const [, label, operator, value] = /^node\.labels\.([^\s=!]+)\s*([=!]=)\s*(.*)$/.exec(constraint.trim()) ?? [];
-    return (
-      label !== undefined && (spec.Labels?.[label]?.toLowerCase() === value?.toLowerCase()) !== (operator === '==')
-    );
-  };
+  const breaks = (constraint: string): boolean => !meets({ ...node, Spec: spec }, constraint);
   const evicted = (await judgeServices(ctx, environment))
     .filter(({ tasks }) => tasks.some((task) => task.NodeID === node.ID && isRunning(task)))
     .map(({ service }) => service)

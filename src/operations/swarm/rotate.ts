@@ -2,6 +2,7 @@
 // is in use. So its users move to a stand-in with the new content, it is made again, and they move back.
 import { durableRandom } from '../../base/durable.ts';
 import { messageOf, ToolError, toolError } from '../../base/errors.ts';
+import { applyEdits, type Edit } from '../../compose/changes.ts';
 import type { Context } from '../../context.ts';
 import type { Labels, Service, SwarmFile } from '../../model/docker.ts';
 import { STANDS_IN_FOR } from '../../model/docker-labels.ts';
@@ -12,6 +13,7 @@ import { copyOwners } from '../../portainer/docker/owners.ts';
 import { judgeServices, sendSpec } from '../../portainer/docker/swarm.ts';
 import { LostReply, orMissing } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
+import { maskFile, restoreFile } from '../../secrets/file.ts';
 import { lock, serviceLocks } from '../../toolkit/locks.ts';
 import { describeService } from '../../toolkit/waiting/services.ts';
 import { write } from '../../toolkit/write.ts';
@@ -24,7 +26,19 @@ const ROLLOUT_LIMIT_MS = 60 * 60_000;
 /** Swarm takes names of 64 characters. */
 const LONGEST_STEM = 50;
 
-export function rotateFile(ctx: Context, subject: Subject, content: string, change: LabelChange): Promise<Result> {
+export interface FileEdit extends LabelChange {
+  readonly content?: string;
+  readonly edits?: Edit[];
+}
+
+/** Edits work on the masked text, as file_read shows it. A stand-in that is left over has had them already. */
+function contentAfter(ctx: Context, { Spec }: SwarmFile, { content, edits = [] }: FileEdit): string {
+  const stored = Buffer.from(Spec.Data ?? '', 'base64').toString();
+  if (content === undefined && Spec.Labels?.[STANDS_IN_FOR]) return stored;
+  return restoreFile(applyEdits(content ?? maskFile(stored, ctx.policy()), edits), stored, ctx.policy());
+}
+
+export function rotateFile(ctx: Context, subject: Subject, change: FileEdit): Promise<Result> {
   const { environment, kind, name } = subject;
   return write(ctx, {
     locks: [lock(kind, name, environment)],
@@ -33,7 +47,7 @@ export function rotateFile(ctx: Context, subject: Subject, content: string, chan
     async plan(versions) {
       const model = await checkRotation(ctx, subject, versions);
       const { [STANDS_IN_FOR]: _, ...labels } = mergeLabels(model.Spec.Labels, change);
-      return { model, labels };
+      return { model, labels, content: contentAfter(ctx, model, change) };
     },
     alsoLocks: (_, { users }) => users.flatMap((service) => serviceLocks(environment, service)),
     wayBack: () => ({ cannot: 'the old content is not kept' }),
@@ -45,7 +59,7 @@ export function rotateFile(ctx: Context, subject: Subject, content: string, chan
       const lines = [`Would replace the content of the ${kind} ${name} on ${environment.Name}.`];
       return text([...lines, users.length > 0 ? restarts : 'No service uses it.'].join('\n'));
     },
-    apply: ({ model, labels }, versions) => new Rotation(ctx, subject, versions, { model, labels, content }).run(),
+    apply: (wanted, versions) => new Rotation(ctx, subject, versions, wanted).run(),
   });
 }
 

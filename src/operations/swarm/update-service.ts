@@ -4,7 +4,9 @@ import type { Context } from '../../context.ts';
 import type { Service, ServiceSpec } from '../../model/docker.ts';
 import { SWARM_STACK } from '../../model/docker-labels.ts';
 import { type Result, text } from '../../output/result.ts';
+import { refreshSnapshot } from '../../portainer/environments.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
+import { AGENT, portainerRole } from '../../toolkit/lifeline/docker.ts';
 import { locateService } from '../../toolkit/locate.ts';
 import { serviceLocks } from '../../toolkit/locks.ts';
 import { describeService } from '../../toolkit/waiting/services.ts';
@@ -103,6 +105,7 @@ export async function updateService(ctx: Context, { data: choice, backup, ...res
         );
       }
       const failed = now.outcome === 'failed';
+      if (pinned && portainerRole(pinned) === AGENT) await refreshSnapshot(ctx, environment);
       const head = isSame
         ? `Nothing to change on ${Name}.`
         : `The ${verb} of ${Name} on ${environment.Name} ${ENDINGS[now.outcome]}.`;

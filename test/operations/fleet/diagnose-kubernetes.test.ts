@@ -139,7 +139,11 @@ describe('diagnose on Kubernetes', () => {
   it('finds what leads nowhere, unbound claims, node pressure and failed releases', async (t) => {
     const ingress = (name, target, number) =>
       object(name, {
-        spec: { rules: [{ http: { paths: [{ backend: { service: { name: target, port: { number } } } }] } }] },
+        spec: {
+          rules: [
+            { host: `${name}.test`, http: { paths: [{ backend: { service: { name: target, port: { number } } } }] } },
+          ],
+        },
       });
     const claim = object('data', { spec: { storageClassName: 'fast' }, status: { phase: 'Pending' } });
     const conditions = ['Ready', 'DiskPressure'].map((type) => ({ type, status: 'True' }));
@@ -172,6 +176,7 @@ describe('diagnose on Kubernetes', () => {
     });
     const found = await findings(mcp);
     assert.equal(Object.keys(found)[0], 'node/node-7');
+    assert.deepEqual(Object.keys(await findings(mcp, { name: 'port.test' })), ['ingress/port']);
     assert.deepEqual(summary(found), {
       'node/node-7': 'node pressure: DiskPressure | it is short of disk space, and evicts pods',
       'service/typo': 'Service has no endpoints | its selector matches no pod',

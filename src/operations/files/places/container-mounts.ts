@@ -75,7 +75,7 @@ async function swarmFiles(ctx: Context, environment: Environment, { Config }: Co
       };
     }),
     ...(Configs ?? []).map(({ ConfigName, File }): Mounted => {
-      const instead = 'Make a new config with docker_save, and point the service to it with stack_update.';
+      const instead = `Give the same edits or content to docker_save, with kind "config" and name ${ConfigName}. Its services restart.`;
       return {
         path: posix.resolve('/', File?.Name ?? ConfigName),
         kind: 'config',

@@ -8,9 +8,10 @@ import { REQUESTS_AT_ONCE } from '../../../base/limits.ts';
 import { isWorkload } from '../../../health/kubernetes.ts';
 import type { DataObject, KubeObject } from '../../../model/kubernetes.ts';
 import { isKind, NAMESPACES, SECRETS } from '../../../model/kubernetes-kinds.ts';
-import { contentOf, describeRef, refOf } from '../../../model/kubernetes-objects.ts';
+import { contentOf, describeRef, fieldIs, refOf } from '../../../model/kubernetes-objects.ts';
 import { plural, some } from '../../../output/format.ts';
 import { type Result, text } from '../../../output/result.ts';
+import { orMissing } from '../../../portainer/failure.ts';
 import type { Cluster } from '../../../portainer/kubernetes/cluster.ts';
 import { concealObject, hiddenKeys, rememberSecrets } from '../../../portainer/kubernetes/conceal.ts';
 import { resourceOf } from '../../../portainer/kubernetes/discovery.ts';
@@ -41,6 +42,8 @@ export interface ApplyRequest {
   readonly namespace?: string;
   /** Takes each object as whole: what it omits is removed, unless a controller set it. */
   readonly prune?: boolean;
+  /** The users of its Secrets and ConfigMaps are restarted next, so they need no note. */
+  readonly restart?: boolean;
   readonly timeout_seconds?: number;
 }
 
@@ -90,7 +93,7 @@ export async function applyManifest(cluster: Cluster, request: ApplyRequest): Pr
     async preview(plans) {
       // For a Secret, a preview that told a change from none would test a guess.
       for (const { live } of plans)
-        if (live && holdsData(live)) await noteOldCopies(cluster, live, { isPreview: true });
+        if (live && holdsData(live) && !request.restart) await noteOldCopies(cluster, live, { isPreview: true });
       return text(plans.map((plan) => report(cluster, plan, plan.foreseen, true)).join('\n'));
     },
     apply: (plans) => applyAll(cluster, plans, request),
@@ -141,7 +144,8 @@ async function planObject(
   try {
     foreseen = await storeObject(cluster, address, plan.object, live, { prune, dryRun: true });
   } catch (error) {
-    return awaitsSibling(error, address, manifest) ? plan : { ...plan, problem: rejection(error) };
+    if (awaitsSibling(error, address, manifest)) return plan;
+    return { ...plan, problem: rejection(error) + (live ? '' : await namesakesOf(cluster, address)) };
   }
   const { before, after } = foreseen;
   if (before && !isDeepStrictEqual(contentOf(before), contentOf(after))) {
@@ -151,6 +155,16 @@ async function planObject(
   const exclusive = before && rollsOut(before, after) ? await exclusiveClaim(cluster, after) : undefined;
   if (exclusive) cluster.ctx.note(oneWriterNote(exclusive));
   return { ...plan, foreseen, exclusive };
+}
+
+/** A fragment that is no whole object was probably meant for the one of its name in another namespace. */
+async function namesakesOf(cluster: Cluster, { resource, name }: Address): Promise<string> {
+  if (!resource?.namespaced) return '';
+  const found = await orMissing(cluster.list(resource, { fields: fieldIs('metadata.name', name) }), 403);
+  const namespaces = found?.flatMap(({ metadata }) => metadata.namespace ?? []) ?? [];
+  return namespaces.length > 0
+    ? `. It would be new here; to change the one in ${some(namespaces)}, give that namespace`
+    : '';
 }
 
 function refuseRejected(plans: readonly Planned[], prune = false): void {
@@ -219,8 +233,9 @@ async function applyAll(cluster: Cluster, plans: readonly Planned[], request: Ap
     limitMs: waitLimit(request.timeout_seconds),
     before: plans.flatMap(({ live }) => live ?? []),
   });
-  for (const each of rewritten) await noteOldCopies(cluster, each, { appliedToo: applied });
   const failed = applied.length < plans.length || rollouts.some(({ outcome }) => outcome === 'failed');
+  if (failed || !request.restart)
+    for (const each of rewritten) await noteOldCopies(cluster, each, { appliedToo: applied });
   return text([...lines, ...rollouts.map(describeRollout)].join('\n'), {
     failed,
     notes: [

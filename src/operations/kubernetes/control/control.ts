@@ -19,7 +19,7 @@ import { singleWriterClaim } from '../claims.ts';
 import type { Located } from '../locate.ts';
 import { autoscalerOf, describeAutoscaler, noteOverwriters, type ReplicaRange } from '../managers.ts';
 import { exclusiveClaim, oneWriterNote } from '../one-writer.ts';
-import { restarted, withEnv, withImage, withLimits, withTemplate } from './edits.ts';
+import { leftOnOldImage, restarted, withEnv, withImage, withLimits, withTemplate } from './edits.ts';
 import { readAgain, sendWorkloadSpec } from './send-spec.ts';
 
 const ACTIONS = {
@@ -33,6 +33,8 @@ const ACTIONS = {
   set_image: { kinds: [...ROLLING_KINDS, 'CronJob'], verb: 'change', done: 'Changed', command: 'set image' },
   set_env: { kinds: [...ROLLING_KINDS, 'CronJob'], verb: 'change', done: 'Changed', command: 'set env' },
   set_limits: { kinds: [...ROLLING_KINDS, 'CronJob'], verb: 'change', done: 'Changed', command: 'set resources' },
+  suspend: { kinds: ['CronJob'], verb: 'suspend', done: 'Suspended', command: 'patch' },
+  resume: { kinds: ['CronJob'], verb: 'resume', done: 'Resumed', command: 'patch' },
   rollback: { kinds: ROLLING_KINDS, verb: 'roll back', done: 'Rolled back', command: 'rollout undo' },
 };
 export type WorkloadAction = keyof typeof ACTIONS;
@@ -59,6 +61,12 @@ interface Plan {
   readonly autoscaler?: ReplicaRange;
 }
 
+const PLANNERS: Partial<Record<WorkloadAction, typeof planTemplate>> = {
+  scale: planScale,
+  suspend: planSuspension,
+  resume: planSuspension,
+};
+
 export function controlWorkload(located: Located, request: ControlRequest): Promise<Result> {
   const { cluster, object } = located;
   const named = describeRef(refOf(object));
@@ -74,7 +82,7 @@ export function controlWorkload(located: Located, request: ControlRequest): Prom
     resource: `${named} on ${cluster.environment.Name}`,
     check: 'k8s_inspect',
     read: () => readAgain<Workload>(located),
-    plan: (workload) => (request.action === 'scale' ? planScale : planTemplate)(cluster, workload, request),
+    plan: (workload) => (PLANNERS[request.action] ?? planTemplate)(cluster, workload, request),
     preview: ({ lines }) => text([`Would ${verb} ${named}`, ...lines].join('\n')),
     apply: (plan, workload) => carryOut({ ...located, object: workload }, plan, request),
   });
@@ -96,6 +104,11 @@ export async function planTemplate(cluster: Cluster, workload: Workload, request
   if (exclusive) cluster.ctx.note(oneWriterNote(exclusive));
   if (action === 'restart') return { spec: withTemplate(spec, template), lines: [], exclusive };
   await noteOverwriters(cluster, workload, false);
+  const behind = action === 'set_image' ? leftOnOldImage(podTemplateOf(workload) as PodTemplate, template) : [];
+  if (behind.length > 0)
+    cluster.ctx.note(
+      `Still on the old image: ${behind.join(', ')}. Without container, the whole image changes them all.`,
+    );
   const [before, after] = [podTemplateOf(workload), template].map((each) => ({
     ...each?.spec,
     metadata: each?.metadata,
@@ -131,6 +144,14 @@ async function planScale(cluster: Cluster, workload: Workload, { replicas }: Con
     cluster.ctx.note('Its retention policy deletes the claims of the replicas that go.');
   }
   return { spec: { ...spec, replicas }, lines: [`replicas: ${spec.replicas ?? 1} → ${replicas}`], autoscaler };
+}
+
+async function planSuspension(cluster: Cluster, workload: Workload, { action }: ControlRequest): Promise<Plan> {
+  await noteOverwriters(cluster, workload, false);
+  cluster.ctx.note(
+    action === 'suspend' ? 'A run that is under way goes on.' : 'A run that was missed meanwhile may start at once.',
+  );
+  return { spec: { ...workload.spec, suspend: action === 'suspend' }, lines: [] };
 }
 
 function howToHold({ metadata: { namespace } }: Workload, { name, max }: ReplicaRange, replicas: number): string {

@@ -33,12 +33,34 @@ function withContainers(
   return next;
 }
 
+/** Unless a container is named, all that run the same image move together, such as an init container that migrates. */
 export function withImage(template: PodTemplate, image: string, container?: string): PodTemplate {
+  const next = structuredClone(template);
+  const all = containersOf(next.spec);
+  const chosen =
+    container &&
+    pickContainer(
+      all.map(({ name }) => name),
+      container,
+    );
   const repository = bareTag(image) ? undefined : requireImage(image).repository;
-  const isMeant = (each: Container): boolean => parseImage(each.image)?.repository === repository;
-  return withContainers(template, container, isMeant, (each) => {
+  const fitting = all.filter((each) => repository && parseImage(each.image)?.repository === repository);
+  const [meant, other] = new Set((fitting.length > 0 ? fitting : next.spec.containers).map((each) => each.image));
+  if (!chosen && other)
+    refuse(
+      `The pod has several containers: ${all.map((each) => `${each.name} (${each.image})`).join(', ')}.`,
+      'Give the whole image, to change all that run it, or name one in container.',
+    );
+  for (const each of all.filter(({ name, image: own }) => (chosen ? name === chosen : own === meant)))
     each.image = withRepository(image, each.image);
-  });
+  return next;
+}
+
+/** The containers that still run an image which another of the pod has left. */
+export function leftOnOldImage(before: PodTemplate, after: PodTemplate): string[] {
+  const now = new Map(containersOf(after.spec).map(({ name, image }) => [name, image]));
+  const left = new Set(containersOf(before.spec).flatMap(({ name, image }) => (now.get(name) === image ? [] : image)));
+  return [...now].flatMap(([name, image]) => (left.has(image) ? name : []));
 }
 
 export function withEnv(
