@@ -114,7 +114,7 @@ test('a limit that was set in place is not lifted at the cost of the container',
   assert.equal(JSON.stringify(server.world.state.hosts), limited);
 });
 
-test('a deploy says what was set by hand in a container that it replaces', async () => {
+test('a deploy keeps what was set by hand in a container that it replaces, and a recreation says that it went', async () => {
   startAfresh();
   const { Id } = Object.values(server.world.state.hosts)[0].containers.find(({ Name }) => Name === '/shop-web-1');
   const path = `/containers/${Id}/update`;
@@ -130,12 +130,17 @@ test('a deploy says what was set by hand in a container that it replaces', async
     assert.match(all, /goes with the old container of web \(limits: /);
   }
   const change = { stack: 'shop', set_env: ['MODE=changed'] };
+  const memory = () =>
+    Object.values(server.world.state.hosts)[0].containers.find(({ Name }) => Name === '/shop-web-1').HostConfig.Memory;
+  assert.match((await server.call('stack_update', change)).all, /given to the new container too: web \(limits: /);
+  assert.equal(memory(), 2 ** 27);
+  const afresh = { stack: 'shop', recreate: true };
   assert.match(
-    (await server.call('stack_update', { ...change, dry_run: true })).all,
-    /would go with the old container of web \(limits: /,
+    (await server.call('stack_update', { ...afresh, dry_run: true })).all,
+    /would go with the old container of web/,
   );
-  assert.match((await server.call('stack_update', change)).all, /went with the old container of web \(limits: /);
-  assert.doesNotMatch((await server.call('undo')).all, /outside the file/);
+  assert.match((await server.call('stack_update', afresh)).all, /went with the old container of web \(limits: /);
+  assert.ok(!memory());
 });
 
 test('records in format 1 are undone', async () => {
@@ -167,8 +172,9 @@ test('random writes, undone last first, end in the first state', async () => {
       const preview = await server.call(tool, { ...args, dry_run: true });
       if (preview.isError || CANNOT.test(preview.all)) continue;
       const view = viewOf();
-      await server.call(tool, args);
-      if (!isDeepStrictEqual(view, viewOf()))
+      const { all } = await server.call(tool, args);
+      // The view does not show that a file has come to name its volume.
+      if (!isDeepStrictEqual(view, viewOf()) || /file now names/.test(all))
         made.push({ call: `${tool} ${JSON.stringify(args)}`, view, id: await lastId() });
     }
     try {

@@ -144,7 +144,7 @@ export function matchOf(text: string, find: string, index: number): number {
   if (parts.length === 1)
     refuse(
       `Edit ${index + 1}: its find text is not in the file.`,
-      `Copy it exactly from the file as shown, ${MASK} included.`,
+      `Copy it exactly from the file as shown, ${MASK} included.${text.includes(MASK) ? ' A masked variable is changed with set_env.' : ''}`,
     );
   if (parts.length > 2)
     refuse(

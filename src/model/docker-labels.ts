@@ -39,6 +39,9 @@ export function dependencies({ Labels }: { Labels?: Labelled }, ...conditions: s
 }
 
 /** What an update calls the container that it replaces, until the new one has proved itself. */
+/** The name of a container that a stack has taken over, and that is kept as the way back. */
+export const keptName = (name: string, stack: string): string => `${name}-before-${stack}`;
+
 export const retiredName = (name: string, id: string): string => `${name}-old-${id.slice(0, 6)}`;
 export const isRetiredName = (name: string, id: string): boolean => name.endsWith(retiredName('', id));
 

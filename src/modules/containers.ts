@@ -151,7 +151,7 @@ export function register(server: ToolServer, ctx: Context): void {
         cpus: z.number().min(0).optional(),
         restart_policy: z.enum(RESTART_POLICIES).optional(),
         backup: backupChoice,
-        data: z.enum(['restore']).optional().describe('With an earlier image'),
+        data: z.enum(['restore', 'copy', 'leave']).optional(),
       },
     },
     (args) => updateContainer(ctx, args),

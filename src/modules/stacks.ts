@@ -92,6 +92,8 @@ export function register(server: ToolServer, ctx: Context): void {
         git_token: optional,
         start,
       },
+      // A comparison offers them where they are of use.
+      unlisted: { from: optional, copy_env: names },
       restoresMasks: MASKED_INPUTS,
     },
     (args) => updateStack(ctx, args),

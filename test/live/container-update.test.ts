@@ -57,7 +57,7 @@ describe('container_update', live, () => {
           { ...target, add_ports: [`${taken}:81`] },
           new RegExp(`${holder} holds port`),
         );
-        await mcp.fails('container_update', { ...target, add_mounts: ['other:/data/'] }, /mounts something at/);
+        await mcp.fails('container_update', { ...target, add_mounts: ['other:/data/'] }, /Data would be left behind/);
         await mcp.fails('container_update', { ...target, remove_ports: ['1'] }, /does not publish port 1,/);
         const found = async () => {
           const { NetworkSettings, Mounts } = await inspect(host, container);
@@ -77,6 +77,13 @@ describe('container_update', live, () => {
         assert.deepEqual(await found(), [fresh, ['/data', '/more'], 'precious']);
         await mcp.ok('undo', { name: container });
         assert.deepEqual(await found(), [old, ['/data'], 'precious']);
+        const storage = async () => (await inspect(host, container)).Mounts[0].Name;
+        const anonymous = await storage();
+        await mcp.ok('container_update', { ...target, add_mounts: [`${container}:/data`], data: 'copy' });
+        assert.deepEqual([await storage(), await found()], [container, [old, ['/data'], 'precious']]);
+        await shell(host, container, 'echo newer > /data/file');
+        await mcp.ok('undo', { name: container });
+        assert.deepEqual([await storage(), await found()], [anonymous, [old, ['/data'], 'newer']]);
         if (host.ContainerEngine === 'podman') return;
         assert.match((await mcp.ok('container_update', { ...target, log_limit: '30m' })).text, /log_limit: .*30MiB/);
         const { Config } = (await inspect(host, container)).HostConfig.LogConfig;

@@ -25,6 +25,19 @@ describe('comparing stacks', { skip: live.skip || (!REGISTRY && 'needs a registr
   });
   after(() => mcp.close());
 
+  test('a variable that only staging has is copied as advised, unseen', async (t) => {
+    const [staging, production] = [testStack(t, socket, 'staging'), testStack(t, socket, 'production')];
+    const file = (more) => composeFile(service('web', { more: `environment:\n  MODE: ${more}` }), service('job'));
+    await mcp.ok('stack_deploy', { ...production.target, content: file('live') });
+    const content = file('test\n  FEATURE: "on"\n  PAY_TOKEN: ${TOKEN}');
+    await mcp.ok('stack_deploy', { ...staging.target, content, set_env: ['TOKEN=CANARY-a$b'] });
+    const { notes } = await mcp.ok('stack_inspect', { ...staging.target, against: production.name });
+    await mcp.ok('stack_update', { ...production.target, ...JSON.parse(/stack_update of B: (\{.*\})/.exec(notes)[1]) });
+    const { web, job } = await production.containers();
+    const { MODE, FEATURE, PAY_TOKEN } = envOf(web);
+    assert.deepEqual([MODE, FEATURE, PAY_TOKEN, envOf(job).FEATURE], ['live', 'on', 'CANARY-a$b', undefined]);
+  });
+
   test('staging is promoted as advised, and production keeps its variables', {
     skip: !agent && 'needs an agent',
   }, async (t) => {

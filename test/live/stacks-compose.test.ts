@@ -13,6 +13,7 @@ import {
   startLive,
   uniqueName,
 } from '../support/live.ts';
+import { makeNetwork } from '../support/live-docker.ts';
 import { composeFile, envOf, heldPort, service, testImage, testStack, unusedPort } from '../support/stacks.ts';
 
 const VARIABLES = { TZ: 'UTC', DB_PASSWORD: 'CANARY-db-password', A: 'CANARY-a', B: 'CANARY-b', C: '' };
@@ -38,6 +39,31 @@ describe('Compose stacks', { ...live, concurrency: 2 }, () => {
     await mcp.ok('stack_deploy', { ...stack.target, content, set_env: VARIABLES });
     return stack;
   }
+
+  test('a new container keeps what was set by hand, but not against the file', async (t) => {
+    const docker = dockerApi(socket);
+    const steps = [];
+    const stack = await deployed(t, socket, 'hand', composeFile(app()));
+    const network = await makeNetwork({ after: (step) => steps.push(step) }, socket);
+    t.after(() => Promise.all(steps.map((step) => step())));
+    const { Id } = (await stack.containers()).app;
+    await docker('POST', `/containers/${Id}/update`, {
+      Memory: 2 ** 27,
+      MemorySwap: 2 ** 28,
+      RestartPolicy: { Name: 'always' },
+    });
+    await docker('POST', `/networks/${network.name}/connect`, { Container: Id, EndpointConfig: { Aliases: ['site'] } });
+    const after = async (change) => {
+      await mcp.ok('stack_update', { ...stack.target, ...change });
+      const { HostConfig, NetworkSettings } = (await stack.containers()).app;
+      const isJoined = NetworkSettings.Networks[network.name]?.Aliases.includes('site') ?? false;
+      return [HostConfig.Memory, HostConfig.RestartPolicy.Name, isJoined];
+    };
+    assert.deepEqual(await after({ set_env: ['TZ=Europe/Berlin'] }), [2 ** 27, 'always', true]);
+    const edits = [{ find: 'restart: unless-stopped', replace: 'restart: on-failure' }];
+    assert.deepEqual(await after({ edits }), [2 ** 27, 'on-failure', true]);
+    assert.deepEqual(await after({ recreate: true }), [0, 'on-failure', false]);
+  });
 
   test('prune removes a dropped service, and a rollback brings it back on its data', async (t) => {
     const extra = service('extra', { more: 'volumes: [kept:/data]' });

@@ -3,6 +3,10 @@ import { addressesIn, addressText, loggedAddress } from './addresses.ts';
 import { type Finding, labelOf, type Peer } from './finding.ts';
 import { isFrame, plainLine, readLine, shapeOf } from './log-lines.ts';
 
+export const GATEWAY =
+  /(?:connecting to|from|not found in|no live) upstream|upstream timed out|could not be resolved|" 50[24] |"(?:status|DownstreamStatus)": ?50[24]\b|\b502 Bad Gateway|\b504 Gateway/i;
+/** A proxy says this of its upstream and goes on, unless nginx cannot find that at its start. */
+export const isSurvived = (line: string): boolean => GATEWAY.test(line) && !line.includes('[emerg]');
 export const CANNOT_CONNECT =
   /connection (refused|reset|timed out)|ECONNREFUSED|ENOTFOUND|EAI_AGAIN|unreachable|no route to host|no such host|bad address|(could not|can't|cannot|unable to|failed to) (connect|reach|translate host|resolve(?! (placeholder|module|dependenc|service for)))|host not found|name or service not known|i\/o timeout|no database|name resolution|UnknownHostException|unknown \w+ server host|ETIMEDOUT|connect timed out/i;
 export const LOGIN_REJECTED =
@@ -169,7 +173,7 @@ export function explain(
   if (blamed) return { cause: `it depends on ${labelOf(blamed.subject)}: ${blamed.state}`, blamed };
   const settled = rejection ? undefined : finding.causeInLog?.(wholeLog);
   if (settled) return { cause: settled };
-  const file = said.every((text) => !programCause(text))
+  const file = said.every((text) => !programCause(text) || isSurvived(text))
     ? said.flatMap((text) => faultyFile(text) ?? [])[0]
     : undefined;
   if (file) return { cause: `a mistake in ${file}`, file };

@@ -1,7 +1,7 @@
 // What a log complains of, leaving out what has since come right.
 import { groupBy } from '../../base/collections.ts';
 import { type Address, addressText, loggedAddress } from './addresses.ts';
-import { CANNOT_CONNECT, LOGIN_REJECTED, lastingCause } from './causes.ts';
+import { CANNOT_CONNECT, GATEWAY, LOGIN_REJECTED, lastingCause } from './causes.ts';
 import type { LoggedLine } from './obstacles.ts';
 import type { Party } from './parties.ts';
 
@@ -20,8 +20,6 @@ export interface Complaint {
   readonly mayBeOver: boolean;
 }
 
-const GATEWAY =
-  /(?:connecting to|from|not found in|no live) upstream|upstream timed out|could not be resolved|" 50[24] |"(?:status|DownstreamStatus)": ?50[24]\b|\b502 Bad Gateway|\b504 Gateway/i;
 const RECOVERED =
   /(?<!not |dis)\bconnected\b|connection (established|restored|succe)|\bis (now )?(up|ready|available)\b|ready to|listening (on|at)|reconfigur|reload(ed|ing)|signal process started/i;
 const SUCCEEDED = /" [23]\d\d |"(?:status|DownstreamStatus)": ?[23]\d\d\b/;

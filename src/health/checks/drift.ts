@@ -43,6 +43,7 @@ export function checkDrift(
         problem,
         evidence,
         cause: 'it was changed outside the file: write the change there to keep it',
+        first: 'To discard it:',
         next,
       });
       // A redeploy keeps the count that a Swarm service was scaled to.

@@ -182,15 +182,18 @@ function unresolved(client: Party, name: string, around: Neighbourhood): Obstacl
   if (client.ownHosts.some((each) => each.toLowerCase() === name)) return undefined;
   const namesakes = upFirst(indexOf(around).named(name));
   if (namesakes.some((each) => unitOf(each) === unitOf(client))) return undefined;
+  const unknown = unknownName(client, name, around);
+  // Many stacks have a service called db or postgres, so one of its own that fits is likelier than another's.
+  const hasOwn = unknown.target !== undefined && isSameStack(client, unknown.target);
   const target =
     namesakes.find((each) => isSameStack(client, each)) ??
     namesakes.find(({ subject }) => subject.name.toLowerCase() === name) ??
-    (new Set(namesakes.map(unitOf)).size === 1 ? namesakes[0] : undefined);
-  if (!target) return name.includes('.') ? undefined : unknownName(client, name, around);
+    (!hasOwn && new Set(namesakes.map(unitOf)).size === 1 ? namesakes[0] : undefined);
+  if (!target) return name.includes('.') ? undefined : unknown;
   if (target.carrier) return { kind: 'carried', target };
   const shared = sharedNetworks(client, target);
   if (shared.length === 0) return { kind: 'no network', target };
-  return shared.join() === DEFAULT_NETWORK ? { kind: 'default network', target } : unknownName(client, name, around);
+  return shared.join() === DEFAULT_NETWORK ? { kind: 'default network', target } : unknown;
 }
 
 function unknownName(client: Party, name: string, around: Neighbourhood): Obstacle {

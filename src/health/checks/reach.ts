@@ -3,7 +3,7 @@
 import { databaseOf } from '../../model/databases.ts';
 import { some } from '../../output/format.ts';
 import { addressText } from './addresses.ts';
-import { programCause } from './causes.ts';
+import { isSurvived, programCause } from './causes.ts';
 import type { Complaint } from './complaints.ts';
 import { checkEntrances } from './entrances.ts';
 import { ago, type Finding, labelOf, type NextCall } from './finding.ts';
@@ -147,7 +147,10 @@ export function withReach(known: readonly Finding[], around: Neighbourhood): Fin
   const links = brokenLinks(around);
   const unexplained = new Set(known.flatMap(({ subject, cause }) => (cause ? [] : subject)));
   const isOfFault = ({ client, route }: BrokenLink): boolean => !route && unexplained.has(client.subject);
-  const explaining = links.filter((link) => isOfFault(link) && link.obstacle.kind !== 'down');
+  const explaining = links.filter(
+    (link) =>
+      isOfFault(link) && link.obstacle.kind !== 'down' && (link.client.isUp || !isSurvived(link.complaint?.text ?? '')),
+  );
   const explained = known.map((finding) => {
     const own = finding.cause ? [] : explaining.filter(({ client }) => client.subject === finding.subject);
     const link = own.find(({ complaint }) => complaint) ?? own[0];

@@ -29,28 +29,7 @@ export async function changeInPlace(
   const { name, blueprint } = current;
   const isCurrent = request.pull && `${name} already runs the newest ${shortImage(next.config.Image)}.`;
   if (isDeepStrictEqual(blueprint, next)) return text(isCurrent || `Nothing to change on ${name}. ${NOTHING_ASKED}`);
-  const engine = docker(ctx, environment, container);
-  await moveNetworks(ctx, environment, container, blueprint.networks, next.networks);
-  const changed = LIMIT_KEYS.filter((key) => !isDeepStrictEqual(blueprint.host[key], next.host[key]));
-  if (changed.length > 0) {
-    // Docker checks a memory limit against the swap limit that comes with it.
-    const keys = changed.includes('Memory') ? [...changed, 'MemorySwap' as const] : changed;
-    // It takes a policy without a name, which means none, for no change.
-    const host = {
-      ...next.host,
-      RestartPolicy: { ...next.host.RestartPolicy, Name: next.host.RestartPolicy?.Name || 'no' },
-    };
-    const changes = Object.fromEntries(keys.map((key) => [key, host[key]]));
-    await engine
-      .post(
-        route`/containers/${container.Id}/update`,
-        isPodmanContainer(container) ? updateOnPodman(blueprint.host, changes) : changes,
-      )
-      .catch(async (error) => {
-        await moveNetworks(ctx, environment, container, next.networks, blueprint.networks);
-        throw error;
-      });
-  }
+  const changed = await applyInPlace(ctx, environment, container, blueprint, next);
   // A lower memory limit can end a process at once.
   const settled =
     changed.includes('Memory') && container.State.Running ? await settleContainers(ctx, environment, [container]) : [];
@@ -61,6 +40,37 @@ export async function changeInPlace(
     failed,
     notes: [isCurrent, failed && 'If the new limit is the cause, raise memory again.'],
   });
+}
+
+/** Returns the limits that it changed. */
+export async function applyInPlace(
+  ctx: Context,
+  environment: Environment,
+  container: Container,
+  blueprint: Blueprint,
+  next: Blueprint,
+): Promise<readonly string[]> {
+  await moveNetworks(ctx, environment, container, blueprint.networks, next.networks);
+  const changed = LIMIT_KEYS.filter((key) => !isDeepStrictEqual(blueprint.host[key], next.host[key]));
+  if (changed.length === 0) return changed;
+  // Docker checks a memory limit against the swap limit that comes with it.
+  const keys = changed.includes('Memory') ? [...changed, 'MemorySwap' as const] : changed;
+  // It takes a policy without a name, which means none, for no change.
+  const host = {
+    ...next.host,
+    RestartPolicy: { ...next.host.RestartPolicy, Name: next.host.RestartPolicy?.Name || 'no' },
+  };
+  const changes = Object.fromEntries(keys.map((key) => [key, host[key]]));
+  await docker(ctx, environment, container)
+    .post(
+      route`/containers/${container.Id}/update`,
+      isPodmanContainer(container) ? updateOnPodman(blueprint.host, changes) : changes,
+    )
+    .catch(async (error) => {
+      await moveNetworks(ctx, environment, container, next.networks, blueprint.networks);
+      throw error;
+    });
+  return changed;
 }
 
 /** Joins before it leaves where it can, and takes every step back if one fails. */

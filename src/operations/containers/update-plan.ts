@@ -3,6 +3,7 @@ import type { Container, ContainerSummary } from '../../model/docker.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import type { Lifeline } from '../../toolkit/lifeline/docker.ts';
 import type { RestorePlan } from '../data/backups/restore-plan.ts';
+import type { DataPlan } from '../data/decide.ts';
 import type { Blueprint } from './blueprint.ts';
 import type { Design } from './recreate.ts';
 import type { Settings } from './settings.ts';
@@ -14,7 +15,7 @@ export interface ContainerUpdate extends Settings {
   readonly environment?: string;
   readonly pull?: boolean;
   readonly backup?: boolean;
-  readonly data?: 'restore';
+  readonly data?: 'restore' | 'copy' | 'leave';
   /** For a pilot, which means to differ from its stack for a while. */
   readonly despiteStack?: boolean;
   /** For an undo: all that it is to be, in place of the settings. */
@@ -34,6 +35,8 @@ export interface UpdatePlan {
   readonly role?: Lifeline['role'];
   /** The container whose network it joins, in place of one that is gone. */
   readonly owner?: ContainerSummary;
+  /** What becomes of the data at paths that get other storage. */
+  readonly data: DataPlan;
   /** The data that goes back with the image. */
   readonly restore?: RestorePlan;
 }

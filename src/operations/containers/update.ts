@@ -28,6 +28,8 @@ import { StartOver, write } from '../../toolkit/write.ts';
 import { previewPrecaution, takePrecaution } from '../data/backups/automatic.ts';
 import { describeBackup } from '../data/backups/store.ts';
 import { onRestoredData } from '../data/backups/with-image.ts';
+import { carry } from '../data/carry.ts';
+import { decideData } from '../data/decide.ts';
 import { awaitHealthAgain } from '../data/hold.ts';
 import { planDataBack, precautionFor } from './backup.ts';
 import type { Blueprint } from './blueprint.ts';
@@ -41,7 +43,7 @@ import { replaceContainer } from './replace.ts';
 import { type Settings, withSettings } from './settings.ts';
 import type { ContainerUpdate, UpdatePlan } from './update-plan.ts';
 import { NOTHING_ASKED, settingChanges } from './update-plan.ts';
-import { isRewired, refuseTakenPorts } from './wiring.ts';
+import { isRewired, refuseTakenPorts, storageMoves } from './wiring.ts';
 
 const LAYER_NOTE = 'Files outside its volumes and mounts are not carried over to a new container.';
 
@@ -116,7 +118,15 @@ export async function updateContainer(ctx: Context, asked: ContainerUpdate): Pro
         refuse(`${name} runs an image id, which cannot be pulled.`, 'Give a name and tag in image.');
       // Taking it off a network may cut us off too, so that also goes by a swap.
       const isSwapped = mustRecreate || Boolean(role && !keepsNetworks(current.blueprint, next));
-      const restore = request.data && (await planDataBack(ctx, environment, container, request.image));
+      const restore =
+        request.data === 'restore' ? await planDataBack(ctx, environment, container, request.image) : undefined;
+      const data = await decideData(ctx, {
+        environment,
+        moves: isRewired(current.blueprint.host, next.host) ? storageMoves(container, next.host) : [],
+        choice: request.data === 'restore' ? undefined : request.data,
+        whyNoCopy: container.HostConfig.AutoRemove ? 'it removes itself when it stops' : undefined,
+      });
+      if (data.copies.length > 0) await guardContainer(ctx, environment, summary, all, 'stop');
       const guests = networkGuests(container, all);
       if (mayRecreate || isSwapped || restore) {
         await refuseUnfaithful(ctx, environment, container, next, request.add_networks);
@@ -125,12 +135,23 @@ export async function updateContainer(ctx: Context, asked: ContainerUpdate): Pro
           await refuseUnfaithful(ctx, environment, inspected, (await designOf(ctx, environment, inspected)).blueprint);
         }
       }
-      return { container, current, next, role, guests, owner, restore, mustRecreate: isSwapped || Boolean(restore) };
+      return {
+        container,
+        current,
+        next,
+        role,
+        guests,
+        owner,
+        data,
+        restore,
+        mustRecreate: isSwapped || Boolean(restore),
+      };
     },
     async preview(plan) {
       const isAtRisk = !plan.restore && (request.backup || request.image || request.pull);
       const note = isAtRisk && (await previewPrecaution(ctx, precautionFor(environment, plan, request.backup)));
       if (note) ctx.note(note);
+      for (const each of plan.data.notes) ctx.note(`Once applied: ${each}`);
       if (plan.restore)
         ctx.note(
           `Its data goes back to ${describeBackup(plan.restore.origin.backup)}; what it replaces is backed up first.`,
@@ -140,7 +161,13 @@ export async function updateContainer(ctx: Context, asked: ContainerUpdate): Pro
     async apply(plan) {
       const imageId = await imageToRun(ctx, environment, plan, request);
       const isNewImage = imageId !== plan.container.Image;
-      const swap = (): Promise<Result> => recreate(ctx, environment, plan, request, imageId);
+      async function swap(): Promise<Result> {
+        const resume = await carry(ctx, { environment, container: plan.container.Id, copies: plan.data.copies });
+        return recreate(ctx, environment, plan, request, imageId).catch(async (error: unknown) => {
+          await resume();
+          throw error;
+        });
+      }
       if (plan.restore) return onRestoredData(ctx, plan.restore, swap);
       if (isNewImage || request.backup) {
         const wayBack = 'To go back with it, call undo with data: "restore".';
@@ -281,7 +308,7 @@ async function imageToRun(
 async function recreate(
   ctx: Context,
   environment: Environment,
-  { container, current, next, guests, role, owner }: UpdatePlan,
+  { container, current, next, guests, role, owner, data }: UpdatePlan,
   request: ContainerUpdate,
   imageId: string,
 ): Promise<Result> {
@@ -304,6 +331,7 @@ async function recreate(
       guests.length > 0 &&
         `Recreated with it${container.State.Running ? '' : ' and left stopped'}, as they use its network: ${guests.map(containerName).join(', ')}.`,
       role && `It is ${role}, and our connection works through the new one.`,
+      ...data.notes,
       role !== AGENT && LAYER_NOTE,
       isPodmanContainer(container) && PODMAN_NOTE,
       isNewImage && 'To go back, call undo.',

@@ -8,8 +8,10 @@ import type { Container, ContainerSummary } from '../../model/docker.ts';
 import { nodeOf } from '../../model/docker-labels.ts';
 import type { PublishedPort } from '../../model/ports.ts';
 import { boundPorts, freePortFrom, HIGHEST_PORT, hostAddress, portText, publishedPorts } from '../../model/ports.ts';
+import { isSystemPath, storageMounts } from '../../model/storage.ts';
 import { bytes } from '../../output/format.ts';
 import { containerName, isUp } from '../../portainer/docker/containers.ts';
+import type { Move } from '../data/continuity.ts';
 import { type Blueprint, hasOwnNetwork } from './blueprint.ts';
 
 export interface Wiring {
@@ -41,17 +43,8 @@ export function withWiring(blueprint: Blueprint, wiring: Wiring): Blueprint {
   const { add_ports = [], remove_ports = [], add_mounts = [], log_limit } = wiring;
   const { config, host } =
     add_ports.length + remove_ports.length > 0 ? withPorts(blueprint, add_ports, remove_ports) : blueprint;
-  return {
-    ...blueprint,
-    config,
-    host: {
-      ...host,
-      ...(add_mounts.length > 0 && {
-        Binds: add_mounts.reduce((Binds, each) => withBind({ ...host, Binds }, each), host.Binds),
-      }),
-      ...(log_limit !== undefined && { LogConfig: limitedLog(host, log_limit) }),
-    },
-  };
+  const log = log_limit !== undefined && { LogConfig: limitedLog(host, log_limit) };
+  return { ...blueprint, config, host: { ...add_mounts.reduce(withBind, host), ...log } };
 }
 
 function parsePort(text: string): PublishedPort {
@@ -93,19 +86,34 @@ function withPorts(blueprint: Blueprint, added: readonly string[], removed: read
   };
 }
 
-/** A path that has storage keeps it: other storage there would leave its data behind. */
-function withBind({ Binds, Mounts }: Host, text: string): string[] {
+const isSamePath = (a = '', b = ''): boolean => posix.join(a, '.') === posix.join(b, '.');
+
+/** It takes the place of whatever is mounted at its path. */
+function withBind(host: Host, text: string): Host {
   const bind = text.trim();
-  if (Binds?.includes(bind)) return Binds;
+  if (host.Binds?.includes(bind)) return host;
   const [, path] = /^(?:\/[^:]*|[a-z\d][\w.-]+):(\/[^:]+)(?::[a-zA-Z,]+)?$/i.exec(bind) ?? [];
   if (!path) refuse(`"${text.slice(0, 100)}" is not a mount.`, 'Write it as volume:/path or /host/folder:/path:ro.');
-  const taken = [...(Binds ?? []).map((each) => each.split(':')[1]), ...(Mounts ?? []).map(({ Target }) => Target)];
-  if (taken.some((each) => posix.join(each ?? '', '.') === posix.join(path, '.')))
-    refuse(
-      `It mounts something at ${path} already. Nothing was changed.`,
-      'To move that data, make a stack of it: stack_deploy with from, edits and data: "copy".',
-    );
-  return [...(Binds ?? []), bind];
+  return {
+    ...host,
+    Binds: [...(host.Binds ?? []).filter((each) => !isSamePath(each.split(':')[1], path)), bind],
+    Mounts: host.Mounts?.filter(({ Target }) => !isSamePath(Target, path)),
+  };
+}
+
+/** The paths at which `next` has other storage than the container has now. */
+export function storageMoves(container: Container, { Binds, Mounts }: Host): Move[] {
+  const node = nodeOf(container);
+  const wanted = [
+    ...(Binds ?? []).map((each) => each.split(':')),
+    ...(Mounts ?? []).map(({ Source, Target }) => [Source, Target]),
+  ];
+  return storageMounts(container.Mounts, node).flatMap((from) => {
+    const [name] = wanted.find(([, path]) => isSamePath(path, from.path)) ?? [];
+    if (!name || isSamePath(name, from.name) || isSystemPath(from)) return [];
+    const to = { kind: name.startsWith('/') ? 'folder' : 'volume', name, node } as const;
+    return { service: container.Name.slice(1), from, to, isForReading: from.isReadOnly };
+  });
 }
 
 function limitedLog({ LogConfig }: Host, limit: string): Host['LogConfig'] {

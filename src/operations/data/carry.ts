@@ -21,9 +21,10 @@ export interface Carry {
   readonly environment: Environment;
   readonly target?: Environment;
   readonly copies: readonly Copy[];
-  /** The stack, or the one Swarm service, that moves to the copies. It is stopped, and it is for the deploy to start it. */
+  /** The stack, the one Swarm service or the container, by its id, that moves to the copies. It is stopped, and it is for the deploy to start it. */
   readonly stack?: string;
   readonly service?: string;
+  readonly container?: string;
   /** Is given the ways to take back the copies, the last first, once all are made. */
   readonly onUndoable?: (undos: readonly Undo[]) => unknown;
 }
@@ -32,7 +33,7 @@ export type Undo = () => Promise<void>;
 
 /** Returns the way to start the stack's services again, for a write that goes no further. A failure does so itself. */
 export async function carry(ctx: Context, job: Carry): Promise<() => Promise<unknown>> {
-  const { environment, copies, stack, service } = job;
+  const { environment, copies, stack, service, container } = job;
   if (copies.length === 0) return async () => {};
   const all = await listContainers(ctx, environment);
   const writers = writersOf(
@@ -40,8 +41,9 @@ export async function carry(ctx: Context, job: Carry): Promise<() => Promise<unk
     copies.map(({ from }) => from),
     all,
   );
-  const isOwn = ({ Labels }: ContainerSummary): boolean =>
-    service ? Labels?.[SWARM_SERVICE] === service : stack !== undefined && stackOf(Labels) === stack;
+  const isOwn = ({ Id, Labels }: ContainerSummary): boolean =>
+    Id === container ||
+    (service ? Labels?.[SWARM_SERVICE] === service : stack !== undefined && stackOf(Labels) === stack);
   const resume = await halt(ctx, environment, writers.filter(isOwn), all);
   const distinct = new Map(copies.map((copy) => [describeStorage(copy.to), copy]));
   const undos: Undo[] = [];

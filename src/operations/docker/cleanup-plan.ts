@@ -7,7 +7,7 @@ import { REQUESTS_AT_ONCE } from '../../base/limits.ts';
 import type { Context } from '../../context.ts';
 import { backupsAmong, isBackupVolume, isExpired } from '../../model/backups.ts';
 import type { ImageSummary, Network } from '../../model/docker.ts';
-import { nodeOf, onNode, owningStack, SWARM_SERVICE, stackOf } from '../../model/docker-labels.ts';
+import { keptName, nodeOf, onNode, owningStack, SWARM_SERVICE, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { some } from '../../output/format.ts';
 import type { Api } from '../../portainer/api.ts';
@@ -143,6 +143,7 @@ class Planner {
   /** Only those that Portainer lists: an administrator may have hidden others. Swarm clears away its own. */
   containers(disk: Disk, node: string | undefined): Item[] {
     const all = this.usage.containers.filter((each) => nodeOf(each) === node);
+    const stacks = [...new Set(all.flatMap(({ Labels }) => owningStack(Labels) ?? []))];
     const sizes = new Map(disk.containers.map(({ Id, SizeRw }) => [Id, SizeRw]));
     return all
       .filter((each) => !isUp(each) && each.State !== 'removing' && !each.Labels?.[SWARM_SERVICE])
@@ -153,6 +154,8 @@ class Planner {
           (guest): Holder => ({ kind: 'container', name: containerName(guest) }),
         );
         if (stack) users.unshift({ kind: 'stack', name: stack });
+        const heir = stacks.find((each) => containerName(container).endsWith(keptName('', each)));
+        if (heir) users.push({ kind: 'other', name: `the undo of ${heir}'s takeover` });
         const role = portainerRole(Image, Labels, Command);
         return {
           kind: 'container',

@@ -81,6 +81,8 @@ function noteShallowLook(ctx: Context, { closeLooks }: Plan): void {
     );
 }
 
+const SITE = /^[\w-]+(\.[\w-]+)*\.[a-z]{2,}$/i;
+
 async function examineAll(ctx: Context, { environment, namespace, name }: Question): Promise<Result> {
   const [scope, { Version }] = await Promise.all([scopeOf(ctx, environment, namespace), serverStatus(ctx)]);
   const plan = planFor(ctx, scope, name);
@@ -91,6 +93,10 @@ async function examineAll(ctx: Context, { environment, namespace, name }: Questi
       async (visit) => narrow(await examine(visit, plan), name),
       ({ fit }) => fit === EXACT,
     );
+    if (SITE.test(name) && swept.found.every(({ value }) => value.fit === 0)) {
+      ctx.note(`No label or Ingress names ${name}, as when only a proxy's own files do. So this covers everything.`);
+      return examineAll(ctx, { environment, namespace });
+    }
     noteShallowLook(ctx, plan);
     return answerAbout(ctx, name, scope, swept, Version);
   }

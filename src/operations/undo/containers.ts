@@ -101,6 +101,7 @@ async function restore(
   return updateContainer(ctx, {
     ...{ ...where, container: (now.source as Container).Id, despiteStack: true },
     ...(data === 'restore' && { data, image: earlier.Image }),
+    ...((data === 'copy' || data === 'leave') && { data }),
     keepsContainer: earlier.Id === (after?.source as Container | undefined)?.Id && data !== 'discard',
     design: await designOf(ctx, environment, earlier),
   });

@@ -90,7 +90,11 @@ async function stateKeeper(ctx: Context, locks: readonly Lock[]): Promise<Keeper
       const exception = reversalOf(ctx, each.thing.kind)?.exception?.(each, trail.running.args);
       if (exception) ctx.note(`This cannot be undone in full: ${exception}.`);
     }
-    const changed = all.filter((each) => hasChanged(each.before, each.after));
+    // An undo that leaves a thing spelt as it was still says what that now stands for.
+    const changed = all.filter(
+      ({ before, after, aim }) =>
+        hasChanged(before, after) || (aim && differences(ctx, { settings: aim }, after).length > 0),
+    );
     const stacks = new Set(changed.flatMap(({ thing }) => (thing.kind === 'stack' ? thing.name : [])));
     const changes = changed.filter(({ before, after }) => !stacks.has((before ?? after)?.stack ?? ''));
     const { data } = trail.running.args;

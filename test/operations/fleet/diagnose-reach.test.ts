@@ -142,6 +142,34 @@ describe('diagnose of calls between containers', () => {
     assert.doesNotMatch(JSON.stringify(rows), /54321|torent/);
   });
 
+  it("takes a database's usual name for the stack's own database, and no bad gateway for the cause of a crash", async (t) => {
+    const rows = await diagnosed(t, [
+      container('docs-web-1', {
+        ...{ of: 'docs/web', exit: 1, env: ['DBHOST=postgres'] },
+        recent: ['could not translate host name "postgres" to address'],
+      }),
+      container('docs-db-1', { of: 'docs/db', image: 'postgres:15' }),
+      container('meals-postgres-1', { of: 'meals/postgres', image: 'postgres:15' }),
+      container('home', { network: 'front', exposed: [3000] }),
+      container('proxy', {
+        ...{ network: 'front', exit: 1 },
+        recent: [
+          'connect() failed (111: Connection refused) while connecting to upstream, upstream: "http://home:8080/"',
+          '[emerg] unknown directive "sever_name" in /etc/nginx/conf.d/sites.conf:3',
+        ],
+      }),
+    ]);
+    assert.match(causes(rows)['docs-web-1'], /called postgres; the nearest name is db/);
+    assert.match(causes(rows).proxy, /a mistake in \/etc\/nginx\/conf.d\/sites.conf/);
+  });
+
+  it('checks everything for a site that no label names', async (t) => {
+    const { mcp } = await serveHost(t, { containers: [container('proxy', { exit: 1 })] });
+    const { rows, notes } = await mcp.ok('diagnose', { name: 'dash.home.lan' });
+    assert.equal(rows[0].name, 'container/proxy');
+    assert.match(notes, /No label or Ingress names dash.home.lan/);
+  });
+
   it('blames a rejected login on the credentials, and names the address that cannot be reached', async (t) => {
     const rows = await diagnosed(t, [
       container('a', {

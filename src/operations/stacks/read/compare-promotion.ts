@@ -1,12 +1,15 @@
 // How to give one stack what another has.
 
 import { within } from '../../../base/call.ts';
+import { groupBy } from '../../../base/collections.ts';
 import { Refusal, ToolError } from '../../../base/errors.ts';
 import { canonicalImage, parseImage } from '../../../base/image-reference.ts';
 import { applyChanges } from '../../../compose/changes.ts';
 import type { Both } from '../../../compose/compare.ts';
 import { inBoth } from '../../../compose/compare.ts';
 import type { Values } from '../../../compose/interpolation.ts';
+import { mappingOf } from '../../../compose/plain.ts';
+import { projectOf } from '../../../compose/project.ts';
 import type { Context } from '../../../context.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import type { RunningImage, StackType } from '../../../model/stacks.ts';
@@ -99,10 +102,28 @@ function canSet(ctx: Context, { source }: Side, images: Values): boolean {
   }
 }
 
+/** The arguments that give `to` the variables which only the services of `from` have. */
+export function variablePromotion([from, to]: Both<Side>): string[] {
+  if (to.source.isFileFixed || [from, to].some(({ source }) => source.type === 'kubernetes')) return [];
+  const theirs = projectOf(to.source).services;
+  const lacking = [...projectOf(from.source).services].flatMap(([service, { environment }]) => {
+    const other = theirs.get(service);
+    const has = mappingOf(other?.environment);
+    return other
+      ? Object.keys(mappingOf(environment)).flatMap((name) => (Object.hasOwn(has, name) ? [] : { service, name }))
+      : [];
+  });
+  const origin = `${from.environment?.Name}/${from.stack.Name}`;
+  return [...groupBy(lacking, ({ service }) => service)].map(([service, own]) => {
+    const more = { from: origin, services: [service], copy_env: own.map(({ name }) => name) };
+    return `If B's ${service} is to have what only A's has, with A's hidden values, give stack_update of B: ${JSON.stringify(more)}`;
+  });
+}
+
 export function filePromotion([from, to]: Both<Side>): string {
   const [ours, theirs] = [from.stack.GitConfig, to.stack.GitConfig];
   if (!theirs)
-    return `To carry over lines other than images, give stack_update of B edits: find the - line (or a neighbour, from stack_inspect of B) and put the + line in, without sign and number. B's hidden values stay; for a new one, write ${from.source.variables ? '${NAME} and give it in set_env' : 'the value itself'}.`;
+    return `To carry over lines other than images, give stack_update of B edits: find the - line (or a neighbour, from stack_inspect of B) and put the + line in, without sign and number. B's hidden values stay, and a new one cannot come by its mask.`;
   const branch = shortReference(theirs.ReferenceName ?? '');
   const change =
     ours?.URL === theirs.URL && ours.ConfigFilePath === theirs.ConfigFilePath

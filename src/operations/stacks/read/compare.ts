@@ -15,7 +15,7 @@ import { withDiff } from '../../../toolkit/with-diff.ts';
 import { comparisonLines } from './compare-lines.ts';
 import type { Comparison } from './compare-pair.ts';
 import { findPair } from './compare-pair.ts';
-import { filePromotion, imagePromotion } from './compare-promotion.ts';
+import { filePromotion, imagePromotion, variablePromotion } from './compare-promotion.ts';
 import type { Side } from './compare-side.ts';
 import { labelOf, readSide } from './compare-side.ts';
 
@@ -44,7 +44,7 @@ export async function compareStacks(ctx: Context, args: Comparison & { readonly 
   const same = isSure ? 'are identical' : 'do not differ in what could be compared';
   const verdict = isSameValues && !diff ? same : 'differ';
   const promotion = await imagePromotion(ctx, sides);
-  const advice = [...promotion, diff !== '' && filePromotion(sides)].filter(Boolean);
+  const advice = [...promotion, ...variablePromotion(sides), diff !== '' && filePromotion(sides)].filter(Boolean);
   const body = [...lines.map((line) => line.text), ...(diff ? ['file - from B (-) to A (+):', diff] : [])];
   return text(withDiff(ctx, `A (${labelOf(a)}) and B (${labelOf(b)}) ${verdict}.`, body), {
     notes: [...gaps, ...advice, advice.length > 0 && 'For the other direction, swap stack and against.'],

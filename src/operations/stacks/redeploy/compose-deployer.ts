@@ -28,6 +28,7 @@ import { detachedAmong, noteInterim, reattach } from '../runtime/reattach.ts';
 import type { Built } from '../runtime/rebuild.ts';
 import { readBuilt, rebuild, retied } from '../runtime/rebuild.ts';
 import type { Session } from '../session.ts';
+import { keepByHand } from './by-hand.ts';
 import type { Attempt, Deployed, Deployer } from './deployer.ts';
 import {
   hasSameRecord,
@@ -116,6 +117,8 @@ class ComposeDeployer implements Deployer {
     if (failure) return { stored, failure, after: [] };
     const deployed = { ...seen, file: stored.content };
     if (plan.removesDropped) await runtime.removeDropped(session.source, deployed);
+    const altered = Object.keys(plan.byHand ?? {}).filter((name) => !plan.recreate?.includes(name));
+    await keepByHand(this.project, [session.source, deployed], this.was.built.containers, altered);
     // A job that has changed, such as the migration of a new version, must run to its end.
     const isNewJob = ({ mayBeJob, Labels }: Stopped): boolean =>
       mayBeJob && [...changed, ...upgraded].includes(composeService(Labels));
@@ -149,6 +152,7 @@ class ComposeDeployer implements Deployer {
         },
       });
       if (failure) throw new Error(`the old file does not deploy either: ${failure}`);
+      await keepByHand(project, [source, source], containers, Object.keys(plan.byHand ?? {}));
       await this.project.stopAgain(this.was.stopped);
     };
     const isBack = (await this.needsDeploy(left, damaged, attachments)) && (await attempt(redeploy()));

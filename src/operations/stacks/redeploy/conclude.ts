@@ -15,7 +15,7 @@ import { droppedObjects } from '../runtime/kubernetes.ts';
 import { outcome } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import type { Session } from '../session.ts';
-import { byHandNote } from './by-hand.ts';
+import { byHandOutcome } from './by-hand.ts';
 import type { Deployed } from './deployer.ts';
 import { keepOverwritten } from './other-writers.ts';
 import type { Redeploy } from './plan.ts';
@@ -38,7 +38,8 @@ export async function conclude(
   );
   const isUndoable = base !== undefined && revision !== undefined && revision !== base;
   const [earlier, now] = [byName(plan.before), byName(after)];
-  const unhooked = plan.hooked?.filter((name) => earlier.get(name)?.instance !== now.get(name)?.instance) ?? [];
+  const isRecreated = (name: string): boolean => earlier.get(name)?.instance !== now.get(name)?.instance;
+  const unhooked = plan.hooked?.filter(isRecreated) ?? [];
   return outcome(ctx, {
     done: `${plan.verb} ${label}${isUndoable ? ` (revision ${base} -> ${revision})` : ''}`,
     lines: [...(plan.git ? commitLines(session, stored) : []), ...plan.lines, ...overwritten],
@@ -49,7 +50,7 @@ export async function conclude(
     notes: [
       ...plan.data.notes,
       ...plan.notes,
-      byHandNote(plan.byHand, (name) => earlier.get(name)?.instance !== now.get(name)?.instance, 'went'),
+      ...(await byHandOutcome({ ...session, source: sourceOf(stored) }, plan.byHand ?? {}, isRecreated)),
       !plan.removesDropped && leftovers(session, sourceOf(stored), after),
       unhooked.length > 0 && `The container webhook of ${some(unhooked)} went with its old container: create it again.`,
       failure &&

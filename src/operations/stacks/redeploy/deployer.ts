@@ -69,8 +69,12 @@ async function requestDeploy(
   return blockingFailure(setRunning(ctx, stack, 'start'));
 }
 
-/** The source with those of the attachments named in its file that can be. */
-export function withStorageInFile(ctx: Context, source: StackSource, attachments: readonly Attachment[]): StackSource {
+/** The source with those of the attachments named in its file that can be. With `ctx`, the answer says so. */
+export function withStorageInFile(
+  ctx: Pick<Context, 'note'> | undefined,
+  source: StackSource,
+  attachments: readonly Attachment[],
+): StackSource {
   const isEditable = editableIn(source);
   const isSingle = new Map(servicesOf(source).map(({ name, replicas }) => [name, replicas <= 1]));
   const nameable = attachments.filter(
@@ -79,7 +83,7 @@ export function withStorageInFile(ctx: Context, source: StackSource, attachments
   const named = withStorageNamed(source, nameable) ?? source;
   if (named.file !== source.file) {
     const paths = some(nameable.map(({ service, mount }) => `${mount.path} of ${service}`));
-    ctx.note(`The file now names the existing storage at ${paths}, so that every deploy attaches it.`);
+    ctx?.note(`The file now names the existing storage at ${paths}, so that every deploy attaches it.`);
   }
   return named;
 }

@@ -14,7 +14,7 @@ import { whatToWrite } from '../runtime/reattach.ts';
 import { keptReplicas, scaledSince } from '../runtime/replicas.ts';
 import type { Session } from '../session.ts';
 import { previewBackup } from './backup.ts';
-import { byHandNote } from './by-hand.ts';
+import { byHandPreview } from './by-hand.ts';
 import type { Redeploy } from './plan.ts';
 import { seenOf } from './plan.ts';
 
@@ -46,7 +46,7 @@ export async function previewRedeploy(plan: Redeploy, session: Session): Promise
         await previewBackup(plan, session),
         plan.restore?.undo && 'The data that it replaces is backed up first.',
         attachmentsPreview(plan),
-        byHandNote(plan.byHand, () => true, 'would go'),
+        ...byHandPreview(plan.byHand, plan.recreate),
         plan.proxies &&
           `${some(plan.proxies)} is ${PROXY}: a helper on the host puts it back unless we get through again.`,
         ...keptReplicas(scaledSince(plan.before, source, plan.source)),

@@ -25,6 +25,7 @@ import { ComposeProject } from '../runtime/compose-project.ts';
 import { serviceLines } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import { changeStack, type Session } from '../session.ts';
+import { variablesFrom } from './copy-variables.ts';
 import { checkGitTarget, gitNotes, gitTarget, saveGitTarget, startsTimer } from './git-target.ts';
 import { planRedeploy, type Redeploy, refuseStopped, type Target } from './plan.ts';
 import { previewRedeploy } from './preview.ts';
@@ -46,7 +47,15 @@ export interface Update extends FileChanges {
 
 type Plan = Redeploy & { readonly onlySaves?: boolean };
 
-export async function updateStack(ctx: Context, args: Update & StackName): Promise<Result> {
+interface Request extends Update, StackName {
+  readonly from?: string;
+  readonly copy_env?: readonly string[];
+}
+
+export async function updateStack(ctx: Context, { from, copy_env, ...given }: Request): Promise<Result> {
+  if (from && !copy_env?.length) refuse('from goes with copy_env.', 'To copy a whole stack, use stack_deploy.');
+  const copied = copy_env?.length ? await variablesFrom(ctx, from, copy_env, given.services) : undefined;
+  const args = copied ? { ...given, set_env: new Map([...copied, ...(given.set_env ?? [])]) } : given;
   const onlyMasks = sendsOnlyMasks(args);
   const unchanged = ({ notes }: Plan): Result => text('Nothing to change.', { notes });
   return changeStack<Plan>(ctx, await findStack(ctx, args), {

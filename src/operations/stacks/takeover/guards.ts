@@ -3,7 +3,7 @@
 import { refuse } from '../../../base/errors.ts';
 import type { Context } from '../../../context.ts';
 import type { ContainerSummary } from '../../../model/docker.ts';
-import { COMPOSE_PROJECT, owningStack, SWARM_SERVICE } from '../../../model/docker-labels.ts';
+import { COMPOSE_PROJECT, keptName, owningStack, SWARM_SERVICE } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { ADMINISTRATOR } from '../../../model/portainer.ts';
 import { isWithin } from '../../../model/storage.ts';
@@ -16,7 +16,7 @@ import { takeOverCall } from '../../../toolkit/take-over-call.ts';
 import type { Running } from './origin.ts';
 import type { Scene } from './original.ts';
 import { isOriginal, makerOf } from './original.ts';
-import { isKeptFor, keptName } from './step-aside.ts';
+import { isKeptFor } from './step-aside.ts';
 
 /** Refuses what something else manages. */
 export async function refuseManaged(

@@ -55,7 +55,11 @@ export async function planTakeover(
     : drafted.source;
   const mounts = mountsOf(scene);
   const version = (source: StackSource): StackVersion => ({ stack: name, source });
-  const asItRuns = withStorageInFile(ctx, placed, compareMounts(mounts, version(placed), version(placed)).attachments);
+  const asItRuns = withStorageInFile(
+    undefined,
+    placed,
+    compareMounts(mounts, version(placed), version(placed)).attachments,
+  );
   const { notes, ...changed } = withChanges(ctx, asItRuns, args);
   await checkFile(ctx, changed);
   const [from, to] = [version(asItRuns), version(changed)];

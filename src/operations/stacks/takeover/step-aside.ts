@@ -2,6 +2,7 @@
 
 import type { Context } from '../../../context.ts';
 import type { Container, ContainerSummary, Named } from '../../../model/docker.ts';
+import { keptName } from '../../../model/docker-labels.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { containerName, isUp } from '../../../portainer/docker/containers.ts';
 import { docker } from '../../../portainer/docker/engine.ts';
@@ -13,7 +14,6 @@ import { ComposeProject } from '../runtime/compose-project.ts';
 import type { Original, Scene } from './original.ts';
 import { restartOf } from './service-settings.ts';
 
-export const keptName = (name: string, stack: string): string => `${name}-before-${stack}`;
 export const isKeptFor = (container: Named, stack: string): boolean =>
   containerName(container).endsWith(keptName('', stack));
 

@@ -6,7 +6,7 @@ import { servicesOf } from '../../../compose/services.ts';
 import type { Context } from '../../../context.ts';
 import type { ContainerSummary } from '../../../model/docker.ts';
 import { isPodmanContainer } from '../../../model/docker-engines.ts';
-import { COMPOSE_SERVICE } from '../../../model/docker-labels.ts';
+import { COMPOSE_SERVICE, keptName } from '../../../model/docker-labels.ts';
 import { some } from '../../../output/format.ts';
 import type { Result } from '../../../output/result.ts';
 import { text } from '../../../output/result.ts';
@@ -44,7 +44,7 @@ import { makerOf, readScene } from './original.ts';
 import type { Takeover } from './plan.ts';
 import { planTakeover } from './plan.ts';
 import { readRepeated } from './repeat.ts';
-import { isKeptFor, keptName, StepAside, wayBack } from './step-aside.ts';
+import { isKeptFor, StepAside, wayBack } from './step-aside.ts';
 
 export function takeOver(ctx: Context, origin: Running, args: From): Promise<Result> {
   const { environment } = origin;
