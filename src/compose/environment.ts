@@ -40,6 +40,7 @@ export function planEnvironment(source: StackSource, changes: Map<string, string
     if (places.variable) plan.variables.set(name, value);
     chosen.set(name, { takes: places.takes, text: value === null ? null : literal(value, source) });
     if (value !== null && planner.isUnread(name, places)) plan.unread.push(name);
+    if (value !== null) plan.notes.push(...planner.notesOnReferences(name, value));
     plan.notes.push(...(value === null ? planner.notesOnUnset(name, places) : planner.notesOnSet(name, places)));
   }
   return { ...plan, notes: [...new Set(plan.notes)] };
@@ -109,6 +110,18 @@ class Planner {
 
   notesOnUnset(name: string, { entries, variable }: Places): string[] {
     return variable || entries.length > 0 ? [] : [`${name} was not set.`];
+  }
+
+  /** A value is never expanded, or a name that shows could be made to show a secret. */
+  notesOnReferences(name: string, value: string): string[] {
+    const meant = Array.from(value.matchAll(/\$\{(\w+)\}/g), ([, each = '']) => each).find((each) =>
+      this.values.has(each),
+    );
+    return meant
+      ? [
+          `${name} gets the text as given, not the value of the variable ${meant}. For that value, write the entry in the file with edits instead.`,
+        ]
+      : [];
   }
 
   isUnread(name: string, places: Places): boolean {

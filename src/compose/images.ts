@@ -42,11 +42,13 @@ export function planImages(source: StackSource, images: Values): Plan {
     wanted.set(service, withRepository(image.trim(), interpolate(texts.get(service) ?? '', values)));
   }
   const changesOnly = sideEffectTest(source, slots, wanted, values);
+  const left = new Set<string>();
   for (const [service, image] of wanted) {
     if (!IMAGE_REFERENCE.test(image))
       refuse(`${JSON.stringify(image)} is not an image reference.`, `Give it whole, such as ${service}=nginx:1.27.`);
     const text = texts.get(service) ?? refuseImageless(source, service);
     if (interpolate(text, values) === image) continue;
+    left.add(interpolate(text, values));
     const variable = source.variables && variableGiving(image, text, values);
     if (variable && (plan.variables.get(variable[0]) === variable[1] || changesOnly(...variable))) {
       plan.variables.set(...variable);
@@ -58,6 +60,10 @@ export function planImages(source: StackSource, images: Values): Plan {
         `Other settings use \${${variable[0]}} too, so it was left alone and ${service} no longer follows it.`,
       );
   }
+  const behind = [...texts].flatMap(([service, text = '']) =>
+    !wanted.has(service) && left.has(interpolate(text, values)) ? service : [],
+  );
+  if (behind.length > 0) plan.notes.push(`Not named, so still on the old image: ${some(behind)}.`);
   return plan;
 }
 

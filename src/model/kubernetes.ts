@@ -237,6 +237,8 @@ export interface Workload extends KubeObject {
     updatedNumberScheduled?: number;
     numberReady?: number;
     numberAvailable?: number;
+    /** A count on a Job, and a list of Jobs on a CronJob. */
+    active?: number | object[];
     lastScheduleTime?: string;
     lastSuccessfulTime?: string;
   };

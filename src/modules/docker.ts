@@ -1,7 +1,8 @@
 import * as z from 'zod';
 import type { Context } from '../context.ts';
-import { cleanUp, diskUsage } from '../operations/docker/cleanup.ts';
+import { cleanUp } from '../operations/docker/cleanup.ts';
 import { INCLUDES } from '../operations/docker/cleanup-plan.ts';
+import { diskUsage } from '../operations/docker/disk-usage.ts';
 import { listObjects } from '../operations/docker/list.ts';
 import { REMOVABLE, removeObject } from '../operations/docker/remove.ts';
 import { SAVABLE, saveObject } from '../operations/docker/save.ts';
@@ -97,7 +98,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'disk_usage',
     {
       title: 'Disk usage',
-      description: 'What Docker stores, and what cleanup would free.',
+      description: 'What Docker stores, logs too; what cleanup frees.',
       effect: 'read',
       input: { environment: optional },
     },

@@ -9,7 +9,7 @@ import { restartUsers } from '../operations/kubernetes/control/restart-users.ts'
 import { runCronJob } from '../operations/kubernetes/control/run.ts';
 import { deleteObject } from '../operations/kubernetes/delete.ts';
 import { where } from '../operations/kubernetes/inputs.ts';
-import { locateTarget } from '../operations/kubernetes/locate.ts';
+import { locateNode, locateTarget } from '../operations/kubernetes/locate.ts';
 import { describeObject } from '../operations/kubernetes/read/inspect.ts';
 import { findResources, listFullObjects, listKinds, listObjects } from '../operations/kubernetes/read/list.ts';
 import { holdsData } from '../operations/kubernetes/users.ts';
@@ -150,7 +150,7 @@ export function register(server: ToolServer, ctx: Context): void {
       if (stray) ctx.refuse(`${action} does not take ${stray}; nothing was done.`, 'Make one change in each call.');
       const target = { ...args, name: args.name ?? args.node };
       if (action === 'cordon' || action === 'uncordon' || action === 'drain')
-        return controlNode(await locateTarget(ctx, target, 'node'), { ...args, action });
+        return controlNode(await locateNode(ctx, target), { ...args, action });
       const located = await locateTarget(ctx, target, action === 'run' ? 'cronjob' : undefined);
       if (action === 'run') return runCronJob(located, args.timeout_seconds);
       if (action === 'restart' && holdsData(located.object)) return restartUsers(located, args.timeout_seconds);

@@ -100,11 +100,14 @@ export async function runTool(
       return answerFor(ctx, error, await notes());
     }
   };
+  let deadline: NodeJS.Timeout | undefined;
   async function run(): Promise<Answer> {
     const answer = await answering(async () => {
       if (!resumed) await journals.catchUp();
       return invocation.handler(args).finally(() => journal?.conclude());
     });
+    // An answer that counts as heard is not kept, so "Still running" must not overtake it while the journal closes.
+    clearTimeout(deadline);
     await journal?.end(answer, !call.isOverdue && !caller.signal?.aborted);
     return answer;
   }
@@ -113,7 +116,6 @@ export async function runTool(
     const ended = run();
     if (journal) keepAliveFor(ended);
     if (resumed) return ended;
-    let deadline: NodeJS.Timeout | undefined;
     const overdue = new Promise<undefined>((resolve) => {
       deadline = setTimeout(resolve, call.dueAt - Date.now(), undefined);
     });

@@ -57,12 +57,7 @@ export async function resolveEnvironment(
   const candidates =
     wanted === undefined ? await environmentsFor(ctx, undefined, platform) : [await findEnvironment(ctx, wanted)];
   const [environment] = candidates;
-  if (!environment || candidates.length > 1) {
-    refuse(
-      `Several environments fit: ${some(candidates.map(environmentNaming.name), 20)}.`,
-      'Name one in environment.',
-    );
-  }
+  if (!environment || candidates.length > 1) refuseSeveral(candidates);
   if (platform && platformOf(environment) !== platform) {
     refuse(
       `${environment.Name} is a ${platformOf(environment)} environment, not ${platform}.`,
@@ -78,17 +73,17 @@ export async function resolveEnvironment(
   return environment;
 }
 
+export function refuseSeveral(fitting: readonly Environment[]): never {
+  return refuse(
+    `Several environments fit: ${some(fitting.map(environmentNaming.name), 20)}.`,
+    'Name one in environment.',
+  );
+}
+
 /** Those that may be a Swarm. It takes their snapshots to tell, which the list of names lacks. */
 export async function possibleSwarms(ctx: Context, among: readonly Environment[]): Promise<Environment[]> {
   const ruledOut = new Set((await fetchEnvironments(ctx)).flatMap((each) => (mayBeSwarm(each) ? [] : each.Id)));
   return among.filter(({ Id }) => !ruledOut.has(Id));
-}
-
-/** As `resolveEnvironment`, for what only a Swarm has: plain Docker hosts beside the one Swarm need not be ruled out. */
-export async function resolveSwarm(ctx: Context, wanted: string | undefined): Promise<Environment> {
-  const all = wanted ? [] : await environmentsFor(ctx, undefined, 'docker');
-  const [only, ...others] = all.length > 1 ? await possibleSwarms(ctx, all) : all;
-  return resolveEnvironment(ctx, only && others.length === 0 ? environmentById(only.Id) : wanted, 'docker');
 }
 
 /** Why no request can reach an edge device. Other environments are always worth trying: their Status may be stale. */

@@ -2,7 +2,7 @@
 
 import { poll } from '../base/call.ts';
 import { toolError } from '../base/errors.ts';
-import type { Naming } from '../base/names.ts';
+import { exactMatches, type Naming } from '../base/names.ts';
 import type { Context } from '../context.ts';
 import type { ContainerSummary, Service } from '../model/docker.ts';
 import { isRetiredName, retiredName, SWARM_SERVICE, serviceOf, stackOf } from '../model/docker-labels.ts';
@@ -44,6 +44,23 @@ export function locateContainer(
   return locate(ctx, { environment, platform: 'docker' }, wanted, containerNaming, (each) =>
     listToLocate(ctx, each, [wanted]),
   );
+}
+
+/** As `locateContainer`, but the name of a Swarm service stands for one of its running replicas. */
+export async function locateReplica(
+  ctx: Context,
+  environment: string | undefined,
+  wanted: string,
+): Promise<Found<ContainerSummary>> {
+  return locate(ctx, { environment, platform: 'docker' }, wanted, containerNaming, async (each) => {
+    const all = await listToLocate(ctx, each, [wanted]);
+    const [first, ...others] = exactMatches(all, wanted, containerNaming);
+    const service = first?.Labels?.[SWARM_SERVICE];
+    if (!first || !service || others.length === 0 || others.some(({ Labels }) => Labels?.[SWARM_SERVICE] !== service))
+      return all;
+    ctx.note(`This is one of the ${others.length + 1} replicas of ${service}.`);
+    return [first];
+  });
 }
 
 const RENAMES_WITHIN_MS = 5000;

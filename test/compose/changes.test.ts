@@ -147,6 +147,19 @@ describe('set_env', () => {
     assert.match(changed.notes[0], /FOO reaches no container.*env_file: stack\.env/);
   });
 
+  test('keeps a value that names a variable as text, and says so', () => {
+    const changed = change(MEDIA, { set_env: { DB_PASSWORD: '${PG}', MODE: '${NOT_ONE}' } }, { PG: '15' });
+    assert.equal(services(changed).web.environment.DB_PASSWORD, '$${PG}');
+    assert.equal(changed.notes.filter((note) => /gets the text as given/.test(note)).length, 1);
+    assert.match(changed.notes[0], /^DB_PASSWORD gets the text as given, not the value of the variable PG/);
+  });
+
+  test('names the services that stay on an image which another leaves', () => {
+    const file = 'services:\n  a: {image: "x:1"}\n  b: {image: "x:1"}\n  c: {image: "y:1"}\n';
+    assert.deepEqual(change(file, { images: { a: '2' } }).notes, ['Not named, so still on the old image: b.']);
+    assert.deepEqual(change(file, { images: { a: '2', b: '2' } }).notes, []);
+  });
+
   test('follows stack.env, bare names and variables built from others', () => {
     const file = 'services:\n  a:\n    image: x\n    env_file: [stack.env]\n  b:\n    image: x\n    command: ${URL}\n';
     assert.deepEqual(change(file, { set_env: { HOST: 'h' } }, { HOST: '', URL: 'http://${HOST}' }).notes, [

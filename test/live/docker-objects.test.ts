@@ -66,6 +66,14 @@ describe('Docker objects', live, () => {
         }
       });
 
+      it('disk_usage names the largest logs', async (t) => {
+        const name = uniqueName('chatty');
+        await runContainer(t, host, name, { Cmd: ['sh', '-c', 'yes $(seq -s , 250) | head -n 9000; sleep 3600'] });
+        await eventually(async () =>
+          assert.match((await mcp.ok('disk_usage', { environment })).notes, new RegExp(`${name} \\d[\\d.]*MiB`)),
+        );
+      });
+
       it('docker_list shows recent events', async (t) => {
         const name = uniqueName('event');
         await runContainer(t, host, name, { Cmd: ['sh', '-c', 'exit 9'] });

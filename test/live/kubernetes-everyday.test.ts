@@ -65,6 +65,16 @@ describe('everyday tasks on Kubernetes', inCluster, () => {
     assert.equal((await space.get('deployments', 'bystander')).metadata.generation, 1);
   });
 
+  it('says which ConfigMap a new variable overrides', async () => {
+    await space.create(object('ConfigMap', 'tuning', { data: { LEVEL: 'info' } }));
+    const envFrom = [{ prefix: 'LOG_', configMapRef: { name: 'tuning' } }];
+    await space.run(workload('tuned', IMAGE, { container: { envFrom } }));
+    const notesOn = async (entry) =>
+      (await space.ok('k8s_control', { action: 'set_env', workload: 'tuned', set_env: [entry], dry_run: true })).notes;
+    assert.match(await notesOn('LOG_LEVEL=debug'), /overrides LEVEL of configmap\/tuning/);
+    assert.doesNotMatch(await notesOn('LEVEL=debug'), /overrides/);
+  });
+
   it('resumes and suspends a CronJob, and tells where it is to a fragment sent elsewhere', async () => {
     await space.create(cronJob('nightly-export', 'true'));
     for (const [action, suspend] of Object.entries({ resume: false, suspend: true })) {

@@ -65,6 +65,23 @@ describe("Swarm's limits, secrets and configs", { skip: live.skip || needsSwarm.
     assert.deepEqual(now.Limits, { NanoCPUs: 5e8, Pids: 50 });
   });
 
+  it("leads from a config's file name to its text, in a service of several replicas", async (t) => {
+    const { name, use } = await make('config', 'pool_conf', 'workers=2\n');
+    const service = uniqueName('replicated');
+    await runService(t, service, use, { Mode: { Replicated: { Replicas: 2 } } });
+    await eventually(async () => assert.equal((await runningTasks(service)).length, 2));
+    const list = (wanted) => mcp.ok('docker_list', { environment, kind: 'configs', name: wanted });
+    assert.match((await list(name.replace('_', '.'))).text, new RegExp(`Nearest: ${name}`));
+    assert.deepEqual((await list(name)).json.mounted_at, [`${service}:/run/file`]);
+    const file = { environment, container: service, path: '/run/file' };
+    const { text, notes } = await mcp.ok('file_read', file);
+    assert.match(text, /workers=2/);
+    assert.match(notes, /one of the 2 replicas/);
+    await mcp.fails('file_write', { ...file, path: '/tmp/new', content: 'x' }, /fits more than one container/);
+    const preview = await mcp.ok('docker_save', { kind: 'config', name, content: 'workers=4\n', dry_run: true });
+    assert.match(preview.text, new RegExp(`^Would replace the content of the config ${name} on ${environment}`));
+  });
+
   it('edits one line of a config, and keeps the secret beside it', async (t) => {
     const text = 'proxy_read_timeout 30s;\r\nproxy_set_header Authorization "Bearer CANARY0123456789abcdef";\r\n';
     const { name, use } = await make('config', 'site', text);

@@ -2,10 +2,13 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { test } from 'node:test';
-import { setTimeout as delay } from 'node:timers/promises';
+import { setTimeout as delay, setImmediate } from 'node:timers/promises';
+import { loadConfig } from '../../src/config.ts';
+import { createContext } from '../../src/context.ts';
 import * as changes from '../../src/modules/changes.ts';
 import { text } from '../../src/output/result.ts';
 import { optional } from '../../src/tool/inputs.ts';
+import { runTool } from '../../src/tool/run.ts';
 import { lock } from '../../src/toolkit/locks.ts';
 import { mergingWrite } from '../../src/toolkit/merging-write.ts';
 import { write } from '../../src/toolkit/write.ts';
@@ -140,6 +143,23 @@ test('a slow write answers "still running" before 50 s, and its id gives the ans
   released.open();
   assert.match(await awaited, /^ok: Saved the note.*slow/s);
   assert.deepEqual(store.note.Words, ['slow']);
+});
+
+test('an answer that is ready just before the deadline is given, though its journal closes after it', async (t) => {
+  t.mock.timers.enable({ apis: ['setTimeout'] });
+  const journal = {
+    conclude() {},
+    async store() {},
+    async end() {
+      t.mock.timers.tick(49_000);
+      await setImmediate();
+    },
+  };
+  const journals = { open: () => journal, catchUp: async () => {}, news: async () => [] };
+  const ctx = createContext(loadConfig({ PORTAINER_URL: 'http://portainer.test', PORTAINER_API_KEY: 'ptr_key' }));
+  const invocation = { tool: 'save', definition: { effect: 'write' }, args: {}, raw: {} };
+  const { blocks } = await runTool(ctx, journals, {}, () => ({ ...invocation, handler: async () => text('Saved.') }));
+  assert.deepEqual(blocks, ['Saved.']);
 });
 
 test('a waiting call sends progress, and cancelling it closes its request', async (t) => {

@@ -326,7 +326,8 @@ async function recreate(
     ...(owner ? [] : reassigned(ctx, container, settled[0])),
     ...settled.map(describeSettled),
   ];
-  return text(lines.join('\n'), {
+  // A port that was asked for also differs from the one assigned before.
+  return text([...new Set(lines)].join('\n'), {
     notes: [
       guests.length > 0 &&
         `Recreated with it${container.State.Running ? '' : ' and left stopped'}, as they use its network: ${guests.map(containerName).join(', ')}.`,

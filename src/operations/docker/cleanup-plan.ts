@@ -9,6 +9,7 @@ import { backupsAmong, isBackupVolume, isExpired } from '../../model/backups.ts'
 import type { ImageSummary, Network } from '../../model/docker.ts';
 import { keptName, nodeOf, onNode, owningStack, SWARM_SERVICE, stackOf } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
+import { shortVolumeName } from '../../model/storage.ts';
 import { some } from '../../output/format.ts';
 import type { Api } from '../../portainer/api.ts';
 import { containerName, isUp, networkGuests } from '../../portainer/docker/containers.ts';
@@ -207,3 +208,7 @@ class Planner {
     });
   }
 }
+
+export const sizeOf = (items: readonly Item[]): number => sum(items.map(({ size }) => size ?? 0));
+export const isSomething = ({ kind, size }: Item): boolean => kind !== 'build cache' || Boolean(size);
+export const shownName = ({ name }: Item): string => shortVolumeName(name);

@@ -3,23 +3,29 @@ import { messageOf, refuse } from '../../base/errors.ts';
 import { isRecord } from '../../base/json.ts';
 import type { Naming } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
-import { isBackupVolume } from '../../model/backups.ts';
 import { onNode } from '../../model/docker-labels.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { ADMINISTRATOR } from '../../model/portainer.ts';
-import { shortVolumeName } from '../../model/storage.ts';
 import { bytes, plural, some } from '../../output/format.ts';
-import { type Result, type Row, table, text } from '../../output/result.ts';
+import { type Result, text } from '../../output/result.ts';
 import { readDisk } from '../../portainer/docker/disk.ts';
 import { docker } from '../../portainer/docker/engine.ts';
 import { HttpError } from '../../portainer/failure.ts';
 import { currentUser } from '../../portainer/version.ts';
-import { environmentsFor, resolveEnvironment } from '../../toolkit/environments.ts';
-import { surveyDocker } from '../../toolkit/locate.ts';
+import { resolveEnvironment } from '../../toolkit/environments.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { pickEach } from '../../toolkit/pick.ts';
 import { write } from '../../toolkit/write.ts';
-import { CHOICES, type Choice, type HostPlan, type INCLUDES, type Item, planCleanup } from './cleanup-plan.ts';
+import {
+  type Choice,
+  type HostPlan,
+  type INCLUDES,
+  type Item,
+  isSomething,
+  planCleanup,
+  shownName,
+  sizeOf,
+} from './cleanup-plan.ts';
 
 export interface Cleanup {
   readonly environment?: string;
@@ -27,92 +33,9 @@ export interface Cleanup {
   readonly volumes?: readonly string[];
 }
 
-const sizeOf = (items: readonly Item[]): number => sum(items.map(({ size }) => size ?? 0));
-const isSomething = ({ kind, size }: Item): boolean => kind !== 'build cache' || Boolean(size);
-const shownName = ({ name }: Item): string => shortVolumeName(name);
-
-const PARTIAL_VIEW =
+export const PARTIAL_VIEW =
   "Only an administrator's key sees every stack, so this one cannot tell what is unused, and cannot run cleanup.";
-const seesEverything = async (ctx: Context): Promise<boolean> => (await currentUser(ctx)).Role === ADMINISTRATOR;
-
-/** Measuring is slow, so only a few hosts are measured unasked. */
-const MOST_MEASURED = 5;
-
-export async function diskUsage(ctx: Context, wanted: string | undefined): Promise<Result> {
-  const hosts = await environmentsFor(ctx, wanted, 'docker');
-  if (hosts.length > MOST_MEASURED) await resolveEnvironment(ctx, wanted, 'docker');
-  const { found, where } = await surveyDocker(ctx, wanted, (each) => planCleanup(ctx, each, true));
-  const reports = found.map(({ environment, value }) => ({ environment, ...usageOf(value) }));
-  return table(
-    reports.flatMap(({ environment, rows }) => rows.map((row) => ({ ...row, ...where(environment) }))),
-    {
-      whenEmpty: 'There is nothing to clean up.',
-      notes: [
-        !(await seesEverything(ctx)) && PARTIAL_VIEW,
-        ...reports.map(
-          ({ environment, used, freed }) => `On ${hosts.length > 1 ? environment.Name : 'disk'}: ${used}. ${freed}`,
-        ),
-        'Not seen: logs, bind mounts and free space.',
-      ],
-    },
-  );
-}
-
-const NOTABLE_BYTES = 2 ** 20;
-
-function usageOf(plans: readonly HostPlan[]): { rows: Row[]; used: string; freed: string } {
-  const items = plans.flatMap((plan) => plan.items).filter(isSomething);
-  const rank = ({ keptFor, choice }: Item): number => (keptFor ? CHOICES.length : CHOICES.indexOf(choice));
-  const row = (item: Item): Row => ({
-    cleanup: item.keptFor ? 'kept' : item.choice,
-    kind: item.kind,
-    name: shownName(item),
-    size: item.size === undefined ? null : bytes(item.size),
-    note: item.keptFor ?? item.remark,
-    node: item.node,
-  });
-  const takenBy = (choice: Choice): Item[] => items.filter((item) => item.choice === choice && !item.keptFor);
-  const frees = (choice: Choice): string => bytes(sizeOf(takenBy(choice)));
-  const adds = (['images', 'containers', 'networks'] as const)
-    .filter((choice) => takenBy(choice).length > 0)
-    .map((choice) =>
-      choice === 'networks' ? plural(takenBy(choice).length, 'network') : `${choice} ${frees(choice)}`,
-    );
-  // A volume is always listed, since even a small one may hold what matters.
-  const shown = items.filter(
-    ({ keptFor, size, kind }) =>
-      !keptFor || (size ?? NOTABLE_BYTES) >= NOTABLE_BYTES || kind === 'volume' || kind === 'backup',
-  );
-  return {
-    rows: shown.sort((a, b) => rank(a) - rank(b) || (b.size ?? 0) - (a.size ?? 0)).map(row),
-    used: totals(plans),
-    freed: [
-      `cleanup frees ${frees('default')} by default.`,
-      adds.length > 0 && `include adds: ${adds.join(', ')}.`,
-      takenBy('volumes').length > 0 && `Unused volumes hold ${frees('volumes')}; each goes only when named in volumes.`,
-    ]
-      .filter(Boolean)
-      .join(' '),
-  };
-}
-
-function totals(plans: readonly HostPlan[]): string {
-  const disks = plans.map(({ disk }) => disk);
-  const volumeSizes = (isBackup: boolean): number[] =>
-    disks
-      .flatMap(({ volumes }) => volumes.filter((each) => isBackupVolume(each) === isBackup))
-      .map(({ UsageData }) => Math.max(0, UsageData?.Size ?? 0));
-  const sizes = {
-    images: disks.map(({ imageBytes }) => imageBytes),
-    containers: disks.flatMap(({ containers }) => containers.map(({ SizeRw }) => SizeRw ?? 0)),
-    volumes: volumeSizes(false),
-    ...(volumeSizes(true).length > 0 && { backups: volumeSizes(true) }),
-    'build cache': disks.flatMap(({ cache }) => cache.map(({ Size, Shared }) => (Shared ? 0 : Size))),
-  };
-  return Object.entries(sizes)
-    .map(([kind, each]) => `${kind} ${bytes(sum(each))}`)
-    .join(', ');
-}
+export const seesEverything = async (ctx: Context): Promise<boolean> => (await currentUser(ctx)).Role === ADMINISTRATOR;
 
 const volumeNaming: Naming<Item> = {
   noun: 'volume',

@@ -31,6 +31,7 @@ import { listServices, nameInStack } from '../../portainer/docker/services.ts';
 import { type JudgedService, judgeServices, listNodes, listTasks } from '../../portainer/docker/swarm.ts';
 import { describeCandidate } from '../data/backups/choose.ts';
 import { listBackups } from '../data/backups/store.ts';
+import { describeUses, pathOf, usesOf } from '../swarm/service-files.ts';
 import type { Holder } from './usage.ts';
 import { describeHolder, readUsage } from './usage.ts';
 
@@ -192,11 +193,20 @@ const files =
       all.length > 0 && (await isPodman(ctx, environment))
         ? [{ kind: 'unknown', name: 'containers, which Podman does not tell' }]
         : [];
+    const mounts = groupBy(
+      usage.services.flatMap(({ Spec }) =>
+        usesOf(Spec.TaskTemplate.ContainerSpec, kind).flatMap(({ id, File }) =>
+          File ? { id, at: `${Spec.Name}:${pathOf(kind, File.Name)}` } : [],
+        ),
+      ),
+      ({ id }) => id,
+    );
     const entries = all.map((file): Entry => {
       const { Name: name, Labels } = file.Spec;
       const users = [...usage.ofFile(kind, file), ...unseen];
       const row = { name, used_by: usedBy(users), stack: stackOf(Labels), age: age(file.CreatedAt) };
-      return { name, id: file.ID, users, row, more: { labels: Labels }, raw: file };
+      const more = { mounted_at: mounts.get(file.ID)?.map(({ at }) => at), labels: Labels };
+      return { name, id: file.ID, users, row, more, raw: file };
     });
     return byName(entries);
   };
@@ -245,6 +255,8 @@ const services: Lister = async (ctx, environment) => {
     const more = {
       constraints: Placement?.Constraints,
       mounts: spec?.Mounts?.map(({ Type, Source, Target }) => `${Source ?? Type}:${Target}`),
+      secret_files: describeUses(spec, 'secret'),
+      config_files: describeUses(spec, 'config'),
       env: spec?.Env,
       tasks: tasks
         .toSorted(newestFirst)

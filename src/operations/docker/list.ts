@@ -1,4 +1,4 @@
-import { exactMatches, includesText } from '../../base/names.ts';
+import { exactMatches, includesText, nearest } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import type { Environment } from '../../model/portainer.ts';
 import { data, type Result, table } from '../../output/result.ts';
@@ -17,6 +17,8 @@ export interface Listing {
   readonly detail?: 'summary' | 'full';
 }
 
+const HOW_TO_EDIT =
+  'file_read shows it, with a service as container. docker_save changes it, with content or with edits as in file_write.';
 const SWARM_KINDS = ['services', 'tasks', 'nodes', 'secrets', 'configs'];
 
 export async function listObjects(ctx: Context, { kind, name, detail, ...request }: Listing): Promise<Result> {
@@ -45,6 +47,7 @@ export async function listObjects(ctx: Context, { kind, name, detail, ...request
         ...(only.row.used_by && { used_by: only.users.map(describeHolder) }),
         ...only.more,
       }),
+      { notes: [kind === 'configs' && HOW_TO_EDIT] },
     );
   const matching = all.filter(
     (entry) => exact.includes(entry) || [entry.name, ...(entry.aliases ?? [])].some((each) => includesText(each, name)),
@@ -55,10 +58,12 @@ export async function listObjects(ctx: Context, { kind, name, detail, ...request
     : kind === 'events'
       ? ' Try a longer since.'
       : '';
+  const near = name && matching.length === 0 ? nearest(name, [...new Set(all.map((each) => each.name))]) : [];
+  const next = near.length > 0 ? `Nearest: ${near.join(', ')}.` : 'Try without name.';
   return table(
     matching.map(({ row }) => row),
     {
-      whenEmpty: all.length > 0 ? `None of the ${all.length} ${kind} matches. Try without name.` : `No ${kind}.${hint}`,
+      whenEmpty: all.length > 0 ? `None of the ${all.length} ${kind} matches. ${next}` : `No ${kind}.${hint}`,
     },
   );
 }

@@ -13,7 +13,14 @@ import { route } from '../../portainer/route.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import { containsMask, MASK } from '../../secrets/mask.ts';
 import { ownSecrets } from '../../secrets/own.ts';
-import { resolveEnvironment, resolveSwarm } from '../../toolkit/environments.ts';
+import {
+  environmentById,
+  environmentsFor,
+  possibleSwarms,
+  refuseSeveral,
+  resolveEnvironment,
+} from '../../toolkit/environments.ts';
+import { fanOut } from '../../toolkit/fan-out.ts';
 import { lock } from '../../toolkit/locks.ts';
 import { mergingWrite } from '../../toolkit/merging-write.ts';
 import { currentTrail, undoneBy } from '../../toolkit/undo/trail.ts';
@@ -21,6 +28,7 @@ import { write } from '../../toolkit/write.ts';
 import { mergeLabels, saveNode } from '../swarm/nodes.ts';
 import { type FileEdit, rotateFile } from '../swarm/rotate.ts';
 import { isVersionOf } from '../swarm/rotation-plan.ts';
+import type { FileKind } from '../swarm/service-files.ts';
 import { pullOnNodes } from './pull.ts';
 
 export const SAVABLE = ['image', 'volume', 'network', 'secret', 'config', 'node'] as const;
@@ -66,7 +74,7 @@ export async function saveObject(ctx: Context, request: Save): Promise<Result> {
   if (request.content && kind === 'secret') ctx.conceal([request.content.trim()].filter(({ length }) => length >= 8));
   const isFile = kind === 'secret' || kind === 'config';
   const environment = await (isFile
-    ? resolveSwarm(ctx, request.environment)
+    ? swarmFor(ctx, kind, request)
     : resolveEnvironment(ctx, request.environment, 'docker'));
   if (kind === 'image') return pullOnNodes(ctx, environment, name, request.node);
   if (request.create) return create(ctx, environment, kind, request);
@@ -90,6 +98,20 @@ export async function saveObject(ctx: Context, request: Save): Promise<Result> {
       'Create one under a new name, and switch its users to that.',
     );
   return relabel(ctx, environment, kind, request);
+}
+
+/** The environment named; or else the only Swarm, or the only one that has this secret or config. */
+async function swarmFor(ctx: Context, kind: FileKind, { environment, name, create }: Save): Promise<Environment> {
+  const all = await environmentsFor(ctx, environment, 'docker');
+  const swarms = all.length > 1 ? await possibleSwarms(ctx, all) : all;
+  let fitting = swarms;
+  if (swarms.length > 1 && !create) {
+    const { found, missed } = await fanOut(ctx, swarms, (each) => listSwarmFiles(ctx, each, kind));
+    const holders = found.filter(({ value }) => value.some((file) => isVersionOf(file, name)));
+    if (holders.length > 0) fitting = [...holders, ...missed].map((each) => each.environment);
+  }
+  if (fitting.length > 1) refuseSeveral(fitting);
+  return resolveEnvironment(ctx, fitting[0] && environmentById(fitting[0].Id), 'docker');
 }
 
 async function namesOf(ctx: Context, environment: Environment, kind: Creatable, node?: string): Promise<string[]> {

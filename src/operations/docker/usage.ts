@@ -67,7 +67,7 @@ export class Usage {
 
   constructor(
     readonly containers: readonly ContainerSummary[],
-    services: readonly Service[],
+    readonly services: readonly Service[],
     stacks: readonly StackNeeds[],
     history: readonly DeletedStack[],
     imagesForUndo: readonly string[],

@@ -105,10 +105,10 @@ function whereItIs(name: string, holder: Container): string {
   const addresses = Object.entries(Networks ?? {}).flatMap(([network, { IPAddress }]) =>
     IPAddress ? `${IPAddress} on ${network}` : [],
   );
-  const published = Object.entries(Ports ?? {}).flatMap(([port, bound]) =>
-    bound?.[0] ? `${port} published on ${bound[0].HostIp || '0.0.0.0'}:${bound[0].HostPort}` : [],
+  const ports = Object.entries(Ports ?? {}).map(([port, bound]) =>
+    bound?.[0] ? `${port} published on ${bound[0].HostIp || '0.0.0.0'}:${bound[0].HostPort}` : `${port} exposed`,
   );
-  const facts = [...addresses, ...published];
+  const facts = [...addresses, ...ports];
   return `In the toolbox, localhost is ${name}${facts.length > 0 ? ` (${some(facts)})` : ''}.`;
 }
 

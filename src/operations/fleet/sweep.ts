@@ -120,7 +120,7 @@ export async function sweep<T>(
   const isFound = found.some(({ value }) => hasIt(value.seen));
   const visits = found.flatMap(({ value: { visit, seen } }) => (isFound && !visit.isLive && !hasIt(seen) ? [] : visit));
   const aside = found.length - visits.length;
-  if (aside > 0) ctx.note(`Not asked for a namesake: ${plural(aside, 'edge device')}.`);
+  if (aside > 0) ctx.note(`Not searched for the same name: ${plural(aside, 'edge device')}.`);
   const gaps = visits.flatMap(({ environment, gaps }) => [...gaps].map((reason) => ({ environment, reason })));
   const asleep = visits.filter(({ isLive }) => !isLive).map(({ environment }) => environment);
   if (missed.length > 0) ctx.note(`Not reached, so unknown: ${describeMissed(missed)}.`);

@@ -47,6 +47,8 @@ export interface Running {
 export interface Status {
   readonly status: 'outdated' | 'unknown' | 'current';
   readonly newer_tags?: readonly string[];
+  /** It has a version tag, and its registry's other tags cannot be listed. */
+  readonly hidesTags?: boolean;
   readonly reason?: string;
   /** A pull would replace what was made on the host. */
   readonly isLocal?: boolean;
@@ -101,10 +103,13 @@ export async function imageUpdates(
   const hasWork = judged.some(
     ({ status, newer_tags, isLocal }) => (status === 'outdated' && !isLocal) || newer_tags?.length,
   );
+  const unlisted = new Set(judged.flatMap(({ hidesTags, image }) => (hidesTags && parseImage(image)?.registry) || []));
   return table(rows, {
     whenEmpty: 'No running image matches. Try without stack and image.',
     notes: [
       rows.length > 0 && `${tally(rows.map(({ status }) => status))}. Current means the newest build of its own tag.`,
+      unlisted.size > 0 &&
+        `For images of ${some([...unlisted])}, newer tags cannot be seen: only the large public registries are asked for them, from this machine.`,
       hasWork && 'bulk_update updates what is outdated, or with images moves to a newer tag.',
       hasWork && own.length > 0 && `Portainer itself can be updated only on the host: ${some([...new Set(own)])}.`,
     ],
@@ -210,6 +215,7 @@ async function withNewerTags(
   if (!reference?.tag || !isVersionTag(reference.tag) || !status.remote || status.remote.problem === 'private')
     return status;
   const later = await laterVersions(registries, environment, reference, reference.tag);
+  if (!later) return { ...status, hidesTags: true };
   return { ...status, newer_tags: later.tags, reason: status.reason ?? later.gap };
 }
 
@@ -218,9 +224,9 @@ async function laterVersions(
   environment: Environment,
   reference: ImageReference,
   tag: string,
-): Promise<{ tags: readonly string[]; gap?: string }> {
+): Promise<{ tags: readonly string[]; gap?: string } | undefined> {
   const listed = await registries.tagsOf(reference);
-  if (!listed) return { tags: [], gap: 'newer tags cannot be seen' };
+  if (!listed) return undefined;
   const { sure, doubtful } = newerTags(tag, listed.tags);
   const digestOf = async (other: string): Promise<string | undefined> =>
     (await registries.lookUp(environment, { ...reference, tag: other, digest: undefined })).digest;

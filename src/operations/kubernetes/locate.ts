@@ -4,12 +4,14 @@ import { NotFound, refuse } from '../../base/errors.ts';
 import type { Naming } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import { isWorkload } from '../../health/kubernetes.ts';
-import type { KubeObject, Pod, Ref, Resource } from '../../model/kubernetes.ts';
-import { PODS, WORKLOADS } from '../../model/kubernetes-kinds.ts';
+import type { KubeObject, Node, Pod, Ref, Resource } from '../../model/kubernetes.ts';
+import { NODES, PODS, WORKLOADS } from '../../model/kubernetes-kinds.ts';
 import { describeRef, fieldIs, kindAndName, refOf } from '../../model/kubernetes-objects.ts';
+import { some } from '../../output/format.ts';
 import { type Cluster, kubernetes, METADATA_ONLY } from '../../portainer/kubernetes/cluster.ts';
 import { findResource } from '../../portainer/kubernetes/discovery.ts';
 import { podsOf } from '../../portainer/kubernetes/pods.ts';
+import { resolveEnvironment } from '../../toolkit/environments.ts';
 import { locate } from '../../toolkit/fan-out.ts';
 
 export interface Where {
@@ -92,6 +94,17 @@ export function locateTarget<T extends KubeObject>(
   const slash = path.indexOf('/');
   const kind = slash > 0 ? path.slice(0, slash) : (target.kind ?? (target.pod ? 'pod' : usualKind));
   return locateObject<T>(ctx, target, kind, path.slice(slash + 1));
+}
+
+/** The node named, or else a cluster's only one. */
+export async function locateNode(ctx: Context, target: ObjectTarget): Promise<Located<Node>> {
+  if (target.name ?? target.workload) return locateTarget(ctx, target, 'node');
+  const cluster = kubernetes(ctx, await resolveEnvironment(ctx, target.environment, 'kubernetes'));
+  const nodes = await cluster.list<Node>(NODES, {});
+  const [object, other] = nodes;
+  if (!object || other)
+    refuse('No node was named.', `Pass one as name: ${some(nodes.map(({ metadata }) => metadata.name))}.`);
+  return { cluster, resource: NODES, object };
 }
 
 export interface PodTarget extends Where, Pick<ObjectTarget, 'pod' | 'workload'> {

@@ -37,7 +37,7 @@ export function withUses(container: ContainerSpec, kind: FileKind, uses: readonl
     : { ...container, Configs: uses.map(({ id, name, ...rest }) => ({ ...rest, ConfigID: id, ConfigName: name })) };
 }
 
-const pathOf = (kind: FileKind, target: string): string =>
+export const pathOf = (kind: FileKind, target: string): string =>
   /^(\/|[a-z]:\\)/i.test(target) ? target : `${kind === 'secret' ? '/run/secrets' : ''}/${target}`;
 
 /** "db@/run/secrets/db", for each. */

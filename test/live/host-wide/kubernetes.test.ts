@@ -13,6 +13,8 @@ describe('the whole cluster', { skip: hostWide.skip || inCluster.skip }, () => {
     const path = `/api/v1/nodes/${spec.nodeName}`;
     t.after(() => mergePatch(path, { spec: { unschedulable: null } }));
     const { rows } = await space.ok('k8s_control', { action: 'drain', name: spec.nodeName, dry_run: true });
+    const unnamed = await space.mcp.call('k8s_control', { action: 'cordon', dry_run: true });
+    assert.match(unnamed.text, new RegExp(`(Would cordon node/|Pass one as name: .*)${spec.nodeName}`));
     assert.equal(rows.find(({ namespace }) => namespace === space.name).plan, 'evict');
     await space.ok('k8s_control', { action: 'cordon', name: spec.nodeName });
     assert.equal((await k8s('GET', path)).spec.unschedulable, true);

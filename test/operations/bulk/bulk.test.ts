@@ -313,3 +313,15 @@ test('a preview reads the whole lists of stacks and containers no more often for
   }
   assert.equal(await listsRead({}), await listsRead({ stacks: ['site-1'] }));
 });
+
+test('the timeline names every stack and container of a bulk update', async () => {
+  const lab = await fleet();
+  lab.run('adguard', image('adguard'));
+  lab.stack('media', { sonarr: 'sonarr' });
+  lab.publish('adguard sonarr');
+  await lab.ok('bulk_update', { environment: 'local' });
+  const { all } = await lab.ok('changes', { environment: 'local' });
+  const row = all.split('\n').find((line) => line.includes('bulk_update'));
+  assert.match(row, /container\/adguard/);
+  assert.match(row, /stack\/media/);
+});

@@ -96,7 +96,7 @@ test('the engine answers for other registries, and when the direct request fails
     'own.test/built:1',
     `own.test/pinned@${shaOf('old')}`,
   ];
-  const { rows, asked } = await check(t, images, {
+  const { rows, asked, notes } = await check(t, images, {
     registryRoutes: { 'HEAD /v2/limited/manifests/latest': reply(429) },
     engineRoutes: {
       [`GET ${DOCKER}/distribution/${images[0]}/json`]: { Descriptor: { digest: shaOf('new') } },
@@ -107,11 +107,12 @@ test('the engine answers for other registries, and when the direct request fails
   const lines = rows.map(({ used_by, status, reason = '' }) => `${used_by} ${status} ${reason.slice(0, 12)}`.trim());
   assert.deepEqual(lines.sort(), [
     'c0 outdated',
-    'c1 current newer tags c',
+    'c1 current',
     'c2 unknown private or n',
     'c3 unknown built or loa',
     'c4 unknown pinned to an',
   ]);
+  assert.match(notes, /images of own\.test, newer tags cannot be seen/);
   assert.equal(asked.length, 3);
 });
 

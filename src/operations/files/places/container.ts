@@ -1,4 +1,5 @@
 import { posix } from 'node:path';
+import { currentCall } from '../../../base/call.ts';
 import { refuse } from '../../../base/errors.ts';
 import type { Context } from '../../../context.ts';
 import type { Container } from '../../../model/docker.ts';
@@ -10,7 +11,7 @@ import { containerName, listContainers } from '../../../portainer/docker/contain
 import { docker } from '../../../portainer/docker/engine.ts';
 import { secretValues } from '../../../portainer/kubernetes/conceal.ts';
 import { route } from '../../../portainer/route.ts';
-import { locateContainer } from '../../../toolkit/locate.ts';
+import { locateContainer, locateReplica } from '../../../toolkit/locate.ts';
 import { containerLocks } from '../../../toolkit/locks.ts';
 import { ArchiveDisk } from '../disks/archive.ts';
 import { type Disk, type Entry, onFirst, orUnserved } from '../disks/disk.ts';
@@ -40,7 +41,9 @@ export async function containerPlace(
   where: string | undefined,
   wanted: string,
 ): Promise<Place> {
-  const { environment, value: summary } = await locateContainer(ctx, where, wanted);
+  // A write to one replica would leave the others as they are.
+  const isRead = currentCall().effect === 'read';
+  const { environment, value: summary } = await (isRead ? locateReplica : locateContainer)(ctx, where, wanted);
   const label = `${containerName(summary)} on ${environment.Name}`;
   const [container, all] = await Promise.all([
     inspectForShowing(ctx, environment, summary),

@@ -1,7 +1,8 @@
 // Our own writes in the timeline, and which of the changes that others recorded they account for.
 import { currentCall } from '../../../base/call.ts';
 import type { Context } from '../../../context.ts';
-import type { Subject } from '../../../health/checks/finding.ts';
+import { labelOf, type Subject } from '../../../health/checks/finding.ts';
+import { some } from '../../../output/format.ts';
 import { journalsOf } from '../../../toolkit/journal/journals.ts';
 import { type LoggedWrite, loggedWrites } from '../../../toolkit/journal/write-log.ts';
 import { MANAGER } from '../../kubernetes/managers.ts';
@@ -27,17 +28,23 @@ export const subjectsOf = ({ things }: LoggedWrite, environmentId?: number): Sub
 export function writeChange(write: LoggedWrite, [target, ...others]: readonly Subject[]): Change[] {
   if (!target) return [];
   const { id, tool, asked, isError, endedAt } = write;
-  const stack = target.stack ?? others.find(({ kind }) => kind === 'stack')?.name;
-  const also = others.filter(({ kind }) => kind !== 'stack' || target.kind === 'stack');
+  // A container or service is locked with its stack, which is then no further target.
+  const isOwner = ({ kind }: Subject): boolean => kind === 'stack' && target.kind !== 'stack' && !OF_MANY.has(tool);
+  const stack = target.stack ?? others.find(isOwner)?.name;
+  const also = new Set(others.filter((each) => !isOwner(each)).map(labelOf));
+  also.delete(labelOf(target));
   return [
     {
       ...{ at: momentOf(endedAt), nature: NATURES.get(tool) ?? 'altered', by: 'you', id },
       subject: { ...target, stack, aliases: others.map(({ name }) => name) },
-      what: isError ? `${tool}, which failed` : tool,
-      details: [asked, ...also.map(({ kind, name }) => `also ${kind}/${name}`)].filter(Boolean),
+      what: isError ? `${tool}, which ${write.undo === true ? 'made a change and reported a fault' : 'failed'}` : tool,
+      details: [asked, also.size > 0 ? `also ${some([...also], MOST_NAMED)}` : ''].filter(Boolean),
     },
   ];
 }
+
+const OF_MANY = new Set(['bulk_update', 'data_backup', 'undo']);
+const MOST_NAMED = 20;
 
 /** The tools after which the thing is no different from before, or is there for the first time. */
 const NATURES = new Map<string, Change['nature']>([

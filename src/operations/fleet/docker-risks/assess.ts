@@ -3,7 +3,8 @@ import { type DockerRisk, dockerRisks, type Exposure, NOTABLE_LOG } from '../../
 import type { Finding, Subject } from '../../../health/checks/finding.ts';
 import { unitOf } from '../../../health/checks/parties.ts';
 import { RISK } from '../../../health/checks/risk.ts';
-import { bytes, some } from '../../../output/format.ts';
+import { some } from '../../../output/format.ts';
+import { largestLogsNote } from '../../../toolkit/logs/size.ts';
 import { engineThings, readEngine } from '../docker.ts';
 import type { Examination, Plan } from '../examine.ts';
 import { stackThing } from '../stacks.ts';
@@ -12,7 +13,6 @@ import { nameFit } from '../thing.ts';
 import { readExposures } from './exposures.ts';
 import { Fixes } from './fixes.ts';
 
-const LARGEST_LOGS = 5;
 /** Docker limits no log by default, so a row for every stack would bury the other risks. */
 const MOST_SMALL_LOGS = 3;
 
@@ -87,12 +87,7 @@ function folded(risks: readonly DockerRisk[]): [DockerRisk, ...DockerRisk[]][] {
 }
 
 function noteLargestLogs({ ctx, environment }: Visit, exposures: readonly Exposure[]): void {
-  const sizes = exposures.flatMap(({ subject, logBytes = 0 }) =>
-    logBytes >= NOTABLE_LOG ? { name: subject.name, logBytes } : [],
-  );
-  const largest = sizes.sort((a, b) => b.logBytes - a.logBytes).slice(0, LARGEST_LOGS);
-  if (largest.length > 0)
-    ctx.note(
-      `Largest logs on ${environment.Name}, estimated: ${largest.map(({ name, logBytes }) => `${name} ${bytes(logBytes)}`).join(', ')}.`,
-    );
+  const sizes = exposures.map(({ subject, logBytes }) => ({ name: subject.name, logBytes }));
+  const note = largestLogsNote(environment.Name, sizes);
+  if (note) ctx.note(note);
 }

@@ -15,11 +15,11 @@ import { docker } from '../../../portainer/docker/engine.ts';
 import { route } from '../../../portainer/route.ts';
 import { HELPER_LABEL } from '../../../toolkit/helper.ts';
 import { portainerRole } from '../../../toolkit/lifeline/docker.ts';
+import { logsToDisk, measureLog } from '../../../toolkit/logs/size.ts';
 import { serviceSettings } from '../../stacks/running.ts';
 import type { Engine } from '../docker.ts';
 import type { Visit } from '../sweep.ts';
 import { certificatesAt, mayHoldCertificates } from './certificates.ts';
-import { measureLog } from './log-size.ts';
 
 const INSIDE_WITHIN_MS = 15_000;
 const ADDED = 1;
@@ -120,7 +120,7 @@ async function inside(
   const missed = (): undefined => void unread.add(subject.name);
   const certificates: Certificate[] = [];
   let logBytes: number | undefined;
-  const isOnDisk = hasEndlessLog || /^(json-file|local)$/.test(whole?.HostConfig.LogConfig?.Type ?? '');
+  const isOnDisk = hasEndlessLog || logsToDisk(whole);
   const [changes] = await Promise.all([
     api.get<{ Path: string; Kind: number }[] | null>('/changes').catch(missed),
     isOnDisk &&

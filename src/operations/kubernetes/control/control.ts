@@ -20,6 +20,7 @@ import type { Located } from '../locate.ts';
 import { autoscalerOf, describeAutoscaler, noteOverwriters, type ReplicaRange } from '../managers.ts';
 import { exclusiveClaim, oneWriterNote } from '../one-writer.ts';
 import { leftOnOldImage, restarted, withEnv, withImage, withLimits, withTemplate } from './edits.ts';
+import { noteOverridden } from './overridden.ts';
 import { readAgain, sendWorkloadSpec } from './send-spec.ts';
 
 const ACTIONS = {
@@ -104,6 +105,8 @@ export async function planTemplate(cluster: Cluster, workload: Workload, request
   if (exclusive) cluster.ctx.note(oneWriterNote(exclusive));
   if (action === 'restart') return { spec: withTemplate(spec, template), lines: [], exclusive };
   await noteOverwriters(cluster, workload, false);
+  if (action === 'set_env')
+    await noteOverridden(cluster, workload.metadata.namespace, podTemplateOf(workload) as PodTemplate, template);
   const behind = action === 'set_image' ? leftOnOldImage(podTemplateOf(workload) as PodTemplate, template) : [];
   if (behind.length > 0)
     cluster.ctx.note(
@@ -148,9 +151,8 @@ async function planScale(cluster: Cluster, workload: Workload, { replicas }: Con
 
 async function planSuspension(cluster: Cluster, workload: Workload, { action }: ControlRequest): Promise<Plan> {
   await noteOverwriters(cluster, workload, false);
-  cluster.ctx.note(
-    action === 'suspend' ? 'A run that is under way goes on.' : 'A run that was missed meanwhile may start at once.',
-  );
+  if (action === 'resume') cluster.ctx.note('A run that was missed meanwhile may start at once.');
+  else if (workload.status?.active) cluster.ctx.note('A run that is under way goes on.');
   return { spec: { ...workload.spec, suspend: action === 'suspend' }, lines: [] };
 }
 

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { currentCall } from '../../../base/call.ts';
 import { refuse } from '../../../base/errors.ts';
 import { projectOf } from '../../../compose/project.ts';
 import { serviceOfEither, withServicesFrom } from '../../../compose/services-back.ts';
@@ -111,7 +112,8 @@ async function planRollback(session: Session, args: Rollback): Promise<Redeploy>
       !restores &&
         backup &&
         `A backup exists (${describeBackup(backup.backup)}): stack_rollback with revision ${revision.number}${services ? ', these services' : ''} and data: "restore" puts it back.`,
-      `Another stack_rollback${args.data === 'restore' ? ' with data: "restore"' : ''} undoes this; revision goes further back.`,
+      currentCall().tool === 'stack_rollback' &&
+        `Another stack_rollback${args.data === 'restore' ? ' with data: "restore"' : ''} undoes this; revision goes further back.`,
     ],
   };
   const plan = await planRedeploy(session, target, before);

@@ -1,8 +1,10 @@
 // Docker does not tell how large a log is, but it can start one at any number of lines from the end.
-import { sum } from '../../../base/collections.ts';
-import { NOTABLE_LOG } from '../../../health/checks/docker-risks.ts';
-import type { Api } from '../../../portainer/api.ts';
-import { parseLog } from '../../../toolkit/logs/lines.ts';
+import { sum } from '../../base/collections.ts';
+import { NOTABLE_LOG } from '../../health/checks/docker-risks.ts';
+import type { Container } from '../../model/docker.ts';
+import { bytes } from '../../output/format.ts';
+import type { Api } from '../../portainer/api.ts';
+import { parseLog } from './lines.ts';
 
 const SAMPLE_BYTES = 32_768;
 /** What the json-file driver stores around each line. */
@@ -11,6 +13,27 @@ const FEWEST_LINES = 64;
 const MOST_LINES = 2 ** 26;
 const STEP = 8;
 const HALVINGS = 5;
+const MOST_NAMED = 5;
+
+export interface LogSize {
+  readonly name: string;
+  readonly logBytes?: number;
+}
+
+/** Other drivers hand the log to a program outside Docker's folder. */
+export const logsToDisk = (container?: Container): boolean =>
+  /^(json-file|local)$/.test(container?.HostConfig.LogConfig?.Type ?? '');
+
+/** Undefined where no log is large. */
+export function largestLogsNote(host: string, sizes: readonly LogSize[]): string | undefined {
+  const largest = sizes
+    .map(({ name, logBytes = 0 }) => ({ name, logBytes }))
+    .filter(({ logBytes }) => logBytes >= NOTABLE_LOG)
+    .sort((a, b) => b.logBytes - a.logBytes)
+    .slice(0, MOST_NAMED)
+    .map(({ name, logBytes }) => `${name} ${bytes(logBytes)}`);
+  return largest.length > 0 ? `Largest logs on ${host}, estimated: ${largest.join(', ')}.` : undefined;
+}
 
 interface Sample {
   readonly start?: string;
