@@ -1,7 +1,7 @@
 // data_restore.
 
 import { NotFound, refuse } from '../../base/errors.ts';
-import { shortImage } from '../../base/image-reference.ts';
+import { canonicalImage, shortImage } from '../../base/image-reference.ts';
 import type { Context } from '../../context.ts';
 import { platformOf } from '../../health/environment.ts';
 import { bytesOf } from '../../model/backups.ts';
@@ -98,7 +98,15 @@ export async function restoreBackup(ctx: Context, request: RestoreRequest): Prom
 const headline = ({ holdings, origin: { backup } }: RestorePlan): string =>
   `${labelOf(holdings)} from ${describeBackup(backup)}`;
 
-function remarks({ holdings, origin: { backup }, notes }: RestorePlan): (string | false)[] {
+function remarks({ holdings, origin, notes }: RestorePlan): (string | false)[] {
+  const { backup } = origin;
+  // Engines with different image stores give one image different ids.
+  const isSure =
+    ('environment' in origin && origin.environment.Id === holdings.environment.Id) ||
+    Object.entries(backup.images).some(
+      ([service, { reference }]) =>
+        canonicalImage(holdings.images[service]?.reference ?? reference) !== canonicalImage(reference),
+    );
   const changed = Object.entries(backup.images).flatMap(([service, then]) => {
     const now = holdings.images[service];
     return now && !isSameImage(then, now) ? `${service} ran ${shortImage(then.reference)} then` : [];
@@ -108,7 +116,7 @@ function remarks({ holdings, origin: { backup }, notes }: RestorePlan): (string 
   return [
     ...notes,
     changed.length > 0 &&
-      `The image has changed since, and may migrate the data again: ${some(changed)}. To go back with both, use ${wayBack} data: "restore".`,
+      `The image ${isSure ? 'has changed since' : 'may be another build of that tag'}, and may migrate the data again: ${some(changed)}. To go back with both, use ${wayBack} data: "restore".`,
     holdings.mounts.size === 0 &&
       `The ${labelOf(holdings)} does not exist, so the data has its old names. Deploy what mounts those.`,
   ];

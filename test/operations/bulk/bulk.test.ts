@@ -325,3 +325,10 @@ test('the timeline names every stack and container of a bulk update', async () =
   assert.match(row, /container\/adguard/);
   assert.match(row, /stack\/media/);
 });
+
+test('a change for everywhere says that it leaves out the clusters', async () => {
+  const { ok } = await homelab();
+  const preview = async (more) => (await ok('bulk_update', { images: ['wiki=1'], dry_run: true, ...more })).all;
+  assert.match(await preview(), /Clusters are left out: k8s/);
+  assert.doesNotMatch(await preview({ environment: 'other' }), /Clusters/);
+});
