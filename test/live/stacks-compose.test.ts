@@ -96,7 +96,7 @@ describe('Compose stacks', { ...live, concurrency: 2 }, () => {
         assert.equal(await stack.file(), content);
 
         const moved = await mcp.ok('stack_update', move);
-        assert.match(moved.text, /app: \S+:1 -> \S+:2, recreated, 1\/1 running, healthy\ndb: \S+, kept/);
+        assert.match(moved.text, /app: \S+:1 -> \S+:2, recreated, 1\/1 running, healthy\ndb: kept/);
         assert.equal(await stack.file(), content.replace(':1 # the app', ':2 # the app'));
         assert.deepEqual(await stack.variables(), VARIABLES);
 
@@ -260,7 +260,7 @@ describe('Compose stacks', { ...live, concurrency: 2 }, () => {
     assert.deepEqual(Object.keys(now).sort(), ['db', 'guest', 'site']);
     assert.deepEqual([envOf(now.db).INLINE, now.db.Mounts[0].Name], ['new', original.db.Mounts[0].Name]);
     assert.deepEqual([now.guest.HostConfig.NetworkMode, now.guest.State.Running], [`container:${now.db.Id}`, true]);
-    assert.match((await mcp.ok('stack_update', stack.target)).text, /db: \S+ kept/);
+    assert.match((await mcp.ok('stack_update', stack.target)).text, /db: kept/);
     await mcp.ok('stack_rollback', stack.target);
     assert.deepEqual(Object.keys(await stack.containers()).sort(), ['db', 'guest', 'web']);
   });
@@ -284,7 +284,7 @@ describe('Compose stacks', { ...live, concurrency: 2 }, () => {
       command: 'cat /motd',
     });
     assert.match(read.text, /hello/);
-    assert.match((await mcp.ok('stack_update', other.target)).text, /app: \S+ kept/);
+    assert.match((await mcp.ok('stack_update', other.target)).text, /app: kept/);
     const { vpn: now, app: own } = await stack.containers();
     for (const guest of [own, (await other.containers()).app])
       assert.deepEqual([guest.HostConfig.NetworkMode, guest.State.Running], [`container:${now.Id}`, true]);

@@ -62,10 +62,7 @@ describe('git stacks', { ...live, concurrency: 2 }, () => {
       const commit = git.commit({ 'app/compose.yaml': file('two') });
 
       const reply = await mcp.ok('stack_update', { stack: stack.name });
-      assert.match(
-        reply.text,
-        new RegExp(`${git.firstCommit.slice(0, 7)} -> ${commit.slice(0, 7)}\napp: \\S+ recreated`),
-      );
+      assert.match(reply.text, new RegExp(`${git.firstCommit.slice(0, 7)} -> ${commit.slice(0, 7)}\napp: recreated`));
       assert.match((await mcp.ok('stack_update', { ...stack.target, auto_update: '2h' })).text, /without deploying/);
       await mcp.ok('stack_update', { ...stack.target, set_env: ['SITE=away'] });
 

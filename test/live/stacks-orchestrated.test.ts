@@ -53,7 +53,7 @@ describe('Swarm stacks', {
     const database = await tasksOf((await stack.services()).db);
 
     await mcp.fails('stack_deploy', { ...stack.target, content: composeFile(service('web')) }, /is a swarm stack/);
-    assert.match((await mcp.ok('stack_update', { ...stack.target, set_env: [`WORD=a$b #c'"`] })).text, /db: \S+ kept/);
+    assert.match((await mcp.ok('stack_update', { ...stack.target, set_env: [`WORD=a$b #c'"`] })).text, /db: kept/);
     assert.deepEqual(specOf((await stack.services()).web).Env, [`WORD=a$b #c'"`]);
 
     const digestOf = async () =>

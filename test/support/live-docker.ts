@@ -22,7 +22,8 @@ export async function shell(environment, name, line) {
 export function removeImagesAfter(t, environment, word) {
   const docker = dockerApi(environment);
   t.after(async () => {
-    for (const { Id, RepoTags, RepoDigests, Labels } of await docker('GET', '/images/json')) {
+    // The list fails while another test removes an image.
+    for (const { Id, RepoTags, RepoDigests, Labels } of await eventually(() => docker('GET', '/images/json'))) {
       if (JSON.stringify([RepoTags, RepoDigests, Labels]).includes(word))
         await docker('DELETE', `/images/${Id}?force=true`).catch(() => {});
     }

@@ -29,6 +29,7 @@ export interface Stopped extends ContainerSummary {
 
 /** What ends well sooner than this was not stopped by anyone. */
 const QUICK_JOB_MS = 3000;
+const SIGNAL_LOGGED_WITHIN_S = 1;
 
 const isKeptRunning = ({ HostConfig }: Container): boolean =>
   ['always', 'unless-stopped'].includes(HostConfig.RestartPolicy?.Name ?? '');
@@ -81,11 +82,13 @@ export class ComposeProject {
 
   /** A server that shuts down cleanly exits with 0, just as a job does. Undefined once Docker has dropped the events. */
   private async wasSignalled(container: Container): Promise<boolean | undefined> {
-    const [from = 0, until = 0] = [container.State.StartedAt, container.State.FinishedAt].map(
+    const [from = 0, ended = 0] = [container.State.StartedAt, container.State.FinishedAt].map(
       (time) => Date.parse(time) / 1000,
     );
+    // Docker logs a signal after sending it, so a quick exit can come first.
+    const until = ended + SIGNAL_LOGGED_WITHIN_S;
     const filters = JSON.stringify({ container: [container.Id], event: ['start', 'kill'] });
-    const query = { since: Math.floor(from), until: (until + 0.001).toFixed(3), filters };
+    const query = { since: Math.floor(from), until: until.toFixed(3), filters };
     const reply = await orMissing(
       docker(this.ctx, this.environment, container).request('GET', '/events', { query }),
       400,
