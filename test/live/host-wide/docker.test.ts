@@ -73,7 +73,7 @@ describe('a whole Docker host', hostWide, () => {
         const earlier = await size();
         const { text } = await mcp.ok('cleanup', { environment, ...choice });
         const freed = earlier - (await size());
-        assert.match(text, new RegExp(`\\(${freed} bytes\\)`));
+        assert.ok(text.startsWith(`Freed ${bytes(freed)} on`), `${freed} bytes went: ${text}`);
         return freed;
       };
       // The containerd store does not tell the size of a packed layer.
