@@ -107,7 +107,10 @@ export async function fetchFile(
 
 export function cloneAdvice(reason = ''): string | undefined {
   const isLogin = /git credential|(clone|repository refs).*(authenticat|authoriz)/is.test(reason);
-  return isLogin ? 'Give a working git_username and git_token.' : undefined;
+  if (isLogin) return 'Give a working git_username and git_token.';
+  return /info\/refs.*status code: 5\d\d/s.test(reason)
+    ? 'The git server itself fails: call again once it works.'
+    : undefined;
 }
 
 export function gitFailure({ URL }: Repository, references: readonly string[], failure: HttpError | undefined): never {

@@ -11,11 +11,9 @@ import type { ContainerSummary } from '../../../model/docker.ts';
 import type { RunningImage, Stack } from '../../../model/stacks.ts';
 import { isFromGit, STATUS } from '../../../model/stacks.ts';
 import { containerName, isUp, listContainers } from '../../../portainer/docker/containers.ts';
-import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
 import type { Repository } from '../../../portainer/stacks/git.ts';
 import { repositoryOf } from '../../../portainer/stacks/git.ts';
 import type { Stored } from '../../../portainer/stacks/stored.ts';
-import { readStored } from '../../../portainer/stacks/stored.ts';
 import { describeSettled } from '../../../toolkit/waiting/containers.ts';
 import { carry } from '../../data/carry.ts';
 import { compareMounts } from '../../data/continuity.ts';
@@ -33,6 +31,7 @@ import type { Attempt, Deployed, Deployer } from './deployer.ts';
 import {
   hasSameRecord,
   isStillNewest,
+  readDeployed,
   sendDeploy,
   sendOld,
   takesOverFromDropped,
@@ -113,7 +112,7 @@ class ComposeDeployer implements Deployer {
       forced: [...(plan.recreate ?? []), ...withOtherFiles(session.source, seen)],
       send: (next) => sendDeploy(session, plan, next, this.repository),
     });
-    const stored = await readStored(ctx, stack, DEPLOY_LIMIT_MS);
+    const stored = await readDeployed(session, plan);
     if (failure) return { stored, failure, after: [] };
     const deployed = { ...seen, file: stored.content };
     if (plan.removesDropped) await runtime.removeDropped(session.source, deployed);

@@ -10,16 +10,17 @@ import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
 import { isFromGit, STATUS } from '../../../model/stacks.ts';
 import { some } from '../../../output/format.ts';
+import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
 import type { Repository } from '../../../portainer/stacks/git.ts';
 import { canPreview, fetchFile, repositoryOf } from '../../../portainer/stacks/git.ts';
 import { blockingFailure, deployFile, deployFromGit, setRunning } from '../../../portainer/stacks/requests.ts';
-import type { Stored } from '../../../portainer/stacks/stored.ts';
+import { readStored, type Stored } from '../../../portainer/stacks/stored.ts';
 import type { Settled } from '../../../toolkit/waiting/containers.ts';
 import { handingOver } from '../../data/continuity.ts';
 import type { Pulled } from '../runtime/host-images.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import type { Session } from '../session.ts';
-import type { Redeploy } from './plan.ts';
+import { type Redeploy, seenOf } from './plan.ts';
 import { versionOf } from './stack-data.ts';
 
 /** How a deploy went. `after` is empty when Portainer gave up before the services were its concern. */
@@ -39,6 +40,12 @@ export interface Deployer {
 
 /** Runs a step whose failure must not keep the others from being tried, and says whether it worked. */
 export type Attempt = (step: Promise<unknown>) => Promise<boolean>;
+
+/** Portainer may not serve the file that it has just cloned, and no file must not pass for one without services. */
+export async function readDeployed({ ctx, stack }: Session, plan: Redeploy): Promise<Stored> {
+  const stored = await readStored(ctx, stack, DEPLOY_LIMIT_MS);
+  return stored.content ? stored : { ...stored, content: seenOf(plan).file };
+}
 
 /** Has Portainer deploy `source` in the way that the plan needs. Returns why it failed. */
 export const sendDeploy: typeof requestDeploy = (session, plan, source, repository) =>

@@ -3,12 +3,11 @@
 import { byName } from '../../../base/collections.ts';
 import type { StackSource } from '../../../compose/variables.ts';
 import { isFromGit, STATUS } from '../../../model/stacks.ts';
-import { DEPLOY_LIMIT_MS } from '../../../portainer/stacks/deploying.ts';
 import type { Repository } from '../../../portainer/stacks/git.ts';
 import { repositoryOf } from '../../../portainer/stacks/git.ts';
 import { isSwarmTaskFailure } from '../../../portainer/stacks/requests.ts';
 import type { Stored } from '../../../portainer/stacks/stored.ts';
-import { readStored, sourceOf } from '../../../portainer/stacks/stored.ts';
+import { sourceOf } from '../../../portainer/stacks/stored.ts';
 import { carry } from '../../data/carry.ts';
 import { compareMounts } from '../../data/continuity.ts';
 import { keepingVolumes } from '../../data/swarm-volumes.ts';
@@ -22,6 +21,7 @@ import type { Attempt, Deployed, Deployer } from './deployer.ts';
 import {
   hasSameRecord,
   isStillNewest,
+  readDeployed,
   sendDeploy,
   sendOld,
   takesOverFromDropped,
@@ -76,7 +76,7 @@ export async function orchestratedDeployer(
     const send = (): Promise<Omit<Deployed, 'after'>> =>
       guarding(seen, async () => ({
         failure: await sendDeploy(session, plan, source, repository),
-        stored: await readStored(ctx, stack, DEPLOY_LIMIT_MS),
+        stored: await readDeployed(session, plan),
       }));
     await carry(ctx, { environment, stack: stack.Name, copies: data.copies });
     if (takesOverFromDropped(session, plan, seen)) await runtime.removeDropped(session.source, seen);
