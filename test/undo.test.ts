@@ -13,7 +13,7 @@ import { describeState, seededWorld } from './support/world/index.ts';
 import { restore } from './support/world/sweep.ts';
 import { wiredServer } from './support/world/wired.ts';
 
-const CANNOT = /This cannot be undone/;
+const CANNOT = /(This|Its changes, if any,) cannot be undone/;
 const IN_PART = /This cannot be undone in full/;
 const registry = registryOf({ PORTAINER_PROFILES: 'ALL,RAW' });
 // The seeded repository is ahead of its stack, which therefore comes back on another commit.

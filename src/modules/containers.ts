@@ -40,7 +40,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'container_list',
     {
       title: 'List containers',
-      description: 'Containers, stopped ones too. name and image match in part.',
+      description: 'Containers, stopped ones too.',
       effect: 'read',
       input: {
         environment: optional,

@@ -5,7 +5,7 @@ import type { Context } from '../context.ts';
 import { environmentVerdict, hasAgent, isEdge } from '../health/environment.ts';
 import { problemsFirst } from '../health/verdict.ts';
 import type { Environment } from '../model/portainer.ts';
-import { type EnvironmentRow, environmentDescriber } from '../operations/environments/rows.ts';
+import { type EnvironmentRow, edgeGroupNames, environmentDescriber } from '../operations/environments/rows.ts';
 import { saveEnvironment } from '../operations/environments/save.ts';
 import { takeSnapshots } from '../operations/environments/snapshots.ts';
 import { bytes, plural, some, tally } from '../output/format.ts';
@@ -29,14 +29,20 @@ const filters = {
   version_below: optional.describe('Agent version, or "server"'),
 };
 
+type ListedRow = EnvironmentRow & { edge_groups: string[] };
+
+/** Edge devices are mostly left in the default group, and sorted by edge groups instead. */
+const groupsOf = ({ group, edge_groups }: ListedRow): (string | null)[] =>
+  group === 'Unassigned' && edge_groups.length > 0 ? edge_groups : [group];
+
 function passes(
-  row: EnvironmentRow,
+  row: ListedRow,
   { tag, group, kind, health, version_below }: z.output<z.ZodObject<typeof filters>>,
 ): boolean {
   const kinds = row.kind.replace(/swarm|podman/, '$& docker').split(' ');
   return (
     (!tag || row.tags.some((each) => isSameName(each, tag))) &&
-    isSameName(row.group, group) &&
+    [row.group, ...row.edge_groups].some((each) => isSameName(each, group)) &&
     (!kind || kinds.includes(kind)) &&
     (!health || row.health === health || (health === 'problem' && row.health !== 'up')) &&
     (!version_below || (row.agent !== null && compareVersions(row.agent, version_below) < 0))
@@ -72,15 +78,21 @@ export function register(server: ToolServer, ctx: Context): void {
       const [all, describe, server] = await Promise.all([
         fetchEnvironments(ctx),
         environmentDescriber(ctx),
-        args.version_below === undefined ? undefined : serverStatus(ctx),
+        args.version_below !== undefined || args.kind === 'edge' || args.kind === 'agent'
+          ? serverStatus(ctx)
+          : undefined,
       ]);
+      const edgeGroupsOf = await edgeGroupNames(ctx, all);
       const version_below = args.version_below === 'server' ? server?.Version : args.version_below;
       if (version_below && !/\d/.test(version_below))
         ctx.refuse(`"${version_below}" is not a version.`, 'Write it as 2.39, or "server".');
       const exact = args.name ? exactMatches(all, args.name, environmentNaming) : [];
       const named = exact.length > 0 ? exact : all.filter(({ Name }) => includesText(Name, args.name));
       const matching = problemsFirst(named, (each) => environmentVerdict(each).level, environmentNaming.name)
-        .map((environment) => ({ environment, row: describe(environment) }))
+        .map((environment) => ({
+          environment,
+          row: { ...describe(environment), edge_groups: edgeGroupsOf(environment) },
+        }))
         .filter(({ row }) => passes(row, { ...args, version_below }));
       if (args.detail === 'full') return data(matching.map(({ environment }) => environment));
       const others =
@@ -95,17 +107,20 @@ export function register(server: ToolServer, ctx: Context): void {
           whenEmpty: all.length > 0 ? noMatch : 'This key sees no environment. Ask an administrator for access.',
           notes: [
             all.length > 0 &&
-              !server &&
+              !version_below &&
               `${plural(all.length, 'environment')} in all: ${tally(all.map((each) => environmentVerdict(each).state))}. Counts, and health other than edge, are from the last snapshot.`,
             others.length > 0 && `${plural(others.length, 'other name')} also contain "${args.name}".`,
             ctx.config.protect &&
               `Never changed anywhere (PORTAINER_MCP_PROTECT): ${ctx.config.protect.map(({ text }) => text).join(', ')}.`,
             server && `The server is ${server.Version}. Agents are as of their last snapshot or check-in.`,
-            server && matching.length > 0 && `Older, by group: ${tally(matching.map(({ row }) => `in ${row.group}`))}.`,
+            version_below &&
+              matching.length > 0 &&
+              `Older, by group: ${tally(matching.flatMap(({ row }) => groupsOf(row)).map((group) => `in ${group}`))}.`,
             server &&
+              version_below &&
               matching.length > 0 &&
               `On Docker and Swarm, bulk_update with images ["portainer/agent=${server.Version}"] updates them.`,
-            server && unknownAgents.length > 0 && `Never reported a version: ${some(unknownAgents)}.`,
+            version_below && unknownAgents.length > 0 && `Never reported a version: ${some(unknownAgents)}.`,
           ],
         },
       );

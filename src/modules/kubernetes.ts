@@ -44,7 +44,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'k8s_list',
     {
       title: 'List objects',
-      description: 'Kubernetes objects of any kind (pods, events, custom). name matches in part.',
+      description: 'Kubernetes objects of any kind (pods, events, custom).',
       effect: 'read',
       input: {
         kind: required,

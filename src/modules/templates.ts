@@ -17,7 +17,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'template_list',
     {
       title: 'List templates',
-      description: 'Custom and app templates for stack_deploy. An exact name shows inputs.',
+      description: 'Templates for stack_deploy. An exact name shows inputs.',
       effect: 'read',
       input: { name: optional },
     },

@@ -164,5 +164,8 @@ export async function locate<T>(
       'Name its environment.',
     );
   }
-  return pick(all, wanted, located);
+  const chosen = pick(all, wanted, located);
+  // Answers about a cluster name only the namespace.
+  if (where.platform === 'kubernetes' && asked.length > 1) ctx.note(`Found on ${chosen.environment.Name}.`);
+  return chosen;
 }

@@ -59,7 +59,7 @@ export async function write<State, Plan>(ctx: Context, steps: Write<State, Plan>
     if (steps.alsoLocks) await checkLimits(ctx, [...steps.locks, ...steps.alsoLocks(plan, state)]);
     const preview = (await steps.preview?.(plan, state)) ?? text(`Would change ${resourceIn(steps)}.`);
     const wayBack = wayBackOf(ctx, steps.locks, steps.wayBack?.(plan, state));
-    if (wayBack && 'cannot' in wayBack) cannotUndo(ctx, wayBack.cannot);
+    if (wayBack && 'cannot' in wayBack) cannotUndo(ctx, wayBack);
     ctx.note('Dry run: nothing was changed.');
     return preview;
   }

@@ -4,6 +4,7 @@ import {
   api,
   dockerApi,
   dockerEnvironments,
+  eventually,
   IMAGE,
   live,
   REGISTRY,

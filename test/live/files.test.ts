@@ -52,6 +52,9 @@ describe('files on Docker', { ...live, concurrency: 3 }, () => {
 
       const shown = await mcp.ok('file_read', proxy.at(path));
       assert.match(shown.text, /^server \{\n.*locaton.*\[REDACTED\]/s);
+      const searched = async (search) => (await mcp.ok('file_read', { ...proxy.at('/etc/nginx'), search })).text;
+      assert.equal(await searched('locaton'), 'conf.d/default.conf:3:   locaton / {');
+      assert.equal(await searched('0123456789'), 'No name or line matches.');
       const { all } = await mcp.ok('file_write', proxy.at(path, edit('locaton', 'location')));
       assert.match(all, /\+.*location.*container_control.*revision: 1/s);
       assert.equal(await witness.sh('cat /v/site.conf'), SITE.replace('locaton', 'location').replaceAll('\n', '\r\n'));

@@ -65,6 +65,30 @@ describe('everyday tasks on Kubernetes', inCluster, () => {
     assert.equal((await space.get('deployments', 'bystander')).metadata.generation, 1);
   });
 
+  it('says that a pod has started on the key that it lacked, and what a Service now selects', async () => {
+    const env = [{ name: 'URL', valueFrom: { configMapKeyRef: { name: 'lacking', key: 'URL' } } }];
+    const blocked = workload('blocked', IMAGE, { container: { env } });
+    const service = (selector) => object('Service', 'blocked', { spec: { selector, ports: [{ port: 80 }] } });
+    await space.create(object('ConfigMap', 'lacking', { data: { REGION: 'eu' } }));
+    await space.create(blocked);
+    assert.match((await space.ok('k8s_apply', { content: manifest(service({ app: 'typo' })) })).text, /selects no pod/);
+    await eventually(async () => assert.match((await space.ok('diagnose', { name: 'blocked' })).text, /no key URL/));
+    const content = manifest(
+      object('ConfigMap', 'lacking', { data: { URL: 'x' } }),
+      service(blocked.spec.selector.matchLabels),
+    );
+    const { text, notes } = await space.ok('k8s_apply', { content });
+    assert.match(text, /kept: data.REGION.*deployment\/blocked could not start.*now ready\n.*selects 1 pod, 1 ready/s);
+    assert.doesNotMatch(notes, /still run the old/);
+  });
+
+  it('does not rotate a Secret into a namespace that was left out', async () => {
+    const secret = object('Secret', 'only-here', { stringData: { key: 'CANARY-kept' } });
+    await space.create(secret);
+    const call = { content: manifest(secret), namespace: undefined, restart: true };
+    await space.fails('k8s_apply', call, /Nothing was applied.*give that namespace/);
+  });
+
   it('says which ConfigMap a new variable overrides', async () => {
     await space.create(object('ConfigMap', 'tuning', { data: { LEVEL: 'info' } }));
     const envFrom = [{ prefix: 'LOG_', configMapRef: { name: 'tuning' } }];

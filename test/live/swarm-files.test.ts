@@ -96,8 +96,13 @@ describe("Swarm's limits, secrets and configs", { skip: live.skip || needsSwarm.
     );
     const masked = { environment, kind: 'config', name: `${name}-2`, create: true, content: 'key: [REDACTED]' };
     await mcp.fails('docker_save', masked, /cannot fill in/);
-    await mcp.ok('docker_save', { ...change, kind: 'config', name });
+    assert.match(
+      (await mcp.ok('docker_save', { ...change, kind: 'config', name })).text,
+      /\+1 proxy_read_timeout 120s/,
+    );
     assert.equal(atob(await inside(service, 'base64 -w 0 /run/file')), text.replace('30s', '120s'));
+    await mcp.ok('undo', { name });
+    assert.equal(atob(await inside(service, 'base64 -w 0 /run/file')), text);
   });
 
   it("rotates a secret for a service and a stack, whose next deploy works, and keeps the secret's owners", async (t) => {

@@ -46,6 +46,16 @@ test('edge health comes from the heartbeat, and never-connected devices stand ap
   assert.match(notes, /5 environments in all: 2 up, 2 down, 1 never_connected/);
 });
 
+test("edge devices show their edge groups, and their agents stand beside the server's version", async (t) => {
+  const { mcp } = await serve(t, { ...FLEET, 'GET /edge_groups': [{ Id: 1, Name: 'pilot', Endpoints: [3] }] });
+  const { rows, notes } = await mcp.ok('environment_list', { kind: 'edge', group: 'pilot' });
+  assert.deepEqual(
+    rows.map(({ name, edge_groups }) => [name, edge_groups]),
+    [['shop-b', 'pilot']],
+  );
+  assert.match(notes, /The server is 2.43.0/);
+});
+
 test('each filter narrows the list', async (t) => {
   const { mcp } = await serve(t, FLEET);
   const names = async (args) => (await mcp.ok('environment_list', { ...args, select: 'sort([].name)' })).json.join();

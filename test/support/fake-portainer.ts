@@ -33,6 +33,7 @@ const BASICS = {
   'GET /endpoints': [environment(1, 'local')],
   'GET /endpoint_groups': [{ Id: 1, Name: 'Unassigned' }],
   'GET /tags': [],
+  'GET /edge_groups': reply(503, { message: 'Edge compute features are disabled' }),
   'GET /users/me': { Id: 1, Username: 'admin', Role: 1 },
   'GET /system/status': { Version: '2.43.0', InstanceID: 'instance' },
   'GET /system/version': { ServerVersion: '2.43.0', ServerEdition: 'CE' },

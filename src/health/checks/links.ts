@@ -4,7 +4,7 @@ import { type Address, addressesIn, type ConfiguredAddress, isLoopback } from '.
 import { type Complaint, complaintsIn } from './complaints.ts';
 import { remembered } from './finding.ts';
 import { answering, loginObstacle, type Neighbourhood, type Obstacle, obstacleAt, obstacleTo } from './obstacles.ts';
-import { type Party, sharedNetworks, unitOf } from './parties.ts';
+import { hasConfigFiles, type Party, sharedNetworks, unitOf } from './parties.ts';
 import { PROXY_KINDS, type ProxyKind, type Route } from './routes.ts';
 
 /** The proxy may take the address on a network that it is not on. */
@@ -82,7 +82,7 @@ function brokenRoutes(kind: ProxyKind, around: Neighbourhood): BrokenLink[] {
     const complaint = complaintAbout(client, obstacle, around, (logged) => leadsTo(client, logged, target, around));
     const isPlain =
       obstacle.kind === 'wrong network'
-        ? !client.hasConfigFiles
+        ? !hasConfigFiles(client)
         : obstacle.kind === 'no network' || isEvident(obstacle);
     return complaint?.address || isPlain || (complaint && obstacle.kind === 'wrong port')
       ? { client, obstacle, route, complaint }
@@ -103,8 +103,8 @@ function wrongNetwork(proxy: Party, { target, network }: Route): WrongNetwork | 
 /** Whether the settings alone show it, with no log to bear it out. */
 function isEvident(obstacle: Obstacle): boolean {
   const { kind, target } = obstacle;
-  if (kind === 'wrong port') return target.isKnown && (obstacle.isPublished || !target.hasConfigFiles);
-  return kind === 'only local' ? !target.hasConfigFiles : kind === 'two answer' || kind === 'wrong password';
+  if (kind === 'wrong port') return target.isKnown && (obstacle.isPublished || !hasConfigFiles(target));
+  return kind === 'only local' ? !hasConfigFiles(target) : kind === 'two answer' || kind === 'wrong password';
 }
 
 /** Addresses for browsers and for listening on, which the container itself never calls. */
@@ -157,7 +157,7 @@ function isMisnamed(
     return false;
   const isOwn = client.subject.stack !== undefined && target.subject.stack === client.subject.stack;
   if (kind === 'unknown name')
-    return isOwn && target.isKnown && /(HOST|UR[LI])$/i.test(variable) && !client.hasConfigFiles && host.length > 2;
+    return isOwn && target.isKnown && /(HOST|UR[LI])$/i.test(variable) && !hasConfigFiles(client) && host.length > 2;
   return (
     ['no network', 'default network', 'carried'].includes(kind) &&
     !client.isOnHost &&

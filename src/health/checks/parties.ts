@@ -1,4 +1,5 @@
 // Containers and Swarm services in one shape: as what calls others over a network, and is called.
+import { posix } from 'node:path';
 import { groupBy } from '../../base/collections.ts';
 import type { Labels, NetworkAttachment } from '../../model/docker.ts';
 import { boundPorts, type PublishedPort, publishedPorts, servicePorts } from '../../model/ports.ts';
@@ -33,14 +34,17 @@ export interface Party {
   readonly published: readonly PublishedPort[];
   /** False where only Docker's list was read. */
   readonly isKnown: boolean;
-  /** Files that we do not read may change its settings. */
-  readonly hasConfigFiles: boolean;
+  /** Files and folders that we do not read, and that may change its settings. */
+  readonly configPaths: readonly string[];
   readonly log: LogOf;
 }
 
 /** On Docker's default network, containers have no names. */
 export const DEFAULT_NETWORK = 'bridge';
 const CONFIG_PATH = /^\/etc\/(?!localtime|timezone)|conf|settings|\.(ya?ml|toml|json|ini|env|properties)$|Caddyfile/i;
+
+const isConfigPath = (path: string): boolean => CONFIG_PATH.test(path);
+export const hasConfigFiles = ({ configPaths }: Party): boolean => configPaths.length > 0;
 
 const attachmentsOf = ({ summary, whole }: ContainerFacts): [string, NetworkAttachment][] =>
   Object.entries((whole ?? summary).NetworkSettings?.Networks ?? {}).filter(([name]) => !/^(host|none)$/.test(name));
@@ -81,7 +85,7 @@ function containerParty(container: ContainerFacts, carrier: ContainerFacts | und
     published:
       whole && summary.State !== 'running' ? boundPorts(whole.HostConfig.PortBindings) : publishedPorts(summary),
     isKnown: whole !== undefined,
-    hasConfigFiles: (summary.Mounts ?? []).some(({ Destination }) => CONFIG_PATH.test(Destination)),
+    configPaths: (summary.Mounts ?? []).map(({ Destination }) => Destination).filter(isConfigPath),
     log: { container: { Id: summary.Id, Portainer: { Agent: summary.Portainer?.Agent } } },
   };
 }
@@ -122,7 +126,10 @@ function serviceParty(facts: ServiceFacts, own: readonly ContainerFacts[], netwo
     ports: [...new Set([...exposed, ...servicePorts(service).map(({ target }) => target)])],
     published: servicePorts(service),
     isKnown: own.length > 0,
-    hasConfigFiles: Boolean(spec?.Configs?.length || spec?.Mounts?.some(({ Target }) => CONFIG_PATH.test(Target))),
+    configPaths: [
+      ...(spec?.Configs ?? []).map(({ File, ConfigName }) => posix.resolve('/', File?.Name ?? ConfigName)),
+      ...(spec?.Mounts ?? []).map(({ Target }) => Target).filter(isConfigPath),
+    ],
     log: { service },
   };
 }

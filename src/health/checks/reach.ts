@@ -65,10 +65,23 @@ function causeOf({ client, obstacle, route, configured, complaint }: BrokenLink)
   }
 }
 
-function nextCall({ client, obstacle, route }: BrokenLink): NextCall {
+/** An address that no variable or label holds is in a file. */
+function searchCall({ client, obstacle, route, configured, complaint }: BrokenLink): NextCall | undefined {
+  const { host, port } = (!route && !configured && complaint?.address) || {};
+  const search =
+    obstacle.kind === 'wrong port' ? port && `:${port}` : ['unknown name', 'itself'].includes(obstacle.kind) && host;
+  const paths = client.configPaths.filter((each) => !/ssl|tls|cert|letsencrypt/i.test(each));
+  const path = paths.find((each) => /conf\.d|sites|Caddyfile/.test(each)) ?? paths[0];
+  return search && path ? ['file_read', { container: nameOf(client), path, search }] : undefined;
+}
+
+function nextCall(link: BrokenLink): NextCall {
+  const { client, obstacle, route } = link;
   if (obstacle.kind === 'down') return startCall(obstacle.target);
   if (obstacle.kind !== 'old address')
-    return settingsCall(obstacle.kind === 'only local' ? obstacle.target : (route?.target ?? client));
+    return (
+      searchCall(link) ?? settingsCall(obstacle.kind === 'only local' ? obstacle.target : (route?.target ?? client))
+    );
   if (obstacle.stopped[0]) return ['diagnose', { name: nameOf(obstacle.stopped[0]) }];
   return client.subject.kind === 'service'
     ? ['service_update', { service: nameOf(client), action: 'restart' }]

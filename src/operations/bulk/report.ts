@@ -68,6 +68,7 @@ export function report(ctx: Context, plan: Plan, outcomes: readonly Outcome[], i
     failed: !isDryRun && (failures.length > 0 || refusal !== undefined),
     notes: [
       rows.length > 0 && `${tally(rows.map(({ result }) => result))}. ${current}`.trim(),
+      having('updated').length > 0 && 'Each was checked afterwards, and showed no new fault.',
       isDryRun && 'Dry run: nothing was changed.',
       refusal && `${isDryRun ? 'The real call would be refused.' : 'Nothing was changed.'} ${refusal.message}`,
       ...failures.flatMap(failureLines),

@@ -121,7 +121,8 @@ async function refuseInUse(
     );
   if (kind === 'volume' && !force && isBackupVolume(entry.raw as Volume))
     refuse(`The volume ${entry.name} is a backup. Nothing was removed.`, 'Remove it with kind "backup".');
-  const yieldsToForce = (user: Holder): boolean => ['rollback history', 'deleted stack', 'unknown'].includes(user.kind);
+  const yieldsToForce = (user: Holder): boolean =>
+    ['rollback history', 'deleted stack', 'helpers', 'unknown'].includes(user.kind);
   const users = entry.users.filter((user) => !(force && (yieldsToForce(user) || user.kind === 'backup')));
   // Docker would take its tags away, and only then refuse.
   const images = kind === 'image' ? await listImages(ctx, environment, true) : [];

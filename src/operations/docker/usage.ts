@@ -35,6 +35,7 @@ export interface Holder {
     | 'deleted stack'
     | 'rollback history'
     | 'backup'
+    | 'helpers'
     | 'unknown'
     | 'other';
   readonly name?: string;
@@ -55,7 +56,14 @@ export async function readUsage(ctx: Context, environment: Environment): Promise
   const present = new Set(
     [...containers.filter(isUp), ...services.map(({ Spec }) => Spec)].map(({ Labels }) => stackOf(Labels)),
   );
-  return new Usage(containers, services, await stoppedStackNeeds(ctx, environment, present), history, forUndo);
+  return new Usage(
+    containers,
+    services,
+    await stoppedStackNeeds(ctx, environment, present),
+    history,
+    forUndo,
+    ctx.config.helperImage,
+  );
 }
 
 /** Each method gives the holders of one thing. */
@@ -71,7 +79,9 @@ export class Usage {
     stacks: readonly StackNeeds[],
     history: readonly DeletedStack[],
     imagesForUndo: readonly string[],
+    helperImage: string | undefined,
   ) {
+    if (helperImage) this.add({ kind: 'helpers' }, 'image', [imageKey(helperImage)]);
     this.add(HISTORY, 'image', imagesForUndo.map(imageKey));
     for (const container of containers) this.addContainer(container);
     for (const { Spec, PreviousSpec } of services) {

@@ -1,7 +1,10 @@
+import { groupBy } from '../../base/collections.ts';
 import type { Context } from '../../context.ts';
-import { environmentVerdict, hasAgent, kindOf, lastContact } from '../../health/environment.ts';
+import { environmentVerdict, hasAgent, isEdge, kindOf, lastContact } from '../../health/environment.ts';
+import type { EdgeGroup } from '../../model/edge.ts';
 import type { Environment, EnvironmentGroup, Tag } from '../../model/portainer.ts';
 import { age } from '../../output/format.ts';
+import { orMissing } from '../../portainer/failure.ts';
 import { currentScope, type Scope } from '../../portainer/limits/scope.ts';
 
 export type EnvironmentRow = ReturnType<Awaited<ReturnType<typeof environmentDescriber>>>;
@@ -10,6 +13,19 @@ function writable(scope: Scope, { Id }: Environment): string {
   const allowed = scope.allowedOn(Id);
   if (allowed === 'all') return 'yes';
   return allowed.length > 0 ? `only in ${allowed.join(', ')}` : 'no';
+}
+
+/** By environment. Only administrators see them, and only while Edge Compute is on. */
+export async function edgeGroupNames(
+  ctx: Context,
+  all: readonly Environment[],
+): Promise<(each: Environment) => string[]> {
+  const groups = all.some(isEdge)
+    ? await orMissing(ctx.portainer.get<EdgeGroup[] | null>('/edge_groups'), 403, 503)
+    : [];
+  const members = (groups ?? []).flatMap(({ Name, Endpoints }) => (Endpoints ?? []).map((id) => ({ id, Name })));
+  const byId = groupBy(members, ({ id }) => id);
+  return ({ Id }) => byId.get(Id)?.map(({ Name }) => Name) ?? [];
 }
 
 /** Fetches the names of groups and tags, and returns what turns an environment into a row. */

@@ -27,6 +27,7 @@ export function execCommand(ctx: Context, args: Exec): Promise<Result> {
     locks: [],
     resource: `command in ${args.pod ?? args.workload ?? args.container}`,
     check: 'another exec',
+    wayBack: () => ({ cannot: '', mayOnlyRead: true }),
     read: async () => undefined,
     plan: () => hostOf(ctx, args),
     async apply(host) {

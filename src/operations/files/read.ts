@@ -5,18 +5,19 @@ import type { Context } from '../../context.ts';
 import { countFitting } from '../../output/fit.ts';
 import { bytes, plural } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
-import { markValues, maskFile } from '../../secrets/file.ts';
+import { markValues } from '../../secrets/file.ts';
 import { Cleared } from '../../secrets/mask.ts';
 import { factsOf, LISTING_HEADER, listingRow, nameOf } from './describe.ts';
 import { onFirst, SCAN_SECONDS, type Window } from './disks/disk.ts';
 import { holdsAny } from './disks/lines.ts';
 import { Visit } from './disks/visit.ts';
+import { glanceAt, isDocument, maskedDocument, SHOWN_OF_MATCH } from './glance.ts';
 import { type FileTarget, openPlace } from './places/open.ts';
 import type { Place, Spot } from './places/place.ts';
-import { documentOf, LARGEST_DOCUMENT, revisionOf, traitsOf } from './text/document.ts';
+import { searchFolder } from './search-folder.ts';
+import { revisionOf, traitsOf } from './text/document.ts';
 import { END_BYTES, type Excerpt, excerptOfLarge, shortened } from './text/large.ts';
-import { policyOfFile } from './text/policy.ts';
-import { WITHHELD_WORDS, type Withheld, withheldByContent, withheldByPlace } from './withheld.ts';
+import { WITHHELD_WORDS } from './withheld.ts';
 
 export interface FileRead extends FileTarget {
   readonly search?: string;
@@ -27,8 +28,6 @@ export interface FileRead extends FileTarget {
 
 const USUAL_LIMIT = 100;
 const MOST_LINES = 2000;
-const SNIFFED_BYTES = 8192;
-const SHOWN_OF_MATCH = 400;
 const ROOM_FOR_NOTES = 1500;
 
 export function readPath(ctx: Context, args: FileRead): Promise<Result> {
@@ -48,23 +47,6 @@ export function readPath(ctx: Context, args: FileRead): Promise<Result> {
       : showLarge(ctx, place, spot, name, args);
   });
 }
-
-/** Reads a small file whole, and of a large one enough to tell what it is. */
-export async function glanceAt(
-  place: Place,
-  spot: Spot,
-  asked: string,
-): Promise<{ withheld?: Withheld; start: Buffer }> {
-  const withheld = withheldByPlace(spot, asked);
-  if (withheld) return { withheld, start: Buffer.alloc(0) };
-  const length = spot.entry.size > LARGEST_DOCUMENT ? SNIFFED_BYTES : LARGEST_DOCUMENT + 1;
-  const start = await onFirst(place.disks(spot, 'glance'), (disk) => disk.read(spot.entry, 0, length));
-  return { withheld: withheldByContent(spot, asked, start), start };
-}
-
-/** The kernel's files claim to be empty, and a log may have grown. */
-export const isDocument = ({ entry }: Spot, start: Buffer): boolean =>
-  Math.max(entry.size, start.length) <= LARGEST_DOCUMENT;
 
 export async function refuseMissing(place: Place, spot: Spot, asked: string): Promise<never> {
   const { dir, base } = posix.parse(spot.entry.path);
@@ -93,11 +75,25 @@ function windowOf({ search, tail, offset = 0, limit }: FileRead, usual: number, 
   };
 }
 
+const pageOf = <T>(all: readonly T[], { offset, limit, isFromEnd }: Window): T[] =>
+  isFromEnd ? all.slice(-limit) : all.slice(offset, offset + limit);
+
 async function showFolder(ctx: Context, place: Place, spot: Spot, name: string, args: FileRead): Promise<Result> {
   const window = windowOf(args, USUAL_LIMIT, MOST_LINES);
   const { entries, total, isPartial } = await onFirst(place.disks(spot, 'glance'), (disk) =>
     disk.list(spot.entry, window),
   );
+  if (window.words && total === 0 && !isPartial) {
+    const { lines, files, isPartial } = await searchFolder(ctx, place, spot, window.words);
+    const shown = fitting(ctx, pageOf(lines, window), window);
+    return text(shown.length > 0 ? markValues(shown.join('\n')) : 'No name or line matches.', {
+      notes: [
+        `${name}: ${factsOf(spot)}.`,
+        `Searched the text of ${plural(files, 'file')}${isPartial ? ', not all. Name a folder or file below it' : ''}.`,
+        pageNote('Matches', window, shown.length, lines.length),
+      ],
+    });
+  }
   const rows = fitting(ctx, entries.map(listingRow), window);
   const none = window.words ? 'No name matches.' : 'The folder is empty.';
   return text(total > 0 ? [LISTING_HEADER, ...rows].join('\n') : none, {
@@ -116,16 +112,11 @@ function showDocument(
   content: Buffer,
   args: FileRead,
 ): Result {
-  const document = documentOf(content);
-  const masked = maskFile(document.text, policyOfFile(ctx.policy(), [path, spot.entry.path])(document.text));
+  const { document, masked, lines: all } = maskedDocument(ctx, spot, path, content);
   const window = windowOf(args, args.search ? USUAL_LIMIT : Number.POSITIVE_INFINITY, Number.POSITIVE_INFINITY);
-  const { words, offset, limit, isFromEnd } = window;
-  const all = (masked ? masked.replace(/\n$/, '').split('\n') : []).map((line, index) => ({
-    number: index + 1,
-    text: line,
-  }));
+  const { words } = window;
   const picked = words ? all.filter((line) => holdsAny(line.text, words)) : all;
-  const lines = isFromEnd ? picked.slice(-limit) : picked.slice(offset, offset + limit);
+  const lines = pageOf(picked, window);
   // Content that is made from a part of the file would lose the rest.
   const isWhole = !words && lines.length === all.length && masked.length <= roomIn(ctx);
   const revision = isWhole ? ` base_revision: ${revisionOf(spot.entry, masked)}` : '';

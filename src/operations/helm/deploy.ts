@@ -230,16 +230,25 @@ async function carryOut(
   const failed = now?.status !== 'deployed' || rollouts.some(({ outcome }) => outcome === 'failed');
   const verb = plan.to ? 'Rolled back' : plan.from ? 'Upgraded' : 'Installed';
   const first = `${verb} ${headline(named, plan, chartOf(release))}; revision ${now?.revision} is ${now?.status}`;
-  return text([first, ...(plan.from ? plan.valueChanges : []), ...rollouts.map(describeRollout)].join('\n'), {
-    failed,
-    notes: [
-      plan.from && !plan.to && 'All other stored values were kept.',
-      !failed &&
-        rollouts.some(({ outcome }) => outcome === 'pending') &&
-        'The rollout goes on; follow it with helm_list.',
-      (failed || plan.lastGood !== undefined) && wayBack(plan),
-    ],
-  });
+  const isOnlyValues = plan.from && !plan.to && !plan.sendsSecret && chartOf(plan.from) === chartOf(release);
+  const objects =
+    isOnlyValues && plan.from ? objectChanges(cluster.ctx, objectsOf(plan.from), objectsOf(release)) : undefined;
+  const isIgnored = objects?.length === 0 && plan.valueChanges.length > 0;
+  return text(
+    [first, ...(plan.from ? plan.valueChanges : []), ...(objects ?? []), ...rollouts.map(describeRollout)].join('\n'),
+    {
+      failed,
+      notes: [
+        isIgnored &&
+          'No object changed: the chart has these values already, or does not read them. helm_list with chart and version shows its own.',
+        plan.from && !plan.to && 'All other stored values were kept.',
+        !failed &&
+          rollouts.some(({ outcome }) => outcome === 'pending') &&
+          'The rollout goes on; follow it with helm_list.',
+        (failed || plan.lastGood !== undefined) && wayBack(plan),
+      ],
+    },
+  );
 }
 
 function wayBack({ from, to, lastGood }: Plan): string {

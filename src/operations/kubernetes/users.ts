@@ -82,18 +82,24 @@ export function describeUser(user: User): string {
   return `${kindAndName(refOf(user.object))} ${user.ways.map((way) => WAYS[way]).join(' and ')}${user.isOutdated ? age : ''}`;
 }
 
+interface Change {
+  readonly isPreview?: boolean;
+  readonly appliedToo?: readonly Ref[];
+  /** The workloads that had not started before it, as kind/name. */
+  readonly unstarted?: readonly string[];
+}
+
 /** After a change to its data: who does not see that yet, and the call that makes them. */
 export async function noteOldCopies(
   cluster: Cluster,
   data: KubeObject,
-  { isPreview = false, appliedToo = [] }: { isPreview?: boolean; appliedToo?: readonly Ref[] },
+  { isPreview = false, appliedToo = [], unstarted = [] }: Change,
 ): Promise<void> {
   const all = (await orMissing(usersOf(cluster, data), 403)) ?? [];
   // One that was rolled out along with the change has it.
-  const mayBeNew = new Set(appliedToo.map(describeRef));
-  const users = all.filter(
-    (user) => readsAtStart(user) && (user.isOutdated || !mayBeNew.has(describeRef(refOf(user.object)))),
-  );
+  const applied = new Set(appliedToo.map(describeRef));
+  const mayBeNew = (ref: Ref): boolean => applied.has(describeRef(ref)) || unstarted.includes(kindAndName(ref));
+  const users = all.filter((user) => readsAtStart(user) && (user.isOutdated || !mayBeNew(refOf(user.object))));
   if (users.length === 0) return;
   const named = kindAndName(refOf(data));
   const namesOf = (keeps: boolean): string =>

@@ -10,7 +10,7 @@ import type { Environment } from '../../model/portainer.ts';
 import { some } from '../../output/format.ts';
 import { type Result, text } from '../../output/result.ts';
 import { docker } from '../../portainer/docker/engine.ts';
-import { judgeServices, listNodes, listTasks } from '../../portainer/docker/swarm.ts';
+import { type JudgedService, judgeServices, listNodes, listTasks } from '../../portainer/docker/swarm.ts';
 import { route } from '../../portainer/route.ts';
 import { maskedChanges } from '../../secrets/diff.ts';
 import { locate } from '../../toolkit/fan-out.ts';
@@ -65,25 +65,31 @@ export async function saveNode(ctx: Context, request: NodeChange): Promise<Resul
     async plan(node) {
       const Availability = request.availability ?? node.Spec.Availability;
       const spec = { ...node.Spec, Availability, Labels: mergeLabels(node.Spec.Labels, request) };
-      const evicted = await evictedBy(ctx, environment, node, spec);
+      const services = await judgeServices(ctx, environment);
+      const evicted = await evictedBy(ctx, environment, services, node, spec);
       await checkLimits(
         ctx,
         evicted.flatMap((service) => serviceLocks(environment, service)),
       );
-      return { spec, evicted };
+      return { spec, evicted, admitted: admittedBy(services, node, spec) };
     },
-    async preview({ spec, evicted }, node) {
+    async preview({ spec, evicted, admitted }, node) {
       const others = (await listNodes(ctx, environment)).filter(
         (each) => each.ID !== node.ID && nodeVerdict(each).level === 'ok',
       );
       const lines = changes(node.Spec, spec);
       const moves = evicted.map((service) => `${service.Spec.Name} would ${fateOf(service, others)}`);
+      moves.push(...admitted.map(({ Spec }) => `${Spec.Name} could then run there`));
       return lines.length > 0 ? text([`Would change ${what}:`, ...lines, ...moves].join('\n')) : unchanged;
     },
-    async apply({ spec, evicted }, node) {
+    async apply({ spec, evicted, admitted }, node) {
       if (changes(node.Spec, spec).length === 0) return unchanged;
       await engine.post(route`/nodes/${node.ID}/update`, spec, { query: { version: node.Version.Index } });
       const saved = [`Saved ${what}:`, ...changes(node.Spec, (await read()).Spec)];
+      if (admitted.length > 0) {
+        const started = await convergeServices(ctx, environment, ({ ID }) => admitted.some((each) => each.ID === ID));
+        saved.push(...started.map(describeService));
+      }
       return evicted.length > 0 ? reportMoves(ctx, environment, node, evicted, saved) : text(saved.join('\n'));
     },
   });
@@ -109,16 +115,27 @@ function fateOf(service: Service, others: readonly SwarmNode[]): string {
   return `move${hasData ? '; its volumes and bind mounts stay behind' : ''}`;
 }
 
+/** The services that had nowhere to run, and for which the change makes the node fit. */
+function admittedBy(services: readonly JudgedService[], node: SwarmNode, spec: SwarmNode['Spec']): Service[] {
+  const fits = ({ Spec }: Service, its: SwarmNode['Spec']): boolean =>
+    its.Availability === 'active' &&
+    (Spec.TaskTemplate.Placement?.Constraints ?? []).every((each) => meets({ ...node, Spec: its }, each));
+  return services.flatMap(({ service, verdict }) =>
+    verdict.state === 'unplaceable' && fits(service, spec) && !fits(service, node.Spec) ? service : [],
+  );
+}
+
 /** The services that lose their tasks on the node: all for a drain, or those placed by a label that changes. */
 async function evictedBy(
   ctx: Context,
   environment: Environment,
+  services: readonly JudgedService[],
   node: SwarmNode,
   spec: SwarmNode['Spec'],
 ): Promise<Service[]> {
   const isDrained = spec.Availability === 'drain' && node.Spec.Availability !== 'drain';
   const breaks = (constraint: string): boolean => !meets({ ...node, Spec: spec }, constraint);
-  const evicted = (await judgeServices(ctx, environment))
+  const evicted = services
     .filter(({ tasks }) => tasks.some((task) => task.NodeID === node.ID && isRunning(task)))
     .map(({ service }) => service)
     .filter(({ Spec }) => isDrained || Spec.TaskTemplate.Placement?.Constraints?.some(breaks));

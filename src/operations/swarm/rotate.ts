@@ -1,7 +1,8 @@
 // New content for a secret or config, under the same name. Swarm can neither change nor rename one, nor delete one that
 // is in use. So its users move to a stand-in with the new content, it is made again, and they move back.
+import { isUtf8 } from 'node:buffer';
 import { durableRandom } from '../../base/durable.ts';
-import { messageOf, ToolError, toolError } from '../../base/errors.ts';
+import { messageOf, refuse, ToolError, toolError } from '../../base/errors.ts';
 import { applyEdits, type Edit } from '../../compose/changes.ts';
 import type { Context } from '../../context.ts';
 import type { Labels, Service, SwarmFile } from '../../model/docker.ts';
@@ -13,9 +14,13 @@ import { copyOwners } from '../../portainer/docker/owners.ts';
 import { judgeServices, sendSpec } from '../../portainer/docker/swarm.ts';
 import { LostReply, orMissing } from '../../portainer/failure.ts';
 import { route } from '../../portainer/route.ts';
+import { maskedFileDiff } from '../../secrets/diff.ts';
 import { maskFile, restoreFile } from '../../secrets/file.ts';
+import { environmentById } from '../../toolkit/environments.ts';
 import { lock, serviceLocks } from '../../toolkit/locks.ts';
+import { currentTrail, type WayBack } from '../../toolkit/undo/trail.ts';
 import { describeService } from '../../toolkit/waiting/services.ts';
+import { endWithDiff } from '../../toolkit/with-diff.ts';
 import { write } from '../../toolkit/write.ts';
 import { type LabelChange, mergeLabels } from './nodes.ts';
 import { planRollOut, readService, rollOut } from './roll-out.ts';
@@ -31,11 +36,30 @@ export interface FileEdit extends LabelChange {
   readonly edits?: Edit[];
 }
 
+const bytesOf = ({ Data }: SwarmFile['Spec']): Buffer => Buffer.from(Data ?? '', 'base64');
+
 /** Edits work on the masked text, as file_read shows it. A stand-in that is left over has had them already. */
 function contentAfter(ctx: Context, { Spec }: SwarmFile, { content, edits = [] }: FileEdit): string {
-  const stored = Buffer.from(Spec.Data ?? '', 'base64').toString();
+  const stored = bytesOf(Spec).toString();
   if (content === undefined && Spec.Labels?.[STANDS_IN_FOR]) return stored;
   return restoreFile(applyEdits(content ?? maskFile(stored, ctx.policy()), edits), stored, ctx.policy());
+}
+
+function wayBack({ environment, kind, name }: Subject, { model, content }: Wanted, change: FileEdit): WayBack {
+  const old = bytesOf(model.Spec);
+  if (kind === 'secret') return { cannot: 'Docker never returns the old content' };
+  if (!isUtf8(old) || change.add_labels?.size || change.remove_labels?.length)
+    return { cannot: 'only the text of a config is kept' };
+  const args = { kind, name, environment: environmentById(environment.Id), content: old.toString() };
+  return { steps: [{ call: { tool: 'docker_save', args }, left: { content } }] };
+}
+
+/** Only of edits, whose text the caller has seen: elsewhere a config's data is hidden whole. */
+async function diffOf(ctx: Context, { model, content }: Wanted, { edits }: FileEdit): Promise<string[]> {
+  if (!edits?.length) return [];
+  const stored = bytesOf(model.Spec).toString();
+  const sent = applyEdits(maskFile(stored, ctx.policy()), edits);
+  return [await maskedFileDiff(stored, content, ctx.policy(), sent)].filter(Boolean);
 }
 
 export function rotateFile(ctx: Context, subject: Subject, change: FileEdit): Promise<Result> {
@@ -46,20 +70,31 @@ export function rotateFile(ctx: Context, subject: Subject, change: FileEdit): Pr
     read: () => readVersions(ctx, subject),
     async plan(versions) {
       const model = await checkRotation(ctx, subject, versions);
+      const { left } = currentTrail();
+      if (left && left.content !== bytesOf(model.Spec).toString())
+        refuse(`The config ${name} has been changed since.`, 'Undo that first, or change it with docker_save.');
       const { [STANDS_IN_FOR]: _, ...labels } = mergeLabels(model.Spec.Labels, change);
-      return { model, labels, content: contentAfter(ctx, model, change) };
+      const wanted = { model, labels, content: contentAfter(ctx, model, change) };
+      return {
+        ...wanted,
+        diff:
+          change.content === undefined && !model.Spec.Labels?.[STANDS_IN_FOR] ? await diffOf(ctx, wanted, change) : [],
+      };
     },
     alsoLocks: (_, { users }) => users.flatMap((service) => serviceLocks(environment, service)),
-    wayBack: () => ({ cannot: 'the old content is not kept' }),
-    preview(_, { users }) {
+    wayBack: (wanted) => wayBack(subject, wanted, change),
+    preview({ diff }, { users }) {
       const restarts = `Would restart twice, one service at a time: ${some(
         users.map(({ Spec }) => Spec.Name),
         50,
       )}.`;
       const lines = [`Would replace the content of the ${kind} ${name} on ${environment.Name}.`];
-      return text([...lines, users.length > 0 ? restarts : 'No service uses it.'].join('\n'));
+      return endWithDiff(ctx, text([...lines, users.length > 0 ? restarts : 'No service uses it.'].join('\n')), diff);
     },
-    apply: (wanted, versions) => new Rotation(ctx, subject, versions, wanted).run(),
+    async apply(wanted, versions) {
+      const result = await new Rotation(ctx, subject, versions, wanted).run();
+      return endWithDiff(ctx, result, result.failed ? [] : wanted.diff);
+    },
   });
 }
 
@@ -118,7 +153,7 @@ class Rotation {
         this.stillDown.size > 0 && `Down before this too: ${some([...this.stillDown])}. See why with diagnose.`,
         old.users.length === 0
           ? 'No service uses it.'
-          : 'Each restarted twice: Swarm frees a name only while it is unused.',
+          : 'Each service restarted twice: Swarm frees a name only while it is unused.',
       ],
     });
   }

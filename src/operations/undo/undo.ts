@@ -48,7 +48,7 @@ export async function undo(ctx: Context, run: Invoke, request: Wanted & { readon
   const verb = !call.mayWrite ? 'Would undo' : results.some(({ failed }) => failed) ? 'Did not fully undo' : 'Undid';
   const further =
     earlier &&
-    `Another undo makes this change again. To go further back, pass id=${earlier.id}: the ${describeWrite(earlier)}.`;
+    `Another undo makes this change again. To go further back, pass id=${earlier.id}: the last one before it that can be undone, the ${describeWrite(earlier)}.`;
   return joinResults(ctx.policy(), [
     text(`${verb} the ${describeWrite(write)}.`, { notes: [call.mayWrite && further] }),
     ...results,

@@ -47,7 +47,7 @@ export async function planControl(
     const unnamed = networkGuests(owner, all).filter((guest) => isUp(guest) && !targets.includes(guest));
     if (unnamed.length === 0) continue;
     if (getsNewNetwork(owner, action))
-      ctx.note(`Those that use the network of ${containerName(owner)} restart once it is well.`);
+      ctx.note(`Those on the network of ${containerName(owner)} go after it, and so join its new one.`);
     else if (!bringsUp(action))
       ctx.note(
         `Still running, but cut off until ${containerName(owner)} is back, as they use its network: ${namesOf(unnamed)}.`,

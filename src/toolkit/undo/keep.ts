@@ -53,7 +53,7 @@ function ownKeeper(ctx: Context, locks: readonly Lock[], own: () => WayBack | un
   return async (hasWorked) => {
     const wayBack = wayBackOf(ctx, locks, own()) ?? NOTHING_TO_UNDO;
     if (!hasWorked) trail.cannot ??= 'it failed';
-    else if ('cannot' in wayBack) cannotUndo(ctx, wayBack.cannot);
+    else if ('cannot' in wayBack) cannotUndo(ctx, wayBack);
     else trail.add(wayBack.steps);
   };
 }
@@ -69,7 +69,7 @@ async function stateKeeper(ctx: Context, locks: readonly Lock[]): Promise<Keeper
     durableStep(`state ${moment} ${[...known.keys()][0]}`, () => readStates(ctx, things, environments)).catch(
       (error: unknown) => {
         if (!(error instanceof ToolError)) throw error;
-        return void cannotUndo(ctx, `its state ${moment} could not be read`);
+        return void cannotUndo(ctx, { cannot: `its state ${moment} could not be read` });
       },
     );
   const before = await read('before');

@@ -5,7 +5,13 @@ import type { Context } from '../../context.ts';
 import type { Merge, State, Step, ToolCall } from './record.ts';
 
 /** For a write that is not undone by putting back the things that it locks. No steps means that there is nothing to undo. */
-export type WayBack = { readonly cannot: string } | { readonly steps: readonly Step[] };
+export type WayBack = NoWayBack | { readonly steps: readonly Step[] };
+
+interface NoWayBack {
+  readonly cannot: string;
+  /** It may have changed nothing at all, as with a command. */
+  readonly mayOnlyRead?: boolean;
+}
 
 export const NOTHING_TO_UNDO: WayBack = { steps: [] };
 /** `again` undoes that call in its turn, where it leaves no way back of its own. */
@@ -52,7 +58,7 @@ export function currentTrail(): Trail {
 }
 
 /** Says that this call cannot be undone, in its answer and to `undo`. */
-export function cannotUndo(ctx: Context, reason: string): void {
-  currentTrail().cannot ??= reason;
-  ctx.note(`This cannot be undone${reason && `: ${reason}`}.`);
+export function cannotUndo(ctx: Context, { cannot, mayOnlyRead }: NoWayBack): void {
+  currentTrail().cannot ??= cannot;
+  ctx.note(`${mayOnlyRead ? 'Its changes, if any,' : 'This'} cannot be undone${cannot && `: ${cannot}`}.`);
 }

@@ -136,7 +136,8 @@ describe('a whole Docker host', hostWide, () => {
       );
       assert.equal((await docker('GET', `/nodes/${ID}`)).Spec.Availability, 'drain');
     } finally {
-      await mcp.ok('docker_save', { ...node, availability: 'active' });
+      const { text } = await mcp.ok('docker_save', { ...node, availability: 'active' });
+      assert.match(text, new RegExp(`${service}: 1 of 1 running`));
     }
     await eventually(async () => assert.equal((await runningTasks(service)).length, 1));
   });

@@ -27,6 +27,22 @@ describe('rotating a Swarm secret', () => {
     ]);
   });
 
+  it('does not undo the edit of a config that has been changed since', async (t) => {
+    const { world, mcp } = await serveWorld(t);
+    const make = (text) => world.send('POST', `${DOCKER}/configs/create`, { Name: 'site', Data: btoa(text) });
+    make('threads = 4\n');
+    await mcp.ok('docker_save', {
+      environment: 'local',
+      kind: 'config',
+      name: 'site',
+      edits: [{ find: '4', replace: '8' }],
+    });
+    world.send('DELETE', `${DOCKER}/configs/site`);
+    make('threads = 16\n');
+    await mcp.fails('undo', {}, /has been changed since/);
+    assert.equal(atob(world.send('GET', `${DOCKER}/configs/site`).Spec.Data), 'threads = 16\n');
+  });
+
   for (const [what, setUp, reason] of [
     ['that a job uses', { Mode: { ReplicatedJob: {} } }, /would run it again/],
     ['that a stack makes from a file', { Labels: { 'com.docker.stack.namespace': 'shop2' } }, /next deploy.*external/],

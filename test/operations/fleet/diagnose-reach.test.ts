@@ -97,6 +97,18 @@ describe('diagnose of calls between containers', () => {
     assert.deepEqual(Object.keys(rows), ['container/shop']);
   });
 
+  it("leads to the line of a proxy's config that has the wrong port", async (t) => {
+    const rows = await diagnosed(t, [
+      container('app', { networks: { n: '172.20.0.3' }, exposed: [9090] }),
+      container('proxy', {
+        networks: { n: '172.20.0.2' },
+        mounts: ['/etc/letsencrypt', '/etc/nginx/conf.d'],
+        recent: [refused('172.20.0.3:8080')],
+      }),
+    ]);
+    assert.match(rows['container/proxy'].next, /^file_read container=proxy path=\/etc\/nginx\/conf.d search=:8080/);
+  });
+
   it('tells an upstream that moved from one that runs and does not answer', async (t) => {
     const nginx = (name, ...recent) => container(name, { networks: { n: '172.20.0.2' }, recent });
     const rows = await diagnosed(t, [

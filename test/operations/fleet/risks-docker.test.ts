@@ -60,6 +60,14 @@ describe('the risks of a Docker host', () => {
     );
   });
 
+  it('lead back to the file where only the container is wrong', async (t) => {
+    const { rows } = await risks(t, [container('s-a-1', { of: 's/a' })], {
+      'GET /stacks': [{ Id: 1, Name: 's', Type: 2, EndpointId: 1, Status: 1 }],
+      'GET /stacks/1/file': { StackFileContent: 'services: { a: { image: app:1, restart: unless-stopped } }' },
+    });
+    assert.match(rows[0].fix, /^Its file is right.*stack_update stack=s recreate=true services=\["a"\]/);
+  });
+
   it('include a mounted certificate that is at its end', async (t) => {
     const archive = await archiveOf([{ path: '/certs/site.pem', content: Buffer.from(CERTIFICATE) }]);
     const { rows } = await risks(t, [careful('proxy', { mounts: ['/etc/certs'] })], {

@@ -63,7 +63,13 @@ export class Fixes {
     const words = `${remedyInWords(fix)} for ${[service, ...alike].join(', ')}`;
     if (record) {
       const { source } = record;
-      const edits = source && !source.isFileFixed && remedyEdits(this.#masked(source), [service, ...alike], fix);
+      const edits =
+        source && !source.isFileFixed ? remedyEdits(this.#masked(source), [service, ...alike], fix) : undefined;
+      if (edits?.every(({ find, replace }) => find === replace))
+        return {
+          first: 'Its file is right. To discard what was set by hand:',
+          next: ['stack_update', { stack, recreate: true, services: [service, ...alike] }],
+        };
       if (edits) return { next: ['stack_update', { stack, edits, data }] };
       return source?.isFileFixed
         ? { first: `In git, ${words}; then`, next: ['stack_update', { stack, data }] }

@@ -34,6 +34,7 @@ import { write } from '../../../toolkit/write.ts';
 import { noteOverwriters, yieldToHelm } from '../managers.ts';
 import { exclusiveClaim, oneWriterNote, resumeAlone, rollsOut } from '../one-writer.ts';
 import { hasOtherData, holdsData, noteOldCopies } from '../users.ts';
+import { awaitUnblocked, serviceLines } from './effects.ts';
 import { type Stored, storeObject } from './store.ts';
 import { unmetPaths } from './unmet.ts';
 
@@ -88,6 +89,7 @@ export async function applyManifest(cluster: Cluster, request: ApplyRequest): Pr
       }));
       const plans = await limit.map(items, (item) => planObject(cluster, item, objects, request.prune));
       refuseRejected(plans, request.prune);
+      if (!request.namespace) await checkStrayData(cluster, plans, request.restart);
       return plans;
     },
     async preview(plans) {
@@ -167,6 +169,17 @@ async function namesakesOf(cluster: Cluster, { resource, name }: Address): Promi
     : '';
 }
 
+/** A part of a Secret or ConfigMap is a valid new one, so the API server does not notice a forgotten namespace. */
+async function checkStrayData(cluster: Cluster, plans: readonly Planned[], isRotation = false): Promise<void> {
+  for (const { address, sent, live } of plans) {
+    const namesakes = !live && holdsData(sent) && !sent.metadata.namespace && (await namesakesOf(cluster, address));
+    if (!namesakes) continue;
+    const problem = `There is no ${describeRef(address)} so far${namesakes}.`;
+    if (isRotation) refuse(`Nothing was applied. ${problem}`, 'Call again with namespace.');
+    cluster.ctx.note(problem);
+  }
+}
+
 function refuseRejected(plans: readonly Planned[], prune = false): void {
   const rejected = plans.filter(({ problem }) => problem);
   if (rejected.length === 0) return;
@@ -214,7 +227,7 @@ async function applyAll(cluster: Cluster, plans: readonly Planned[], request: Ap
     isKind(sent, NAMESPACES) || sent.kind === 'CustomResourceDefinition';
   const lines: string[] = [];
   const applied: Address[] = [];
-  const rewritten: KubeObject[] = [];
+  const results: Stored[] = [];
   for (const plan of plans.toSorted((a, b) => Number(isNeededFirst(b)) - Number(isNeededFirst(a)))) {
     try {
       const address = plan.address.resource ? plan.address : await awaitKind(cluster, plan.address);
@@ -222,7 +235,7 @@ async function applyAll(cluster: Cluster, plans: readonly Planned[], request: Ap
       const stored = await store(cluster, { ...plan, address }, request.prune);
       lines.push(report(cluster, { ...plan, address }, stored));
       applied.push(address);
-      if (stored.before && hasOtherData(stored.before, stored.after)) rewritten.push(stored.after);
+      results.push(stored);
     } catch (error) {
       if (!isRejection(error))
         cluster.ctx.note(`Applied before that: ${some(applied.map(describeRef), 30) || 'nothing'}.`);
@@ -234,9 +247,16 @@ async function applyAll(cluster: Cluster, plans: readonly Planned[], request: Ap
     before: plans.flatMap(({ live }) => live ?? []),
   });
   const failed = applied.length < plans.length || rollouts.some(({ outcome }) => outcome === 'failed');
-  if (failed || !request.restart)
-    for (const each of rewritten) await noteOldCopies(cluster, each, { appliedToo: applied });
-  return text([...lines, ...rollouts.map(describeRollout)].join('\n'), {
+  lines.push(...rollouts.map(describeRollout));
+  if (failed || !request.restart) {
+    const unblocked = await awaitUnblocked(cluster, results, request.timeout_seconds);
+    lines.push(...unblocked.map(({ owner, state }) => `${owner} could not start before; its pod is now ${state}`));
+    const unstarted = unblocked.map(({ owner }) => owner);
+    for (const { before, after } of results)
+      if (before && hasOtherData(before, after))
+        await noteOldCopies(cluster, after, { appliedToo: applied, unstarted });
+  }
+  return text([...lines, ...(await serviceLines(cluster, results))].join('\n'), {
     failed,
     notes: [
       failed &&

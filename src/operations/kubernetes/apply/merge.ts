@@ -86,7 +86,8 @@ class Merge {
       if (isDisplaced(path, key, sent)) return [key, undefined];
       if (this.isBookkeeping(place.path)) return [key, old];
       if (this.prune) return [key, this.pruned(old, place)];
-      const isMissed = isEmpty(sent) || place.setters.some(({ manager }) => manager === MANAGER);
+      const isMissed =
+        isEmpty(sent) || path.join() === 'data' || place.setters.some(({ manager }) => manager === MANAGER);
       if (isMissed && !isEmpty(old)) this.kept.push(place.path.join('.'));
       return [key, old];
     });

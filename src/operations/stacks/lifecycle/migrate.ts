@@ -27,6 +27,7 @@ import { outcome } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import { changeStack, type Session, stackLabel } from '../session.ts';
 import { checkNewStack, requireSwarmId, stackAt } from './create.ts';
+import { reachableAt } from './deploy.ts';
 import { isPlain, moveToNewRecord } from './move/new-record.ts';
 import { checkoutLosses, planDeparture, withRunningImages } from './move/plan.ts';
 import { keepsData, UNWELL_BEFORE } from './move/relocate.ts';
@@ -127,7 +128,13 @@ async function migrate(plan: Migration, session: Session): Promise<Result> {
   if (!source.isFileFixed) await pullFor(ctx, target, servicesOf(pinned.source), [], source.type === 'swarm');
   const summary = `moved to ${target.Name}`;
   const report = (after: ServiceState[]): Result =>
-    outcome(ctx, { done: `Moved ${label} to ${target.Name}`, before, after, notes, whenUnwell: UNWELL_BEFORE });
+    outcome(ctx, {
+      done: `Moved ${label} to ${target.Name}`,
+      before,
+      after,
+      notes: [reachableAt(ctx, target, after), ...notes],
+      whenUnwell: UNWELL_BEFORE,
+    });
   return plan.isMadeAnew
     ? report(await moveToNewRecord(session, plan, pinned, summary))
     : moveRecord(session, plan, summary, report);
