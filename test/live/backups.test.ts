@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { mkdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { after, before, describe, test } from 'node:test';
+import { SEAL } from '../../src/operations/data/backups/checks.ts';
 import { scratchDirectory } from '../support/client.ts';
 import { cutPower, faultyGateway, unfinishedIn } from '../support/faults.ts';
 import {
@@ -167,6 +168,24 @@ describe('backups', { ...live, concurrency: 3 }, () => {
     await distant.ok('data_restore', { ...other.target, backup });
     assert.equal(streams, 4);
     assert.equal(await other.run('db', describeFiles('/data')), await stack.run('db', describeFiles('/data')));
+  });
+
+  test('every file is summed where listing them is slow, and a backup that lacks a sum is restored', async (t) => {
+    const stack = await planted(t);
+    await stack.run('db', 'for n in 1 2 3; do head -c 5000000 /dev/urandom > /data/large$n; done');
+    const expected = await stack.run('db', describeFiles('/data'));
+    const backup = backupIn(await stack.ok('data_backup'));
+    const slowly = `find() { command find "$@" | while IFS= read -r -d '' name; do printf '%s\\0' "$name"; sleep 0.3; done; }`;
+    const resealed = `cd /volume; cp checks /tmp/before; set -- "$(cat about.json)"; ${slowly}\n${SEAL}`;
+    assert.equal(
+      (await inVolume(t, socket, backup, `${resealed}; cmp checks /tmp/before && echo same`)).trim(),
+      'same',
+    );
+
+    await inVolume(t, socket, backup, `sed -i '/^[0-9a-f]*  .*large2$/d' /volume/checks`);
+    await stack.run('db', 'rm /data/large*');
+    await stack.ok('data_restore', { backup });
+    assert.equal(await stack.run('db', describeFiles('/data')), expected);
   });
 
   test('a damaged backup is refused before anything is touched', async (t) => {

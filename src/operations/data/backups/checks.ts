@@ -7,10 +7,11 @@ import type { Place } from '../copy.ts';
 import { COPY_LIMIT_MS } from '../copy.ts';
 import { LIST_EXTRAS, LIST_FILES } from '../listings.ts';
 
-// Large files are summed side by side, and small ones in batches.
+// Large files are summed side by side, and small ones in batches. Their names go through a file: on a pipe, busybox's
+// xargs takes the signal of a child that ends for the end of its input.
 const LIST_CHECKS = `${LIST_FILES}
 list_checks() {
-  sum() { xargs -0 -r -P 4 -n "$1" sh -c 'md5sum "$@" >> "/tmp/sums.$$"' sh; }
+  sum() { cat > /tmp/files; xargs -0 -r -P 4 -n "$1" sh -c 'md5sum "$@" >> "/tmp/sums.$$"' sh < /tmp/files; }
   find ./data -type f -size +4096k -print0 | sum 1
   find ./about.json ./extras ./data -type f ! \\( -path './data/*' -size +4096k \\) -print0 | sum 500
   sort /tmp/sums.*
@@ -28,11 +29,14 @@ list_checks > /tmp/checks
 cp /tmp/checks checks
 sync`;
 
+// A stored backup may lack the sums of some files. Their names, sizes and owners must match all the same.
 const VERIFY = `${LIST_CHECKS}
 cd /backup
 [ -s checks ] || { echo 'it was never finished'; exit 0; }
 list_checks > /tmp/checks 2> /dev/null || true
-cmp -s checks /tmp/checks && echo whole || echo 'its files no longer match their checksums'`;
+recorded() { awk 'NR == FNR { sealed[$0]; next } $0 in sealed || !/^[0-9a-f]+  [.]/' checks /tmp/checks; }
+if cmp -s checks /tmp/checks || recorded | cmp -s checks -; then echo whole
+else echo 'its files no longer match their checksums'; fi`;
 
 export function refuseDamaged(what: string, damage: string): never {
   return refuse(
