@@ -48,7 +48,7 @@ export function register(server: ToolServer, ctx: Context): void {
     'tag_save',
     {
       title: 'Save tag',
-      description: 'Create a tag, or put it on or take it off environments. Portainer cannot rename one.',
+      description: 'Put a tag on environments or take it off; a new tag needs create. Portainer cannot rename one.',
       effect: 'write',
       input: { name: required, create: flag, add_environments: names, remove_environments: names },
     },

@@ -45,7 +45,7 @@ export async function render(
 
   const pieces = body.text.split(VALUE_MASK);
   const text = pieces.join(MASK);
-  const offer = policy.plain ? '' : ' =plain shows only harmless values.';
+  const offer = policy.plain ? '' : ' Set it to plain for only harmless ones.';
   const redacted =
     pieces.length > 1 &&
     `[${pieces.length - 1} env value(s) redacted; set PORTAINER_EXPOSE_ENV_VALUES=1 on the MCP server to disclose]${offer}`;

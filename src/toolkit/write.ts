@@ -49,6 +49,13 @@ export function resourceIn({ resource, locks }: Target): string {
   return resource ?? locks.slice(0, 1).map(describeLock).join();
 }
 
+/** Names these things in the write's line of the timeline. What it locks is named already. */
+export function recordTouched(things: readonly Lock[]): void {
+  const call = currentCall();
+  call.touched ??= [];
+  for (const { kind, name, environment } of things) call.touched.push({ kind, name, environmentId: environment?.Id });
+}
+
 /** Runs one write. A dry run stops at the preview. Only `apply` can send a change: the client refuses any other. */
 export async function write<State, Plan>(ctx: Context, steps: Write<State, Plan>): Promise<Result> {
   const call = currentCall();
@@ -74,9 +81,7 @@ export async function write<State, Plan>(ctx: Context, steps: Write<State, Plan>
       const missing = steps.alsoLocks?.(plan, state).filter((each) => !isHeld(each)) ?? [];
       locks.push(...missing);
       if (missing.length > 0) return undefined;
-      call.touched ??= [];
-      for (const { kind, name, environment } of locks)
-        call.touched.push({ kind, name, environmentId: environment?.Id });
+      recordTouched(locks);
       const wayBack = (): WayBack | undefined => steps.wayBack?.(plan, state);
       return withWayBack(ctx, locks, wayBack, () => applyAudited(ctx, steps, plan, state));
     }).catch((error: unknown) => {

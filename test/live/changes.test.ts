@@ -69,6 +69,17 @@ describe('changes', { ...live, concurrency: 3 }, () => {
     await theirServer.fails('changes', { id: ours[0].id }, /No write of this user/);
   });
 
+  test('shows a command without its text, which does not stand in the way of an undo by name', async (t) => {
+    const stack = dataStack(t, mcp, socket, 'command');
+    await stack.ok('stack_deploy', { content: fileOf(idle('web', 'environment: {MODE: a}')) });
+    await stack.ok('stack_update', { set_env: ['MODE=b'] });
+    const container = `${stack.name}-web-1`;
+    await mcp.ok('exec', { environment: socket.Name, container, command: 'true CANARY-command' });
+    assert.equal(told(await timeline({ name: stack.name }))[0], `container/${container} | exec: command | you`);
+    await mcp.ok('undo', { name: stack.name });
+    assert.equal((await stack.run('web', 'echo $MODE')).trim(), 'a');
+  });
+
   test('shows a container that was made and restarted by hand, and not what a write of ours set aside', async (t) => {
     const name = uniqueName('hand');
     await runContainer(t, socket, name);

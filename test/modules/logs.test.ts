@@ -4,7 +4,7 @@ import { splitFrames } from '../../src/portainer/docker/frames.ts';
 import { parseLog } from '../../src/toolkit/logs/lines.ts';
 import { pod, serveCluster } from '../operations/fleet/builders.ts';
 import { DOCKER, frame, homelab, recordedDocker } from '../support/docker-routes.ts';
-import { fixture, serve } from '../support/fake-portainer.ts';
+import { fixture, reply, serve } from '../support/fake-portainer.ts';
 import { seeded } from '../support/random.ts';
 import { serveWorld } from '../support/world/index.ts';
 
@@ -146,6 +146,25 @@ test('a search with no target covers the environment, in batches that split neit
   );
   assert.match(notes, /3 matches in 7806 lines of 3 logs/);
   await mcp.fails('logs', {}, /pass search/);
+});
+
+test('a search with since covers all of that time, and otherwise names the log that it cut', async (t) => {
+  const lines = ['an early needle', ...Array(10_500).fill('hay')].map((line) =>
+    frame(1, `2026-05-01T10:00:00.000000000Z ${line}\n`),
+  );
+  let servesAll = true;
+  const { mcp } = await serve(t, {
+    ...stackWithLogs({}),
+    [`GET ${DOCKER}/containers/:id/logs`]: ({ query }) =>
+      query.has('tail') || servesAll ? Buffer.concat(lines.slice(-query.get('tail'))) : reply(500, { message: 'busy' }),
+  });
+  const search = (since) => mcp.ok('logs', { container: 'db', search: 'needle', context: 0, since });
+  const whole = await search('2h');
+  assert.equal(withoutTimes(whole.text), 'an early needle');
+  assert.doesNotMatch(whole.notes, /Only the newest/);
+  assert.match((await search()).notes, /Only the newest 10000 lines of \S*db\S* were searched. With since/);
+  servesAll = false;
+  assert.match((await search('2h')).notes, /0 matches in 10000 lines.*\n.*The rest could not be read/);
 });
 
 test("a search with no target covers a cluster's pods", async (t) => {

@@ -47,7 +47,7 @@ describe('select', () => {
     assert.deepEqual(await pick(container, 'Name'), ['"web"']);
     assert.deepEqual(await pick(container, 'Env[0]'), [
       '"A=[REDACTED]"',
-      '[1 env value(s) redacted; set PORTAINER_EXPOSE_ENV_VALUES=1 on the MCP server to disclose] =plain shows only harmless values.',
+      '[1 env value(s) redacted; set PORTAINER_EXPOSE_ENV_VALUES=1 on the MCP server to disclose] Set it to plain for only harmless ones.',
     ]);
   });
 

@@ -15,13 +15,14 @@ export const LOGIN_REJECTED =
 /** Of a file that is itself missing, the runtime says "stat". */
 export const NO_INTERPRETER = /^exec \/\S+: no such file/;
 
+export const DISK_FULL = 'the disk is full';
 const UNREACHED = 'it cannot reach something that it needs';
 
 type Signs = readonly (readonly [sign: RegExp, cause: string])[];
 
 /** Troubles that a program may live with, and that do not pass by themselves. */
 const LASTING_SIGNS: Signs = [
-  [/no space left|disk quota exceeded/i, 'the disk is full'],
+  [/no space left|disk quota exceeded/i, DISK_FULL],
   [/too many (connections|clients)|connection slots are reserved/i, 'the database has run out of connections'],
   [/can(no|')t fork|fork: (retry|resource)|unable to create (new )?native thread/i, 'it may start no more processes'],
   [/too many open files/i, 'it has run out of file handles'],

@@ -4,7 +4,7 @@ import type { Ingress, IngressBackend } from '../../model/kubernetes.ts';
 import { INGRESS_CLASSES, INGRESSES, SERVICES } from '../../model/kubernetes-kinds.ts';
 import { some } from '../../output/format.ts';
 import { type Check, labelOf, remembered, type Subject } from './finding.ts';
-import { type ClusterFacts, findService, inspectCall, subjectOf } from './kubernetes-facts.ts';
+import { type ClusterFacts, findService, inspectCall, type Running, subjectOf } from './kubernetes-facts.ts';
 import { deadEnd } from './kubernetes-services.ts';
 
 const backendsOf = ({ spec: { defaultBackend, rules = [] } = {} }: Ingress): (IngressBackend | undefined)[] => [
@@ -12,8 +12,10 @@ const backendsOf = ({ spec: { defaultBackend, rules = [] } = {} }: Ingress): (In
   ...rules.flatMap(({ http }) => http?.paths?.map(({ backend }) => backend)),
 ];
 
+export const hostsOf = ({ spec }: Ingress): string[] => spec?.rules?.flatMap(({ host }) => host ?? []) ?? [];
+
 /** The Services that an Ingress leads to, and the workloads behind them. */
-export const behindIngress = (ingress: Ingress, cluster: ClusterFacts): Subject[] =>
+export const behindIngress = (ingress: Ingress, cluster: Running): Subject[] =>
   backendsOf(ingress)
     .flatMap((backend) => findService(cluster, backend?.service?.name ?? '', ingress.metadata.namespace) ?? [])
     .flatMap((service) => [service, ...service.selected].map(({ subject }) => subject));

@@ -1,5 +1,5 @@
 import type { Service, SwarmNode, Task } from '../../model/docker.ts';
-import { bytes } from '../../output/format.ts';
+import { bytes, some } from '../../output/format.ts';
 import { hasFailed, isWanted, newestFirst, nodeName, nodeVerdict, type ServiceVerdict } from '../service.ts';
 import { engineCause, exitGuess, hostsIn, worthKeeping } from './causes.ts';
 import type { ContainerFacts } from './docker-facts.ts';
@@ -98,8 +98,11 @@ const unplaceable: ServiceCheck = (facts, { nodes }) => {
   if (state !== 'unplaceable' && state !== 'no_node') return undefined;
   const constraints = facts.service.Spec.TaskTemplate.Placement?.Constraints?.join(' and ');
   const lost = nodes.filter((node) => nodeVerdict(node).level !== 'ok').map(nodeName);
+  const among = nodes.length > 0 ? ` (the nodes: ${some(nodes.map(nodeName), 5)})` : '';
   const causes = [
-    constraints && (state === 'no_node' || reason.includes('constraints')) && `no node satisfies ${constraints}`,
+    constraints &&
+      (state === 'no_node' || reason.includes('constraints')) &&
+      `no node satisfies ${constraints}${among}`,
     reason.includes('insufficient resources') && 'no node has the CPU or memory that it reserves',
     reason.includes('port already in use') && 'its host port is taken on every node that fits',
     reason.includes('max replicas') && 'it wants more replicas than its limit for each node allows',

@@ -26,6 +26,7 @@ import {
   shownName,
   sizeOf,
 } from './cleanup-plan.ts';
+import { diskSummary } from './disk-summary.ts';
 
 export interface Cleanup {
   readonly environment?: string;
@@ -55,7 +56,7 @@ export async function cleanUp(ctx: Context, request: Cleanup): Promise<Result> {
     resource: `the disk of ${environment.Name}`,
     check: 'disk_usage',
     read: () => planCleanup(ctx, environment, choices.includes('images')),
-    plan(plans) {
+    async plan(plans) {
       const items = plans.flatMap((plan) => plan.items);
       const volumes = items.filter(({ kind }) => kind === 'volume' || kind === 'backup');
       const named = new Set(pickEach(volumes, request.volumes, volumeNaming));
@@ -67,7 +68,13 @@ export async function cleanUp(ctx: Context, request: Cleanup): Promise<Result> {
         .filter(({ keptFor, kind }) => keptFor && kind !== 'backup')
         .map((item) => `${item.kind} ${shownName(item)} (${item.keptFor})`);
       if (kept.length > 0) ctx.note(`Kept: ${some(kept)}.`);
-      return chosen.filter(({ keptFor }) => !keptFor);
+      const taken = chosen.filter(({ keptFor }) => !keptFor);
+      // Whoever frees nothing wants to know what fills the disk instead.
+      if (!taken.some(isSomething))
+        ctx.note(
+          `On disk: ${diskSummary(await planCleanup(ctx, environment, true))} disk_usage says what keeps the rest.`,
+        );
+      return taken;
     },
     preview: (items) =>
       text([`Would free ${bytes(sizeOf(items))} on ${environment.Name}.`, ...summary(items)].join('\n')),

@@ -9,6 +9,8 @@ import { docker } from '../../portainer/docker/engine.ts';
 import { demultiplex } from '../../portainer/docker/frames.ts';
 import { route } from '../../portainer/route.ts';
 import { locateContainer } from '../../toolkit/locate.ts';
+import { containerLocks } from '../../toolkit/locks.ts';
+import { recordTouched } from '../../toolkit/write.ts';
 import type { Executed } from './output.ts';
 import { Output } from './output.ts';
 
@@ -44,6 +46,7 @@ export async function execInContainer(
       'Pass toolbox: true to run it beside the container, with its volumes and networks. For a file, use file_read.',
     );
   const engine = docker(ctx, environment, container);
+  recordTouched(containerLocks(environment, container));
   return runInContainer(ctx, { engine, id: container.Id, target, user: wanted.user }, argv, timeoutMs);
 }
 

@@ -7,7 +7,9 @@ import { podVerdict } from '../../health/kubernetes.ts';
 import { concealPodSecrets } from '../../portainer/kubernetes/pods.ts';
 import type { Ending } from '../../portainer/websocket.ts';
 import { listen } from '../../portainer/websocket.ts';
+import { objectLock } from '../../toolkit/locks.ts';
 import { chooseContainer } from '../../toolkit/pod-containers.ts';
+import { recordTouched } from '../../toolkit/write.ts';
 import { locatePods, type PodTarget } from '../kubernetes/locate.ts';
 import { execOverChannels, handshakeFailed, hasChannels, type PodCommand } from './channels.ts';
 import { bestPod, describeContainer, isRunningIn } from './choose-pod.ts';
@@ -30,6 +32,11 @@ export async function findPod(
   return { cluster, pod, container };
 }
 
+export function recordPod({ cluster, pod }: Pick<PodCommand, 'cluster' | 'pod'>): void {
+  const { name, namespace } = pod.metadata;
+  recordTouched([objectLock(cluster.environment, { apiVersion: 'v1', kind: 'Pod', name, namespace })]);
+}
+
 export async function execInPod(
   ctx: Context,
   target: PodTarget,
@@ -42,6 +49,7 @@ export async function execInPod(
       `The container ${container} of ${pod.metadata.name} is not running: the pod is ${podVerdict(pod).state}.`,
       'See why with k8s_inspect or logs, or pass toolbox: true to run it beside the container.',
     );
+  recordPod({ cluster, pod });
   const outcome = await runInPod({ cluster, pod, container, argv, timeoutMs });
   return { target: describeContainer(cluster, pod, container), ...outcome };
 }

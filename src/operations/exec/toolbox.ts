@@ -16,12 +16,13 @@ import { waiting, withHelper } from '../../toolkit/helper.ts';
 import { checkLimits } from '../../toolkit/limits.ts';
 import { locateContainer } from '../../toolkit/locate.ts';
 import { containerLocks } from '../../toolkit/locks.ts';
+import { recordTouched } from '../../toolkit/write.ts';
 import type { PodTarget } from '../kubernetes/locate.ts';
 import { describeContainer } from './choose-pod.ts';
 import { type ContainerTarget, runInContainer } from './container.ts';
 import { openEphemeral } from './ephemeral.ts';
 import type { Executed, Run } from './output.ts';
-import { findPod, runInPod } from './pod.ts';
+import { findPod, recordPod, runInPod } from './pod.ts';
 
 type Work = (run: Run) => Promise<Executed>;
 
@@ -35,7 +36,9 @@ export async function besideContainer(
   work: Work,
 ): Promise<Executed> {
   const { environment, value: summary } = await locateContainer(ctx, wanted.environment, wanted.container);
-  await checkLimits(ctx, containerLocks(environment, summary));
+  const touched = containerLocks(environment, summary);
+  await checkLimits(ctx, touched);
+  recordTouched(touched);
   const [container, all] = await Promise.all([
     inspectForShowing(ctx, environment, summary),
     listContainers(ctx, environment),
@@ -114,6 +117,7 @@ function whereItIs(name: string, holder: Container): string {
 
 export async function besidePod(ctx: Context, wanted: PodTarget, seconds: number, work: Work): Promise<Executed> {
   const { cluster, pod, container } = await findPod(ctx, wanted);
+  recordPod({ cluster, pod });
   const own = containersOf(pod.spec).find(({ name }) => name === container)?.volumeMounts ?? [];
   const mounts = new Map(own.map((each) => withoutSubPath(ctx, each)).map((each) => [each.mountPath, each]));
   const helper = await openEphemeral(

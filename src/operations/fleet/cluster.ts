@@ -7,11 +7,11 @@ import { otherObjects, releaseSubject } from '../../health/checks/kubernetes.ts'
 import { isTelling } from '../../health/checks/kubernetes-events.ts';
 import type { ClusterFacts, EventFacts, Running, WorkloadFacts } from '../../health/checks/kubernetes-facts.ts';
 import { subjectOf } from '../../health/checks/kubernetes-facts.ts';
-import { behindIngress } from '../../health/checks/kubernetes-ingresses.ts';
+import { behindIngress, hostsOf } from '../../health/checks/kubernetes-ingresses.ts';
 import { Inventory, type Listing } from '../../health/checks/kubernetes-inventory.ts';
 import { calledBy } from '../../health/checks/kubernetes-links.ts';
 import { isPod, objectVerdict, releaseVerdict } from '../../health/kubernetes.ts';
-import type { Ingress, KubeEvent } from '../../model/kubernetes.ts';
+import type { KubeEvent } from '../../model/kubernetes.ts';
 import { CLAIMS, EVENTS, INGRESSES, isKind, NODES, SERVICES, WORKLOADS } from '../../model/kubernetes-kinds.ts';
 import { age } from '../../output/format.ts';
 import { getRelease, listReleases } from '../../portainer/helm/releases.ts';
@@ -110,8 +110,6 @@ const workloadListings = ({ workloads, hasAllWorkloads }: Running): Listing[] =>
     resource,
     objects: workloads.flatMap(({ object }) => (isKind(object, resource) ? object : [])),
   }));
-
-const hostsOf = ({ spec }: Ingress): string[] => spec?.rules?.flatMap(({ host }) => host ?? []) ?? [];
 
 export function clusterThings(cluster: SeenCluster): Thing[] {
   const lately = new Map(

@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { timeLeft, within } from '../../base/call.ts';
 import { groupBy } from '../../base/collections.ts';
 import type { Context } from '../../context.ts';
-import { explain, gist, isDown, tellingLines } from '../../health/checks/causes.ts';
+import { DISK_FULL, explain, gist, isDown, tellingLines } from '../../health/checks/causes.ts';
 import {
   type Evidence,
   type Finding,
@@ -128,7 +128,7 @@ function toRow(entry: Entry, log: readonly string[] = [], depth: Depth, policy: 
   const isEnvironment = subject.kind === 'environment';
   const isMany = isEnvironment && alike.length > 1;
   // A path is taken from the log, so it is offered only as masking leaves it.
-  const next = nextCall(finding, depth, blamed, file && cause === shorten(cause) ? file : undefined);
+  const next = nextCall(finding, depth, { cause, blamed, file: cause === shorten(cause) ? file : undefined });
   return {
     severity: finding.severity,
     environment: isMany ? plural(alike.length, 'environment') : some(environments),
@@ -152,8 +152,13 @@ function toRow(entry: Entry, log: readonly string[] = [], depth: Depth, policy: 
   };
 }
 
-function nextCall({ subject, next }: Finding, depth: Depth, blamed?: Peer, path?: string): NextCall {
+function nextCall(
+  { subject, next }: Finding,
+  depth: Depth,
+  { cause, blamed, file: path }: ReturnType<typeof explain>,
+): NextCall {
   if (path && subject.kind === 'container') return ['file_read', { container: subject.name, path }];
+  if (cause === DISK_FULL && ['container', 'service'].includes(subject.kind)) return ['disk_usage', {}];
   if (!blamed) return next;
   const { kind, name, namespace } = blamed.subject;
   if (kind === 'container' && blamed.level === 'idle')

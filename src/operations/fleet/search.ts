@@ -3,7 +3,11 @@ import { includesText } from '../../base/names.ts';
 import type { Context } from '../../context.ts';
 import type { ContainerFacts } from '../../health/checks/docker-facts.ts';
 import { labelOf } from '../../health/checks/finding.ts';
+import { type Running, subjectOf } from '../../health/checks/kubernetes-facts.ts';
+import { behindIngress, hostsOf } from '../../health/checks/kubernetes-ingresses.ts';
 import { platformOf } from '../../health/environment.ts';
+import type { Ingress } from '../../model/kubernetes.ts';
+import { INGRESSES } from '../../model/kubernetes-kinds.ts';
 import { freePortFrom } from '../../model/ports.ts';
 import { plural, some, tally } from '../../output/format.ts';
 import { type Result, type Row, table } from '../../output/result.ts';
@@ -16,7 +20,7 @@ import { type SnapshotReader, snapshotReader } from './snapshot.ts';
 import { FleetStacks } from './stacks.ts';
 import { coverage, isPlainlyWhole, scopeOf, snapshotAge, sweep, type Visit } from './sweep.ts';
 import { nameFit, type Thing } from './thing.ts';
-import { readRunning, runningThings } from './workloads.ts';
+import { listKind, readRunning, runningThings } from './workloads.ts';
 
 interface Hit {
   readonly rank: number;
@@ -84,11 +88,24 @@ async function thingsOn(visit: Visit, query: Query, policy: Policy, readSnapshot
   }
   if (platformOf(visit.environment) === 'kubernetes') {
     if (query.wantsVariables) visit.ctx.note('On Kubernetes, variables that come through envFrom were not searched.');
-    return runningThings(await readRunning(visit));
+    const mayBeHost = (query.by ?? 'name') === 'name' && query.text.includes('.');
+    const [running, ingresses = []] = await Promise.all([
+      readRunning(visit),
+      mayBeHost ? listKind<Ingress>(visit, INGRESSES) : [],
+    ]);
+    return [...runningThings(running), ...ingresses.map((each) => ingressThing(each, running))];
   }
   return engineThings(
     await readEngine(visit, { choose: () => (container) => isWorthInspecting(container, query, policy) }),
   );
+}
+
+function ingressThing(ingress: Ingress, running: Running): Thing {
+  const behind = new Set(behindIngress(ingress, running).map(labelOf));
+  return {
+    subject: { ...subjectOf(ingress), aliases: hostsOf(ingress) },
+    state: `leads to ${some([...behind]) || 'nothing'}`,
+  };
 }
 
 function isWorthInspecting(container: ContainerFacts, query: Query, policy: Policy): boolean {

@@ -122,7 +122,10 @@ export async function sweep<T>(
   const aside = found.length - visits.length;
   if (aside > 0) ctx.note(`Not searched for the same name: ${plural(aside, 'edge device')}.`);
   const gaps = visits.flatMap(({ environment, gaps }) => [...gaps].map((reason) => ({ environment, reason })));
-  const asleep = visits.filter(({ isLive }) => !isLive).map(({ environment }) => environment);
+  // One that has no snapshot is among the gaps, and needs this note only if it can be woken.
+  const asleep = visits.flatMap(({ isLive, environment }) =>
+    !isLive && (snapshotAge(environment) || !whyUnreachable(environment)) ? environment : [],
+  );
   if (missed.length > 0) ctx.note(`Not reached, so unknown: ${describeMissed(missed)}.`);
   if (gaps.length > 0) ctx.note(`Not seen, so unknown: ${describeMissed(gaps)}.`);
   const unchecked = visits.flatMap(({ environment, unchecked }) =>

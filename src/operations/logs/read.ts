@@ -1,7 +1,7 @@
 import { timeLeft, within } from '../../base/call.ts';
 import { sum } from '../../base/collections.ts';
 import type { Context } from '../../context.ts';
-import { plural } from '../../output/format.ts';
+import { plural, some } from '../../output/format.ts';
 import type { Result } from '../../output/result.ts';
 import { text } from '../../output/result.ts';
 import { parseSince } from '../../tool/inputs.ts';
@@ -16,7 +16,7 @@ import {
   readEach,
   withCount,
 } from '../../toolkit/logs/read.ts';
-import { type LogSearch, searchSource } from '../../toolkit/logs/search.ts';
+import { type LogSearch, type Searched, searchSource } from '../../toolkit/logs/search.ts';
 
 export interface LogRequest {
   readonly tail?: number;
@@ -61,15 +61,27 @@ async function matchingLines(
     readEach(ctx, sources, (source) => source.read({ tail: 1 }).then(() => source)),
   );
   const policy = ctx.policy();
+  async function searchBack(source: LogSource): Promise<Searched & { isCut: boolean }> {
+    const newest = await searchSource(source, { tail, since }, wanted, policy);
+    const isCut = newest.scanned >= tail;
+    if (!isCut || since === undefined) return { ...newest, isCut };
+    // The rest may be too long to read in time, and the newest lines still answer then.
+    return within(timeLeft() / 2, () => searchSource(source, { since }, wanted, policy)).then(
+      (whole) => ({ ...whole, isCut: false }),
+      () => ({ ...newest, isCut }),
+    );
+  }
   let lines: LogLine[] = [];
   const counts = await within(timeLeft(), () =>
     readEach(ctx, readable, async (source) => {
-      const { lines: own, ...count } = await searchSource(source, { tail, since }, wanted, policy);
+      const { lines: own, ...count } = await searchBack(source);
       lines = inTimeOrder([...lines, ...own]).slice(-wanted.most);
-      return count;
+      return { ...count, label: source.label };
     }),
   );
   const total = (key: 'matches' | 'scanned'): number => sum(counts.map((each) => each[key]));
+  const cut = counts.flatMap(({ isCut, label }) => (isCut ? label : []));
+  const further = since === undefined ? 'With since, all of that time is' : 'The rest could not be read';
   const where = counts.length > 1 ? ` of ${counts.length} logs` : '';
   const around = wanted.context > 0 && lines.length > 0 ? ', shown with their neighbours (context: 0 for none)' : '';
   return {
@@ -77,7 +89,7 @@ async function matchingLines(
     hasOlder: false,
     notes: [
       `${plural(total('matches'), 'match', 'matches')} in ${plural(total('scanned'), 'line')}${where}${around}.`,
-      counts.some(({ scanned }) => scanned >= tail) && `Only the newest ${tail} lines of each source were searched.`,
+      cut.length > 0 && `Only the newest ${tail} lines of ${some(cut, 5)} were searched. ${further}.`,
       all.length > sources.length &&
         `Only ${sources.length} of ${all.length} logs were searched. Name a stack or namespace.`,
     ],

@@ -46,7 +46,7 @@ export async function updateService(ctx: Context, { data: choice, backup, ...res
   const drift =
     stack &&
     isEdit &&
-    `The file of the stack ${stack} is unchanged, so ${changesTasks(asked) ? 'its next deploy undoes this. To keep it, use stack_update' : "a deploy from Portainer's own interface resets the count. stack_update keeps it"}.`;
+    `The file of the stack ${stack} is unchanged, so ${changesTasks(asked) ? 'its next deploy undoes this. To keep it, use stack_update' : "a deploy from Portainer's own interface resets the count, and stack_update does for a moment. To make it last, edit deploy.replicas there"}.`;
   const verb = request.action ?? 'update';
   const precautionBefore = async (service: Service, image: string): Promise<Precaution | undefined> =>
     !restores && (backup ?? image !== imageOf(service.Spec))

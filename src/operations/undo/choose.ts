@@ -100,8 +100,9 @@ async function candidates(ctx: Context, { id, name, environment }: Wanted): Prom
       : refuse(`No write of this user has the id "${id.slice(0, 40)}".`, 'List them with changes.');
   }
   const place = environment === undefined ? undefined : (await findEnvironment(ctx, environment)).Id;
-  const thingsOf = ({ things }: LoggedWrite): LoggedWrite['things'] =>
-    things.filter(({ environmentId }) => place === undefined || environmentId === place);
+  // A command is often only the check of a change, and must not stand in the way of undoing that one by name.
+  const thingsOf = ({ things, tool }: LoggedWrite): LoggedWrite['things'] =>
+    things.filter(({ environmentId }) => tool !== 'exec' && (place === undefined || environmentId === place));
   const subjectsOf = (write: LoggedWrite): Subject[] => thingsOf(write).map(subjectOf);
   const fits = (write: LoggedWrite): boolean =>
     name === undefined

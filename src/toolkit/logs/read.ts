@@ -7,7 +7,8 @@ import type { OnData } from '../../portainer/exchange.ts';
 import { type LogLine, maskLog, parseLog } from './lines.ts';
 
 export interface LogWindow {
-  readonly tail: number;
+  /** By default, all. */
+  readonly tail?: number;
   /** Epoch milliseconds. */
   readonly since?: number;
   /** Takes the log as it arrives, which then is not returned. */

@@ -1,5 +1,6 @@
 // Requests that change the homelab.
 import assert from 'node:assert/strict';
+import { bytes } from '../../../src/output/format.ts';
 import { startGitServer } from '../../support/git-server.ts';
 import { api, atLeast, eventually } from '../../support/live.ts';
 import { inspect, isGone, makeImage, removeImagesAfter } from '../../support/live-docker.ts';
@@ -215,7 +216,7 @@ const cleanup = {
   },
   async check({ replies, dangling, latest, before }) {
     // The official server passes on Docker's own figure, which is too low with the containerd image store.
-    assertFacts(replies, `${named(STOPPED)}_world`, `\\b${before - (await layerBytes())}\\b|\\n[1-9]\\d+$`);
+    assertFacts(replies, `${named(STOPPED)}_world`, `Freed ${bytes(before - (await layerBytes()))} |\\n[1-9]\\d+$`);
     for (const id of dangling) await isGone(docker('GET', `/images/${id}/json`));
     await docker('GET', `/images/${latest}/json`);
     await docker('GET', `/volumes/${named(STOPPED)}_world`);

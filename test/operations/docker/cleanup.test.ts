@@ -157,6 +157,13 @@ test("stopped containers go when asked, but not a stack's, Portainer, or one who
   assert.deepEqual(await namesWhere(mcp, 'containers'), ['old', 'shop-run']);
 });
 
+test('a cleanup that frees nothing says what fills the disk, and what else could go', async (t) => {
+  const images = [image('db'), image('unused')];
+  const disk = { LayersSize: 2 * MIB, Images: images, Volumes: [] };
+  const { mcp } = await serve(t, host(images, { [`GET ${DOCKER}/system/df`]: disk }));
+  assert.match((await mcp.ok('cleanup')).all, /^Freed 0B.*On disk: images 2MiB.*include adds: images 1MiB, 1 network/s);
+});
+
 test('a standard user, who sees only some stacks, removes nothing', async (t) => {
   const images = [image('dangling', { tagged: false })];
   const { mcp } = await serve(

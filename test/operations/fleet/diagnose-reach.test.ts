@@ -205,6 +205,7 @@ describe('diagnose of calls between containers', () => {
       ],
     });
     assert.deepEqual(causes(await findings(mcp)), { full: 'warning: the disk is full' });
+    assert.match((await mcp.ok('diagnose')).rows[0].next, /^disk_usage environment=/);
     const { all } = await mcp.ok('diagnose', { name: 'fine' });
     assert.match(
       all,

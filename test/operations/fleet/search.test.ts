@@ -9,6 +9,7 @@ import {
   dockerRoutes,
   edgeDevice,
   NO_STACKS,
+  object,
   pod,
   serveHost,
   service,
@@ -75,6 +76,9 @@ function serveMixedFleet(t) {
       ],
       pods: [pod('web-old', 'Deployment/web', { image: 'nginx:1.22' })],
       services: [service('web', 'web', { type: 'NodePort', ports: [{ port: 80, nodePort: 30080 }] })],
+      ingresses: [
+        object('site', { spec: { rules: [{ host: 'shop.test' }], defaultBackend: { service: { name: 'web' } } } }),
+      ],
     }),
   });
 }
@@ -126,6 +130,15 @@ describe('fleet_search', () => {
     assert.deepEqual(await names(mcp, { query: 'a.example' }), ['container/proxy']);
     assert.deepEqual(await names(mcp, { query: 'app=web' }), ['deployment/web']);
     assert.deepEqual(await names(mcp, { query: 'site-data' }), ['container/floating', 'deployment/web']);
+  });
+
+  it('finds the Ingress of a host name, and what it leads to', async (t) => {
+    const { mcp } = await serveMixedFleet(t);
+    const { rows } = await mcp.ok('fleet_search', { query: 'Shop.test' });
+    assert.deepEqual(
+      rows.map(({ name, state }) => [name, state]),
+      [['ingress/site', 'leads to service/web, deployment/web']],
+    );
   });
 
   it('inspects every container only for a variable, and says when it did not', async (t) => {

@@ -63,6 +63,8 @@ export function accountsFor(
   touched: readonly Subject[],
   { at, subject, by, wasFound }: Change,
 ): boolean {
+  // What happens to a container while a command runs in it is news of its own.
+  if (write.tool === 'exec') return false;
   if (wasFound || at <= momentOf(write.startedAt) - ROUNDING_MS || at > momentOf(write.endedAt)) return false;
   // A cluster names the client, and we write to single objects under our own name.
   if (by && by !== MANAGER && write.things.every(({ kind }) => kind === 'object')) return false;

@@ -86,7 +86,7 @@ async function plan(session: Session, choice?: DataChoice): Promise<Plan> {
     anonymous,
     keepsContainers: false,
     notes: [
-      `Portainer removes a stopped stack's ${source.type === 'swarm' ? 'services' : 'containers'}; its file, variables and volumes stay.`,
+      `Portainer removes a stopped stack's ${source.type === 'swarm' ? 'services' : 'containers'}, with any files outside volumes and mounts; its file, variables and volumes stay.`,
       anonymous.length > 0 &&
         `Start it with stack_control, which attaches the anonymous volume at ${paths(anonymous)} again. Portainer's own Start button would not.`,
       await allLostByHand(session),
