@@ -6,11 +6,14 @@ const TaskTemplate = { ContainerSpec: { Image: 'app:2' } };
 const service = (Mode, more) => ({ ID: 's', Spec: { Name: 'web', Mode, TaskTemplate }, ...more });
 const replicas = (Replicas, more) => service({ Replicated: { Replicas } }, more);
 
+// The table is built while the file loads, which can be minutes before its tests run.
+const now = Date.now();
+
 /** The tasks of one slot, oldest first, a second apart. */
 function slot(place, states, { ago = 0, Spec = TaskTemplate } = {}) {
   return states.map((text, index) => {
     const [State, Err] = text.split(': ');
-    const Timestamp = new Date(Date.now() - ago - (states.length - index) * 1000).toISOString();
+    const Timestamp = new Date(now - ago - (states.length - index) * 1000).toISOString();
     const DesiredState = ['failed', 'rejected', 'complete', 'shutdown'].includes(State) ? 'shutdown' : 'running';
     const where = typeof place === 'number' ? { Slot: place } : { NodeID: place };
     return { ServiceID: 's', ...where, CreatedAt: Timestamp, DesiredState, Spec, Status: { State, Err, Timestamp } };
@@ -58,7 +61,8 @@ for (const [name, subject, tasks, expected] of [
     'warning rolled_back 1/1 exit 1',
   ],
 ]) {
-  test(`service verdict: ${name}`, () => {
+  test(`service verdict: ${name}`, (t) => {
+    t.mock.timers.enable({ apis: ['Date'], now });
     const { level, state, running, wanted, reason = '' } = serviceVerdict(subject, tasks.flat());
     assert.equal(`${level} ${state} ${running}/${wanted} ${reason}`.trim(), expected);
   });

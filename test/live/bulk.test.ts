@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { eventually, live, REGISTRY, runContainer, socket, startLive, uniqueName } from '../support/live.ts';
+import { eventually, IMAGE, live, REGISTRY, runContainer, socket, startLive, uniqueName } from '../support/live.ts';
+import { dataStack, fileOf, idle } from '../support/live-data.ts';
 import {
   inspect,
   needsRegistry,
@@ -43,6 +44,23 @@ describe('bulk_update', live, () => {
     await mcp.ok('undo', {});
     assert.doesNotMatch((await mcp.ok('bulk_update', { ...args, dry_run: true })).text, /planned/);
     assert.deepEqual(await running(), [first[0], first[1], first[1]]);
+  });
+
+  test('no preview plans an image that nobody has', needsRegistry, async (t) => {
+    const mcp = await startLive();
+    t.after(() => mcp.close());
+    const [stack, alone] = [dataStack(t, mcp), uniqueName('alone')];
+    const absent = `${REGISTRY}/lab/busybox:404`;
+    const refusal = /busybox:404, which neither .* nor its registry has/;
+    await stack.fails('stack_deploy', { content: fileOf(idle('app', '', absent)), dry_run: true }, refusal);
+    await stack.ok('stack_deploy', { content: fileOf(idle('app')) });
+    await runContainer(t, socket, alone);
+    const plan = { environment: socket.Name, stacks: [stack.name, alone], dry_run: true };
+    const { rows } = await mcp.call('bulk_update', { ...plan, images: [`${IMAGE}=${absent}`] });
+    assert.deepEqual(
+      rows.map(({ result, reason }) => [result, refusal.test(reason)]),
+      Array(2).fill(['left out', true]),
+    );
   });
 
   test('it updates a Swarm service outside any stack, whose old task is slow to free its port', {

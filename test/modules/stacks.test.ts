@@ -217,6 +217,14 @@ describe('stack_list', () => {
     assert.match(row('stack6').git, /git\.example\/x main abcdef0$/);
   });
 
+  test('a stack that runs says which service does not', async (t) => {
+    const file = 'services:\n  app: {image: x}\n  db: {image: x}\n';
+    const paused = { ...stackContainer('shop', 'db'), State: 'paused', Status: 'Up 2 hours (Paused)' };
+    const { routes } = stackWorld([stackRecord(1, 'shop', { file })], [stackContainer('shop', 'app'), paused]);
+    const [row] = (await (await serve(t, routes)).mcp.ok('stack_list')).rows;
+    assert.deepEqual([row.status, row.running, row.note], ['running', '1', 'db: paused']);
+  });
+
   test('an environment that does not answer makes its stacks unknown, not running', async (t) => {
     const { mcp, portainer } = await wiki(t);
     portainer.routes['GET /endpoints/1/docker/containers/json'] = reply(502, { message: 'down' });

@@ -98,4 +98,4 @@ export function ago(moment: string | number | null | undefined): string | undefi
   return since && `${since} ago`;
 }
 
-export const labelOf = ({ kind, name }: Subject): string => `${kind}/${name}`;
+export const labelOf = ({ kind, name }: Subject): string => (name ? `${kind}/${name}` : kind);

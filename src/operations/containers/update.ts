@@ -21,6 +21,7 @@ import { maskedChanges } from '../../secrets/diff.ts';
 import { AGENT, guardContainer, lifelineOf, portainerRole } from '../../toolkit/lifeline/docker.ts';
 import { containerNaming, locateContainer } from '../../toolkit/locate.ts';
 import { containerLocks } from '../../toolkit/locks.ts';
+import { refuseMissingImages } from '../../toolkit/missing-images.ts';
 import { pick } from '../../toolkit/pick.ts';
 import { takeOverCall } from '../../toolkit/take-over-call.ts';
 import { describeSettled, type Settled } from '../../toolkit/waiting/containers.ts';
@@ -148,6 +149,13 @@ export async function updateContainer(ctx: Context, asked: ContainerUpdate): Pro
       };
     },
     async preview(plan) {
+      if (request.image)
+        await refuseMissingImages(
+          ctx,
+          environment,
+          [{ name: plan.current.name, image: plan.next.config.Image }],
+          (image) => inspectImage(ctx, environment, image, plan.container),
+        );
       const isAtRisk = !plan.restore && (request.backup || request.image || request.pull);
       const note = isAtRisk && (await previewPrecaution(ctx, precautionFor(environment, plan, request.backup)));
       if (note) ctx.note(note);

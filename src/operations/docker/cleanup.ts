@@ -77,7 +77,9 @@ export async function cleanUp(ctx: Context, request: Cleanup): Promise<Result> {
       return taken;
     },
     preview: (items) =>
-      text([`Would free ${bytes(sizeOf(items))} on ${environment.Name}.`, ...summary(items)].join('\n')),
+      text([`Would free ${bytes(sizeOf(items))} on ${environment.Name}.`, ...summary(items)].join('\n'), {
+        notes: [items.some(({ choice }) => choice === 'images') && 'Each tagged one came from a registry.'],
+      }),
     async apply(items, plans) {
       const outcomes = [];
       for (const plan of plans)

@@ -86,13 +86,16 @@ async function showFolder(ctx: Context, place: Place, spot: Spot, name: string, 
   if (window.words && total === 0 && !isPartial) {
     const { lines, files, isPartial } = await searchFolder(ctx, place, spot, window.words);
     const shown = fitting(ctx, pageOf(lines, window), window);
-    return text(shown.length > 0 ? markValues(shown.join('\n')) : 'No name or line matches.', {
-      notes: [
-        `${name}: ${factsOf(spot)}.`,
-        `Searched the text of ${plural(files, 'file')}${isPartial ? ', not all. Name a folder or file below it' : ''}.`,
-        pageNote('Matches', window, shown.length, lines.length),
-      ],
-    });
+    return text(
+      shown.length > 0 ? markValues(shown.join('\n')) : `No name or line matches${isPartial ? ' so far' : ''}.`,
+      {
+        notes: [
+          `${name}: ${factsOf(spot)}.`,
+          `Searched the text of ${plural(files, 'file')}${isPartial ? ', not all. Name a folder or file below it' : ''}.`,
+          pageNote('Matches', window, shown.length, lines.length),
+        ],
+      },
+    );
   }
   const rows = fitting(ctx, entries.map(listingRow), window);
   const none = window.words ? 'No name matches.' : 'The folder is empty.';

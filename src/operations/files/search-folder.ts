@@ -1,6 +1,6 @@
 // The lines that hold a text, in the small files of a folder and of those below it.
 import { posix } from 'node:path';
-import { Timeout, within } from '../../base/call.ts';
+import { Timeout, timeLeft, within } from '../../base/call.ts';
 import { ToolError } from '../../base/errors.ts';
 import type { Context } from '../../context.ts';
 import { oneLine } from '../../output/plain.ts';
@@ -21,7 +21,7 @@ export interface Found {
 
 /** Each is read whole and masked here, which takes several requests. */
 const MOST_SEARCHED = 60;
-const SEARCH_WITHIN_MS = 10_000;
+const SEARCH_WITHIN_MS = 25_000;
 
 /** Nearest first. */
 export async function searchFolder(ctx: Context, place: Place, top: Spot, words: readonly string[]): Promise<Found> {
@@ -52,7 +52,7 @@ export async function searchFolder(ctx: Context, place: Place, top: Spot, words:
     }
   }
 
-  await within(SEARCH_WITHIN_MS, async () => {
+  await within(Math.min(SEARCH_WITHIN_MS, timeLeft()), async () => {
     for (const path of queue)
       await visit(path).catch((error: unknown) => {
         if (!(error instanceof ToolError)) throw error;

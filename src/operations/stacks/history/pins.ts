@@ -65,7 +65,10 @@ export async function pinMovedTags(
     }
     pins[name] = { was, pinned };
     const lifter = source.type === 'kubernetes' ? 'a new tag in images' : 'stack_update with pull';
-    const skipped = source.type === 'kubernetes' ? 'Only ' : 'bulk_update skips the build that it leaves; ';
+    const skipped =
+      source.type === 'kubernetes'
+        ? 'Only '
+        : 'bulk_update skips the build that was rolled back, and takes a later one; ';
     notes.push(
       `${image} has moved since, so ${name} is pinned in the file to the ${then.digest ? 'digest' : 'image id'} that ran then. ${skipped}${lifter} lifts the pin.`,
     );

@@ -28,6 +28,7 @@ import { type GitArguments, openRepository } from '../../git-sources/open.ts';
 import { intervalOf, isSameInterval } from '../../git-sources/polling.ts';
 import { templateSource } from '../../templates/catalogue.ts';
 import { newStackName } from '../find.ts';
+import { refuseUnpullable } from '../runtime/host-images.ts';
 import { addresses, outcome } from '../runtime/report.ts';
 import { runtimeOf } from '../runtime/runtimes.ts';
 import { stackLabel } from '../session.ts';
@@ -96,12 +97,12 @@ export async function deployStack(ctx: Context, args: Deploy): Promise<Result> {
       await refuseTakenVolumes(ctx, wanted);
       await noteDeletedNamesake(ctx, environment, name);
     },
-    preview(_, existing) {
-      return existing
-        ? text(`The ${label} exists with this file.`)
-        : text([`Would deploy ${described}:`, ...servicePreview(wanted.seen)].join('\n'), {
-            notes: [...notes, bindNote()],
-          });
+    async preview(_, existing) {
+      if (existing) return text(`The ${label} exists with this file.`);
+      if (wanted.seen.type !== 'kubernetes') await refuseUnpullable(ctx, environment, servicesOf(wanted.seen));
+      return text([`Would deploy ${described}:`, ...servicePreview(wanted.seen)].join('\n'), {
+        notes: [...notes, bindNote()],
+      });
     },
     async apply(_, existing) {
       if (existing) return alreadyDeployed(ctx, environment, existing);

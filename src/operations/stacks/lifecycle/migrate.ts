@@ -1,16 +1,13 @@
 // Moving a stack to another environment.
 
 import { refuse, toolError } from '../../../base/errors.ts';
-import { parseImage } from '../../../base/image-reference.ts';
 import { editableIn } from '../../../compose/keep-storage.ts';
 import { servicesOf } from '../../../compose/services.ts';
-import type { StackSource } from '../../../compose/variables.ts';
 import type { Context } from '../../../context.ts';
 import type { Environment } from '../../../model/portainer.ts';
 import { STATUS, type Stack, typeOf } from '../../../model/stacks.ts';
 import { isSameStorage } from '../../../model/storage.ts';
 import { type Result, text } from '../../../output/result.ts';
-import { Registries } from '../../../portainer/docker/registry.ts';
 import { listNodes } from '../../../portainer/docker/swarm.ts';
 import { stackPath } from '../../../portainer/stacks/stored.ts';
 import { resolveEnvironment } from '../../../toolkit/environments.ts';
@@ -22,7 +19,7 @@ import { decideData } from '../../data/decide.ts';
 import { type Located, projectNamed } from '../find.ts';
 import type { Pinned } from '../history/pins.ts';
 import { versionOf } from '../redeploy/stack-data.ts';
-import { HostImages, pullFor } from '../runtime/host-images.ts';
+import { pullFor, refuseUnpullable } from '../runtime/host-images.ts';
 import { outcome } from '../runtime/report.ts';
 import type { ServiceState } from '../runtime/runtime.ts';
 import { changeStack, type Session, stackLabel } from '../session.ts';
@@ -85,25 +82,12 @@ async function planMigration(session: Session, target: Environment, choice?: Dat
       'First give the path a named volume, by stack_update with data: "copy".',
     );
   const pinned = await withRunningImages(session, target, before, source);
-  await refuseMissingImages(ctx, target, pinned.source);
+  await refuseUnpullable(ctx, target, servicesOf(pinned.source));
   const isMadeAnew = isPlain(session, mounts);
   const preparation = isMadeAnew ? undefined : await planPreparation(session, before, pinned, attachments);
   const remains = keepsData(mounts) ? await remainsOf(session, mounts, losses) : [];
   const notes = [...decided.notes, ...pinned.notes, ...remains.map((note) => `On ${environment.Name}: ${note}`)];
   return { to, before, mounts, anonymous, data: { ...decided, attachments }, pinned, isMadeAnew, preparation, notes };
-}
-
-/** An image that was built or loaded by hand is on its own host only. */
-async function refuseMissingImages(ctx: Context, target: Environment, source: StackSource): Promise<void> {
-  const [host, registries] = [await HostImages.read(ctx, target), new Registries(ctx)];
-  for (const { name, image = '', isPullable, replicas } of servicesOf(source)) {
-    const reference = isPullable && replicas > 0 && !host.find(image) && parseImage(image);
-    if (reference && (await registries.lookUp(target, reference)).problem === 'missing')
-      refuse(
-        `${name} runs ${image}, which neither ${target.Name} nor its registry has. Nothing was changed.`,
-        `Push it to the registry, or load it on ${target.Name}, then call again.`,
-      );
-  }
 }
 
 function preview({ to, mounts, data, isMadeAnew, preparation, notes }: Migration, { label }: Session): Result {

@@ -116,7 +116,10 @@ function entryOf(stack: Stack, environment?: Environment, services?: readonly Se
 function rowOf({ name, type, environment, stack, services, status, isEdge }: Entry & { status: string }): Row {
   const git = stack?.GitConfig;
   const total = (key: 'running' | 'wanted'): number => (services ?? []).reduce((sum, service) => sum + service[key], 0);
-  const faults = stack?.Status === STATUS.stopped ? [] : (services ?? []).filter(({ level }) => level === 'fault');
+  // In a stack that runs, these explain why it has fewer running than wanted.
+  const isOdd = ({ level, running, wanted }: ServiceState): boolean =>
+    level === 'fault' || (status === 'running' && running < wanted);
+  const odd = stack?.Status === STATUS.stopped ? [] : (services ?? []).filter(isOdd);
   const outside = isEdge
     ? 'edge stack: see edge_stack_list'
     : `external: started outside Portainer${type === 'compose' ? '; stack_deploy with from takes it over' : ', not editable'}`;
@@ -134,7 +137,7 @@ function rowOf({ name, type, environment, stack, services, status, isEdge }: Ent
       !stack && outside,
       !environment && 'its environment was deleted',
       some(
-        faults.map((each) => `${each.name}: ${each.state.slice(0, 80)}`),
+        odd.map((each) => `${each.name}: ${each.state.slice(0, 80)}`),
         3,
       ),
     ]

@@ -10,6 +10,7 @@ import { text } from '../../../output/result.ts';
 import { maskedFileDiff } from '../../../secrets/diff.ts';
 import { PROXY } from '../../../toolkit/lifeline/docker.ts';
 import { withDiff } from '../../../toolkit/with-diff.ts';
+import { refuseUnpullable } from '../runtime/host-images.ts';
 import { whatToWrite } from '../runtime/reattach.ts';
 import { keptReplicas, scaledSince } from '../runtime/replicas.ts';
 import type { Session } from '../session.ts';
@@ -22,9 +23,11 @@ export async function previewRedeploy(plan: Redeploy, session: Session): Promise
   const { ctx, label, source } = session;
   const pushed = plan.git && (await maskedFileDiff(source.file, plan.git.file, ctx.policy()));
   const earlier = byName(servicesOf(source));
-  const images = servicesOf(plan.source).flatMap(({ name, image }) => {
+  const reimaged = servicesOf(plan.source).filter(({ name, image }) => earlier.get(name)?.image !== image);
+  if (source.type !== 'kubernetes') await refuseUnpullable(ctx, session.environment, reimaged);
+  const images = reimaged.map(({ name, image }) => {
     const was = earlier.get(name);
-    return was?.image === image ? [] : `${name}: ${was ? `${was.image} -> ${image}` : `${image}, new`}`;
+    return `${name}: ${was ? `${was.image} -> ${image}` : `${image}, new`}`;
   });
   const recreated = plan.recreate?.length ? [`recreate: ${some(plan.recreate)}`] : [];
   const kept = byName(servicesOf(seenOf(plan)));

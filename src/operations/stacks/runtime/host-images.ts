@@ -1,3 +1,4 @@
+import { sharedRead } from '../../../base/call.ts';
 import { ToolError, toolError } from '../../../base/errors.ts';
 import { canonicalImage, parseImage } from '../../../base/image-reference.ts';
 import type { Service } from '../../../compose/services.ts';
@@ -10,6 +11,7 @@ import { docker } from '../../../portainer/docker/engine.ts';
 import { listImages } from '../../../portainer/docker/objects.ts';
 import { inspectImage, PullFailure, pullImage, tagImage } from '../../../portainer/docker/pull.ts';
 import { lock, withLocks } from '../../../toolkit/locks.ts';
+import { refuseMissingImages } from '../../../toolkit/missing-images.ts';
 
 /** The images on a host at one moment, by id, tag and digest. */
 export class HostImages {
@@ -50,6 +52,19 @@ export class HostImages {
     const known = this.find(id)?.RepoDigests?.map(parseImage);
     return wanted?.digest ?? known?.find((each) => each?.name === wanted?.name)?.digest;
   }
+}
+
+export async function refuseUnpullable(
+  ctx: Context,
+  environment: Environment,
+  services: readonly Service[],
+): Promise<void> {
+  const wanted = services.flatMap(({ name, image, isPullable, replicas }) =>
+    image && isPullable && replicas > 0 ? { name, image } : [],
+  );
+  if (wanted.length === 0) return;
+  const host = await sharedRead(`images of ${environment.Id}`, () => HostImages.read(ctx, environment));
+  await refuseMissingImages(ctx, environment, wanted, async (image) => host.find(image));
 }
 
 export interface Pulled {
