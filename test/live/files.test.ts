@@ -101,6 +101,19 @@ describe('files on Docker', { ...live, concurrency: 3 }, () => {
       assert.equal(seen, 'three\nmade../../l/f\nf 12:34 604\nnew; $(x) 12:34 644\n');
     });
 
+    test(`a listing gives a bound file's own size, running or stopped, on ${environment.Name}`, async (t) => {
+      const host = filesHost(t, environment);
+      const { Name, Mountpoint } = await host.volume();
+      await host.container('head -c 777 /dev/zero > /v/f', { HostConfig: { Binds: [`${Name}:/v`] } });
+      const Binds = ['/bound', '/etc/bound'].map((path) => `${Mountpoint}/f:${path}`);
+      const box = await host.container('', { HostConfig: { Binds } });
+      const sizeIn = async (folder) =>
+        (await mcp.ok('file_read', box.at(folder))).rows.find(({ name }) => name === 'bound')?.size;
+      assert.deepEqual([await sizeIn('/'), await sizeIn('/etc')], ['777B', '777B']);
+      await box.send('stop');
+      assert.deepEqual([await sizeIn('/'), await sizeIn('/etc')], ['777B', '777B']);
+    });
+
     test(`without a shell, files in memory are read and written, and the toolbox reaches it, on ${environment.Name}`, async (t) => {
       const host = filesHost(t, environment);
       const { Name } = await host.volume();

@@ -42,11 +42,12 @@ export class ArchiveDisk implements Disk {
   /** Podman's archives name root as the owner of everything. */
   private hidesOwners = false;
 
-  /** `fence` is a mount of the container, which then counts as the root. */
+  /** `fence` is a mount of the container, which then counts as the root. `boundAt` finds a file that is mounted by itself. */
   constructor(
     private readonly ctx: Context,
     private readonly container: Api,
     private readonly fence = '',
+    private readonly boundAt?: (path: string) => Promise<Entry | undefined>,
   ) {}
 
   /** The same, but it leaves a folder with much below it to other disks. */
@@ -117,7 +118,16 @@ export class ArchiveDisk implements Disk {
       },
     );
     if (!isWhole && mostBytes) throw new Unserved('', '');
-    return { ...page.listing(), isPartial: !isWhole };
+    const { entries, total } = page.listing();
+    // An export, and Podman's archive of a stopped container, show the file that a bound one hides.
+    const mayHide = depth === 0 || this.hidesOwners;
+    const shown = mayHide ? await Promise.all(entries.map((entry) => this.asBound(path, entry))) : entries;
+    return { entries: shown, total, isPartial: !isWhole };
+  }
+
+  private async asBound(folder: string, entry: Entry): Promise<Entry> {
+    const bound = entry.kind === 'file' ? await this.boundAt?.(posix.join(folder, entry.path)) : undefined;
+    return bound ? { ...bound, path: entry.path } : entry;
   }
 
   /** Docker removes a file before it unpacks the new one, so after a failure the earlier one is put back. */

@@ -51,7 +51,10 @@ export async function containerPlace(
   ]);
   const declared = await mountsOf(ctx, environment, container, nodeOf(summary));
   const engine = docker(ctx, environment, summary);
-  const archive = new ArchiveDisk(ctx, engine.at(route`/containers/${container.Id}`));
+  const stored = declared.filter(({ storage }) => storage);
+  const boundAt = async (path: string): Promise<Entry | undefined> =>
+    stored.some((mount) => mount.path === path) ? find(path).catch(orUnserved) : undefined;
+  const archive = new ArchiveDisk(ctx, engine.at(route`/containers/${container.Id}`), '', boundAt);
   const isRunning = container.State.Status === 'running';
   const hasOwnProcesses = ['', 'private'].includes(container.HostConfig.PidMode ?? '');
 
@@ -77,7 +80,6 @@ export async function containerPlace(
           }),
         ]
       : [];
-  const stored = declared.filter(({ storage }) => storage);
   const disksTo = (path: string): Disk[] => [archive, ...throughMount(mountAt(stored, path), false)];
   const find = (path: string): Promise<Entry> => onFirst(disksTo(path), (disk) => disk.find(path));
 
