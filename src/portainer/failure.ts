@@ -58,6 +58,13 @@ const GATEWAY_NEXT =
 export const isWebPage = (reply: Reply): boolean =>
   String(reply.headers['content-type']).includes('html') && /^\s*</.test(reply.body.toString('utf8', 0, 200));
 
+// Portainer and its agent start many errors so. Only these endings say that the connection to the socket broke.
+const BROKEN_SOCKET = /via the Docker socket.*(\b(dial|read|write) unix |\bEOF\b|closed idle connection)/i;
+
+/** Whether Portainer answers in place of an environment that it could not reach, or lost in mid-request. */
+export const isEnvironmentLost = (status: number, reason: string): boolean =>
+  status === 502 || /unable to get the active tunnel/i.test(reason) || BROKEN_SOCKET.test(reason);
+
 export function replyFailure(reply: Reply, sent: Sent): HttpError {
   const { status } = reply;
   if (isWebPage(reply))
@@ -151,7 +158,7 @@ function advise(reply: Reply, reason: string, { method, path, environment }: Sen
       'An administrator can switch them on under Settings, Edge Compute.',
     ];
   }
-  if (environment && (status === 502 || /unable to get the active tunnel/i.test(reason))) {
+  if (environment && isEnvironmentLost(status, reason)) {
     return [
       `${target} is unreachable from Portainer: ${said}`,
       'Check that its host and agent are running; environment_list shows its last contact.',

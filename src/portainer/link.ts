@@ -8,7 +8,7 @@ import type { Method, RequestOptions } from './api.ts';
 import { forgetCachedReads } from './cache.ts';
 import { portainerDispatcher } from './dispatcher.ts';
 import { exchange, type OnData, type Reply } from './exchange.ts';
-import { connectionFailure, isDropped, isWebPage, replyFailure } from './failure.ts';
+import { connectionFailure, isDropped, isEnvironmentLost, isWebPage, replyFailure } from './failure.ts';
 import { proxyFor } from './forward-proxy.ts';
 
 export interface Request extends Omit<RequestOptions, 'query'> {
@@ -136,7 +136,7 @@ function sourceOf({ status, body }: Reply): 'answer' | 'environment' | 'gateway'
   if (status === 404) return json === undefined ? 'no route' : 'answer';
   if (!isRecord(json)) return status >= 500 || status === 408 || status === 429 ? 'gateway' : 'answer';
   if (json.kind === 'Status') return 'answer';
-  if (status === 502 || /unable to get the active tunnel/i.test(text)) return 'environment';
+  if (isEnvironmentLost(status, text)) return 'environment';
   if (status === 503) return /swarm|edge compute/i.test(text) ? 'answer' : 'gateway';
   return status === 504 || status >= 520 ? 'gateway' : 'answer';
 }

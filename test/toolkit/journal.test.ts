@@ -182,11 +182,18 @@ describe('the link', { concurrency: true }, () => {
     };
     return server;
   }
+  const socketFailure = (details) => ({
+    status: 500,
+    body: { message: 'Unable to proxy the request via the Docker socket', details },
+  });
   const OUTAGES = {
     'a reset': LINK_FAULTS['drop the request'](),
     "a gateway's 503": { status: 503, body: { message: 'no upstream' } },
     "Traefik's 404": { status: 404, body: '404 page not found\n' },
     'an agent that is down': { status: 502, body: { message: 'Proxy failure' } },
+    'an engine that restarts': socketFailure('Dial unix /var/run/docker.sock: connect: connection refused'),
+    'a socket that closes early': socketFailure('Write unix @->/var/run/docker.sock: write: broken pipe'),
+    'an engine that dies in mid-request': socketFailure('EOF'),
   };
   for (const [name, reply] of Object.entries(OUTAGES))
     test(`${name} is waited out for minutes`, async () => {
@@ -194,6 +201,13 @@ describe('the link', { concurrency: true }, () => {
       assert.match((await server.call(...UPDATE)).text, /^Recreated web on local.*web: running/s);
       assertUpdated(server.world);
     });
+
+  test("a refusal of Portainer's own, in the same words, is not waited out", async () => {
+    const server = await withOutage(socketFailure('Object not found inside the database'), 180_000);
+    const { text, isError } = await server.call(...UPDATE);
+    assert.equal(isError, true);
+    assert.match(text, /not found inside the database/);
+  });
 
   test('one that stays down leaves the write unfinished, and does not call it unchanged', async () => {
     const server = await withOutage(OUTAGES['a reset'], Infinity);
