@@ -47,7 +47,9 @@ describe('files on Docker', { ...live, concurrency: 3 }, () => {
         Binds: [`${Mountpoint}/site.conf:${path}:ro`],
         RestartPolicy: { Name: environment === socket ? 'always' : 'no' },
       };
-      const proxy = await host.container('', { Image: NGINX, Cmd: ['nginx', '-g', 'daemon off;'], HostConfig });
+      // Docker may clean up twice after a restart with no time to stop, and then fails every exec.
+      const nginx = { Image: NGINX, Cmd: ['nginx', '-g', 'daemon off;'], StopTimeout: 10 };
+      const proxy = await host.container('', { ...nginx, HostConfig });
       await eventually(async () => assert.equal((await proxy.inspect()).State.ExitCode, 1));
 
       const shown = await mcp.ok('file_read', proxy.at(path));
